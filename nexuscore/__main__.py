@@ -1,0 +1,3 @@
+from nexuscore.cli.main import main
+
+main()

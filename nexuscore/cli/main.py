@@ -1,0 +1,39 @@
+"""The entry point, which imports only the subcommand that it is about to run."""
+
+import importlib
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from nexuscore import __version__
+from nexuscore.cli import commands
+
+
+def main() -> None:
+    # A trailing underscore lets a module stand for a keyword, such as `import`.
+    modules = {m.name.rstrip("_"): m.name for m in pkgutil.iter_modules(commands.__path__)}
+    asked = [name for name in sys.argv[1:2] if name in modules]
+    # Plain tracebacks: Typer's own can print local variables, and so secrets.
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_nexus)
+    for name in asked or modules:
+        module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
+        settings = getattr(module, "CONTEXT_SETTINGS", None)
+        app.command(name, context_settings=settings)(module.command)
+    app(prog_name="nexus")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"nexus {__version__}")
+        raise typer.Exit
+
+
+def _nexus(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run, retry and diagnose AI-agent work, and report it to a Nexus server."""

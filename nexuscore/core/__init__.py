@@ -1,0 +1,1 @@
+"""Error classes, diagnosis and retrying."""

@@ -1,0 +1,1 @@
+"""Capturing output, redacting it and keeping it."""

@@ -1,0 +1,1 @@
+"""Turning other tools' files into reports."""

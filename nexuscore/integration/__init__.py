@@ -1,0 +1,1 @@
+"""CI systems and pull requests."""

@@ -1,0 +1,1 @@
+"""Multi-step work: the sandbox, pipelines and self-healing."""

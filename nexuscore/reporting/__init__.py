@@ -1,0 +1,1 @@
+"""Reports: their format, their recording and their delivery."""

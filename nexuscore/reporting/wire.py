@@ -1,0 +1,168 @@
+"""A report, as runners write it and the server reads it. None always means "not stated"."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from nexuscore.core.taxonomy import Action, Kind, Stream
+from nexuscore.reporting.values import (
+    Count,
+    Dollars,
+    Int64,
+    JsonObject,
+    LargeCount,
+    Name,
+    Ordinal,
+    Seconds,
+    Text,
+    Time,
+    lower_case,
+)
+
+MAX_BODY_BYTES = 32 * 1024 * 1024
+MAX_BATCH_REPORTS = 1000
+MAX_ATTEMPTS = 1000
+MAX_LABELS = 32
+MAX_JSON_DEPTH = 32
+
+DEFAULT_STAGE = "main"
+
+Outcome = Literal["succeeded", "failed", "skipped", "cancelled", "running"]
+AttemptStatus = Literal["running", "succeeded", "failed", "cancelled", "expected_failure"]
+
+OUTCOME_OF_STATUS: dict[str, Outcome] = {
+    "succeeded": "succeeded",
+    "success": "succeeded",
+    "passed": "succeeded",
+    "fixed": "succeeded",
+    "failed": "failed",
+    "failure": "failed",
+    "not_fixed": "failed",
+    "error": "failed",
+    "rate_limited": "failed",
+    "lost": "failed",
+    "skipped": "skipped",
+    "no_issues": "skipped",
+    "cancelled": "cancelled",
+    "canceled": "cancelled",
+    "running": "running",
+}
+_STATUSES = f"one of {', '.join(OUTCOME_OF_STATUS)}, in any letter case"
+_ANY_CASE = BeforeValidator(lower_case)
+
+
+class WireModel(BaseModel):
+    model_config = ConfigDict(extra="allow", populate_by_name=True, defer_build=True)
+
+    def to_wire(self) -> dict[str, Any]:
+        """The stated fields, ready for `json.dumps`."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class Usage(WireModel):
+    """What a run or an attempt consumed. A run that states none takes its attempts' sums."""
+
+    input_tokens: LargeCount | None = Field(None, description="Cached tokens included.")
+    output_tokens: LargeCount | None = Field(None, description="Reasoning tokens included.")
+    cache_read_tokens: LargeCount | None = None
+    cache_write_tokens: LargeCount | None = None
+    cost_usd: Dollars | None = None
+    cost_estimated: bool | None = Field(None, description="The cost comes from a price list.")
+    turns: Count | None = None
+    internal_retries: Count | None = Field(
+        None, description="Retries that an agent made by itself. They are not in retry_count."
+    )
+
+
+class Log(WireModel):
+    stream: Annotated[Stream, _ANY_CASE]
+    text: Text
+    truncated: bool | None = None
+    original_bytes: LargeCount | None = None
+
+
+class Error(WireModel):
+    error_class: Text | None = Field(
+        None, alias="class", description="Left out, the server diagnoses the failure."
+    )
+    type: Text | None = None
+    message: Text | None = None
+    rule: Text | None = Field(None, description="The name of the rule that chose the class.")
+    stream: Annotated[Stream, _ANY_CASE] | None = Field(None, description="Where the cause is.")
+    line: Ordinal | None = Field(None, description="The cause's line in that log, from 1.")
+    retry_after_s: Seconds | None = Field(None, description="The wait that the provider asked for.")
+
+
+class Attempt(Usage):
+    status: Annotated[AttemptStatus, _ANY_CASE]
+    stage: Name | None = Field(None, description=f"`{DEFAULT_STAGE}` by default.")
+    call: Ordinal | None = Field(None, description="Which use of the stage this is; 1 by default.")
+    number: Ordinal | None = Field(None, description="By default, the position within the call.")
+    kind: Annotated[Kind, _ANY_CASE] | None = None
+    command: Text | None = None
+    exit_code: Int64 | None = None
+    started_at: Time | None = None
+    finished_at: Time | None = None
+    model: Text | None = None
+    action: Annotated[Action, _ANY_CASE] | None = None
+    wait_s: Seconds | None = Field(None, description="The wait before the next attempt.")
+    error: Error | None = None
+    logs: list[Log] | None = None
+    details: JsonObject | None = None
+
+    @field_validator("logs")
+    @classmethod
+    def _one_log_per_stream(cls, logs: list[Log] | None) -> list[Log] | None:
+        if logs and len({log.stream for log in logs}) < len(logs):
+            raise ValueError("must hold each stream at most once")
+        return logs
+
+
+class Report(Usage):
+    run_id: Name
+    status: Text = Field(description=f"Kept as sent: {_STATUSES}.", examples=["succeeded"])
+    revision: Int64 | None = Field(None, description="Orders the reports of one run; 0 by default.")
+    heartbeat_s: Annotated[Seconds, Field(gt=0)] | None = None
+    task: Text | None = None
+    started_at: Time | None = None
+    finished_at: Time | None = None
+    model: Text | None = None
+    agent: Text | None = None
+    agent_version: Text | None = None
+    host: Text | None = None
+    repo: Text | None = None
+    branch: Text | None = None
+    commit: Text | None = None
+    pr_number: LargeCount | None = None
+    ci_url: Text | None = None
+    files_changed: Count | None = None
+    failure_class: Text | None = None
+    imported: bool | None = Field(None, description="History, which raises no alert.")
+    labels: Annotated[dict[Text, Text | None], Field(max_length=MAX_LABELS)] | None = None
+    details: JsonObject | None = None
+    attempts: Annotated[list[Attempt], Field(max_length=MAX_ATTEMPTS)] | None = None
+
+    @field_validator("status")
+    @classmethod
+    def _known_status(cls, status: str) -> str:
+        if lower_case(status) not in OUTCOME_OF_STATUS:
+            raise ValueError(f"must be {_STATUSES}")
+        return status
+
+    @field_validator("attempts")
+    @classmethod
+    def _identify_attempts(cls, attempts: list[Attempt] | None) -> list[Attempt] | None:
+        """Fill in each attempt's stage, call and number, which together must be unique."""
+        positions: Counter[tuple[str, int]] = Counter()
+        seen = set()
+        for index, attempt in enumerate(attempts or ()):
+            attempt.stage = attempt.stage or DEFAULT_STAGE
+            attempt.call = attempt.call or 1
+            positions[attempt.stage, attempt.call] += 1
+            attempt.number = attempt.number or positions[attempt.stage, attempt.call]
+            key = (attempt.stage, attempt.call, attempt.number)
+            if key in seen:
+                raise ValueError(f"attempt {index} repeats the stage, call and number of another")
+            seen.add(key)
+        return attempts

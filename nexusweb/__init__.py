@@ -1,0 +1,1 @@
+"""The site: settings, URLs, the API and the `nexusweb` command."""

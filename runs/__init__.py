@@ -1,0 +1,1 @@
+"""The facts: runs, attempts, classified errors and logs."""
