@@ -54,10 +54,7 @@ def _choose_spans(data: bytes, budget: int, kept: Span | None) -> list[Span]:
         spans = [(0, _end_before(data, head, 0))]
     else:
         start, end = _around(data, kept, budget // 4, budget // 2)
-        if start <= head:
-            spans = [(0, end)]
-        else:
-            spans = [(0, _end_before(data, head, 0)), (start, end)]
+        spans = [(0, end)] if start <= head else [(0, _end_before(data, head, 0)), (start, end)]
     left = budget - sum(end - start for start, end in spans)
     if len(data) - left <= spans[-1][1]:
         # The tail reaches the kept lines, so it takes over their share.
