@@ -1,0 +1,115 @@
+"""The one decision about a failure: retry, fail over, skip or abort."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from nexuscore.core.diagnosis import Diagnosis
+from nexuscore.core.taxonomy import ERROR_CLASSES, Action
+
+_FORBIDDEN = "sandbox_security"
+# Doubling further would overflow a float, long after any wait has reached `max_delay`.
+_MAX_DOUBLINGS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetryPolicy:
+    """How often and how patiently to retry. All times are seconds.
+
+    A class named in `class_limits` has that many retries of its own; the other classes share
+    `max_retries`. Nothing is started after `deadline`, which counts from the first attempt.
+    """
+
+    max_retries: int = 2
+    base_delay: float = 1.0
+    max_delay: float = 120.0
+    jitter: float = 0.25
+    class_limits: Mapping[str, int] = field(default_factory=dict)
+    deadline: float | None = None
+    retry_timeouts: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("max_retries", "base_delay", "max_delay", "jitter"):
+            _check_amount(name, getattr(self, name))
+        if self.deadline is not None:
+            _check_amount("deadline", self.deadline)
+        for name, limit in self.class_limits.items():
+            if name not in ERROR_CLASSES:
+                raise ValueError(f"class_limits: {name!r} is not one of {', '.join(ERROR_CLASSES)}")
+            _check_amount(f"class_limits[{name!r}]", limit)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A failed attempt.
+
+    `killed` means that Nexus ended the process at its timeout. `retryable` overrules the class,
+    for a caller that knows better.
+    """
+
+    diagnosis: Diagnosis
+    killed: bool = False
+    retryable: bool | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What follows a failure. `reason` says why it is not a retry, in words for a person."""
+
+    action: Action
+    wait_s: float = 0.0
+    reason: str = ""
+
+
+def decide(
+    failure: Failure,
+    policy: RetryPolicy,
+    retried: Sequence[str] = (),
+    *,
+    elapsed_s: float = 0.0,
+    has_fallback: bool = False,
+    optional: bool = False,
+    chance: float = 0.0,
+) -> Decision:
+    """Decide what follows `failure`, given the classes already `retried` in this call.
+
+    `chance`, from 0 to 1, is how much of the jitter to add.
+    """
+    if failure.diagnosis.error_class == _FORBIDDEN:
+        return Decision("abort", reason="a security violation ends the run")
+    left_s = math.inf if policy.deadline is None else policy.deadline - elapsed_s
+    backoff_s = policy.base_delay * 2 ** min(len(retried), _MAX_DOUBLINGS)
+    backoff_s = min(backoff_s * (1 + policy.jitter * chance), policy.max_delay)
+    wait_s = max(backoff_s, failure.diagnosis.retry_after_s or 0.0)
+
+    reason = _why_futile(failure, policy) or _why_spent(failure, policy, retried)
+    if not reason and wait_s > policy.max_delay:
+        reason = f"the provider asks for {wait_s:g} s, more than the limit of {policy.max_delay:g}"
+    if not reason and wait_s >= left_s:
+        reason = "a retry would start after the deadline"
+    if not reason:
+        return Decision("retry", wait_s)
+    if has_fallback and left_s > 0:
+        return Decision("failover", reason=reason)
+    return Decision("skip" if optional else "abort", reason=reason)
+
+
+def _why_futile(failure: Failure, policy: RetryPolicy) -> str | None:
+    if failure.killed:
+        return None if policy.retry_timeouts else "it was killed, perhaps half-way through a change"
+    retryable = failure.diagnosis.retryable if failure.retryable is None else failure.retryable
+    return None if retryable else "retrying cannot help"
+
+
+def _why_spent(failure: Failure, policy: RetryPolicy, retried: Sequence[str]) -> str | None:
+    error_class = failure.diagnosis.error_class
+    if error_class in policy.class_limits:
+        used, limit = retried.count(error_class), policy.class_limits[error_class]
+    else:
+        used, limit = sum(name not in policy.class_limits for name in retried), policy.max_retries
+    return "no retries are left" if used >= limit else None
+
+
+def _check_amount(name: str, amount: float) -> None:
+    if not 0 <= amount < math.inf:
+        raise ValueError(f"{name} must be a finite number, zero or more, not {amount!r}")
