@@ -1,0 +1,11 @@
+"""Writing the audit trail."""
+
+from nexuscore.evidence.redaction import redact_sensitive_text
+from runs.access.models import AuditEntry, Project
+
+
+def audit(project: Project | None, *, actor: str, action: str, detail: str = "") -> None:
+    """Record an act, such as `token.revoked`, on a project or else on the whole site."""
+    AuditEntry.objects.create(
+        project=project, actor=actor, action=action, detail=redact_sensitive_text(detail)
+    )

@@ -1,0 +1,74 @@
+import uuid
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+
+class Project(models.Model):
+    slug = models.SlugField(max_length=100, unique=True, allow_unicode=True)
+    name = models.CharField(max_length=100)
+    # Lets a runner tell this project from another of the same name.
+    uid = models.UUIDField(default=uuid.uuid4, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    is_sample = models.BooleanField(default=False)
+    target_rate = models.FloatField(default=0.9)
+    rules_toml = models.TextField(blank=True)
+    log_retention_days = models.PositiveIntegerField(null=True, blank=True)
+    run_retention_days = models.PositiveIntegerField(null=True, blank=True)
+    # Runs that started earlier have expired, and live on only in sealed rollups.
+    sealed_before = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Role(models.TextChoices):
+    """Each role may do all that the ones before it may."""
+
+    VIEWER = "viewer", _("Viewer")
+    ENGINEER = "engineer", _("Engineer")
+    ADMIN = "admin", _("Admin")
+
+
+class Membership(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=16, choices=Role)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "user"], name="one_role")]
+
+
+class Scope(models.TextChoices):
+    INGEST = "ingest", _("Send reports")
+    READ = "read", _("Read runs and figures")
+    LOGS = "logs", _("Read and search raw logs")
+
+
+class Token(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64, unique=True)
+    # The last characters, by which a person tells one token from another.
+    hint = models.CharField(max_length=4)
+    scopes = models.JSONField()
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    @property
+    def is_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
+
+
+class AuditEntry(models.Model):
+    """Who did what. It names people in plain text, so that it outlives their accounts."""
+
+    project = models.ForeignKey(Project, models.SET_NULL, null=True, related_name="audit_entries")
+    at = models.DateTimeField(default=timezone.now)
+    actor = models.CharField(max_length=200)
+    action = models.CharField(max_length=50)
+    detail = models.TextField(blank=True)

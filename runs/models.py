@@ -1,0 +1,208 @@
+"""Runs and attempts keep what their reports stated in `stated`; other columns are derived."""
+
+import zlib
+
+from django.db import models
+from django.urls import reverse
+
+from runs.access.models import Project
+from runs.fields import CodePointCharField, JsonTextField
+
+FACET_CHARS = 200
+
+
+class Run(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="runs", db_index=False)
+    run_id = CodePointCharField(max_length=200)
+    revision = models.BigIntegerField()
+    received_at = models.DateTimeField()
+    last_contact_at = models.DateTimeField()
+    # When a running run becomes lost, unless it is heard from first.
+    lost_after = models.DateTimeField(null=True)
+    is_lost = models.BooleanField(default=False)
+    corrected_class = models.CharField(max_length=32, blank=True)
+
+    outcome = models.CharField(max_length=16)
+    started_at = models.DateTimeField()
+    finished_at = models.DateTimeField(null=True)
+    # The finishing time of a counted run only, so that one index finds the recent ones.
+    counted_at = models.DateTimeField(null=True)
+    duration_ms = models.BigIntegerField(null=True)
+    retry_count = models.BigIntegerField()
+    first_try = models.BooleanField()
+    last_error_class = models.CharField(max_length=32, blank=True)
+    failure_class = models.CharField(max_length=32, blank=True)
+    failure_group = models.CharField(max_length=16, blank=True)
+    imported = models.BooleanField()
+
+    task = models.CharField(max_length=FACET_CHARS, blank=True)
+    model = models.CharField(max_length=FACET_CHARS, blank=True)
+    agent = models.CharField(max_length=FACET_CHARS, blank=True)
+    agent_version = models.CharField(max_length=FACET_CHARS, blank=True)
+    branch = models.CharField(max_length=FACET_CHARS, blank=True)
+    host = models.CharField(max_length=FACET_CHARS, blank=True)
+    pr_number = models.BigIntegerField(null=True)
+
+    input_tokens = models.BigIntegerField(null=True)
+    output_tokens = models.BigIntegerField(null=True)
+    # Whole billionths of a dollar, so that sums are exact in any order.
+    cost_nano_usd = models.BigIntegerField(null=True)
+    cost_estimated = models.BooleanField()
+
+    # Why the run failed, or else its last error.
+    cause = models.TextField(blank=True)
+    # These three are described by RunFacts.
+    labels = JsonTextField()
+    errors = JsonTextField()
+    retries = JsonTextField()
+    stated = JsonTextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "run_id"], name="one_run")]
+        indexes = [
+            models.Index(fields=["project", "started_at", "id"], name="run_by_start"),
+            models.Index(fields=["project", "counted_at", "run_id"], name="run_by_counted"),
+            models.Index(fields=["project", "outcome", "started_at"], name="run_by_outcome"),
+            models.Index(
+                fields=["lost_after"],
+                name="run_awaited",
+                condition=models.Q(lost_after__isnull=False),
+            ),
+            models.Index(
+                fields=["project", "pr_number", "started_at"],
+                name="run_by_pr",
+                condition=models.Q(pr_number__isnull=False),
+            ),
+            *(
+                models.Index(fields=["project", column, "started_at"], name=f"run_by_{column}")
+                for column in ("task", "model", "agent", "agent_version", "branch", "host")
+            ),
+        ]
+
+    def get_absolute_url(self) -> str:
+        return reverse("run", args=[self.project.slug, self.pk])
+
+    @property
+    def status(self) -> str:
+        return "lost" if self.is_lost else str(self.stated["status"])
+
+    @property
+    def recovered(self) -> bool:
+        return self.outcome == "succeeded" and not self.first_try
+
+    @property
+    def cost_usd(self) -> float | None:
+        return None if self.cost_nano_usd is None else self.cost_nano_usd / 1e9
+
+
+class Attempt(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="attempts", db_index=False)
+    stage = models.CharField(max_length=200)
+    call = models.PositiveIntegerField()
+    number = models.PositiveIntegerField()
+    revision = models.BigIntegerField()
+    # The lowest revision that named it and its place there: the order of untimed attempts.
+    first_revision = models.BigIntegerField()
+    position = models.BigIntegerField()
+    corrected_class = models.CharField(max_length=32, blank=True)
+    stated = JsonTextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["run", "stage", "call", "number"], name="one_attempt")
+        ]
+
+    @property
+    def key(self) -> tuple[str, int, int]:
+        return self.stage, self.call, self.number
+
+    @property
+    def status(self) -> str:
+        return str(self.stated["status"])
+
+
+class ClassifiedError(models.Model):
+    """What a failed attempt is put down to."""
+
+    class Source(models.TextChoices):
+        SENDER = "sender"
+        SERVER = "server"
+        PERSON = "person"
+
+    attempt = models.OneToOneField(Attempt, models.CASCADE, primary_key=True, related_name="error")
+    error_class = models.CharField(max_length=32)
+    source = models.CharField(max_length=8, choices=Source)
+    group_key = models.CharField(max_length=16)
+    rule = models.TextField(blank=True)
+    stream = models.CharField(max_length=8, blank=True)
+    line = models.PositiveIntegerField(null=True)
+    retry_after_s = models.FloatField(null=True)
+    cause = models.TextField(blank=True)
+
+
+class LogArtifact(models.Model):
+    """One redacted stream of one attempt."""
+
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="logs", db_index=False)
+    stream = models.CharField(max_length=8)
+    stored_bytes = models.PositiveIntegerField()
+    original_bytes = models.BigIntegerField()
+    truncated = models.BooleanField()
+    compressed = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["attempt", "stream"], name="one_log")]
+
+    @property
+    def text(self) -> str:
+        return zlib.decompress(self.compressed).decode()
+
+    @text.setter
+    def text(self, text: str) -> None:
+        encoded = text.encode()
+        self.stored_bytes = len(encoded)
+        self.compressed = zlib.compress(encoded)
+
+
+class RunTag(models.Model):
+    """An index entry for what a run can have several of: labels, classes, groups, retries."""
+
+    project = models.ForeignKey(Project, models.DO_NOTHING, db_index=False, db_constraint=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="tags")
+    digest = models.BigIntegerField()
+    started_at = models.DateTimeField()
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "digest", "started_at", "run"], name="tag_runs")]
+
+
+class FailureGroup(models.Model):
+    """Errors of one class whose causes differ only in ids, numbers, times and paths."""
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        RESOLVED = "resolved"
+        IGNORED = "ignored"
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="groups", db_index=False)
+    key = models.CharField(max_length=16)
+    error_class = models.CharField(max_length=32)
+    pattern = models.TextField(blank=True)
+    state = models.CharField(max_length=8, choices=State, default=State.OPEN)
+    state_changed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_group")]
+
+
+class RunChange(models.Model):
+    """What one write took from the figures and added to them, until rollups take it in."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="changes")
+    entries = JsonTextField()
+
+
+class Uptime(models.Model):
+    """One row: when the server last knew itself to be up while runs were awaited."""
+
+    last_seen_at = models.DateTimeField()

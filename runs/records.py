@@ -1,0 +1,96 @@
+"""A run with its attempts, errors and logs, held together in memory."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+
+from runs.facts import RunFacts
+from runs.grouping import Group
+from runs.models import Attempt, ClassifiedError, LogArtifact, Run
+
+AttemptKey = tuple[str, int, int]
+Stated = dict[str, Any]
+# The key in `stated` under which fields that the format does not know are kept.
+UNKNOWN_FIELDS = "unknown"
+
+
+@dataclass
+class AttemptRecord:
+    attempt: Attempt
+    error: ClassifiedError | None = None
+    logs: dict[str, LogArtifact] = field(default_factory=dict)
+    unsaved: bool = False
+
+    @property
+    def stated(self) -> Stated:
+        stated: Stated = self.attempt.stated
+        return stated
+
+
+@dataclass
+class RunRecord:
+    run: Run
+    attempts: dict[AttemptKey, AttemptRecord] = field(default_factory=dict)
+    # What the figures hold of this run; None until it is stored.
+    counted_as: RunFacts | None = None
+    groups: set[Group] = field(default_factory=set)
+
+    def in_order(self) -> list[AttemptRecord]:
+        """The attempts in the order they were made: by time, else by position."""
+        listed = sorted(
+            self.attempts.values(), key=lambda a: (a.attempt.first_revision, a.attempt.position)
+        )
+        # An untimed attempt stays behind the one listed before it.
+        times: dict[AttemptKey, str] = {}
+        time = ""
+        for record in listed:
+            time = record.stated.get("started_at") or record.stated.get("finished_at") or time
+            times[record.attempt.key] = time
+        return _numbered_in_order(sorted(listed, key=lambda a: times[a.attempt.key]))
+
+
+def _numbered_in_order(attempts: list[AttemptRecord]) -> list[AttemptRecord]:
+    """Within one call, the numbers are surer than clocks and positions."""
+    calls: dict[tuple[str, int], list[AttemptRecord]] = defaultdict(list)
+    for record in sorted(attempts, key=lambda a: -a.attempt.number):
+        calls[record.attempt.key[:2]].append(record)
+    return [calls[record.attempt.key[:2]].pop() for record in attempts]
+
+
+def details_of(stated: Stated) -> Stated:
+    return {**stated.get(UNKNOWN_FIELDS, {}), **stated.get("details", {})}
+
+
+def time_of(stated: Stated, name: str) -> datetime | None:
+    return datetime.fromisoformat(stated[name]) if name in stated else None
+
+
+def duration_ms_of(stated: Stated) -> int | None:
+    started_at, finished_at = time_of(stated, "started_at"), time_of(stated, "finished_at")
+    if started_at is None or finished_at is None or finished_at < started_at:
+        return None
+    return round((finished_at - started_at).total_seconds() * 1000)
+
+
+def load_records(runs: Iterable[Run], *, logs: QuerySet[LogArtifact] | None) -> list[RunRecord]:
+    """Load some runs' attempts and errors, with those of their logs that are in `logs`."""
+    records = {run.pk: RunRecord(run, counted_as=RunFacts.of(run)) for run in runs}
+    by_pk: dict[int, AttemptRecord] = {}
+    for attempt in Attempt.objects.filter(run__in=list(records)).select_related("error"):
+        by_pk[attempt.pk] = AttemptRecord(attempt, getattr(attempt, "error", None))
+        records[attempt.run_id].attempts[attempt.key] = by_pk[attempt.pk]
+    if logs is not None and by_pk:
+        for log in logs.filter(attempt__run__in=list(records)).order_by("pk"):
+            # Outside the project's lock, an attempt can arrive between the two queries.
+            if log.attempt_id in by_pk:
+                by_pk[log.attempt_id].logs[log.stream] = log
+    return list(records.values())
+
+
+def load_record(run: Run) -> RunRecord:
+    """One run for showing. A log's text is fetched when it is read."""
+    return load_records([run], logs=LogArtifact.objects.defer("compressed"))[0]

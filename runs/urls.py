@@ -1,0 +1,6 @@
+from django.urls import URLPattern, path
+from django.views.generic import View
+
+urlpatterns: list[URLPattern] = [
+    path("projects/<str:slug>/runs/<int:key>/", View.as_view(), name="run"),
+]
