@@ -1,0 +1,179 @@
+"""Takes reports from the outbox to the server. Sending one twice is harmless."""
+
+import contextlib
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nexuscore.reporting.client import Client, Result, ServerError
+from nexuscore.reporting.outbox import Outbox, set_aside
+from nexuscore.reporting.packing import MAX_PART_BYTES, halve
+from nexuscore.reporting.state_files import PARTIAL_SUFFIX, locked, remove_older
+
+# Small enough for the server to store within the time that a command may be delayed.
+BATCH_REPORTS = 100
+MAX_PAUSE_S = 3600.0
+_MAX_FAULTS = 3
+_MAX_PAUSES = 10
+
+
+@dataclass(eq=False)
+class Parcel:
+    """An encoded report: in the outbox at `path`, in memory as `body`, or both."""
+
+    path: Path | None = None
+    body: bytes | None = None
+    result: Result | None = None
+
+
+@dataclass
+class Delivery:
+    """One effort to send, which obeys `Retry-After` for as long as `deadline` allows.
+
+    Its methods raise `ServerError` when they must give up, leaving the rest in the outbox.
+    `deadline` is on the monotonic clock.
+    """
+
+    outbox: Outbox
+    client: Client
+    deadline: float
+    delivered: int = 0
+    refusals: list[str] = field(default_factory=list)
+    _faults: list[ServerError] = field(default_factory=list)
+
+    def send(self, parcels: Iterable[Parcel]) -> None:
+        """Send these, and give each its result."""
+        for batch in self._batches(parcels):
+            self._send_batch(batch)
+        if self._faults:
+            raise self._faults[-1]
+
+    def send_backlog(self, *, wait_s: float = 0.0) -> None:
+        """Send all that waits for this project, unless another runner is doing so."""
+        queue = self.outbox.own
+        if any(other.destination().project_uid for other in self.outbox.others()):
+            self.outbox.inherit(self.project_uid())
+        with locked(queue.folder, wait_s=wait_s) as held:
+            if held:
+                remove_older(queue.folder / "waiting", f"*{PARTIAL_SUFFIX}", age_s=MAX_PAUSE_S)
+                self.send(map(Parcel, queue.waiting()))
+
+    def project_uid(self) -> str:
+        if self.client.project_uid is None:
+            self._wait_for_turn()
+            self.client.project()
+        self.outbox.own.note(
+            server=self.outbox.settings.server, project_uid=self.client.project_uid
+        )
+        return str(self.client.project_uid)
+
+    def _batches(self, parcels: Iterable[Parcel]) -> Iterator[list[tuple[Parcel, bytes]]]:
+        batch: list[tuple[Parcel, bytes]] = []
+        size = 0
+        for parcel in parcels:
+            if (body := self._read(parcel)) is None:
+                continue
+            if batch and (len(batch) == BATCH_REPORTS or size + len(body) > MAX_PART_BYTES):
+                yield batch
+                batch, size = [], 0
+            batch.append((parcel, body))
+            size += len(body)
+        if batch:
+            yield batch
+
+    def _read(self, parcel: Parcel) -> bytes | None:
+        if parcel.body is not None or parcel.path is None:
+            return parcel.body
+        try:
+            body = parcel.path.read_bytes()
+            if isinstance(json.loads(body.decode()), dict):
+                return body
+            raise ValueError("not a JSON object")
+        except FileNotFoundError:
+            # Another runner has delivered it.
+            parcel.result = Result()
+        except (ValueError, PermissionError) as error:
+            self._settle(parcel, Result(refusal=f"the file cannot be read as a report: {error}"))
+        return None
+
+    def _send_batch(self, batch: Sequence[tuple[Parcel, bytes]]) -> None:
+        try:
+            results = self._post([body for _, body in batch])
+        except ServerError as error:
+            if error.trouble not in ("refused", "fault") or error.retry_after_s:
+                raise
+            self._narrow_down(batch, error)
+        else:
+            for (parcel, _), result in zip(batch, results, strict=True):
+                self._settle(parcel, result)
+
+    def _narrow_down(self, batch: Sequence[tuple[Parcel, bytes]], error: ServerError) -> None:
+        """Halve what failed as a whole, so that one bad report holds up no other."""
+        (parcel, body), middle = batch[0], len(batch) // 2
+        if middle:
+            self._send_batch(batch[:middle])
+            self._send_batch(batch[middle:])
+        elif error.trouble == "fault":
+            self._faults.append(error)
+            if len(self._faults) >= _MAX_FAULTS:
+                raise error
+        else:
+            self._settle(parcel, self._send_in_parts(body, error))
+
+    def _send_in_parts(self, body: bytes, error: ServerError) -> Result:
+        """A proxy may allow less than the server does, so try fewer attempts at a time."""
+        results = []
+        for half in halve(body):
+            try:
+                results += self._post([half])
+            except ServerError as again:
+                if again.trouble != "refused":
+                    raise
+                results.append(self._send_in_parts(half, again))
+        refused = [result for result in results if result.refusal]
+        return (refused or results or [Result(refusal=str(error))])[0]
+
+    def _post(self, bodies: Sequence[bytes]) -> list[Result]:
+        pauses = 0
+        while True:
+            self._wait_for_turn()
+            try:
+                results = self.client.send(bodies)
+            except ServerError as error:
+                if not error.retry_after_s or (pauses := pauses + 1) > _MAX_PAUSES:
+                    raise
+                pause_s = min(error.retry_after_s, MAX_PAUSE_S)
+                self.outbox.own.note(not_before=time.time() + pause_s)
+                self._pause(pause_s)
+            else:
+                if self.client.project_uid:
+                    self.project_uid()
+                return results
+
+    def _wait_for_turn(self) -> None:
+        pause_s = self.outbox.own.destination().not_before - time.time()
+        # A longer pause than any that is noted means that the clock was set back.
+        if 0 < pause_s <= MAX_PAUSE_S:
+            self._pause(pause_s)
+        if time.monotonic() >= self.deadline:
+            raise ServerError("busy", "there was no time left to send more")
+
+    def _pause(self, seconds: float) -> None:
+        if time.monotonic() + seconds >= self.deadline:
+            server = self.outbox.settings.server
+            raise ServerError("busy", f"{server} asks for a pause of {seconds:.0f} s", seconds)
+        time.sleep(seconds)
+
+    def _settle(self, parcel: Parcel, result: Result) -> None:
+        with contextlib.suppress(OSError):
+            if parcel.path and result.refusal:
+                parcel.path = set_aside(parcel.path, result.refusal)
+            elif parcel.path:
+                parcel.path.unlink()
+        if result.refusal:
+            self.refusals.append(result.refusal)
+        else:
+            self.delivered += 1
+        parcel.result = result

@@ -1,0 +1,80 @@
+"""What this machine remembers of a run, so that using its id again adds to it."""
+
+import contextlib
+import hashlib
+import json
+import secrets
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from nexuscore.reporting.settings import Settings
+from nexuscore.reporting.state_files import locked, make_private_folder, remove_older, write_private
+
+_KEEP_S = 30 * 24 * 3600
+_RUNS_PER_SWEEP = 200
+
+
+@dataclass
+class _Entry:
+    revision: int = 0
+    calls: dict[str, int] = field(default_factory=dict)
+    starts: dict[str, str] = field(default_factory=dict)
+    """When the run began, by token: the same id may name other runs in other projects."""
+
+
+class Ledger:
+    """Hands out call numbers and revisions. It works from memory when the disk does not."""
+
+    def __init__(self, settings: Settings, run_id: str) -> None:
+        name = hashlib.sha256(run_id.encode()).hexdigest()[:32]
+        self._path = settings.state_dir / "runs" / "v1" / f"{name}.json"
+        self._fingerprint = settings.fingerprint
+        self._entry = _Entry()
+        if secrets.randbelow(_RUNS_PER_SWEEP) == 0:
+            with contextlib.suppress(OSError):
+                remove_older(self._path.parent, "*", age_s=_KEEP_S)
+
+    def learn(self, stored: dict[str, Any]) -> None:
+        """Continue from the run as the server has it."""
+        with self._editing() as entry:
+            entry.revision = max(entry.revision, stored.get("revision") or 0)
+            if stored.get("started_at"):
+                entry.starts.setdefault(self._fingerprint, stored["started_at"])
+            for attempt in stored.get("attempts") or ():
+                stage = attempt["stage"]
+                entry.calls[stage] = max(entry.calls.get(stage, 0), attempt["call"])
+
+    def first_start(self, now: str) -> str:
+        with self._editing() as entry:
+            return entry.starts.setdefault(self._fingerprint, now)
+
+    def next_call(self, stage: str) -> int:
+        with self._editing() as entry:
+            entry.calls[stage] = entry.calls.get(stage, 0) + 1
+            return entry.calls[stage]
+
+    def next_revision(self) -> int:
+        with self._editing() as entry:
+            entry.revision = max(entry.revision + 1, time.time_ns() // 1_000_000)
+            return entry.revision
+
+    @contextlib.contextmanager
+    def _editing(self) -> Iterator[_Entry]:
+        """Other processes may be working on the same run, so each change starts from the disk."""
+        with contextlib.suppress(OSError):
+            make_private_folder(self._path.parent)
+        with locked(self._path.parent, wait_s=0.5):
+            with contextlib.suppress(OSError, ValueError, TypeError):
+                self._merge(_Entry(**json.loads(self._path.read_bytes())))
+            yield self._entry
+            with contextlib.suppress(OSError):
+                write_private(self._path, json.dumps(asdict(self._entry)).encode())
+
+    def _merge(self, saved: _Entry) -> None:
+        entry = self._entry
+        entry.revision = max(entry.revision, saved.revision)
+        entry.starts |= saved.starts
+        for stage, call in saved.calls.items():
+            entry.calls[stage] = max(entry.calls.get(stage, 0), call)

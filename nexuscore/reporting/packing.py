@@ -1,0 +1,95 @@
+"""Makes a report safe to store, and small enough to send."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from nexuscore.evidence.excerpt import cut
+from nexuscore.evidence.redaction import redact_json
+from nexuscore.reporting.wire import MAX_ATTEMPTS, MAX_JSON_DEPTH
+
+Document = dict[str, Any]
+
+# Far below the server's limit, so that a slow link gets one through in the time allowed.
+MAX_PART_BYTES = 4 * 1024 * 1024
+# A batch adds two levels around each report.
+_MAX_DEPTH = MAX_JSON_DEPTH - 2
+_IDENTITY = ("run_id", "stage")
+
+
+def pack(run: Document, attempts: Sequence[Document], *, secrets: Iterable[str]) -> list[bytes]:
+    """Redact, cut and encode a run's fields and its attempts as one or more reports.
+
+    Only the last part states a final status, so a run never ends before its attempts arrive.
+    """
+    known = tuple(secrets)
+    run = _clean(run, known, depth=1)
+    groups = list(_group([_encode(_clean(attempt, known, depth=3)) for attempt in attempts]))
+    unfinished = {**run, "status": "running", "finished_at": None}
+    return [
+        *(_assemble(unfinished, group) for group in groups[:-1]),
+        _assemble(run, groups[-1] if groups else []),
+    ]
+
+
+def halve(report: bytes) -> list[bytes]:
+    """Two reports that together say the same, or none if this one cannot be divided."""
+    run = json.loads(report)
+    attempts = [_encode(attempt) for attempt in run.pop("attempts", None) or ()]
+    middle = len(attempts) // 2
+    return [_assemble(run, attempts[:middle]), _assemble(run, attempts[middle:])] if middle else []
+
+
+def _clean(document: Document, secrets: Sequence[str], *, depth: int) -> Document:
+    # Redact first: cutting could leave an unrecognisable half of a secret.
+    clean: Document = redact_json(document, known_secrets=secrets)
+    for log in clean.get("logs", ()):
+        _cut_log(log, clean.get("error", {}))
+    clean = _bound(clean, depth)
+    if "details" in clean and (size := len(_encode(clean["details"]))) > MAX_PART_BYTES:
+        clean["details"] = {"omitted": f"{size:,} bytes of details were too many to send"}
+    return clean | {key: document[key] for key in _IDENTITY if key in document}
+
+
+def _cut_log(log: Document, error: Document) -> None:
+    has_cause = error.get("stream") == log["stream"]
+    excerpt = cut(log["text"], keep_line=error.get("line") if has_cause else None)
+    if excerpt.truncated:
+        log.setdefault("original_bytes", len(log["text"].encode()))
+        log.update(text=excerpt.text, truncated=True)
+        if has_cause:
+            error["line"] = excerpt.line
+
+
+def _bound(value: Any, depth: int) -> Any:
+    """Cut long strings, and write out as text whatever lies deeper than the server reads."""
+    if isinstance(value, dict | list) and depth > _MAX_DEPTH:
+        value = json.dumps(value, ensure_ascii=False)
+    if isinstance(value, dict):
+        return {key: _bound(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_bound(item, depth + 1) for item in value]
+    return cut(value).text if isinstance(value, str) else value
+
+
+def _group(attempts: Iterable[bytes]) -> Iterator[list[bytes]]:
+    group: list[bytes] = []
+    size = 0
+    for attempt in attempts:
+        if group and (len(group) == MAX_ATTEMPTS or size + len(attempt) > MAX_PART_BYTES):
+            yield group
+            group, size = [], 0
+        group.append(attempt)
+        size += len(attempt)
+    if group:
+        yield group
+
+
+def _assemble(run: Document, attempts: Sequence[bytes]) -> bytes:
+    if not attempts:
+        return _encode(run)
+    return _encode(run)[:-1] + b',"attempts":[' + b",".join(attempts) + b"]}"
+
+
+def _encode(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")

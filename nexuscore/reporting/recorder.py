@@ -1,0 +1,198 @@
+"""The one recorder of a run.
+
+    recorder = Recorder(run_id, task="fix-tests")
+    stage = StageObserver(recorder, "agent", kind="agent", describe=describe)
+    ended = RetryLoop(policy, observers=[stage]).run(alternatives)
+    receipt = recorder.finish(ended.status)
+
+A run that lasts appears as running, with its attempts as they end and a heartbeat. Everything
+is redacted before it is queued. With no server set, nothing is queued or sent.
+"""
+
+import logging
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from nexuscore.core.retry_context import RetryContext
+from nexuscore.evidence.redaction import environment_secrets, holds_credential
+from nexuscore.reporting.ledger import Ledger
+from nexuscore.reporting.packing import Document, pack
+from nexuscore.reporting.receipt import Receipt
+from nexuscore.reporting.settings import Settings
+from nexuscore.reporting.wire import DEFAULT_STAGE, Attempt, Report, WireModel
+
+if TYPE_CHECKING:
+    from nexuscore.reporting.courier import Courier
+
+HEARTBEAT_S = 30.0
+# A run that ends sooner costs one request, and no run costs more than one in this time.
+TICK_S = 0.75
+_SUMMARY_LINES = 100
+
+logger = logging.getLogger("nexuscore.reporting")
+
+
+class Recorder:
+    """Records one run, from its construction until `finish`. Threads can share it.
+
+    `fields` are those of a `Report`. A bad field, run id or stage raises `ValueError`; trouble
+    with the disk or the server never raises, and is told in the receipt. A `run_id` that was
+    used before continues that run. `context` tallies every stage, and fills the run's `details`.
+    """
+
+    def __init__(
+        self,
+        run_id: str | None = None,
+        *,
+        settings: Settings | None = None,
+        context: RetryContext | None = None,
+        known_secrets: Iterable[str] = (),
+        heartbeat_s: float = HEARTBEAT_S,
+        tick_s: float = TICK_S,
+        **fields: Any,
+    ) -> None:
+        settings = settings or Settings.from_environment()
+        self.run_id = new_run_id() if run_id is None else run_id
+        self.context = context or RetryContext()
+        self._secrets = {*known_secrets, *environment_secrets(), settings.token} - {""}
+        self._lock = threading.RLock()
+        self._finished = threading.Event()
+        self._fields: Document = {"host": socket.gethostname()}
+        self._unreported: dict[tuple[str, int, int], Document] = {}
+        self._running: dict[tuple[str, int, int], Document] = {}
+        self._has_news = True
+        self._heartbeat_s = heartbeat_s
+
+        self.update(**fields)
+        self.run_id = self._fields["run_id"]
+        self.check_name("run id", self.run_id)
+        self._ledger = Ledger(settings, self.run_id)
+        self._courier = _courier_for(settings)
+        if self._courier and run_id is not None and (stored := self._courier.look_up(self.run_id)):
+            self._ledger.learn(stored)
+        self._fields.setdefault("started_at", self._ledger.first_start(_now()))
+        if self._courier:
+            tick_s = min(tick_s, heartbeat_s)
+            threading.Thread(target=self._tick, args=[self._courier, tick_s], daemon=True).start()
+
+    @property
+    def url(self) -> str | None:
+        """The run's page, once the server has named it."""
+        return self._courier.url if self._courier else None
+
+    def update(self, **fields: Any) -> None:
+        """Set fields of the report. None changes nothing; `labels` and `details` are merged."""
+        stated = _stated(Report, {"status": "running", **fields, "run_id": self.run_id})
+        del stated["status"]
+        with self._lock:
+            for name in ("labels", "details"):
+                if name in stated:
+                    stated[name] = {**self._fields.get(name, {}), **stated[name]}
+            if "labels" in stated:
+                _stated(Report, {**stated, "status": "running"})
+            self._fields |= stated
+            self._has_news = True
+
+    def check_name(self, what: str, name: str) -> None:
+        """Refuse a run id or stage that holds a secret, since neither is ever rewritten."""
+        if holds_credential(name):
+            raise ValueError(f"the {what} holds what looks like a credential")
+
+    def next_call(self, stage: str) -> int:
+        """The number of a new use of `stage`, which no earlier use of this run id has taken."""
+        _stated(Attempt, {"status": "running", "stage": stage})
+        self.check_name("stage", stage)
+        with self._lock:
+            return self._ledger.next_call(stage)
+
+    def record(self, **fields: Any) -> None:
+        """Add an `Attempt`, or replace the one with the same `stage`, `call` and `number`."""
+        attempt = {"stage": DEFAULT_STAGE, "call": 1, "number": 1} | _stated(Attempt, fields)
+        key = (attempt["stage"], attempt["call"], attempt["number"])
+        with self._lock:
+            if self._courier is None or self._finished.is_set():
+                return
+            self._unreported[key] = self._running[key] = attempt
+            if attempt["status"] != "running":
+                del self._running[key]
+            self._has_news = True
+
+    def finish(self, status: str, **fields: Any) -> Receipt:
+        """End the run, and deliver it and any backlog if that takes no more than a moment."""
+        _stated(Report, {"run_id": self.run_id, "status": status})
+        self.update(**{"finished_at": _now(), **fields})
+        with self._lock:
+            if self._finished.is_set():
+                return Receipt(url=self.url)
+            self._finished.set()
+            if self._courier is None:
+                return Receipt()
+            for key, attempt in self._running.items():
+                self._unreported[key] = attempt | {"status": "cancelled", "finished_at": _now()}
+            reports = self._pack(status=status)
+        return self._courier.send_last(reports)
+
+    def _tick(self, courier: "Courier", tick_s: float) -> None:
+        beat_due = 0.0
+        while not self._finished.wait(tick_s):
+            try:
+                with self._lock:
+                    if self._finished.is_set():
+                        return
+                    if self._has_news:
+                        courier.queue(self._pack(status="running", heartbeat_s=self._heartbeat_s))
+                        beat_due = 0.0
+                    if time.monotonic() >= beat_due and courier.send_soon(self._heartbeat):
+                        beat_due = time.monotonic() + self._heartbeat_s
+            except Exception as error:
+                logger.debug("Nexus could not report progress: %s", type(error).__name__)
+
+    def _heartbeat(self) -> bytes:
+        return self._pack(status="running", heartbeat_s=self._heartbeat_s)[0]
+
+    def _pack(self, **state: Any) -> list[bytes]:
+        """The run's fields with the attempts that have changed, which are then forgotten."""
+        tally = self.context.to_dict()
+        tally["error_summary"] = tally["error_summary"][-_SUMMARY_LINES:]
+        run = self._fields | state | {"revision": self._ledger.next_revision()}
+        run["details"] = tally | run.get("details", {})
+        # The program may have loaded more secrets since the run began.
+        self._secrets.update(environment_secrets())
+        reports = pack(run, list(self._unreported.values()), secrets=self._secrets)
+        self._unreported = {}
+        self._has_news = False
+        return reports
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+
+
+def _courier_for(settings: Settings) -> "Courier | None":
+    if not settings.url:
+        return None
+    # Imported here, so that a run without a server does not load an HTTP client.
+    from nexuscore.reporting.courier import Courier
+
+    return Courier(settings)
+
+
+def _stated(model: type[WireModel], fields: dict[str, Any]) -> Document:
+    try:
+        valid = model.model_validate(fields)
+    except ValidationError as error:
+        # Pydantic's own message quotes the value, which nothing has redacted.
+        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        raise ValueError("; ".join(faults).replace("Value error, ", "")) from None
+    return valid.model_dump(mode="json", by_alias=True, exclude_none=True, fallback=str)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat()

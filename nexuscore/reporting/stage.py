@@ -1,0 +1,94 @@
+"""Turns what the retry loop tells into attempts of a run."""
+
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from nexuscore.core.errors import InvalidModelOutputError
+from nexuscore.core.retry_events import Ended, Try
+from nexuscore.core.taxonomy import Kind
+from nexuscore.reporting.recorder import Recorder
+
+Fields = Mapping[str, Any]
+
+
+class StageObserver:
+    """Records one pass of a retry loop as a stage, in which each alternative is a new `call`.
+
+    `alternatives` holds the `Attempt` fields that are known beforehand, such as each one's
+    `command` or `model`. `describe` gives those known afterwards, such as `exit_code`, `logs`,
+    usage or another `status`; its `error` is merged with the diagnosis. It need not redact or
+    cut. `call` is that of the attempt under way. The recorder's context is kept up to date.
+    """
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        stage: str,
+        *,
+        kind: Kind | None = None,
+        alternatives: Sequence[Fields] = (),
+        describe: Callable[[Ended[Any]], Fields] | None = None,
+    ) -> None:
+        self.call = 0
+        self._recorder = recorder
+        self._stage = stage
+        self._kind = kind
+        self._alternatives = alternatives
+        self._describe = describe
+        self._known: dict[str, Any] = {}
+
+    def attempt_started(self, attempt: Try) -> None:
+        if attempt.number == 1:
+            self.call = self._recorder.next_call(self._stage)
+        self._recorder.context.attempt_started(attempt)
+        self._known = {
+            "stage": self._stage,
+            "call": self.call,
+            "number": attempt.number,
+            "kind": self._kind,
+            "started_at": datetime.now(UTC),
+            **(self._alternatives[attempt.alternative] if self._alternatives else {}),
+        }
+        self._recorder.record(status="running", **self._known)
+
+    def attempt_ended(self, ended: Ended[Any]) -> None:
+        fields = self._known | {"finished_at": datetime.now(UTC)} | _outcome(ended)
+        described = self._describe(ended) if self._describe else {}
+        for name, value in described.items():
+            if name == "error" and value:
+                fields[name] = {**fields.get(name, {}), **value}
+            elif value is not None:
+                fields[name] = value
+        if fields["status"] == "failed":
+            self._recorder.context.attempt_ended(ended)
+        self._recorder.record(**fields)
+
+
+def _outcome(ended: Ended[Any]) -> dict[str, Any]:
+    fields: dict[str, Any] = {"status": ended.status}
+    if decision := ended.decision:
+        fields["action"] = decision.action
+        fields["wait_s"] = round(decision.wait_s, 3) if decision.action == "retry" else None
+    if diagnosis := ended.diagnosis:
+        fields["error"] = {
+            "class": diagnosis.error_class,
+            "message": diagnosis.cause,
+            "rule": diagnosis.rule,
+            "stream": diagnosis.stream,
+            "line": diagnosis.line,
+            "retry_after_s": diagnosis.retry_after_s and min(diagnosis.retry_after_s, 10**9),
+        }
+        if ended.exception is not None:
+            fields["error"]["type"] = type(ended.exception).__name__
+            fields["logs"] = _evidence(ended.exception)
+    return fields
+
+
+def _evidence(exception: BaseException) -> list[Fields]:
+    """What a process would have left: a model's answer on stdout, the traceback on stderr."""
+    logs = [{"stream": "stderr", "text": "".join(traceback.format_exception(exception))}]
+    if isinstance(exception, InvalidModelOutputError) and exception.output is not None:
+        logs.insert(0, {"stream": "stdout", "text": exception.output})
+    return [*logs]
