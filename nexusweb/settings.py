@@ -1,18 +1,17 @@
 """The site's settings, all fed by environment variables."""
 
-import os
 from pathlib import Path
-from typing import Any
+from urllib.parse import urlsplit
 
-import dj_database_url
-from django.core.management.utils import get_random_secret_key
+from nexusweb import environment
 
 PACKAGE_DIR = Path(__file__).resolve().parent
-DATA_DIR = Path(os.environ.get("NEXUS_DATA_DIR") or Path.home() / ".local/share/nexus")
-DATA_DIR.mkdir(parents=True, exist_ok=True, mode=0o700)
-BASE_URL = os.environ.get("NEXUS_BASE_URL", "").rstrip("/")
+DATA_DIR = environment.data_dir()
+SECRET_KEY = environment.secret_key(DATA_DIR)
 
-SECRET_KEY = get_random_secret_key()
+# Hosts, CSRF, HTTPS and the sub-path all follow from the one public address.
+BASE_URL = environment.base_url()
+_base = urlsplit(BASE_URL)
 ALLOWED_HOSTS = [".localhost", "127.0.0.1", "[::1]"]
 ROOT_URLCONF = "nexusweb.urls"
 
@@ -32,6 +31,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "nexusweb.static_files.StaticFilesMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -54,22 +54,34 @@ TEMPLATES = [
         },
     }
 ]
-STATIC_URL = "static/"
+STATIC_URL = f"{_base.path}/static/"
+STATICFILES_FINDERS = [
+    "django.contrib.staticfiles.finders.AppDirectoriesFinder",
+    "nexusweb.static_files.PlotlyFinder",
+]
+STORAGES = {"staticfiles": {"BACKEND": "nexusweb.static_files.VersionedStorage"}}
+WHITENOISE_USE_FINDERS = True
 
-_database: dict[str, Any] = dict(
-    dj_database_url.config(default=f"sqlite:///{DATA_DIR / 'nexus.sqlite3'}")
-)
-if _database["ENGINE"].endswith("sqlite3"):
-    _database["OPTIONS"] = {
-        "transaction_mode": "IMMEDIATE",
-        "timeout": 10,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
-    }
-else:
-    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 8, "timeout": 5}
-DATABASES = {"default": _database}
+LOGIN_URL = "login"
+LOGIN_REDIRECT_URL = "overview"
+LOGOUT_REDIRECT_URL = "login"
+
+DATABASES = {"default": environment.database(DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-TIME_ZONE = os.environ.get("NEXUS_TIME_ZONE") or "UTC"
+TIME_ZONE = environment.time_zone()
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("ja", "日本語")]
+LOCALE_PATHS = [PACKAGE_DIR / "locale"]
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"redacting": {"class": "nexusweb.logs.RedactingFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "redacting"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "nexusweb": {"level": "INFO"},
+    },
+}

@@ -11,3 +11,12 @@ atexit.register(shutil.rmtree, os.environ["NEXUS_DATA_DIR"], ignore_errors=True)
 from nexusweb.settings import *  # noqa: E402, F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+_database = DATABASES["default"]  # noqa: F405
+if _database["ENGINE"].endswith("sqlite3"):
+    # A file, so that threads and subprocesses share it.
+    _database["TEST"] = {"NAME": _database["NAME"]}
+    _database["CONN_MAX_AGE"] = 0
+else:
+    # A name of its own, so that two test runs can share a server.
+    _database["TEST"] = {"NAME": f"nexus_test_{os.getpid()}"}

@@ -3,6 +3,9 @@
 from nexuscore.evidence.redaction import redact_sensitive_text
 from runs.access.models import AuditEntry, Project
 
+# The actor of what a `nexusweb` command does. No username has a space.
+COMMAND_LINE = "command line"
+
 
 def audit(project: Project | None, *, actor: str, action: str, detail: str = "") -> None:
     """Record an act, such as `token.revoked`, on a project or else on the whole site."""

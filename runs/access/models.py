@@ -31,6 +31,18 @@ class Role(models.TextChoices):
     ENGINEER = "engineer", _("Engineer")
     ADMIN = "admin", _("Admin")
 
+    def includes(self, other: "Role") -> bool:
+        return Role.values.index(self) >= Role.values.index(other)
+
+    @property
+    def is_engineer(self) -> bool:
+        """For templates: `{% if request.role.is_engineer %}` holds for an admin too."""
+        return self.includes(Role.ENGINEER)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.includes(Role.ADMIN)
+
 
 class Membership(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")

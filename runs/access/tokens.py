@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from django.db import OperationalError
+from django.db import OperationalError, transaction
 from django.utils import timezone
 
+from runs.access.audit import audit
 from runs.access.models import Project, Scope, Token
 
 DEFAULT_SCOPES = (Scope.INGEST, Scope.READ)
@@ -37,6 +38,21 @@ def create_token(
         expires_at=expires_at,
     )
     return text
+
+
+@transaction.atomic
+def issue_token(
+    project: Project,
+    *,
+    actor: str,
+    name: str,
+    scopes: Iterable[str],
+    expires_at: datetime | None = None,
+) -> str:
+    """Create a token at someone's request, and note that in the audit trail."""
+    scopes = sorted(set(scopes))
+    audit(project, actor=actor, action="token.created", detail=f"{name} ({', '.join(scopes)})")
+    return create_token(project, name=name, scopes=scopes, expires_at=expires_at)
 
 
 def authenticate(text: str) -> Token:

@@ -1,0 +1,38 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError
+
+from nexusweb.accounts.first_admin import is_needed, setup_path
+from nexusweb.links import DEFAULT_BIND, absolute_url
+from nexusweb.schema import migrate_once
+from nexusweb.server import Server
+
+
+class Command(BaseCommand):
+    help = "Migrate the database, then run the site and its background worker."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--bind", default=DEFAULT_BIND, help="HOST:PORT to listen on (default: %(default)s)"
+        )
+        parser.add_argument(
+            "--workers", type=int, default=2, help="web processes (default: %(default)s)"
+        )
+
+    def handle(self, *, bind: str, workers: int, **_: Any) -> None:
+        if workers < 1:
+            raise CommandError("--workers must be at least 1.")
+        if migrate_once():
+            self.stdout.write("Migrated the database.")
+        self.setup_path = setup_path() if is_needed() else None
+        Server(bind=bind, workers=workers, when_ready=self.announce).run()
+
+    def announce(self, listener: str) -> None:
+        local = listener.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+        self.stdout.write(f"Nexus is running at {settings.BASE_URL or local}/")
+        if path := self.setup_path:
+            link = absolute_url(path) if settings.BASE_URL else local + path
+            self.stdout.write(f"Create the first administrator with this one-time link:\n  {link}")
+        self.stdout.flush()

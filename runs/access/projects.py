@@ -1,0 +1,30 @@
+"""Creating and deleting projects."""
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils.text import slugify
+from django.utils.translation import gettext as _
+
+from runs.access.audit import audit
+from runs.access.models import Project
+
+_MAX_NAME_LENGTH = 100
+
+
+def slug_for(name: str) -> str:
+    """The part of a project's address that follows from its name."""
+    slug = slugify(name.replace("/", "-").replace(".", "-"), allow_unicode=True)
+    if not slug or not name.isprintable() or max(len(name), len(slug)) > _MAX_NAME_LENGTH:
+        raise ValidationError(
+            _("A project's name is one line of up to 100 characters, with a letter or a digit.")
+        )
+    return slug
+
+
+@transaction.atomic
+def find_or_create_project(name: str, *, actor: str) -> Project:
+    name = name.strip()
+    project, is_new = Project.objects.get_or_create(slug=slug_for(name), defaults={"name": name})
+    if is_new:
+        audit(project, actor=actor, action="project.created", detail=name)
+    return project

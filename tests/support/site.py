@@ -1,0 +1,183 @@
+"""A real `nexusweb serve` on a free port, with a data folder and a database of its own."""
+
+import atexit
+import os
+import re
+import secrets
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, suppress
+from functools import cache, cached_property
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx2
+import psycopg
+
+NEXUSWEB = str(Path(sys.executable).with_name("nexusweb"))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, *, timeout_s=60):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Still waiting after {timeout_s} s"
+        time.sleep(0.02)
+    return value
+
+
+class Site:
+    """`with Site(folder) as site:` starts it; without `with`, call `start()` and `close()`.
+
+    `env` adds environment variables. With `migrated=False` the database starts out empty.
+    """
+
+    def __init__(self, folder, *, env=None, workers=1, migrated=True):
+        self.folder = Path(folder)
+        self.data_dir = self.folder / "data"
+        self.data_dir.mkdir(parents=True)
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.workers = workers
+        self.process = None
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("NEXUS_", "DJANGO_"))}
+        self.env |= {"NEXUS_DATA_DIR": str(self.data_dir), **(env or {})}
+        self._database = None
+        if "DATABASE_URL" not in (env or {}):
+            self._make_database(_migrated_site() if migrated else None)
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __exit__(self, *_):
+        self.close()
+
+    def start(self, *, wait=True):
+        command = [NEXUSWEB, "serve", f"--bind=127.0.0.1:{self.port}", f"--workers={self.workers}"]
+        with (self.folder / "server.log").open("ab") as log:
+            self.process = subprocess.Popen(
+                command, env=self.env, stdout=log, stderr=log, start_new_session=True
+            )
+        if wait:
+            wait_for(self.is_up)
+        return self
+
+    def is_up(self):
+        assert self.process.poll() is None, f"The server ended:\n{self.output}"
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 60) as probe:
+            probe.sendall(b"GET /healthz HTTP/1.0\r\nHost: localhost\r\n\r\n")
+            return b" 200 " in probe.recv(100)
+        return False
+
+    def stop(self):
+        """End the server as an operator would, and return its exit code."""
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def kill(self):
+        """End all of the server's processes at once, as a crash would."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def close(self):
+        if self.process and self.process.returncode is None:
+            self.kill()
+        if self._database:
+            _on_postgres(f"DROP DATABASE IF EXISTS {self._database} WITH (FORCE)")
+
+    @property
+    def output(self):
+        """All that the server has printed."""
+        return (self.folder / "server.log").read_text()
+
+    @property
+    def setup_link(self):
+        return re.findall(r"http\S+/accounts/setup/\S+", self.output)[-1]
+
+    @property
+    def worker_pid(self):
+        """The background worker's process id."""
+        pattern = r"background worker is running as process (\d+)"
+        return int(wait_for(lambda: re.findall(pattern, self.output))[-1])
+
+    def manage(self, *args, check=True, env=None):
+        """Run a `nexusweb` command, and return the finished process."""
+        done = subprocess.run(
+            [NEXUSWEB, *map(str, args)],
+            env=self.env | (env or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def token(self, project="demo", scopes=()):
+        return self.manage("createtoken", project, *(f"--scope={s}" for s in scopes)).stdout.strip()
+
+    @cached_property
+    def admin(self):
+        """The username and password of a site administrator, who is made on first use."""
+        password = secrets.token_urlsafe()
+        args = ["createsuperuser", "--no-input", "--username=admin", "--email=", "--skip-checks"]
+        self.manage(*args, env={"DJANGO_SUPERUSER_PASSWORD": password})
+        return "admin", password
+
+    def get(self, path, token, **params):
+        """GET a path such as `/api/v1/runs`, or a full URL."""
+        return self.request("GET", path, token, params=params or None)
+
+    def post(self, path, token, json):
+        return self.request("POST", path, token, json=json)
+
+    def request(self, method, path, token, *, headers=None, **options):
+        url = self.url + path if path.startswith("/") else path
+        headers = {"Authorization": f"Bearer {token}", **(headers or {})}
+        return httpx2.request(method, url, headers=headers, timeout=60, trust_env=False, **options)
+
+    def _make_database(self, template):
+        if server := os.environ.get("DATABASE_URL"):
+            self._database = f"nexus_site_{secrets.token_hex(6)}"
+            origin = template._database if template else "template0"
+            _on_postgres(f"CREATE DATABASE {self._database} TEMPLATE {origin}")
+            parts = urlsplit(server)
+            query = f"?{parts.query}" if parts.query else ""
+            self.env["DATABASE_URL"] = f"{parts.scheme}://{parts.netloc}/{self._database}{query}"
+        elif template:
+            with (
+                closing(sqlite3.connect(template.data_dir / "nexus.sqlite3")) as source,
+                closing(sqlite3.connect(self.data_dir / "nexus.sqlite3")) as copy,
+            ):
+                source.backup(copy)
+
+
+@cache
+def _migrated_site():
+    """Copying a migrated database is much quicker than migrating another."""
+    site = Site(tempfile.mkdtemp(prefix="nexus-template-"), migrated=False)
+    atexit.register(shutil.rmtree, site.folder, ignore_errors=True)
+    atexit.register(site.close)
+    site.manage("migrate", "--skip-checks")
+    return site
+
+
+def _on_postgres(statement):
+    with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as connection:
+        connection.execute(statement)
