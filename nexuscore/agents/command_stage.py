@@ -1,0 +1,73 @@
+"""The description of a stage: what to run, and how to judge and retry it."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from nexuscore.agents.readers.listener import AUTO
+from nexuscore.core.diagnosis import Diagnosis
+from nexuscore.core.policy import RetryPolicy
+from nexuscore.core.taxonomy import Kind
+from nexuscore.evidence.captured import Captured
+from nexuscore.evidence.process import Command, Exit
+from nexuscore.evidence.redaction import holds_credential
+from nexuscore.evidence.stdin import Stdin
+from nexuscore.reporting.values import MAX_NAME_CHARS
+
+_TIMEOUT_SETTINGS = {
+    "llm": ("NEXUS_LLM_TIMEOUT_SEC", "0"),
+    "agent": ("NEXUS_LLM_TIMEOUT_SEC", "0"),
+    "sandbox": ("NEXUS_SANDBOX_TIMEOUT_SEC", "300"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    commands: list[Command]
+    """The command, then any fallbacks."""
+    name: str = "agent"
+    kind: Kind = "agent"
+    policy: RetryPolicy = field(default_factory=RetryPolicy)
+    optional: bool = False
+    expect_json: bool = False
+    expect_failure: bool = False
+    """A failure is recorded as `expected_failure`."""
+    stdin: Stdin = field(default_factory=Stdin)
+    """Nothing by default. `nexuscore.evidence.stdin.repeating` makes one from bytes or a file."""
+    echo: Literal["raw", "redacted", "none"] = "raw"
+    """How the output is passed on to ours."""
+    save_stdout_to: Path | None = None
+    """A private file for the accepted attempt's whole stdout, redacted."""
+    agent: str = AUTO
+    """The name of a reader, `auto` or `none`."""
+    model: str | None = None
+    """For the report and the price, where the output names no model."""
+    review: Callable[[Exit, Captured, Captured], Diagnosis | None] | None = None
+    """Sees each attempt's exit, stdout and stderr first. A diagnosis from it fails the attempt."""
+
+    def __post_init__(self) -> None:
+        """Refuse now what the recorder would refuse once the run had begun."""
+        if not (self.name.strip() and self.name.isprintable() and len(self.name) <= MAX_NAME_CHARS):
+            raise ValueError(f"the stage must be 1 to {MAX_NAME_CHARS} printable characters")
+        if holds_credential(self.name):
+            raise ValueError("the stage holds what looks like a credential")
+        if not self.commands or not all(c.argv and c.argv[0] for c in self.commands):
+            raise ValueError("the command is empty")
+
+
+def default_timeout_s(kind: Kind) -> float | None:
+    """The timeout that the environment sets for a kind of stage, if any."""
+    if kind not in _TIMEOUT_SETTINGS:
+        return None
+    name, default = _TIMEOUT_SETTINGS[kind]
+    setting = os.environ.get(name, "").strip() or default
+    try:
+        seconds = float(setting)
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"{name} must be a number of seconds, or 0 for no limit, not {setting!r}")
+    return seconds or None

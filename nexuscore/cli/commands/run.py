@@ -1,0 +1,161 @@
+"""`nexus run`: a command, with retries, evidence and a report."""
+
+import math
+import os
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nexuscore.agents.command import StageResult, StageRunner
+from nexuscore.agents.command_name import program_name
+from nexuscore.agents.command_stage import Stage, default_timeout_s
+from nexuscore.agents.command_usage import main_model
+from nexuscore.agents.readers.listener import AUTO, NONE, reader_choice
+from nexuscore.cli.messages import refusing_bad_values, say, say_receipt
+from nexuscore.cli.report_options import ReportOptions, with_report_options
+from nexuscore.core.diagnosis import local_rules
+from nexuscore.core.policy import RetryPolicy
+from nexuscore.core.taxonomy import Kind
+from nexuscore.evidence.folder import EvidenceFolder
+from nexuscore.evidence.process import Command
+from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.evidence.signals import Signals
+from nexuscore.evidence.stdin import Stdin, repeating
+from nexuscore.reporting.recorder import Recorder
+from nexuscore.reporting.values import storable
+
+# Whatever follows the command's name is the command's, even without `--`.
+CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+
+_DEFAULTS = RetryPolicy()
+
+
+def _finite(seconds: float | None) -> float | None:
+    if seconds is not None and not 0 <= seconds < math.inf:
+        raise typer.BadParameter("must be a number of seconds, zero or more")
+    return seconds
+
+
+def _seconds(help: str) -> Any:
+    return typer.Option(metavar="SECONDS", callback=_finite, help=help)
+
+
+def _flag(name: str, help: str) -> Any:
+    return typer.Option(name, help=help)
+
+
+@with_report_options
+def command(
+    argv: Annotated[list[str], typer.Argument(metavar="COMMAND", help="What to run.")],
+    report: ReportOptions,
+    stage: Annotated[str, typer.Option(metavar="NAME", help="The stage's name.")] = "agent",
+    kind: Annotated[
+        Kind, typer.Option(help="Steers the diagnosis and the default timeout.")
+    ] = "agent",
+    max_retries: Annotated[
+        int, typer.Option(min=0, metavar="N", help="For failures that a retry can cure.")
+    ] = _DEFAULTS.max_retries,
+    base_delay: Annotated[
+        float, _seconds("The first wait, which doubles each time.")
+    ] = _DEFAULTS.base_delay,
+    max_delay: Annotated[float, _seconds("The longest wait.")] = _DEFAULTS.max_delay,
+    timeout: Annotated[float | None, _seconds("For each attempt; 0 for none.")] = None,
+    retry_timeouts: Annotated[
+        bool, _flag("--retry-timeouts", "Retry a command that ran out of time.")
+    ] = False,
+    expect_json: Annotated[
+        bool, _flag("--expect-json", "Accept only JSON, and print only what is accepted.")
+    ] = False,
+    keep_exit_code: Annotated[
+        bool, _flag("--keep-exit-code", "Exit with 0 when an agent that failed did so.")
+    ] = False,
+    redact_output: Annotated[
+        bool, _flag("--redact-output", "Mask secrets in the output that is passed on, too.")
+    ] = False,
+    evidence_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            envvar="NEXUS_EVIDENCE_DIR",
+            show_default=".nexus/evidence",
+            help="Where failed attempts are kept.",
+        ),
+    ] = None,
+    rules: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The project's own diagnosis rules.")
+    ] = None,
+) -> None:
+    """Run a command, retry it when that can help, and report every attempt."""
+    with _stdin(repeat=max_retries > 0) as stdin, Signals().catching() as signals:
+        with refusing_bad_values():
+            timeout_s = default_timeout_s(kind) if timeout is None else timeout or None
+            plan = Stage(
+                commands=[Command(argv, timeout_s=timeout_s, attached=True)],
+                name=stage,
+                kind=kind,
+                policy=RetryPolicy(
+                    max_retries=max_retries,
+                    base_delay=base_delay,
+                    max_delay=max_delay,
+                    retry_timeouts=retry_timeouts,
+                ),
+                expect_json=expect_json,
+                stdin=stdin,
+                echo="redacted" if redact_output else "raw",
+                agent=reader_choice(report.agent),
+                model=report.model,
+            )
+            own_rules = local_rules(rules)
+            stated = _stated_fields(report, argv)
+            recorder = Recorder(report.run_id, **stated)
+        task = storable(redact_sensitive_text(stated["task"], known_secrets=environment_secrets()))
+        evidence = EvidenceFolder(evidence_dir, task=task, run_id=recorder.run_id)
+        runner = StageRunner(
+            recorder, evidence, signals, own_rules, say=partial(say, signals=signals)
+        )
+        result = runner.run(plan)
+        receipt = recorder.finish(result.status, **(_agent_fields(result) | stated))
+        _say_outcome(result, evidence, signals)
+        say_receipt(receipt, signals)
+    agent_failed = result.last.account and result.last.account.error and not signals.stop
+    raise typer.Exit(result.last.exit.code if keep_exit_code and agent_failed else result.exit_code)
+
+
+def _stdin(*, repeat: bool) -> AbstractContextManager[Stdin]:
+    if sys.stdin is None:
+        return nullcontext(Stdin())
+    return repeating(sys.stdin.fileno()) if repeat else nullcontext(Stdin(sys.stdin.fileno()))
+
+
+def _stated_fields(report: ReportOptions, argv: list[str]) -> dict[str, Any]:
+    fields = {"task": program_name(argv)} | report.fields()
+    if report.agent in (AUTO, NONE):
+        del fields["agent"]
+    if parent := os.environ.get("NEXUS_RUN_ID"):
+        fields["details"] = {"parent_run_id": parent} | fields.get("details", {})
+    return fields
+
+
+def _agent_fields(result: StageResult) -> dict[str, Any]:
+    if not (account := result.last.account):
+        return {}
+    return {
+        "agent": result.last.agent,
+        "agent_version": account.version,
+        "model": main_model(account),
+    }
+
+
+def _say_outcome(result: StageResult, evidence: EvidenceFolder, signals: Signals) -> None:
+    if result.status == "failed" and result.diagnosis and result.decision:
+        say(f"failed ({result.diagnosis.error_class}): {result.diagnosis.cause}", signals)
+        if result.diagnosis.retryable and not signals.stop:
+            say(f"not tried again, as {result.decision.reason}", signals)
+    if result.has_evidence:
+        here = Path.cwd()
+        inside = evidence.path.is_relative_to(here)
+        say(f"evidence in {evidence.path.relative_to(here) if inside else evidence.path}", signals)

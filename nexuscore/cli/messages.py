@@ -1,0 +1,34 @@
+"""Nexus's own words. They go to stderr, so that stdout stays the command's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from nexuscore.evidence.echo import STDERR
+from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.evidence.signals import Signals
+from nexuscore.reporting.receipt import Receipt
+
+BAD_USAGE = 2
+
+
+def say(line: str, signals: Signals | None = None) -> None:
+    """With `signals`, a stuck reader of stderr cannot keep Nexus from stopping."""
+    line = redact_sensitive_text(line, known_secrets=environment_secrets())
+    STDERR.write_line(f"nexus: {line}", signals)
+
+
+def say_receipt(receipt: Receipt, signals: Signals | None = None) -> None:
+    for line in filter(None, (receipt.problem, receipt.url)):
+        say(line, signals)
+
+
+@contextmanager
+def refusing_bad_values() -> Iterator[None]:
+    """Turn a `ValueError` into one line and the exit code of a usage error."""
+    try:
+        yield
+    except ValueError as error:
+        say(str(error))
+        raise typer.Exit(BAD_USAGE) from None

@@ -1,0 +1,149 @@
+"""Keeps what matters of a stream of any length, in bounded memory."""
+
+import re
+import string
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+
+from nexuscore.core.diagnosis import Rule, diagnose
+from nexuscore.core.taxonomy import UNEXPECTED
+from nexuscore.evidence.captured import Captured
+from nexuscore.evidence.excerpt import cut_marker
+from nexuscore.evidence.redaction import redact_sensitive_text
+from nexuscore.evidence.terminal import plain_text
+
+BLOCK_BYTES = 16 * 1024
+"""The unit of keeping. A gap can leave no part of a secret that is shorter than this."""
+
+_HEAD_BLOCKS = 32
+_TAIL_BLOCKS = 64
+# On each side of a passage: one block of context, and one to be spent on redaction.
+_NEIGHBOURS = 2
+_PASSAGES_PER_KIND = 4
+_LINES_PER_BLOCK = 8
+_HALF_LINE_BYTES = 300
+_REMEMBERED_ALARMS = 50_000
+
+_ALARM_WORDS = (b"error", b"fail", b"fatal", b"exception", b"panic", b"denied", b"refused")
+_ALARM_WORDS += (b"invalid", b"limit", b"quota", b"too many", b"overload", b"timed out")
+_ALARMS = {word: re.compile(word + rb"[^\n]{0,48}") for word in _ALARM_WORDS}
+# Lines that differ only in their numbers are the same news.
+_FOLD = bytes.maketrans(
+    (string.ascii_uppercase + string.digits).encode(), (string.ascii_lowercase + "0" * 10).encode()
+)
+
+_Blocks = dict[int, bytes]
+
+
+class Capture:
+    """The head and the tail of a stream, and the passages between them that look like trouble.
+
+    Redacting all of a gigabyte would hold the command up. So the bytes are kept raw, in memory
+    only, and `finish` redacts the few that are left.
+    """
+
+    def __init__(self, *, rules: Sequence[Rule] = ()) -> None:
+        self._rules = rules
+        self._count = 0
+        self._head: _Blocks = {}
+        self._leaving: deque[tuple[int, bytes]] = deque(maxlen=_NEIGHBOURS)
+        self._tail: deque[tuple[int, bytes]] = deque()
+        self._partial = b""
+        self._alarms_seen: set[bytes] = set()
+        # Separate budgets, so that a flood of warnings cannot push out an error that a rule knows.
+        self._first: list[_Blocks] = []
+        self._last: deque[_Blocks] = deque(maxlen=_PASSAGES_PER_KIND)
+        self._recognised: deque[_Blocks] = deque(maxlen=_PASSAGES_PER_KIND)
+
+    def feed(self, chunk: bytes) -> None:
+        data = self._partial + chunk
+        whole = len(data) - len(data) % BLOCK_BYTES
+        for start in range(0, whole, BLOCK_BYTES):
+            self._add(data[start : start + BLOCK_BYTES])
+        self._partial = data[whole:]
+
+    def finish(self, known_secrets: Sequence[str] = ()) -> Captured:
+        text, kept_until = "", 0
+        for first, blocks in self._stretches():
+            last = first + len(blocks) - 1
+            if first:
+                text += "" if text.endswith("\n") else "\n"
+                text += cut_marker((first + 1 - kept_until) * BLOCK_BYTES) + "\n"
+            text += _clean_between_gaps(blocks, first > 0, last < self._count, known_secrets)
+            kept_until = last
+        return Captured(text, first > 0, self._count * BLOCK_BYTES + len(self._partial))
+
+    def _add(self, block: bytes) -> None:
+        if self._count < _HEAD_BLOCKS:
+            self._head[self._count] = block
+        self._tail.append((self._count, block))
+        self._count += 1
+        if len(self._tail) > _TAIL_BLOCKS:
+            self._keep_if_alarming()
+            self._leaving.append(self._tail.popleft())
+
+    def _keep_if_alarming(self) -> None:
+        """Judge the tail's oldest block, with enough of the next to finish its last line."""
+        lines = self._new_alarming_lines(self._tail[0][1] + self._tail[1][1][:_HALF_LINE_BYTES])
+        if not lines:
+            return
+        passage = dict([*self._leaving, *islice(self._tail, _NEIGHBOURS + 1)])
+        if len(self._first) < _PASSAGES_PER_KIND:
+            self._first.append(passage)
+        text = plain_text(b"\n".join(lines).decode(errors="replace"))
+        recognised = diagnose(stderr=text, rules=self._rules).error_class != UNEXPECTED
+        (self._recognised if recognised else self._last).append(passage)
+
+    def _new_alarming_lines(self, data: bytes) -> list[bytes]:
+        folded = data.translate(_FOLD)
+        patterns = (pattern for word, pattern in _ALARMS.items() if word in folded)
+        alarms = {alarm for pattern in patterns for alarm in pattern.findall(folded)}
+        alarms -= self._alarms_seen
+        if len(self._alarms_seen) > _REMEMBERED_ALARMS:
+            self._alarms_seen.clear()
+        self._alarms_seen |= alarms
+        places = sorted(map(folded.find, alarms))
+        return list(dict.fromkeys(_line_at(data, place) for place in places))[-_LINES_PER_BLOCK:]
+
+    def _stretches(self) -> Iterator[tuple[int, list[bytes]]]:
+        """Each run of consecutive blocks, with the index of its first."""
+        kept = {**self._head, **dict(self._leaving), **dict(self._tail), self._count: self._partial}
+        for passage in (*self._first, *self._last, *self._recognised):
+            kept.update(passage)
+        for _, run in groupby(enumerate(sorted(kept)), lambda pair: pair[1] - pair[0]):
+            indexes = [index for _, index in run]
+            yield indexes[0], [kept[index] for index in indexes]
+
+
+def _line_at(data: bytes, place: int) -> bytes:
+    before = data[max(0, place - _HALF_LINE_BYTES) : place].rpartition(b"\n")[2]
+    return before + data[place : place + _HALF_LINE_BYTES].partition(b"\n")[0]
+
+
+def _clean_between_gaps(
+    blocks: list[bytes], gap_before: bool, gap_after: bool, known_secrets: Sequence[str]
+) -> str:
+    """The clean text of `blocks`, less any block that borders on a gap.
+
+    Such a block may hold half a secret, which no rule would know. It still takes part in the
+    redaction, so that a secret which reaches from it into the next block is seen whole.
+    """
+
+    def clean(part: list[bytes]) -> str:
+        text = plain_text(b"".join(part).decode(errors="replace"))
+        return redact_sensitive_text(text, known_secrets=known_secrets)
+
+    text = clean(blocks)
+    start = _common_length(text, clean(blocks[:1])) if gap_before else 0
+    end = _common_length(text, clean(blocks[:-1])) if gap_after else len(text)
+    if gap_before:
+        start = text.find("\n", start, start + _HALF_LINE_BYTES) + 1 or start
+    if gap_after:
+        end = text.rfind("\n", max(start, end - _HALF_LINE_BYTES), end) + 1 or end
+    return text[start:end]
+
+
+def _common_length(one: str, other: str) -> int:
+    return bisect_left(range(len(other)), True, key=lambda at: not one.startswith(other[: at + 1]))

@@ -1,0 +1,126 @@
+"""The files that keep a run's failed attempts on the machine that made them."""
+
+import hashlib
+import json
+import os
+import re
+import tempfile
+from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+DEFAULT_ROOT = Path(".nexus/evidence")
+INDEX = "evidence.json"
+SCHEMA_VERSION = 1
+
+_UNSAFE = re.compile(r"[^\w.-]|^[.-]")
+# A stage named "a-call-2" must not write over the second call of a stage named "a".
+_LIKE_A_CALL = re.compile(r"-call-\d+$")
+_MAX_NAME_BYTES = 100
+
+
+class StoredLog(Protocol):
+    @property
+    def stream(self) -> str: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def truncated(self) -> bool | None: ...
+    @property
+    def original_bytes(self) -> int | None: ...
+
+
+class EvidenceFolder:
+    """`ROOT/<task>/<run>/`, which is made when the first failure is written.
+
+    Everything given to it must already be redacted. Without a `root`, it lies under
+    `.nexus/evidence` and ignores itself in Git.
+    """
+
+    def __init__(self, root: Path | None, *, task: str, run_id: str) -> None:
+        self._root = (root or DEFAULT_ROOT).absolute()
+        self._ignores_itself = root is None
+        self._identity = {"schema_version": SCHEMA_VERSION, "task": task, "run_id": run_id}
+        self.path = self._root / safe_name(task) / safe_name(run_id)
+
+    def write(
+        self,
+        stage: str,
+        call: int,
+        number: int,
+        logs: Sequence[StoredLog],
+        facts: Mapping[str, Any],
+    ) -> None:
+        """Keep one failed attempt. `facts` go into the index beside it. May raise `OSError`."""
+        self._make()
+        identity = {"stage": stage, "call": call, "number": number}
+        stem = safe_name(stage) + (f"-call-{call}" if call > 1 else "") + f"-attempt-{number}"
+        refs = [identity | self._write_log(stem, log) for log in logs]
+        index = self._read_index()
+        for key, entries in (("attempts", [identity | dict(facts)]), ("log_refs", refs)):
+            others = [entry for entry in index[key] if not identity.items() <= entry.items()]
+            index[key] = others + entries
+        self._write_index(index)
+
+    def forget(self, stage: str, *, keep_calls: Container[int]) -> None:
+        """Remove what other calls of a stage left. May raise `OSError`."""
+
+        def is_old(entry: Mapping[str, Any]) -> bool:
+            return entry.get("stage") == stage and entry.get("call") not in keep_calls
+
+        index = self._read_index()
+        self._write_index({key: [e for e in index[key] if not is_old(e)] for key in index})
+        for ref in filter(is_old, index["log_refs"]):
+            (self.path / Path(str(ref.get("path"))).name).unlink(missing_ok=True)
+
+    def _make(self) -> None:
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self._ignores_itself and not (self._root / ".gitignore").exists():
+            write_private(self._root / ".gitignore", [b"*\n"])
+        for folder in (self.path.parent, self.path):
+            folder.mkdir(mode=0o700, exist_ok=True)
+            if folder.is_symlink():
+                raise OSError(f"{folder} is a link, which could lead out of the evidence folder")
+
+    def _write_log(self, stem: str, log: StoredLog) -> dict[str, Any]:
+        name, data = f"{stem}.{log.stream}.log", log.text.encode()
+        write_private(self.path / name, [data])
+        return {
+            "path": name,
+            "stream": log.stream,
+            "bytes": len(data),
+            "original_bytes": log.original_bytes,
+            "truncated": bool(log.truncated),
+        }
+
+    def _read_index(self) -> dict[str, list[dict[str, Any]]]:
+        """The index's entries. A missing or damaged index has none."""
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            index = json.loads((self.path / INDEX).read_bytes())
+            return {key: [dict(entry) for entry in index[key]] for key in ("attempts", "log_refs")}
+        return {"attempts": [], "log_refs": []}
+
+    def _write_index(self, entries: Mapping[str, Any]) -> None:
+        text = json.dumps({**self._identity, **entries}, indent=2, ensure_ascii=False)
+        write_private(self.path / INDEX, [f"{text}\n".encode()])
+
+
+def safe_name(name: str) -> str:
+    """One harmless path component. A name that had to change gains a hash, to stay distinct."""
+    safe = _UNSAFE.sub("_", name).encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+    if safe and safe == name and not _LIKE_A_CALL.search(name):
+        return name
+    return f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}".lstrip("-")
+
+
+def write_private(path: Path, chunks: Iterable[bytes]) -> None:
+    """Replace `path` in one step with a file that only its owner can read."""
+    fd, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
+    try:
+        with os.fdopen(fd, "wb") as file:
+            file.writelines(chunks)
+        Path(temporary).replace(path)
+    except BaseException:
+        Path(temporary).unlink(missing_ok=True)
+        raise
