@@ -1,25 +1,167 @@
-"""A project's own rules, written in TOML."""
+"""A project's own rules: reading them from TOML, and applying them within a bounded time."""
 
 import os
+import re
+import time
 import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
+from nexuscore.core.diagnosis import marks
+from nexuscore.core.diagnosis.events import read_event
+from nexuscore.core.diagnosis.log import Log
+from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.rule import Rule
+from nexuscore.core.diagnosis.search import Finding, Weight
+from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED
+
+DEFAULT_FILE = "nexus-rules.toml"
+MAX_FILE_CHARS = 64 * 1024
+MAX_RULES = 100
+MAX_PATTERN_SIZE = 300
+# Matching is linear, but many intricate rules on a long log could still add up.
+_BUDGET_CPU_S = 0.1
+_BLOCK_LINES = 32
+_KEYS = ("name", "class", "pattern", "unless")
 
 
 class RuleError(ValueError):
     """A project's rules cannot be used. The message names the rule at fault."""
 
 
-def parse_rules(toml_text: str) -> tuple[Rule, ...]:
-    try:
-        tables = tomllib.loads(toml_text).get("rule", [])
-        return tuple(Rule(t["name"], t["class"], t["pattern"]) for t in tables)
-    except (tomllib.TOMLDecodeError, KeyError) as error:
-        raise RuleError(str(error)) from error
-
-
 def local_rules(path: str | Path | None = None) -> tuple[Rule, ...]:
+    """The rules in `path`, else in `NEXUS_RULES`, else in the working folder's file, if any."""
     named = path or os.environ.get("NEXUS_RULES")
-    file = Path(named or "nexus-rules.toml")
-    return parse_rules(file.read_text("utf-8-sig")) if named or file.exists() else ()
+    file = Path(named or DEFAULT_FILE)
+    if not named and not file.exists():
+        return ()
+    try:
+        return parse_rules(file.read_text("utf-8"))
+    except OSError as error:
+        raise RuleError(f"{file}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise RuleError(f"{file}: must be saved as UTF-8") from error
+    except RuleError as error:
+        raise RuleError(f"{file}: {error}") from error
+
+
+@lru_cache(maxsize=256)
+def parse_rules(toml_text: str) -> tuple[Rule, ...]:
+    """The `[[rule]]` tables of a TOML document, checked and compiled."""
+    rules: dict[str, Rule] = {}
+    for position, table in enumerate(_tables(toml_text), 1):
+        label = repr(table["name"])[:80] if table.get("name") else position
+        try:
+            rule = _rule(table)
+            if rules.setdefault(rule.name, rule) is not rule:
+                raise RuleError("an earlier rule has this name")
+        except RuleError as error:
+            raise RuleError(f"rule {label}: {error}") from None
+    return tuple(rules.values())
+
+
+def _tables(toml_text: str) -> list[dict[str, object]]:
+    if len(toml_text) > MAX_FILE_CHARS:
+        raise RuleError(f"the rules are longer than {MAX_FILE_CHARS:,} characters")
+    try:
+        document = tomllib.loads(toml_text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        hint = "; write patterns in 'single quotes'" if "\\" in str(error) else ""
+        raise RuleError(f"not valid TOML: {error}{hint}") from None
+    tables = document.pop("rule", [])
+    if document or not isinstance(tables, list) or not all(isinstance(t, dict) for t in tables):
+        found = next(iter(document), "rule")
+        raise RuleError(f"unexpected {found!r}: start each rule with [[rule]]")
+    if len(tables) > MAX_RULES:
+        raise RuleError(f"there are {len(tables)} rules, and the limit is {MAX_RULES}")
+    return tables
+
+
+def _rule(table: dict[str, object]) -> Rule:
+    if unknown := [key for key in table if key not in _KEYS]:
+        raise RuleError(f"unknown key {unknown[0]!r}; the keys are {', '.join(_KEYS)}")
+    name, error_class = _text(table, "name"), _text(table, "class")
+    if len(name) > 64 or not name.isprintable():
+        raise RuleError("name must be one line of at most 64 characters")
+    if error_class not in ERROR_CLASSES:
+        raise RuleError(f"class must be one of {', '.join(ERROR_CLASSES)}")
+    unless = _pattern(table, "unless") if "unless" in table else None
+    return Rule(name, error_class, _pattern(table, "pattern"), unless)
+
+
+def _text(table: dict[str, object], key: str) -> str:
+    value = table.get(key)
+    if not isinstance(value, str) or not value.strip():
+        raise RuleError(f"needs {key}, as text")
+    return value
+
+
+def _pattern(table: dict[str, object], key: str) -> Pattern:
+    from pydantic_core import SchemaError
+
+    source = _text(table, key)
+    if _size(source) > MAX_PATTERN_SIZE:
+        limit = f"{MAX_PATTERN_SIZE} characters with its counted repeats written out"
+        raise RuleError(f"{key} is longer than {limit}; use * or +, or split the rule")
+    pattern = Pattern(f"(?im){source}")
+    try:
+        matches_anything = pattern.found_in("")
+    except SchemaError as error:
+        reason = str(error).rpartition("rror: ")[2]
+        raise RuleError(f"{key} is not a valid regular expression: {reason}") from None
+    if matches_anything:
+        raise RuleError(f"{key} matches an empty line, so it tells nothing")
+    return pattern
+
+
+def _size(source: str) -> int:
+    """An upper estimate of the pattern's length with each `{n,m}` written out."""
+    size = len(source)
+    if size > MAX_PATTERN_SIZE:
+        return size
+    for before, counts in re.findall(r"(?<=(.))\s*\{([\d,\s]+)\}", source, re.DOTALL):
+        count = max(map(int, re.findall(r"\d+", counts)), default=1)
+        size = size * max(count, 1) if before in ")}?*+" else size + count
+    return size * 5 if r"\p" in source.lower() else size  # Unicode classes are large.
+
+
+def apply_rules(rules: Sequence[Rule], finding: Finding | None, logs: list[Log]) -> Finding | None:
+    """What a project's rules make of the error that was found, or of a line that it missed."""
+    deadline = time.thread_time() + _BUDGET_CPU_S
+    for candidate in _candidates(rules, finding, logs, deadline):
+        text = f"{candidate.text}\n{candidate.wrapper}"
+        for rule in rules:
+            if rule.matches(text):
+                return replace(candidate, rule=rule)
+            if time.thread_time() > deadline:
+                return None
+    return None
+
+
+def _candidates(
+    rules: Sequence[Rule], finding: Finding | None, logs: list[Log], deadline: float
+) -> Iterator[Finding]:
+    if finding:
+        yield finding
+    known = finding and finding.rule and finding.rule.error_class != UNEXPECTED
+    for log in logs:
+        # What came before a known error was not what ended the process.
+        first = finding.index + 1 if finding and known and finding.log is log else 0
+        for end in range(len(log), first, -_BLOCK_LINES):
+            indexes = range(end - 1, max(end - _BLOCK_LINES, first) - 1, -1)
+            block = "\n".join(log[index] for index in indexes)
+            for rule in rules:
+                if time.thread_time() > deadline:
+                    return
+                if rule.pattern.found_in(block):
+                    lines = ((i, log[i]) for i in indexes if _speaks_for_process(log[i]))
+                    yield from (Finding(log, Weight.ERROR, None, [line]) for line in lines)
+                    break
+
+
+def _speaks_for_process(line: str) -> bool:
+    if line.startswith('{"type"') and (event := read_event(line)):
+        return event.meaning in ("ended", "error")
+    return bool(line) and not marks.QUOTATION.found_in(line) and not marks.RETRYING.found_in(line)

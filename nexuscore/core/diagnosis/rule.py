@@ -1,10 +1,90 @@
-"""A rule: a named pattern that puts a line in a class."""
+"""Rules, which put the words of one error in a class. The built-in ones are in `rules/`."""
 
+import re
+import tomllib
 from dataclasses import dataclass
+from enum import IntEnum
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from nexuscore.core.diagnosis.patterns import Pattern
+
+# Within a tier, rules are tried in this order.
+_SUBJECTS = ("program", "workspace", "limits", "access", "answers", "service", "http")
+
+_SHORTHANDS = {
+    " … ": r"(?:[^.]|\.[^ ])*",  # Any words of the same sentence.
+    "<status>": (
+        r"(?:(?:\bhttp(?:/[\d.]+)?|status(?:[ _]?code)?|\bcode|error|exception|\bresponse"
+        r"|\b(?:returned|responded|failed|rejected)(?: with)?|\b(?:got|received)(?: an?)?"
+        r"|状态码|错误码?|ステータス(?:コード)?|エラー|fehler|erreur|ошибка)"
+        r"""[ :=："'(\[（-]{0,5}|": |^\[?)"""
+    ),
+}
+_NAMES_A_PLACE = Pattern(r"://|[\w-]/[\w.-]+\.[a-z]|\.(py|[jt]s|go|rs)\b")
+_PLACE = re.compile(r"https?://[^\s\"'\\]+|(?<![^\s\"'(])[\w./-]+(?=\.(?:py|[jt]s|go|rs|json)\b)")
+
+
+class Tier(IntEnum):
+    """How much a rule's words say. Lower tiers are tried first."""
+
+    REASON = 1  # Names the cause, whatever status came with it.
+    STATUS = 2
+    WORDING = 3
+    HINT = 4  # Counts only in a line marked as an error, and yields to that error's own cause.
 
 
 @dataclass(frozen=True)
 class Rule:
     name: str
     error_class: str
-    pattern: str
+    pattern: Pattern
+    unless: Pattern | None = None
+    tier: Tier = Tier.REASON
+    kinds: tuple[str, ...] = ()
+
+    def matches(self, text: str) -> bool:
+        return self.pattern.found_in(text) and not (self.unless and self.unless.found_in(text))
+
+
+def recognise(text: str, kind: str | None = None, status: int | None = None) -> Rule | None:
+    """The first built-in rule that fits one error. A known `status` overrides any in the text."""
+    words = wording(text)
+    for rule in built_in_rules():
+        subject = f"status {status}" if status and rule.tier is Tier.STATUS else words
+        # Most rules miss, and the bare call is a third of the cost of `matches`.
+        hit = rule.pattern.found_in(subject) and rule.matches(subject)
+        if hit and (not rule.kinds or kind in rule.kinds):
+            return rule
+    return None
+
+
+def wording(text: str) -> str:
+    """`text` as built-in rules read it: one lower-case line, without escapes, URLs or paths."""
+    text = text.lower().replace("’", "'")
+    if "\\" in text:
+        text = text.replace("\\n", " ").replace("\\", "")
+    if _NAMES_A_PLACE.found_in(text):
+        text = _PLACE.sub("_", text)
+    return " ".join(text.split())
+
+
+@cache
+def built_in_rules() -> tuple[Rule, ...]:
+    files = (Path(__file__).with_name("rules") / f"{subject}.toml" for subject in _SUBJECTS)
+    tables = (table for file in files for table in tomllib.loads(file.read_text("utf-8"))["rule"])
+    return tuple(sorted(map(_rule, tables), key=lambda rule: rule.tier))
+
+
+def _rule(table: dict[str, Any]) -> Rule:
+    unless = _pattern(table["unless"]) if "unless" in table else None
+    tier, kinds = Tier[table["tier"].upper()], tuple(table.get("kinds", ()))
+    return Rule(table["name"], table["class"], _pattern(table["pattern"]), unless, tier, kinds)
+
+
+def _pattern(phrases: str | list[str]) -> Pattern:
+    source = phrases if isinstance(phrases, str) else "|".join(phrases)
+    for shorthand, meaning in _SHORTHANDS.items():
+        source = source.replace(shorthand, meaning)
+    return Pattern(source)

@@ -1,0 +1,107 @@
+"""Word a finding as the one line that a person would quote."""
+
+import re
+from bisect import bisect_left
+from itertools import islice
+
+from nexuscore.core.diagnosis import marks
+from nexuscore.core.diagnosis.log import Line, Log
+from nexuscore.core.diagnosis.patterns import Pattern
+from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
+from nexuscore.core.diagnosis.rule import Rule, recognise, wording
+from nexuscore.core.diagnosis.search import Finding
+
+_MAX_REPORT_LINES = 20_000
+_MESSAGE = Pattern(r"""^\s*["']?(message|detail|msg)["']?: |<title>""")
+_STRUCTURE = Pattern(r"""^\s*([\]\[{}<]|["']?[\w-]+["']?: )|[{\[]$""")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
+
+# A test run ends with a count. The test that failed and the reason are further up.
+_FAILED_TEST = (
+    Pattern(r"^(FAILED|ERROR) \S+\.py|^(FAIL|ERROR): \w+ \(|^\s*--- FAIL: |^test .* FAILED$"),
+    Pattern(r"^\s*not ok \d|^\s*● .*[^e]$|^\s*● .* .* |^\s*FAIL .* > |^\[ERROR\] +\w+\.\w+:\d+"),
+    Pattern(r"^\s*([✖✕×✗]|\d+\)|\(fail\)|Failed) \S|\S FAILED$|<<< (FAILURE|ERROR)"),
+)
+_TEST_REASON = (
+    Pattern(r"^E {2,}\S|^\s+\w+_test\.go:\d+: |^assertion.* failed|^panic: "),
+    Pattern(r"^\s*[\w.]*(Error|Exception)( \[\w+\])?: |^\s*(expect\(|Expected|error: '|Failure/)"),
+)
+_COMPILER_ERROR = Pattern(r"^error\[E\d+\]|:\d+:? (fatal )?error|\berror (TS|CS)\d|\.java:\[\d+")
+
+
+def quote(finding: Finding) -> tuple[int, str]:
+    """The index of the line at the heart of the error, and the cause."""
+    rule = finding.rule
+    lines = _report(finding) or _telling_lines(finding.lines, rule)
+    parts = [finding.wrapper[:200], *(line for _, line in lines)]
+    heart = next((index for index, line in lines if rule and _says(rule, line)), lines[0][0])
+    return heart, one_line(" ".join(parts), rule)
+
+
+def one_line(text: str, rule: Rule | None = None) -> str:
+    """`text` on one line. If it is too long, the part that `rule` matched is kept."""
+    text = " ".join(_CONTROL.sub("", text).split())
+    if len(text) <= MAX_CAUSE_CHARS:
+        return text
+    start = 0
+    if rule and not _says(rule, text[: MAX_CAUSE_CHARS - 100]) and _says(rule, text):
+        ends = range(0, len(text) + 50, 50)
+        end = ends[bisect_left(ends, True, key=lambda end: _says(rule, text[:end]))]
+        start = max(0, end - MAX_CAUSE_CHARS // 2)
+    # Cut between words: half a secret would get past the redactor.
+    end = start + MAX_CAUSE_CHARS - 2
+    kept = text[start:end]
+    if start:
+        kept = "…" + re.sub(r"^[!#-+\--~]*", "", kept)
+    if end < len(text):
+        kept = re.sub(r"^[!#-+\--~]*", "", kept[::-1])[::-1] + "…"
+    return kept
+
+
+def _says(rule: Rule, text: str) -> bool:
+    return rule.pattern.found_in(wording(text))
+
+
+def _telling_lines(lines: list[Line], rule: Rule | None) -> list[Line]:
+    """The first line, with its wrapped remainder or the message in its body."""
+    head, body = lines[0], lines[1:]
+    if not body:
+        return lines
+    decisive = [line for line in lines if rule and _says(rule, line[1])][:1]
+    message = [line for line in body if _MESSAGE.found_in(line[1])][:1]
+    if message or any(_STRUCTURE.found_in(line) for _, line in lines):
+        repeats = message and message[0][1].partition(": ")[2].strip("\"', ") in head[1]
+        return sorted({head, *(decisive if repeats or not message else message)})
+    finished = decisive == [head] and head[1].endswith((".", "!", "。"))
+    return [head] if finished else sorted({*lines[:4], *decisive})
+
+
+def _report(finding: Finding) -> list[Line]:
+    """The lines that explain a tool's verdict."""
+    log, name = finding.log, finding.rule.name if finding.rule else ""
+    if name == "tests.failed":
+        test, reason = _first(log, *_FAILED_TEST), _first(log, *_TEST_REASON)
+        if test and reason and reason[0][1].removeprefix("E").strip() in test[0][1]:
+            return test
+        return test + reason or _first(log, _COMPILER_ERROR)
+    if name == "build.failed":
+        return _first(log, _COMPILER_ERROR)
+    if name.startswith("patch.") and not finding.details and not finding.wrapper:
+        before = [(index, log[index]) for index in range(finding.index - 2, finding.index)]
+        related = [line for line in before if _is_patch_error(line[1])]
+        return related + _telling_lines(finding.lines, finding.rule)
+    return []
+
+
+def _is_patch_error(line: str) -> bool:
+    rule = None if marks.QUOTATION.found_in(line) else recognise(line)
+    return rule is not None and rule.error_class == "patch_apply"
+
+
+def _first(log: Log, *patterns: Pattern) -> list[Line]:
+    """The first line that fits the first pattern that any line fits."""
+    indexes = range(max(0, len(log) - _MAX_REPORT_LINES), len(log))
+    for pattern in patterns:
+        if found := list(islice(((i, log[i]) for i in indexes if pattern.found_in(log[i])), 1)):
+            return found
+    return []

@@ -1,0 +1,36 @@
+"""What an exit code says, for when the output says nothing better."""
+
+import signal
+
+_SIGNALS = {number.value: number.name for number in signal.Signals}
+_TIMED_OUT = 124  # From timeout(1).
+_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGSEGV", "SIGSYS", "SIGXCPU")
+# Gemini CLI exits with 41 when it cannot sign in, and with an HTTP status modulo 256.
+_AGENT_CODES = {41: "auth", 429 % 256: "rate_limit"}
+
+
+def cut_short(exit_code: int | None) -> bool:
+    """Whether the process was stopped, and so had outlived any error that it printed."""
+    return exit_code == _TIMED_OUT or _signal(exit_code) in _FROM_OUTSIDE
+
+
+def read_exit(exit_code: int | None, kind: str | None) -> tuple[str, str, str]:
+    """The class, the name of the rule, and a cause."""
+    if exit_code is None:
+        return "unexpected", "unrecognised", "Failed without a message"
+    if exit_code == _TIMED_OUT:
+        return "timeout", "exit.timeout", f"Timed out (exit code {exit_code})"
+    if name := _signal(exit_code):
+        error_class = "sandbox_security" if name == "SIGSYS" else "unexpected"
+        return error_class, "exit.signal", f"Killed by {name} (exit code {exit_code})"
+    cause = f"Exited with code {exit_code}"
+    if kind == "agent" and exit_code in _AGENT_CODES:
+        return _AGENT_CODES[exit_code], "exit.agent", cause
+    return "unexpected", "unrecognised", cause
+
+
+def _signal(exit_code: int | None) -> str | None:
+    """Python reports a signal as its negative, and a shell as 128 more."""
+    if exit_code is None or not -32 < exit_code < 160:
+        return None
+    return _SIGNALS.get(-exit_code if exit_code < 0 else exit_code - 128)
