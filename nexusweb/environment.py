@@ -109,7 +109,7 @@ def database(folder: Path) -> dict[str, Any]:
         return config | {"OPTIONS": options, "CONN_MAX_AGE": None}
     pool = {"min_size": 1, "max_size": 16, "timeout": 5, "reconnect_timeout": 3}
     options = {"connect_timeout": 5, **options, "pool": pool}
-    return config | {"OPTIONS": options, "CONN_HEALTH_CHECKS": True}
+    return config | {"OPTIONS": options, "ENGINE": "nexusweb.postgresql"}
 
 
 def _parse_database_url(url: str) -> dict[str, Any]:
@@ -141,6 +141,26 @@ def mail_server() -> dict[str, Any]:
         "EMAIL_HOST_PASSWORD": unquote(url.password or ""),
         "EMAIL_USE_TLS": url.scheme == "smtp+starttls",
         "EMAIL_USE_SSL": url.scheme == "smtps",
+    }
+
+
+def openid_provider() -> dict[str, Any] | None:
+    """The single sign-on provider, in django-allauth's terms."""
+    names = ["NEXUS_OIDC_ISSUER", "NEXUS_OIDC_CLIENT_ID", "NEXUS_OIDC_CLIENT_SECRET"]
+    issuer, client_id, secret = values = [variable(name) for name in names]
+    if not any(values):
+        return None
+    if not all(values) or not _split(issuer):
+        raise SettingError(
+            "Single sign-on needs all of NEXUS_OIDC_ISSUER (such as https://id.example.com), "
+            "NEXUS_OIDC_CLIENT_ID and NEXUS_OIDC_CLIENT_SECRET. Set all three, or none."
+        )
+    return {
+        "provider_id": "sso",
+        "name": variable("NEXUS_OIDC_NAME") or urlsplit(issuer).hostname,
+        "client_id": client_id,
+        "secret": secret,
+        "settings": {"server_url": issuer.rstrip("/"), "oauth_pkce_enabled": True},
     }
 
 

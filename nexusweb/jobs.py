@@ -2,5 +2,8 @@
 
 # The dotted path of a function without arguments, and the seconds between two calls of it.
 JOBS: dict[str, float] = {
+    "metrics.rollups.recounting.keep_up": 0.5,
+    "runs.lost.mark_lost_runs": 1,
     "nexusweb.accounts.expiry.forget_expired": 3600,
+    "nexusweb.deletion.purge_deleted_projects": 5,
 }

@@ -24,7 +24,7 @@ def migrate_once() -> bool:
             return False
         # SQLite can only suspend its foreign keys outside a transaction.
         with connection.constraint_checks_disabled(), transaction.atomic():
-            _wait_for_other_nodes()
+            wait_for_other_nodes()
             if is_migrated():
                 return False
             call_command("migrate", interactive=False, verbosity=0)
@@ -38,7 +38,8 @@ def _turn_on_this_machine() -> Iterator[None]:
         yield
 
 
-def _wait_for_other_nodes() -> None:
+def wait_for_other_nodes() -> None:
+    """Take a lock until the transaction ends. On SQLite, every transaction has one."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])

@@ -3,6 +3,8 @@
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from django.http.request import split_domain_port
+
 from nexusweb import environment
 
 PACKAGE_DIR = Path(__file__).resolve().parent
@@ -13,6 +15,19 @@ SECRET_KEY = environment.secret_key(DATA_DIR)
 BASE_URL = environment.base_url()
 _base = urlsplit(BASE_URL)
 ALLOWED_HOSTS = [".localhost", "127.0.0.1", "[::1]"]
+if BASE_URL:
+    ALLOWED_HOSTS.append(split_domain_port(_base.netloc)[0])
+    CSRF_TRUSTED_ORIGINS = [f"{_base.scheme}://{_base.netloc}"]
+FORCE_SCRIPT_NAME = _base.path or None
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = LANGUAGE_COOKIE_PATH = _base.path or "/"
+if _base.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = LANGUAGE_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    # These ask for HSTS on subdomains and in browsers' lists, which is for a domain's owner to say.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+CSRF_FAILURE_VIEW = "nexusweb.error_pages.csrf_failure"
+
 ROOT_URLCONF = "nexusweb.urls"
 
 INSTALLED_APPS = [
@@ -26,18 +41,28 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "allauth.socialaccount",
     "django_htmx",
     "ninja",
 ]
 MIDDLEWARE = [
+    "nexusweb.proxy.public_address",
+    "nexusweb.content_policy.content_security_policy",
     "django.middleware.security.SecurityMiddleware",
     "nexusweb.static_files.StaticFilesMiddleware",
+    "nexusweb.api.site.routing_problems",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "nexusweb.error_pages.DatabaseTroubleMiddleware",
 ]
 TEMPLATES = [
     {
@@ -65,6 +90,23 @@ WHITENOISE_USE_FINDERS = True
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "overview"
 LOGOUT_REDIRECT_URL = "login"
+PASSWORD_RESET_TIMEOUT = 24 * 3600
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+
+OPENID_PROVIDER = environment.openid_provider()
+if OPENID_PROVIDER:
+    INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [OPENID_PROVIDER]}}
+    SOCIALACCOUNT_ADAPTER = "nexusweb.accounts.openid.InvitedOnlyAdapter"
+
+globals().update(environment.mail_server())
+EMAIL_TIMEOUT = 15
+DEFAULT_FROM_EMAIL = (
+    environment.variable("NEXUS_MAIL_FROM") or f"Nexus <nexus@{_base.hostname or 'localhost'}>"
+)
 
 DATABASES = {"default": environment.database(DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -82,6 +124,7 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},
         "nexusweb": {"level": "INFO"},
     },
 }

@@ -6,7 +6,13 @@ from nexusweb.health import healthz
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
     path("accounts/", include("nexusweb.accounts.urls")),
+    path("", include("runs.access.urls")),
     path("api/v1/", api.urls),
     path("", include("runs.urls")),
     path("", include("metrics.urls")),
 ]
+
+handler400 = "nexusweb.error_pages.bad_request"
+handler403 = "nexusweb.error_pages.forbidden"
+handler404 = "nexusweb.error_pages.not_found"
+handler500 = "nexusweb.error_pages.server_error"

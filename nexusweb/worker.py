@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from threading import Event, Thread
 
+from django.conf import settings
 from django.db import OperationalError, close_old_connections, connections
+from django.urls import set_script_prefix
 from django.utils.module_loading import import_string
 
 logger = logging.getLogger(__name__)
@@ -37,6 +39,8 @@ def running(jobs: Mapping[str, float]) -> Iterator[None]:
 
 
 def _repeat(job: Callable[[], object], interval_s: float, stop: Event) -> None:
+    # Each thread has its own, and `reverse()` needs it.
+    set_script_prefix(settings.FORCE_SCRIPT_NAME or "/")
     while not stop.is_set():
         stop.wait(interval_s if _attempt(job) else min(interval_s, _MAX_RETRY_WAIT_S))
     connections.close_all()

@@ -1,13 +1,28 @@
-from django.contrib.auth.views import LoginView, LogoutView, PasswordChangeView
-from django.urls import path
+from django.conf import settings
+from django.contrib.auth.views import LogoutView
+from django.urls import URLPattern, URLResolver, include, path
 from django.views.i18n import set_language
 
+from nexusweb.accounts import first_admin, invitations, passwords, people
+from nexusweb.accounts.sign_in import SignInView
 from runs.access.permissions import public, signed_in
 
-urlpatterns = [
-    path("login/", public(LoginView.as_view(template_name="accounts/login.html")), name="login"),
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("login/", public(SignInView.as_view()), name="login"),
     path("logout/", public(LogoutView.as_view()), name="logout"),
     path("language/", public(set_language), name="set_language"),
-    path("password/", signed_in(PasswordChangeView.as_view()), name="password-change"),
-    path("setup/<str:key>/", public(LoginView.as_view()), name="setup"),
+    path("setup/<str:key>/", first_admin.setup, name="setup"),
+    path("invitation/<str:key>/", invitations.accept, name="invitation"),
+    path("password/", signed_in(passwords.ChangeView.as_view()), name="password-change"),
+    path("reset/", public(passwords.ResetView.as_view()), name="password-reset"),
+    path(
+        "reset/<uidb64>/<token>/",
+        public(passwords.ResetConfirmView.as_view()),
+        name="password-reset-confirm",
+    ),
+    path("people/", people.listing, name="people"),
+    path("people/<int:key>/", people.change, name="person-change"),
+    path("people/<int:key>/reset-link/", people.reset_link, name="person-reset-link"),
 ]
+if settings.OPENID_PROVIDER:
+    urlpatterns.append(path("oidc/", include("nexusweb.accounts.openid")))

@@ -10,5 +10,9 @@ COMMAND_LINE = "command line"
 def audit(project: Project | None, *, actor: str, action: str, detail: str = "") -> None:
     """Record an act, such as `token.revoked`, on a project or else on the whole site."""
     AuditEntry.objects.create(
-        project=project, actor=actor, action=action, detail=redact_sensitive_text(detail)
+        project=project,
+        project_name=project.name if project else "",
+        actor=actor,
+        action=action,
+        detail=redact_sensitive_text(detail),
     )

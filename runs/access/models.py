@@ -1,4 +1,5 @@
 import uuid
+from datetime import datetime
 
 from django.conf import settings
 from django.db import models
@@ -19,9 +20,14 @@ class Project(models.Model):
     run_retention_days = models.PositiveIntegerField(null=True, blank=True)
     # Runs that started earlier have expired, and live on only in sealed rollups.
     sealed_before = models.DateTimeField(null=True, blank=True)
+    # Nobody can reach it any more, and the worker is removing its rows.
+    is_deleted = models.BooleanField(default=False)
 
     def __str__(self) -> str:
         return self.name
+
+    def is_sealed(self, moment: datetime) -> bool:
+        return self.sealed_before is not None and moment < self.sealed_before
 
 
 class Role(models.TextChoices):
@@ -53,6 +59,25 @@ class Membership(models.Model):
         constraints = [models.UniqueConstraint(fields=["project", "user"], name="one_role")]
 
 
+class Invitation(models.Model):
+    """A link that makes one person a member. Only its hash is kept, and using it deletes it."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="invitations")
+    role = models.CharField(max_length=16, choices=Role)
+    email = models.EmailField(blank=True)
+    digest = models.CharField(max_length=64, unique=True)
+    invited_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    expires_at = models.DateTimeField()
+
+
+class SignInTry(models.Model):
+    """Counted in the database, so that the limit holds across workers and nodes."""
+
+    account = models.CharField(max_length=64, db_index=True)
+    address = models.CharField(max_length=64, db_index=True)
+    at = models.DateTimeField(default=timezone.now)
+
+
 class Scope(models.TextChoices):
     INGEST = "ingest", _("Send reports")
     READ = "read", _("Read runs and figures")
@@ -75,11 +100,16 @@ class Token(models.Model):
     def is_expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= timezone.now()
 
+    @property
+    def is_usable(self) -> bool:
+        return not (self.revoked_at or self.is_expired)
+
 
 class AuditEntry(models.Model):
-    """Who did what. It names people in plain text, so that it outlives their accounts."""
+    """Who did what. It names people and projects in plain text, so that it outlives them."""
 
     project = models.ForeignKey(Project, models.SET_NULL, null=True, related_name="audit_entries")
+    project_name = models.CharField(max_length=100, blank=True)
     at = models.DateTimeField(default=timezone.now)
     actor = models.CharField(max_length=200)
     action = models.CharField(max_length=50)

@@ -41,12 +41,12 @@ class ProjectRequest(SignedInRequest):
 def visible_projects(user: User | AnonymousUser) -> QuerySet[Project]:
     if not user.is_active:
         return Project.objects.none()
-    projects = Project.objects.order_by("name", "slug")
+    projects = Project.objects.filter(is_deleted=False).order_by("name", "slug")
     return projects if user.is_superuser else projects.filter(memberships__user=user.pk)
 
 
 def role_of(user: User | AnonymousUser, project: Project) -> Role | None:
-    if not user.is_active:
+    if not user.is_active or project.is_deleted:
         return None
     if user.is_superuser:
         return Role.ADMIN

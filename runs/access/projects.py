@@ -1,4 +1,4 @@
-"""Creating and deleting projects."""
+"""Creating, changing and deleting projects."""
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -28,3 +28,27 @@ def find_or_create_project(name: str, *, actor: str) -> Project:
     if is_new:
         audit(project, actor=actor, action="project.created", detail=name)
     return project
+
+
+@transaction.atomic
+def save_settings(project: Project, fields: list[str], *, actor: str) -> None:
+    """Store the named fields alone, so that another change made meanwhile is kept."""
+    if fields:
+        project.save(update_fields=fields)
+        changes = "; ".join(_change(project, field) for field in fields)
+        audit(project, actor=actor, action="project.changed", detail=changes)
+
+
+@transaction.atomic
+def delete_project(project: Project, *, actor: str) -> None:
+    """Put a project out of reach and free its name. The worker removes its rows in batches."""
+    audit(project, actor=actor, action="project.deleted", detail=project.slug)
+    project.memberships.all().delete()
+    project.invitations.all().delete()
+    project.tokens.all().delete()
+    project.slug, project.is_deleted = f"deleted-{project.uid}", True
+    project.save(update_fields=["slug", "is_deleted"])
+
+
+def _change(project: Project, field: str) -> str:
+    return f"{field}: {getattr(project, field)}"

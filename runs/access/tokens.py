@@ -32,7 +32,7 @@ def create_token(
     text = f"nxs_{secrets.token_urlsafe(32)}"
     project.tokens.create(
         name=name,
-        digest=_digest(text),
+        digest=digest_of(text),
         hint=text[-4:],
         scopes=sorted(set(scopes)),
         expires_at=expires_at,
@@ -55,9 +55,29 @@ def issue_token(
     return create_token(project, name=name, scopes=scopes, expires_at=expires_at)
 
 
+@transaction.atomic
+def revoke_token(token: Token, *, actor: str) -> None:
+    if Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        audit(token.project, actor=actor, action="token.revoked", detail=_label(token))
+
+
+@transaction.atomic
+def rotate_token(token: Token, *, actor: str, overlap: timedelta = timedelta(0)) -> str:
+    """Return a token of the same scopes and lifetime. The old one works for `overlap` more."""
+    now = timezone.now()
+    expires_at = now + (token.expires_at - token.created_at) if token.expires_at else None
+    if overlap:
+        token.expires_at = min(filter(None, [token.expires_at, now + overlap]))
+    else:
+        token.revoked_at = now
+    token.save(update_fields=["expires_at", "revoked_at"])
+    audit(token.project, actor=actor, action="token.rotated", detail=_label(token))
+    return create_token(token.project, name=token.name, scopes=token.scopes, expires_at=expires_at)
+
+
 def authenticate(text: str) -> Token:
     try:
-        token = Token.objects.select_related("project").get(digest=_digest(text))
+        token = Token.objects.select_related("project").get(digest=digest_of(text))
     except Token.DoesNotExist:
         raise TokenRefused("This server does not know the token.") from None
     if token.revoked_at:
@@ -76,6 +96,10 @@ def _note_use(token: Token) -> None:
             Token.objects.filter(pk=token.pk).update(last_used_at=now)
 
 
-def _digest(text: str) -> str:
+def _label(token: Token) -> str:
+    return f"{token.name} (…{token.hint})"
+
+
+def digest_of(text: str) -> str:
     # A fast hash is enough: 256 random bits cannot be guessed.
     return hashlib.sha256(text.encode()).hexdigest()

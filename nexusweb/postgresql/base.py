@@ -1,0 +1,23 @@
+from typing import Any
+
+import psycopg
+from django.db.backends.postgresql import base
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    def get_new_connection(self, conn_params: Any) -> Any:
+        pool: Any = self.pool
+        if pool is None:
+            return super().get_new_connection(conn_params)
+        if pool.closed:
+            # A pool only ever says that it timed out; this says why.
+            psycopg.connect(**conn_params).close()
+        connection = super().get_new_connection(conn_params)
+        try:
+            pool.check_connection(connection)
+        except psycopg.OperationalError:
+            # The pool's own check would find the other dead ones singly, with growing pauses.
+            pool.drain()
+            pool.putconn(connection)
+            return super().get_new_connection(conn_params)
+        return connection

@@ -1,0 +1,148 @@
+"""The forms of a project's settings pages."""
+
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.http import QueryDict
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from nexuscore.core.diagnosis import RuleError, parse_rules
+from runs.access.models import Project, Role, Scope
+from runs.access.projects import slug_for
+from runs.access.tokens import DEFAULT_SCOPES
+
+_EXAMPLE_RULE = """[[rule]]
+name = "gateway-busy"
+class = "rate_limit"
+pattern = "gateway: all upstreams busy"
+"""
+
+
+class NewProjectForm(forms.Form):
+    name = forms.CharField(
+        label=_("Name"),
+        max_length=100,
+        help_text=_("Usually one repository or one agent."),
+        widget=forms.TextInput({"autofocus": True}),
+    )
+
+    def clean_name(self) -> str:
+        name: str = self.cleaned_data["name"]
+        if Project.objects.filter(slug=slug_for(name)).exists():
+            raise ValidationError(_("A project with this name exists. Choose another."))
+        return name
+
+
+class ProjectSettingsForm(forms.Form):
+    """Its fields are named after the project's."""
+
+    name = forms.CharField(
+        label=_("Name"),
+        max_length=100,
+        validators=[slug_for],  # type: ignore[list-item]
+        help_text=_("Renaming keeps the project's address and its tokens."),
+    )
+    target_rate = forms.DecimalField(
+        label=_("Target success rate (%)"),
+        min_value=1,
+        max_value=100,
+        decimal_places=2,
+        help_text=_("Charts show the success rate against this line."),
+    )
+    rules_toml = forms.CharField(
+        label=_("Diagnosis rules"),
+        required=False,
+        max_length=50_000,
+        help_text=_(
+            "TOML. These rules come before the built-in ones, for runs reported from now on."
+        ),
+        widget=forms.Textarea({"rows": 9, "spellcheck": "false", "placeholder": _EXAMPLE_RULE}),
+    )
+
+    @staticmethod
+    def initial_for(project: Project) -> dict[str, object]:
+        percent = Decimal(f"{project.target_rate * 100:.4g}")
+        return {"name": project.name, "target_rate": percent, "rules_toml": project.rules_toml}
+
+    def clean_target_rate(self) -> float:
+        return float(self.cleaned_data["target_rate"] / 100)
+
+    def clean_rules_toml(self) -> str:
+        text: str = self.cleaned_data["rules_toml"].removeprefix("\ufeff").replace("\r\n", "\n")
+        try:
+            parse_rules(text)
+        except RuleError as error:
+            raise ValidationError(str(error)) from error
+        return text
+
+
+class DeletionForm(forms.Form):
+    slug = forms.CharField(widget=forms.TextInput({"autocomplete": "off"}))
+
+    def __init__(self, project: Project, data: QueryDict | None) -> None:
+        super().__init__(data)
+        self.slug = project.slug
+        self.fields["slug"].label = _("Type “%(slug)s” to confirm") % {"slug": project.slug}
+
+    def clean_slug(self) -> None:
+        if self.cleaned_data["slug"] != self.slug:
+            raise ValidationError(_("That does not match, so nothing was deleted."))
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(
+        label=_("Name"), max_length=100, help_text=_("Where it will be used, such as “CI”.")
+    )
+    scopes = forms.MultipleChoiceField(
+        label=_("It may"),
+        choices=Scope,
+        initial=list(DEFAULT_SCOPES),
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"required": _("Choose at least one.")},
+    )
+    days = forms.TypedChoiceField(
+        label=_("Expires"),
+        required=False,
+        coerce=int,
+        empty_value=None,
+        choices=[
+            ("", _("Never")),
+            (7, _("In 7 days")),
+            (30, _("In 30 days")),
+            (90, _("In 90 days")),
+            (365, _("In a year")),
+        ],
+    )
+
+    @property
+    def expires_at(self) -> datetime | None:
+        days = self.cleaned_data["days"]
+        return timezone.now() + timedelta(days=days) if days else None
+
+
+class RotationForm(forms.Form):
+    overlap_hours = forms.TypedChoiceField(
+        label=_("The old token stops working"),
+        coerce=int,
+        initial=0,
+        widget=forms.RadioSelect,
+        choices=[(0, _("Now")), (24, _("In 24 hours, which leaves time to replace it"))],
+    )
+
+
+class RoleForm(forms.Form):
+    role = forms.ChoiceField(
+        label=_("Role"),
+        choices=Role,
+        help_text=_(
+            "A viewer sees figures and causes. An engineer also reads raw logs and triages "
+            "failures. An admin also manages members, tokens and settings."
+        ),
+    )
+
+
+class InvitationForm(RoleForm):
+    email = forms.EmailField(label=_("Email address (optional)"), required=False, max_length=254)
