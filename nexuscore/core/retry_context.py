@@ -16,7 +16,7 @@ class RetryContext:
         self.retry_count = 0
         self.last_error_class: str | None = None
         self.error_summary: list[str] = []
-        self._noted: set[int] = set()
+        self._noted: set[object] = set()
         self._lock = threading.Lock()
 
     def to_dict(self) -> dict[str, Any]:
@@ -35,11 +35,9 @@ class RetryContext:
     def attempt_ended(self, ended: Ended[Any]) -> None:
         if ended.diagnosis is None:
             return
-        origin = ended.origin or ended.attempt.serial
         with self._lock:
-            # An exception that leaves several nested steps is still one failure.
-            if origin not in self._noted:
-                self._noted.add(origin)
+            if ended.failure_key not in self._noted:
+                self._noted.add(ended.failure_key)
                 self.last_error_class = ended.diagnosis.error_class
                 self.error_summary.append(f"{self.last_error_class}: {ended.diagnosis.cause}")
 

@@ -37,6 +37,13 @@ class Ended(Generic[T_co]):
     decision: Decision | None = None
     origin: int | None = None
 
+    @property
+    def failure_key(self) -> tuple[int, str] | None:
+        """The same for one failure, however many nested attempts it ends."""
+        if self.diagnosis is None:
+            return None
+        return self.origin or self.attempt.serial, self.diagnosis.error_class
+
     def result(self) -> T_co:
         """Return what the attempt returned, or raise what it raised."""
         if self.exception is not None:

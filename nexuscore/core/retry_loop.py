@@ -175,7 +175,7 @@ class _Progress:
             self._end(Ended(this, "cancelled", exception=exception))
             raise exception
         diagnosis = diagnose_exception(exception)
-        origin, spent = _given_up_within(this, exception)
+        origin, spent = given_up(exception, since=this.serial)
         wanted = False if spent else self._wants(exception, diagnosis.error_class)
         decision = self._decide(this, Failure(diagnosis, retryable=wanted))
         if decision.action in ("skip", "abort"):
@@ -226,10 +226,10 @@ class _Progress:
         return ended
 
 
-def _given_up_within(this: Try, exception: BaseException) -> tuple[int | None, bool]:
-    """Where a loop nested in this attempt met the exception, and whether it spent retries on it."""
+def given_up(exception: BaseException, *, since: int = 0) -> tuple[int | None, bool]:
+    """The serial of a later attempt that raised the exception, and whether it was retried there."""
     marks = (vars(link).get(_MARK) for link in _chain(exception))
-    return next((mark for mark in marks if mark and mark[0] > this.serial), (None, False))
+    return next((mark for mark in marks if mark and mark[0] > since), (None, False))
 
 
 def _chain(exception: BaseException) -> Iterator[BaseException]:

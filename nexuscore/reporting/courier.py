@@ -53,15 +53,16 @@ class Courier:
                 self._parcels.append(Parcel(body=report))
                 self._disk_trouble = error
 
-    def send_soon(self, heartbeat: Callable[[], bytes]) -> bool:
-        """Start to send what is queued, or else a heartbeat, unless a send is under way."""
-        if self._sender and self._sender.is_alive():
-            return False
+    @property
+    def is_idle(self) -> bool:
+        return self._sender is None or not self._sender.is_alive()
+
+    def send_soon(self, *, heartbeat: Sequence[bytes] = ()) -> None:
+        """Start to send what is queued. A heartbeat goes with it or not at all."""
         # Only refusals need to be remembered once they are settled.
         self._parcels = [p for p in self._parcels if p.result is None or p.result.refusal]
-        extra = [] if self._unsent() else [Parcel(body=heartbeat())]
+        extra = [Parcel(body=report) for report in heartbeat]
         self._sender = _start(lambda: self._send(extra, _BACKGROUND_S))
-        return True
 
     def send_last(self, reports: Sequence[bytes]) -> Receipt:
         """Queue the last reports, and wait for their delivery as long as patience lasts."""

@@ -12,6 +12,8 @@ from typing import Any
 from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.state_files import locked, make_private_folder, remove_older, write_private
 
+TALLY = ("retry_count", "last_error_class", "error_summary")
+
 _KEEP_S = 30 * 24 * 3600
 _RUNS_PER_SWEEP = 200
 
@@ -20,8 +22,8 @@ _RUNS_PER_SWEEP = 200
 class _Entry:
     revision: int = 0
     calls: dict[str, int] = field(default_factory=dict)
-    starts: dict[str, str] = field(default_factory=dict)
-    """When the run began, by token: the same id may name other runs in other projects."""
+    histories: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The run's start and tally, by token: the same id may name other runs in other projects."""
 
 
 class Ledger:
@@ -40,23 +42,30 @@ class Ledger:
         """Continue from the run as the server has it."""
         with self._editing() as entry:
             entry.revision = max(entry.revision, stored.get("revision") or 0)
-            if stored.get("started_at"):
-                entry.starts.setdefault(self._fingerprint, stored["started_at"])
+            if entry.revision == stored.get("revision") or self._fingerprint not in entry.histories:
+                details = stored.get("details") or {}
+                history = {name: details.get(name) for name in TALLY}
+                entry.histories[self._fingerprint] = history | {
+                    "started_at": stored.get("started_at")
+                }
             for attempt in stored.get("attempts") or ():
                 stage = attempt["stage"]
                 entry.calls[stage] = max(entry.calls.get(stage, 0), attempt["call"])
 
-    def first_start(self, now: str) -> str:
-        with self._editing() as entry:
-            return entry.starts.setdefault(self._fingerprint, now)
+    def history(self) -> dict[str, Any]:
+        """The `started_at` and the tally that earlier uses of the run id left, if any."""
+        self._load()
+        return self._entry.histories.get(self._fingerprint, {})
 
     def next_call(self, stage: str) -> int:
         with self._editing() as entry:
             entry.calls[stage] = entry.calls.get(stage, 0) + 1
             return entry.calls[stage]
 
-    def next_revision(self) -> int:
+    def next_revision(self, history: dict[str, Any]) -> int:
+        """The revision of a report, whose redacted `history` is kept for later uses."""
         with self._editing() as entry:
+            entry.histories[self._fingerprint] = history
             entry.revision = max(entry.revision + 1, time.time_ns() // 1_000_000)
             return entry.revision
 
@@ -66,15 +75,19 @@ class Ledger:
         with contextlib.suppress(OSError):
             make_private_folder(self._path.parent)
         with locked(self._path.parent, wait_s=0.5):
-            with contextlib.suppress(OSError, ValueError, TypeError):
-                self._merge(_Entry(**json.loads(self._path.read_bytes())))
+            self._load()
             yield self._entry
             with contextlib.suppress(OSError):
                 write_private(self._path, json.dumps(asdict(self._entry)).encode())
 
-    def _merge(self, saved: _Entry) -> None:
-        entry = self._entry
+    def _load(self) -> None:
+        try:
+            entry, saved = self._entry, _Entry(**json.loads(self._path.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return
         entry.revision = max(entry.revision, saved.revision)
-        entry.starts |= saved.starts
+        entry.histories = saved.histories | {
+            key: own for key, own in entry.histories.items() if key == self._fingerprint
+        }
         for stage, call in saved.calls.items():
             entry.calls[stage] = max(entry.calls.get(stage, 0), call)

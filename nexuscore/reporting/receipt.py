@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Receipt:
-    """`problem` is a line for the user if a report did not arrive. With no server, there is none."""
+    """`problem` is a line for the user if a server is set and a report did not reach it."""
 
     delivered: bool = False
     url: str | None = None

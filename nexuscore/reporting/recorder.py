@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from nexuscore.core.retry_context import RetryContext
-from nexuscore.evidence.redaction import environment_secrets, holds_credential
+from nexuscore.evidence.redaction import environment_secrets, holds_credential, redact_json
 from nexuscore.reporting.ledger import Ledger
 from nexuscore.reporting.packing import Document, pack
 from nexuscore.reporting.receipt import Receipt
@@ -58,6 +58,7 @@ class Recorder:
         tick_s: float = TICK_S,
         **fields: Any,
     ) -> None:
+        started_at = _now()
         settings = settings or Settings.from_environment()
         self.run_id = new_run_id() if run_id is None else run_id
         self.context = context or RetryContext()
@@ -77,7 +78,8 @@ class Recorder:
         self._courier = _courier_for(settings)
         if self._courier and run_id is not None and (stored := self._courier.look_up(self.run_id)):
             self._ledger.learn(stored)
-        self._fields.setdefault("started_at", self._ledger.first_start(_now()))
+        self._earlier = self._ledger.history()
+        self._fields.setdefault("started_at", self._earlier.get("started_at") or started_at)
         if self._courier:
             tick_s = min(tick_s, heartbeat_s)
             threading.Thread(target=self._tick, args=[self._courier, tick_s], daemon=True).start()
@@ -140,31 +142,33 @@ class Recorder:
         return self._courier.send_last(reports)
 
     def _tick(self, courier: "Courier", tick_s: float) -> None:
-        beat_due = 0.0
+        last_sent, has_queued = time.monotonic(), False
         while not self._finished.wait(tick_s):
             try:
                 with self._lock:
                     if self._finished.is_set():
                         return
                     if self._has_news:
-                        courier.queue(self._pack(status="running", heartbeat_s=self._heartbeat_s))
-                        beat_due = 0.0
-                    if time.monotonic() >= beat_due and courier.send_soon(self._heartbeat):
-                        beat_due = time.monotonic() + self._heartbeat_s
+                        courier.queue(self._pack_progress())
+                        has_queued = True
+                    due = time.monotonic() - last_sent >= self._heartbeat_s
+                    if courier.is_idle and (has_queued or due):
+                        courier.send_soon(heartbeat=self._pack_progress() if due else ())
+                        last_sent, has_queued = time.monotonic(), False
             except Exception as error:
                 logger.debug("Nexus could not report progress: %s", type(error).__name__)
 
-    def _heartbeat(self) -> bytes:
-        return self._pack(status="running", heartbeat_s=self._heartbeat_s)[0]
+    def _pack_progress(self) -> list[bytes]:
+        return self._pack(status="running", heartbeat_s=self._heartbeat_s)
 
     def _pack(self, **state: Any) -> list[bytes]:
         """The run's fields with the attempts that have changed, which are then forgotten."""
-        tally = self.context.to_dict()
-        tally["error_summary"] = tally["error_summary"][-_SUMMARY_LINES:]
-        run = self._fields | state | {"revision": self._ledger.next_revision()}
-        run["details"] = tally | run.get("details", {})
         # The program may have loaded more secrets since the run began.
         self._secrets.update(environment_secrets())
+        tally = redact_json(_add_up(self._earlier, self.context), known_secrets=self._secrets)
+        revision = self._ledger.next_revision(tally | {"started_at": self._fields["started_at"]})
+        details = tally | self._fields.get("details", {})
+        run = self._fields | state | {"revision": revision, "details": details}
         reports = pack(run, list(self._unreported.values()), secrets=self._secrets)
         self._unreported = {}
         self._has_news = False
@@ -173,6 +177,16 @@ class Recorder:
 
 def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+
+
+def _add_up(earlier: Document, context: RetryContext) -> Document:
+    now, lines = context.to_dict(), earlier.get("error_summary") or []
+    lines = [*(lines if isinstance(lines, list) else [lines]), *now["error_summary"]]
+    return {
+        "retry_count": (earlier.get("retry_count") or 0) + now["retry_count"],
+        "last_error_class": now["last_error_class"] or earlier.get("last_error_class"),
+        "error_summary": lines[-_SUMMARY_LINES:],
+    }
 
 
 def _courier_for(settings: Settings) -> "Courier | None":

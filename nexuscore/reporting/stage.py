@@ -54,7 +54,7 @@ class StageObserver:
         self._recorder.record(status="running", **self._known)
 
     def attempt_ended(self, ended: Ended[Any]) -> None:
-        fields = self._known | {"finished_at": datetime.now(UTC)} | _outcome(ended)
+        fields = self._known | {"finished_at": datetime.now(UTC)} | outcome_fields(ended)
         described = self._describe(ended) if self._describe else {}
         for name, value in described.items():
             if name == "error" and value:
@@ -66,7 +66,8 @@ class StageObserver:
         self._recorder.record(**fields)
 
 
-def _outcome(ended: Ended[Any]) -> dict[str, Any]:
+def outcome_fields(ended: Ended[Any]) -> dict[str, Any]:
+    """The fields of an `Attempt` that follow from how it ended."""
     fields: dict[str, Any] = {"status": ended.status}
     if decision := ended.decision:
         fields["action"] = decision.action
@@ -86,9 +87,9 @@ def _outcome(ended: Ended[Any]) -> dict[str, Any]:
     return fields
 
 
-def _evidence(exception: BaseException) -> list[Fields]:
+def _evidence(exception: BaseException) -> list[dict[str, str]]:
     """What a process would have left: a model's answer on stdout, the traceback on stderr."""
     logs = [{"stream": "stderr", "text": "".join(traceback.format_exception(exception))}]
     if isinstance(exception, InvalidModelOutputError) and exception.output is not None:
         logs.insert(0, {"stream": "stdout", "text": exception.output})
-    return [*logs]
+    return logs

@@ -1,0 +1,243 @@
+"""Records a block of a Python program as a run."""
+
+import collections
+import contextlib
+import functools
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Any, ParamSpec, Self, TypeVar
+
+from nexuscore.core.errors import diagnose_exception
+from nexuscore.core.policy import Decision
+from nexuscore.core.retry_context import RetryContext
+from nexuscore.core.retry_events import Ended, Observer, Try
+from nexuscore.core.retry_loop import given_up
+from nexuscore.core.watching import Call, watching
+from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.reporting.recorder import Recorder, new_run_id
+from nexuscore.reporting.stage import StageObserver, outcome_fields
+from nexuscore.reporting.usage import usage_of
+from nexuscore.reporting.wire import DEFAULT_STAGE
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_REMEMBERED_RESPONSES = 64
+
+logger = logging.getLogger("nexuscore.reporting")
+
+
+def record_run(task: str | None = None, *, run_id: str | None = None, **fields: Any) -> "Run":
+    """Record a `with` or `async with` block as a run, and each retried call in it as attempts.
+
+    `fields` are those of a report, such as `model`, `repo` or `labels`. The run is reported on
+    the way out, whatever happened inside. Trouble with reporting is logged, never raised.
+    """
+    return Run(run_id, {"task": task, **fields})
+
+
+class Run:
+    """A run that is being recorded.
+
+    Set `status` to end with another than `succeeded`, such as `fixed` or `skipped`. An exception
+    overrules it. `context` tallies the retries and failures of every call.
+    """
+
+    def __init__(self, run_id: str | None, fields: dict[str, Any]) -> None:
+        self.status: str | None = fields.pop("status", None)
+        self.context = RetryContext()
+        self._run_id = run_id
+        self._fields = fields
+        self._recorder: Recorder | None = None
+        self._exits = contextlib.ExitStack()
+        self._pid = os.getpid()
+        self._lock = threading.Lock()
+        self._failures: set[object] = set()
+        self._responses: collections.deque[tuple[int, object]] = collections.deque(
+            maxlen=_REMEMBERED_RESPONSES
+        )
+        self._model: str | None = None
+
+    @property
+    def run_id(self) -> str | None:
+        return self._recorder.run_id if self._recorder else self._run_id
+
+    @property
+    def url(self) -> str | None:
+        """The run's page, once the server has named it."""
+        return self._recorder.url if self._recorder else None
+
+    def update(self, **fields: Any) -> None:
+        """Set fields of the report. `labels` and `details` are merged with those already set."""
+        self.status = fields.pop("status", self.status)
+        self._fields |= fields
+        for name, value in fields.items():
+            with _quietly(f"left out {name}"):
+                if self._recorder:
+                    self._recorder.update(**{name: value})
+
+    def bind(self, func: Callable[P, T]) -> Callable[P, T]:
+        """Return a function whose retried calls belong to this run, on whichever thread."""
+
+        @functools.wraps(func)
+        def bound(*args: P.args, **kwargs: P.kwargs) -> T:
+            with watching(self._observe):
+                return func(*args, **kwargs)
+
+        return bound
+
+    def __enter__(self) -> Self:
+        self._open()
+        self._exits.enter_context(watching(self._observe))
+        return self
+
+    def __exit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
+        self._exits.close()
+        self._close(exception)
+
+    async def __aenter__(self) -> Self:
+        await _off_the_loop(self._open)
+        self._exits.enter_context(watching(self._observe))
+        return self
+
+    async def __aexit__(self, kind: object, exception: BaseException | None, tb: object) -> None:
+        self._exits.close()
+        await _off_the_loop(lambda: self._close(exception))
+
+    def _open(self) -> None:
+        with _quietly("cannot record this run"):
+            try:
+                self._recorder = Recorder(self._run_id, context=self.context)
+            except ValueError as error:
+                self._recorder = Recorder(new_run_id(), context=self.context)
+                _warn(f"records this run as {self.run_id}", error)
+        self.update(**self._fields)
+
+    def _close(self, exception: BaseException | None) -> None:
+        if self._recorder is None or os.getpid() != self._pid:
+            return
+        status = _status_after(exception) or self.status or "succeeded"
+        if exception is not None and status == "failed":
+            with _quietly("could not record the exception"):
+                self._record_escape(self._recorder, exception)
+        with _quietly("could not report this run"):
+            try:
+                receipt = self._recorder.finish(status)
+            except ValueError as error:
+                _warn("reports this run as failed", error)
+                receipt = self._recorder.finish("failed")
+            if receipt.problem:
+                logger.warning("Nexus: %s", receipt.problem)
+
+    def _record_escape(self, recorder: Recorder, exception: BaseException) -> None:
+        """Give an attempt to an exception that no recorded call raised, so that it has a cause."""
+        diagnosis, (origin, _) = diagnose_exception(exception), given_up(exception)
+        ended = Ended(Try(0, 1, 0), "failed", None, exception, diagnosis, Decision("abort"), origin)
+        if self._is_new_failure(ended):
+            self.context.attempt_ended(ended)
+            recorder.record(
+                stage=DEFAULT_STAGE,
+                call=recorder.next_call(DEFAULT_STAGE),
+                finished_at=datetime.now(UTC),
+                **outcome_fields(ended),
+            )
+
+    def _observe(self, call: Call) -> Observer:
+        # A forked child has this run's context, but none of the threads that report it.
+        if self._recorder is None or os.getpid() != self._pid:
+            return _Quiet(None)
+        return _Quiet(
+            StageObserver(
+                self._recorder,
+                call.stage,
+                kind="llm" if call.models else None,
+                alternatives=[{"model": model} for model in call.models],
+                describe=functools.partial(self._describe, call),
+            )
+        )
+
+    def _describe(self, call: Call, ended: Ended[Any]) -> dict[str, Any]:
+        if ended.status == "failed" and not self._is_new_failure(ended):
+            # The nested call's attempt has the error, which must be counted only once.
+            note = "It passed on the failure of a call inside it."
+            return {"status": "expected_failure", "details": {"note": note}}
+        fields: dict[str, Any] = {}
+        asked = call.models[ended.attempt.alternative] if call.models else None
+        response = call.response_of(ended)
+        # A call may return anything at all, and reading that can fail in any way.
+        with contextlib.suppress(Exception):
+            if (usage := usage_of(response, model=asked)) and self._is_new_response(
+                ended, response
+            ):
+                fields = usage | {"kind": "llm"}
+        self._note_model(fields.get("model") or asked, ended)
+        return fields
+
+    def _is_new_failure(self, ended: Ended[Any]) -> bool:
+        with self._lock:
+            known = ended.failure_key in self._failures
+            self._failures.add(ended.failure_key)
+        return not known
+
+    def _is_new_response(self, ended: Ended[Any], response: object) -> bool:
+        """False if a call nested in this attempt has counted the response already."""
+        serial = ended.attempt.serial
+        with self._lock:
+            known = any(seen is response and by > serial for by, seen in self._responses)
+            self._responses.append((serial, response))
+        return not known
+
+    def _note_model(self, model: str | None, ended: Ended[Any]) -> None:
+        """Unless the run names its model, that is the last to answer, else the first asked."""
+        telling = ended.status == "succeeded" or self._model is None
+        if model and telling and self._recorder and not self._fields.get("model"):
+            self._model = model
+            self._recorder.update(model=model)
+
+
+class _Quiet:
+    """An observer whose troubles do not reach the retry loop."""
+
+    def __init__(self, observer: Observer | None) -> None:
+        self._observer = observer
+
+    def attempt_started(self, attempt: Try) -> None:
+        observer, self._observer = self._observer, None
+        with _quietly("could not record a call"):
+            if observer:
+                observer.attempt_started(attempt)
+                self._observer = observer
+
+    def attempt_ended(self, ended: Ended[Any]) -> None:
+        with _quietly("could not record an attempt"):
+            if self._observer:
+                self._observer.attempt_ended(ended)
+
+
+def _status_after(exception: BaseException | None) -> str | None:
+    if exception is None or (isinstance(exception, SystemExit) and exception.code in (None, 0)):
+        return None
+    return "failed" if isinstance(exception, Exception | SystemExit) else "cancelled"
+
+
+async def _off_the_loop(work: Callable[[], None]) -> None:
+    import asyncio
+
+    # Shielded, so that a second cancellation cannot withdraw the report before it is queued.
+    await asyncio.shield(asyncio.to_thread(work))
+
+
+@contextlib.contextmanager
+def _quietly(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        _warn(consequence, error)
+
+
+def _warn(consequence: str, error: Exception) -> None:
+    reason = redact_sensitive_text(str(error), known_secrets=environment_secrets())
+    logger.warning("Nexus %s: %s", consequence, reason)

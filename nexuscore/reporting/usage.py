@@ -1,0 +1,83 @@
+"""Reads the model and its usage from an SDK's response, or the same as a dict."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from nexuscore.reporting.pricing import with_cost
+
+
+class _Dialect(NamedTuple):
+    """Where the counts are. Each of Nexus's counts is the sum of those that are present."""
+
+    marker: str
+    input_tokens: tuple[str, ...]
+    output_tokens: tuple[str, ...]
+    cache_read_tokens: tuple[str, ...]
+    cache_write_tokens: tuple[str, ...] = ()
+
+
+_DIALECTS = (
+    # Chat Completions, which litellm and most gateways speak too.
+    _Dialect(
+        "prompt_tokens",
+        ("prompt_tokens",),
+        ("completion_tokens",),
+        ("prompt_tokens_details.cached_tokens",),
+        ("prompt_tokens_details.cache_write_tokens", "prompt_tokens_details.cache_creation_tokens"),
+    ),
+    # OpenAI's Responses; and Anthropic, whose input leaves out what was cached.
+    _Dialect(
+        "input_tokens",
+        ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
+        ("output_tokens",),
+        ("input_tokens_details.cached_tokens", "cache_read_input_tokens"),
+        ("input_tokens_details.cache_write_tokens", "cache_creation_input_tokens"),
+    ),
+    # Gemini, whose output leaves out its thinking.
+    _Dialect(
+        "prompt_token_count",
+        ("prompt_token_count", "tool_use_prompt_token_count"),
+        ("candidates_token_count", "thoughts_token_count"),
+        ("cached_content_token_count",),
+    ),
+    # Bedrock's Converse.
+    _Dialect(
+        "inputTokens",
+        ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens"),
+        ("outputTokens",),
+        ("cacheReadInputTokens",),
+        ("cacheWriteInputTokens",),
+    ),
+)
+
+
+def usage_of(response: object, *, model: str | None = None) -> dict[str, Any]:
+    """The `model`, tokens and cost that `response` gives, as fields of an attempt.
+
+    `model` is the one that was asked for. Anything that is not a response gives no fields.
+    """
+    usage = _find(response, "usage") or _find(response, "usage_metadata")
+    dialect = next((each for each in _DIALECTS if _count(usage, each.marker) is not None), None)
+    if dialect is None:
+        return {}
+    fields: dict[str, Any] = {}
+    for name in dialect._fields[1:]:
+        counts = [_count(usage, path) for path in getattr(dialect, name)]
+        if known := [count for count in counts if count is not None]:
+            fields[name] = sum(known)
+    if type(cost := _find(usage, "cost")) in (int, float) and 0 <= cost <= 10**6:
+        fields["cost_usd"] = cost
+    names = (_find(response, "model"), _find(response, "model_version"), model)
+    model = next((name for name in names if name and isinstance(name, str)), None)
+    return with_cost(fields, model) | {"model": model}
+
+
+def _count(usage: object, path: str) -> int | None:
+    value = _find(usage, path)
+    return value if type(value) is int and 0 <= value < 10**12 else None
+
+
+def _find(value: Any, path: str) -> Any:
+    for name in path.split("."):
+        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+    return value
