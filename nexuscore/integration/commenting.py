@@ -1,0 +1,123 @@
+"""Putting a run's card on its pull request, or failing that in the job's summary."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.integration.ci import ci_fields, on_gitlab
+from nexuscore.integration.forge import ForgeError, Place, Thread, github_place, gitlab_place
+from nexuscore.integration.github_pr_comment import render_summary_card
+from nexuscore.integration.markdown import code
+from nexuscore.integration.sticky_comment import StickyComment
+from nexuscore.reporting.client import Client, ServerError
+from nexuscore.reporting.settings import Settings
+
+Document = Mapping[str, Any]
+
+_LOOK_UP_TIMEOUT_S = 10.0
+
+
+@dataclass(frozen=True)
+class Commented:
+    """`message` is a line for the user, and `shown` says whether the card went anywhere."""
+
+    shown: bool
+    message: str
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A run, with what the server knows of its project."""
+
+    run: Document
+    project: str | None = None
+    recent: Document | None = None
+
+    def markdown(self, *, title: str | None, with_cause: bool) -> str:
+        rate = self.recent["rate"] if self.recent else None
+        parts = [
+            render_summary_card(self.run, project=self.project, success_rate=rate, title=title)
+        ]
+        if with_cause and self.run.get("cause"):
+            parts.append(f"**Cause:** {code(self.run['cause'])}")
+        parts.append(" · ".join(self._footnotes()))
+        text = "\n\n".join(filter(None, parts))
+        return redact_sensitive_text(text, known_secrets=environment_secrets())
+
+    def _footnotes(self) -> list[str]:
+        notes = []
+        if self.recent and self.recent["counted"]:
+            notes.append("{succeeded:d} of {counted:d} succeeded".format_map(self.recent))
+        if re.fullmatch(r"https?://[^\s<>()\\]+", url := self.run.get("url") or ""):
+            notes.append(f"[Open the run in Nexus]({url})")
+        return notes
+
+
+def comment_on_run(
+    run_id: str,
+    *,
+    title: str | None = None,
+    with_cause: bool = False,
+    repo: str | None = None,
+    pr_number: int | None = None,
+    unsent: Document | None = None,
+) -> Commented:
+    """Show the run's card on its pull request. Never raises.
+
+    For a run that did not reach the server, as on a fork, which has no secrets, `unsent` holds
+    its `task` and whichever fields of the card the caller knows.
+    """
+    try:
+        subject = look_up(run_id) if unsent is None else Subject({"run_id": run_id, **unsent})
+        text = subject.markdown(title=title, with_cause=with_cause)
+    except Exception as error:
+        return Commented(False, f"no comment: {_reason(error)}")
+    try:
+        with Thread(_place(subject.run, repo, pr_number)) as thread:
+            sticky = StickyComment(thread, key=subject.run.get("task") or "")
+            return Commented(True, sticky.write(text))
+    except Exception as error:
+        shown = _add_to_job_summary(text)
+        where = "; the card is in the job summary" if shown else ""
+        return Commented(shown, f"no comment: {_reason(error)}{where}")
+
+
+def look_up(run_id: str) -> Subject:
+    """Raises `ServerError`."""
+    with Client(Settings.from_environment(), timeout_s=_LOOK_UP_TIMEOUT_S) as client:
+        project = client.project()
+        run = client.run(run_id)
+        summary = client.get("metrics/summary", {"days": 1})
+    return Subject(run, project["slug"], summary["recent"])
+
+
+def _place(run: Document, repo: str | None, number: int | None) -> Place:
+    """The job's own pull request comes before the run's, which anyone who reports can set."""
+    env, job = os.environ, ci_fields()
+    source = job if "pr_number" in job else run
+    number = number or source.get("pr_number") or None
+    if number is None:
+        raise ForgeError("neither the job nor the run belongs to a pull request")
+    if not (repo := repo or source.get("repo") or job.get("repo")):
+        raise ForgeError("neither the job nor the run names a repository")
+    only_gitlab = env.get("GITLAB_TOKEN") and not (env.get("GITHUB_TOKEN") or env.get("GH_TOKEN"))
+    place = gitlab_place if on_gitlab(env) or only_gitlab else github_place
+    return place(env, repo, int(number))
+
+
+def _add_to_job_summary(text: str) -> bool:
+    try:
+        with Path(os.environ["GITHUB_STEP_SUMMARY"]).open("a", encoding="utf-8") as summary:
+            summary.write(f"\n{text}\n")
+    except (KeyError, OSError):
+        return False
+    return True
+
+
+def _reason(error: Exception) -> str:
+    expected = isinstance(error, ForgeError | ServerError)
+    return str(error) if expected else f"{type(error).__name__}: {error}"

@@ -1,0 +1,45 @@
+"""Questions to Git, which never change the repository and never raise."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+_TIMEOUT_S = 10
+# The host ends at the last "@", since a password may hold any other character.
+_REMOTE = re.compile(r"(?:\w[\w+.-]*://(?:.*@)?[^/@]+/|(?:[^/]*@)?[^/:@]+:(?!//))([^?#@]+)")
+
+
+def ask(*arguments: str, cwd: Path | None = None) -> str | None:
+    """What the command prints, or None if it fails or there is no Git."""
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", *arguments],
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_TIMEOUT_S,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def checkout_fields(cwd: Path | None = None) -> dict[str, str | None]:
+    remotes = ask("remote", cwd=cwd)
+    if remotes is None:
+        return {}
+    name = min(remotes.split(), key=lambda name: name != "origin", default=None)
+    url = name and ask("remote", "get-url", "--", name, cwd=cwd)
+    return {
+        "repo": url and repo_of_remote(url),
+        "branch": ask("branch", "--show-current", cwd=cwd),
+        "commit": ask("rev-parse", "--verify", "HEAD", cwd=cwd),
+    }
+
+
+def repo_of_remote(url: str) -> str | None:
+    """The path alone, such as `owner/repo`, so that no credential in the address is kept."""
+    match = _REMOTE.match(url)
+    return match[1].strip("/").removesuffix(".git") if match else None
