@@ -1,0 +1,133 @@
+"""What the name of a setting, header, flag or variable says about its value."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Trust(IntEnum):
+    """How far a name alone is believed."""
+
+    HINT = 1
+    """The value is a secret only if it is long and looks random."""
+    SECRET = 2
+    """The value is probably generated, so a short plain word is not it."""
+    PASSWORD = 3
+    """A person may have chosen the value, so it can be anything."""
+
+
+class Meaning(NamedTuple):
+    kind: str
+    trust: Trust
+
+
+_PASSWORD = Meaning("password", Trust.PASSWORD)
+
+# Every name below holds one of these, which is how names are found in a text.
+STEMS = (
+    "pass(?!e[ds]|ing)",
+    "pw",
+    "psk",
+    "secret",
+    "token(?!s|iz)",
+    "key(?!word|err|board)",
+    "auth(?!or[^i]|entic)",
+    "cred(?!it)",
+    "cookie",
+    "bearer",
+    "jwt",
+    "sess(?=id|ionid|ion=)",
+    "salt",
+    "webhook",
+    r"_pat\b",
+)
+LOCAL_NAMES = {
+    **dict.fromkeys(
+        ["パスワード", "パスフレーズ", "暗証番号", "合言葉", "密码", "密碼", "비밀번호"], _PASSWORD
+    ),
+    **dict.fromkeys(["トークン", "令牌", "토큰"], Meaning("token", Trust.SECRET)),
+    **dict.fromkeys(
+        ["シークレット", "秘密鍵", "認証情報", "APIキー", "アクセスキー", "認証キー", "密钥"],
+        Meaning("secret", Trust.SECRET),
+    ),
+    "キー": Meaning("secret", Trust.HINT),
+}
+
+_KEY_OWNERS = """
+    api access secret private priv signing sign encryption encrypt crypto master license licence
+    account subscription app application auth client admin service role session shared hmac aes
+    jwt deploy ssh tls functions consumer write ingest server webhook storage preshared unseal
+"""
+_PLAIN_KEYS = """
+    cache idempotency primary foreign public pub publishable sort partition hash range row object
+    s3 dedup dedupe group grouping lookup map dict unique index lock project issue host site gpg
+    item record file path message event state config redis shard queue task job run restore
+    socket
+"""
+_PLAIN_TOKENS = """
+    page next continuation pagination sync cursor resume idempotency request cancel cancellation
+    pad eos bos unk sep cls mask stop start end max min first last per unexpected lock change
+"""
+_ABOUT_A_SECRET = """
+    ids? names? files? paths? dir ur[li] endpoint type kind count len length size limit usage ttl
+    expiry expires expiration at time timeout ref arn version policy prefix suffix field env var
+    hash digest sha256 fingerprint provider method mode source format sock helper stdin user
+"""
+_QUALIFIERS = """
+    [0-9]+ value val data text string str raw plain plaintext b64 base64 hex encoded base header
+    confirm confirmation new old prod production staging dev test live ci
+"""
+
+
+def _one_of(words: str) -> str:
+    return f"(?:{'|'.join(words.split())})"
+
+
+# The first pattern that ends the name decides. A name is written in lower_snake_case here.
+_RULES: list[tuple[str, Meaning | None]] = [
+    (rf"(?:^|_){_one_of(_PLAIN_KEYS)}_?key", None),
+    (rf"(?:^|_){_one_of(_PLAIN_TOKENS)}_?token", None),
+    (r"(?:^|_)(?:old_?pwd|(?:first|second|single|multi|one|two|last|by|com)_?pass)", None),
+    (r"cookies?", Meaning("cookie", Trust.SECRET)),
+    (r"pass_?(?:word|wd|wort|phrase|code)|_(?:pass|pwd|pw)", _PASSWORD),
+    (r"(?:^|_)(?:pwd|psk|(?:require|store|key|db|ssh|root)(?:pass|pw)|masterauth)", _PASSWORD),
+    (r"webhook(?:_url)?", Meaning("webhook_url", Trust.HINT)),
+    (r"^(?:pass|pw)", Meaning("password", Trust.SECRET)),
+    (r"secret", Meaning("secret", Trust.SECRET)),
+    (r"token|bearer|jwt|_pat", Meaning("token", Trust.SECRET)),
+    (r"private_?key", Meaning("private_key", Trust.SECRET)),
+    (rf"{_one_of(_KEY_OWNERS)}_?keys?", Meaning("api_key", Trust.SECRET)),
+    (r"authori[sz]ation|(?:^|_)(?:auth|creds?)|credentials?", Meaning("credential", Trust.SECRET)),
+    (r"sessionid|sessid|session", Meaning("session", Trust.HINT)),
+    (rf"_{_one_of(_ABOUT_A_SECRET)}", None),
+    (r"(?:^|_)(?:key|salt|secrets|passwords)", Meaning("secret", Trust.HINT)),
+    (r"(?:^|_)(?:password|secret|token|api_?key)_\w+", Meaning("secret", Trust.HINT)),
+]
+_WORD = re.compile(r"[A-Z]?[a-z]+[0-9]*|[A-Z]+[0-9]*(?![a-z])|[0-9]+")
+_STEM = re.compile("|".join(STEMS))
+_LONGEST_NAME = 96
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def meaning_of(name: str) -> Meaning | None:
+    """What a value under `name` is, or None if the name is an ordinary one."""
+    return _meaning_of(name[-_LONGEST_NAME:])
+
+
+@lru_cache(maxsize=4096)
+def _meaning_of(name: str) -> Meaning | None:
+    if not name.isascii():
+        for local, meaning in LOCAL_NAMES.items():
+            if name.endswith(local):
+                return meaning
+    snake = "_".join(words_of(name))
+    if not _STEM.search(snake + "="):
+        return None
+    if snake.endswith("secret_id") and "vault" in snake:
+        return Meaning("secret", Trust.SECRET)
+    snake = re.sub(rf"(?:_{_one_of(_QUALIFIERS)})*[0-9]*$", "", snake)
+    return next((meaning for ending, meaning in _RULES if re.search(f"(?:{ending})$", snake)), None)
