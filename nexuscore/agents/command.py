@@ -10,7 +10,6 @@ import os
 import shlex
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain
@@ -23,12 +22,10 @@ from nexuscore.core.diagnosis import Diagnosis, Rule
 from nexuscore.core.policy import Decision
 from nexuscore.core.retry_events import Ended, Observer, Try
 from nexuscore.core.retry_loop import RetryLoop
-from nexuscore.evidence.echo import ByteRedactor
-from nexuscore.evidence.folder import EvidenceFolder, write_private
+from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.evidence.process import SIGNALLED, Command
-from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.evidence.redaction import environment_secrets
 from nexuscore.evidence.signals import Signals
-from nexuscore.evidence.spool import Spool
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.stage import StageObserver
 
@@ -58,19 +55,14 @@ class StageRunner:
     observers: Sequence[Observer] = ()
 
     def run(self, stage: Stage) -> StageResult:
-        """Raises `OSError` only if the accepted output cannot be saved or passed on."""
-        with ExitStack() as spools:
-            return _StageRun(self, stage, spools).run()
+        return _StageRun(self, stage).run()
 
 
 class _StageRun:
-    def __init__(self, runner: StageRunner, stage: Stage, spools: ExitStack) -> None:
+    def __init__(self, runner: StageRunner, stage: Stage) -> None:
         self._runner = runner
         self._stage = stage
-        self._spools = spools
-        self._spool = spools.enter_context(Spool())
-        self._secrets = _secrets(runner, stage)
-        self._attempter = Attempter(stage, runner.signals, runner.rules, self._secrets)
+        self._attempter = Attempter(stage, runner.signals, runner.rules, _secrets(runner, stage))
         self._reporter = StageObserver(
             runner.recorder,
             stage.name,
@@ -95,9 +87,7 @@ class _StageRun:
         ended = loop.run([self._attempt] * len(stage.commands))
         last, status = ended.result(), ended.status
         code = last.exit.code or int(status != "succeeded")
-        if status == "succeeded":
-            self._release_stdout()
-        elif signals.stop:
+        if signals.stop and status != "succeeded":
             status = "cancelled" if signals.stop == signal.SIGINT else "failed"
             code = SIGNALLED + signals.stop
         return StageResult(status, code, last, ended.diagnosis, ended.decision, self._has_evidence)
@@ -119,9 +109,7 @@ class _StageRun:
         command = self._stage.commands[attempt.alternative]
         ours = {"NEXUS_RUN_ID": self._runner.recorder.run_id, "NEXUS_ATTEMPT": str(attempt.number)}
         env = {**(os.environ if command.env is None else command.env), **ours}
-        self._spools.close()
-        self._spool = self._spools.enter_context(Spool())
-        return self._attempter.attempt(replace(command, env=env), self._spool)
+        return self._attempter.attempt(replace(command, env=env))
 
     def _describe(self, ended: Ended[Attempted]) -> dict[str, Any]:
         if not (attempted := ended.value):
@@ -155,22 +143,9 @@ class _StageRun:
         except OSError as error:
             self._runner.say(f"could not keep evidence in {folder.path}: {error.strerror or error}")
 
-    def _release_stdout(self) -> None:
-        if path := self._stage.save_stdout_to:
-            write_private(path, ByteRedactor(self._secrets).through(self._spool.chunks()))
-        if self._stage.expect_json and (
-            echo := self._attempter.echo("stdout", self._runner.signals)
-        ):
-            with suppress(BrokenPipeError):
-                for chunk in chain(self._spool.chunks(), [b""]):
-                    echo(chunk)
-
     def _shown(self, command: Command) -> str:
         """Each word is redacted before it is quoted, which could disguise a secret, and after."""
-
-        def redact(text: str) -> str:
-            return redact_sensitive_text(text, known_secrets=self._secrets)
-
+        redact = self._attempter.redact
         words = (os.fsencode(word).decode(errors="replace") for word in command.argv)
         return redact(shlex.join(map(redact, words)))
 

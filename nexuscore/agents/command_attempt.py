@@ -1,13 +1,14 @@
 """Runs a command once, and finds out whether it failed and why."""
 
-import json
 import signal
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NoReturn
+from itertools import chain
 
+from nexuscore.agents.command_json import check_answer, check_output
 from nexuscore.agents.command_logs import stored_logs
 from nexuscore.agents.command_stage import Stage
 from nexuscore.agents.readers.listener import AUTO, NONE, Listener
@@ -20,16 +21,13 @@ from nexuscore.core.taxonomy import UNEXPECTED, Stream
 from nexuscore.evidence.capture import Capture
 from nexuscore.evidence.captured import Captured
 from nexuscore.evidence.echo import STDERR, STDOUT, ByteRedactor
+from nexuscore.evidence.folder import write_private
 from nexuscore.evidence.process import SIGNALLED, Command, Exit, run_process
 from nexuscore.evidence.pump import Outlet, Sink
 from nexuscore.evidence.redaction import redact_sensitive_text
 from nexuscore.evidence.signals import Signals
 from nexuscore.evidence.spool import Spool
 from nexuscore.reporting.wire import Log
-
-MAX_JSON_BYTES = 16 * 1024 * 1024
-
-_QUOTED_CHARS = 120
 
 
 @dataclass(frozen=True)
@@ -56,8 +54,12 @@ class Attempter:
     rules: Sequence[Rule] = ()
     known_secrets: Sequence[str] = ()
 
-    def attempt(self, command: Command, spool: Spool) -> Attempted:
-        """Run `command`. If the stage needs its whole stdout, that is left in `spool`."""
+    def attempt(self, command: Command) -> Attempted:
+        with Spool() as spool:
+            return self._with_verdict(self._run(command, spool), command, spool)
+
+    def _run(self, command: Command, spool: Spool) -> Attempted:
+        """If the stage needs the whole of stdout, that is left in `spool`."""
         stage = self.stage
         # A test suite's output may well quote an agent's.
         deaf = stage.agent == AUTO and stage.kind not in ("agent", "llm")
@@ -70,19 +72,18 @@ class Attempter:
             stdin=stage.stdin,
             stdout=Outlet(
                 [out.feed, partial(listener.feed, "stdout"), *spooling],
-                None if stage.expect_json else self.echo("stdout"),
+                None if stage.expect_json else self._echo("stdout"),
             ),
-            stderr=Outlet([err.feed, partial(listener.feed, "stderr")], self.echo("stderr")),
+            stderr=Outlet([err.feed, partial(listener.feed, "stderr")], self._echo("stderr")),
             signals=self.signals,
         )
         duration_s = time.monotonic() - began
         stdout, stderr = out.finish(self.known_secrets), err.finish(self.known_secrets)
         reader = listener.finish()
         agent, account = (reader.name, reader.account) if reader else (None, None)
-        attempted = Attempted(exit, duration_s, stdout, stderr, [], None, agent, account)
-        return self._with_verdict(attempted, command, spool)
+        return Attempted(exit, duration_s, stdout, stderr, [], None, agent, account)
 
-    def echo(self, stream: Stream, signals: Signals | None = None) -> Sink | None:
+    def _echo(self, stream: Stream, signals: Signals | None = None) -> Sink | None:
         """What passes a stream on to ours. It must be given `b""` at the end."""
         ours = STDOUT if stream == "stdout" else STDERR
         if self.stage.echo != "redacted":
@@ -92,11 +93,12 @@ class Attempter:
 
     def _with_verdict(self, attempted: Attempted, command: Command, spool: Spool) -> Attempted:
         exit = attempted.exit
+        diagnosis = self._diagnose(attempted, command, spool) or self._release(spool)
         reader_left = isinstance(exit.echo_error, BrokenPipeError)
         cancelled = self.signals.stop == signal.SIGINT or (
             reader_left and exit.code == SIGNALLED + signal.SIGPIPE
         )
-        diagnosis = None if cancelled else self._diagnose(attempted, command, spool)
+        diagnosis = None if cancelled else diagnosis
         logs, diagnosis = stored_logs(attempted.stdout, attempted.stderr, diagnosis)
         if diagnosis is None:
             return replace(attempted, logs=logs, verdict="cancelled" if cancelled else None)
@@ -117,7 +119,7 @@ class Attempter:
                 stderr=attempted.stderr.text,
                 exit_code=exit.code,
                 kind=stage.kind,
-                message=self._redact(error or ""),
+                message=self.redact(error or ""),
                 rules=self.rules,
             )
         if not spool.complete:
@@ -128,43 +130,42 @@ class Attempter:
         if exit.timed_out:
             error_class = "sandbox" if self.stage.kind == "sandbox" else "timeout"
             return self._own(error_class, f"Timed out after {command.timeout_s:g} s", "timeout")
-        if stop := self.signals.stop:
-            return self._own(UNEXPECTED, f"Stopped by {stop.name}", "signal")
+        if stopped := self._stopped():
+            return stopped
         if exit.start_error:
             return self._own(UNEXPECTED, exit.start_error, "not_started")
         error = exit.echo_error
         if error and (exit.code or not isinstance(error, BrokenPipeError)):
-            return self._own(UNEXPECTED, f"Could not write the output: {error.strerror}", "output")
+            return self._not_written(error)
         return None
 
     def _check_json(self, attempted: Attempted, spool: Spool) -> Diagnosis | None:
-        answer = attempted.account.answer if attempted.account else None
-        if answer is None and spool.size > MAX_JSON_BYTES:
-            cause = f"The output is over {MAX_JSON_BYTES >> 20} MiB, too long to check as JSON"
-            return self._own("invalid_output", cause, "expect_json")
-        what = "output" if answer is None else "answer"
-        if answer is None:
-            answer = b"".join(spool.chunks()).decode("utf-8-sig", errors="replace")
+        if attempted.account and (answer := attempted.account.answer) is not None:
+            return check_answer(answer, self.redact(answer))
+        return check_output(spool, attempted.stdout)
+
+    def _release(self, spool: Spool) -> Diagnosis | None:
+        """Hand over the accepted attempt's stdout. A diagnosis says why that failed."""
         try:
-            json.loads(answer, parse_constant=_refuse_constant, parse_int=str)
-        except (ValueError, RecursionError) as error:
-            said = attempted.stdout.text if what == "output" else self._redact(answer)
-            start = " ".join(said.strip()[:_QUOTED_CHARS].split())
-            cause = f"The {what} is not valid JSON ({error}): {start}"
-            cause = cause if start else f"The {what} is empty, where JSON was expected"
-            found = self._own("invalid_output", cause, "expect_json")
-            if what == "output" and start and not attempted.stdout.has_gaps:
-                line = min(getattr(error, "lineno", 1), said.rstrip().count("\n") + 1)
-                return replace(found, stream="stdout", line=line)
-            return found
-        return None
+            if path := self.stage.save_stdout_to:
+                write_private(path, ByteRedactor(self.known_secrets).through(spool.chunks()))
+            if self.stage.expect_json and (echo := self._echo("stdout", self.signals)):
+                with suppress(BrokenPipeError):
+                    for chunk in chain(spool.chunks(), [b""]):
+                        echo(chunk)
+        except OSError as error:
+            return self._not_written(error)
+        return self._stopped()
+
+    def _stopped(self) -> Diagnosis | None:
+        stop = self.signals.stop
+        return self._own(UNEXPECTED, f"Stopped by {stop.name}", "signal") if stop else None
+
+    def _not_written(self, error: OSError) -> Diagnosis:
+        return self._own(UNEXPECTED, f"Could not write the output: {error.strerror}", "output")
 
     def _own(self, error_class: str, cause: str, rule: str) -> Diagnosis:
-        return Diagnosis(error_class, self._redact(cause)[:MAX_CAUSE_CHARS], f"runner.{rule}")
+        return Diagnosis(error_class, self.redact(cause)[:MAX_CAUSE_CHARS], f"runner.{rule}")
 
-    def _redact(self, text: str) -> str:
+    def redact(self, text: str) -> str:
         return redact_sensitive_text(text, known_secrets=self.known_secrets)
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"JSON has no {name}")

@@ -1,14 +1,17 @@
 """The files that keep a run's failed attempts on the machine that made them."""
 
+import fcntl
 import hashlib
 import json
 import os
 import re
 import tempfile
-from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
+
+from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
 
 DEFAULT_ROOT = Path(".nexus/evidence")
 INDEX = "evidence.json"
@@ -18,6 +21,8 @@ _UNSAFE = re.compile(r"[^\w.-]|^[.-]")
 # A stage named "a-call-2" must not write over the second call of a stage named "a".
 _LIKE_A_CALL = re.compile(r"-call-\d+$")
 _MAX_NAME_BYTES = 100
+
+_Entries = dict[str, list[dict[str, Any]]]
 
 
 class StoredLog(Protocol):
@@ -34,11 +39,12 @@ class StoredLog(Protocol):
 class EvidenceFolder:
     """`ROOT/<task>/<run>/`, which is made when the first failure is written.
 
-    Everything given to it must already be redacted. Without a `root`, it lies under
+    What is written must already be redacted. Without a `root`, the folder lies under
     `.nexus/evidence` and ignores itself in Git.
     """
 
     def __init__(self, root: Path | None, *, task: str, run_id: str) -> None:
+        task = redact_sensitive_text(task, known_secrets=environment_secrets())
         self._root = (root or DEFAULT_ROOT).absolute()
         self._ignores_itself = root is None
         self._identity = {"schema_version": SCHEMA_VERSION, "task": task, "run_id": run_id}
@@ -57,11 +63,10 @@ class EvidenceFolder:
         identity = {"stage": stage, "call": call, "number": number}
         stem = safe_name(stage) + (f"-call-{call}" if call > 1 else "") + f"-attempt-{number}"
         refs = [identity | self._write_log(stem, log) for log in logs]
-        index = self._read_index()
-        for key, entries in (("attempts", [identity | dict(facts)]), ("log_refs", refs)):
-            others = [entry for entry in index[key] if not identity.items() <= entry.items()]
-            index[key] = others + entries
-        self._write_index(index)
+        with self._editing_index() as index:
+            for key, entries in (("attempts", [identity | dict(facts)]), ("log_refs", refs)):
+                others = [entry for entry in index[key] if not identity.items() <= entry.items()]
+                index[key] = others + entries
 
     def forget(self, stage: str, *, keep_calls: Container[int]) -> None:
         """Remove what other calls of a stage left. May raise `OSError`."""
@@ -69,9 +74,10 @@ class EvidenceFolder:
         def is_old(entry: Mapping[str, Any]) -> bool:
             return entry.get("stage") == stage and entry.get("call") not in keep_calls
 
-        index = self._read_index()
-        self._write_index({key: [e for e in index[key] if not is_old(e)] for key in index})
-        for ref in filter(is_old, index["log_refs"]):
+        with self._editing_index() as index:
+            old_refs = list(filter(is_old, index["log_refs"]))
+            index |= {key: [entry for entry in index[key] if not is_old(entry)] for key in index}
+        for ref in old_refs:
             (self.path / Path(str(ref.get("path"))).name).unlink(missing_ok=True)
 
     def _make(self) -> None:
@@ -94,16 +100,26 @@ class EvidenceFolder:
             "truncated": bool(log.truncated),
         }
 
-    def _read_index(self) -> dict[str, list[dict[str, Any]]]:
+    @contextmanager
+    def _editing_index(self) -> Iterator[_Entries]:
+        """Stages of one run may fail at the same time, in separate processes."""
+        lock = os.open(self.path, os.O_RDONLY)
+        try:
+            with suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            index = self._read_index()
+            yield index
+            text = json.dumps(self._identity | index, indent=2, ensure_ascii=False)
+            write_private(self.path / INDEX, [f"{text}\n".encode(errors="replace")])
+        finally:
+            os.close(lock)
+
+    def _read_index(self) -> _Entries:
         """The index's entries. A missing or damaged index has none."""
         with suppress(OSError, ValueError, TypeError, KeyError):
             index = json.loads((self.path / INDEX).read_bytes())
             return {key: [dict(entry) for entry in index[key]] for key in ("attempts", "log_refs")}
         return {"attempts": [], "log_refs": []}
-
-    def _write_index(self, entries: Mapping[str, Any]) -> None:
-        text = json.dumps({**self._identity, **entries}, indent=2, ensure_ascii=False)
-        write_private(self.path / INDEX, [f"{text}\n".encode()])
 
 
 def safe_name(name: str) -> str:

@@ -69,6 +69,8 @@ def run_process(
             )
         except OSError as error:
             return _not_started(command, error)
+        except ValueError as error:
+            return Exit(CANNOT_EXECUTE, start_error=f"The command cannot be run: {error}")
         assert child.stdout
         assert child.stderr
         pumps = [Pump(child.stdout, stdout), Pump(child.stderr, stderr)]
@@ -148,12 +150,14 @@ class _Supervisor:
 
     def _end_leftovers(self) -> None:
         """Hear out what the command left running, and end it if Nexus ended the command."""
-        ending = self._kill_at != math.inf
-        until = self._kill_at if ending else time.monotonic() + LINGER_S
-        for pump in self._pumps:
-            pump.join(max(0.0, until - time.monotonic()))
-        if ending:
-            self._group.send(signal.SIGKILL)
+        if self._kill_at == math.inf:
+            until = time.monotonic() + LINGER_S
+            for pump in self._pumps:
+                pump.join(max(0.0, until - time.monotonic()))
+            return
+        while not self._group.is_empty() and time.monotonic() < self._kill_at:
+            time.sleep(_POLL_S)
+        self._group.send(signal.SIGKILL)
 
     def _finish_pumps(self) -> None:
         """Wait for a slow reader of our output, unless the time is up or we were told to stop."""

@@ -34,6 +34,13 @@ class OwnGroup:
     def pass_on(self, number: int) -> None:
         self.send(number)
 
+    def is_empty(self) -> bool:
+        try:
+            os.killpg(self._child.pid, 0)
+        except (ProcessLookupError, PermissionError):
+            return True
+        return False
+
     @contextmanager
     def following_us(self) -> Iterator[None]:
         """Stop and continue with Nexus, since Ctrl-Z does not reach another session."""
@@ -68,6 +75,9 @@ class OurGroup:
     def pass_on(self, number: int) -> None:
         if not self._reached_everyone(number):
             self.send(number)
+
+    def is_empty(self) -> bool:
+        return self._child.poll() is not None
 
     @contextmanager
     def following_us(self) -> Iterator[None]:

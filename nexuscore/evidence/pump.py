@@ -1,5 +1,6 @@
 """Moves one output stream of a command to those who watch it and to whoever reads ours."""
 
+import logging
 import os
 import select
 import subprocess
@@ -13,6 +14,8 @@ Sink = Callable[[bytes], object]
 # No pipe holds more than this, so one read empties it.
 _READ_BYTES = 1024 * 1024
 _POLL_MS = 20
+
+logger = logging.getLogger("nexuscore.capture")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Pump(threading.Thread):
         self.echo_error: OSError | None = None
         self._pipe = pipe
         self._outlet = outlet
+        self._watchers = list(outlet.watchers)
         self._reading = threading.Lock()
         self._ending = threading.Event()
         self._poller = select.poll()
@@ -76,11 +80,20 @@ class Pump(threading.Thread):
                 chunk = os.read(self._pipe.fileno(), _READ_BYTES)
             except BlockingIOError:
                 return b""
-            if not chunk:
+            if chunk:
+                self._show(chunk)
+            else:
                 self._pipe.close()
-            for watcher in self._outlet.watchers if chunk else ():
-                watcher(chunk)
             return chunk
+
+    def _show(self, chunk: bytes) -> None:
+        for watcher in list(self._watchers):
+            try:
+                watcher(chunk)
+            except Exception as error:
+                # A fault in reading the output must not cost the command its pipe.
+                self._watchers.remove(watcher)
+                logger.warning("Nexus stopped reading some output: %s", type(error).__name__)
 
     def _read_last(self) -> bytes:
         chunk = self._read()

@@ -22,11 +22,9 @@ from nexuscore.core.policy import RetryPolicy
 from nexuscore.core.taxonomy import Kind
 from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.evidence.process import Command
-from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.evidence.signals import Signals
 from nexuscore.evidence.stdin import Stdin, repeating
 from nexuscore.reporting.recorder import Recorder
-from nexuscore.reporting.values import storable
 
 # Whatever follows the command's name is the command's, even without `--`.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -112,8 +110,7 @@ def command(
             own_rules = local_rules(rules)
             stated = _stated_fields(report, argv)
             recorder = Recorder(report.run_id, **stated)
-        task = storable(redact_sensitive_text(stated["task"], known_secrets=environment_secrets()))
-        evidence = EvidenceFolder(evidence_dir, task=task, run_id=recorder.run_id)
+        evidence = EvidenceFolder(evidence_dir, task=stated["task"], run_id=recorder.run_id)
         runner = StageRunner(
             recorder, evidence, signals, own_rules, say=partial(say, signals=signals)
         )
