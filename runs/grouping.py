@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from runs.facts import digest
 
-# Group keys are stored, so a change here needs `nexusweb reclassify` to regroup old runs.
+# Group keys are stored, so a change here splits old groups from new ones.
 _VARYING = {
     "url": r"\b[a-z]{2,10}://[^\s'\"<>]+",
     "time": r"\b\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?"
@@ -20,8 +20,10 @@ _VARYING = {
     r"|(?<![A-Za-z0-9])(?=(?:[A-Za-z]*\d){3})(?=\d*[A-Za-z])[A-Za-z0-9]{12,}\b",
     "n": r"(?<![A-Za-z\d])\d+(?:[.,]\d+)*",
 }
+# A number, but one that tells failures apart.
+_HTTP_STATUS = r"(?:[Cc]ode|[Ss]tatus|Error|HTTP)['\"]?[:= ]+[45]\d\d\b(?![.,]\d)"
 _PATTERN = re.compile(
-    "|".join(f"(?P<{name}>{pattern})" for name, pattern in _VARYING.items()), re.ASCII
+    "|".join([_HTTP_STATUS, *(f"(?P<{name}>{rule})" for name, rule in _VARYING.items())]), re.ASCII
 )
 
 
@@ -33,5 +35,9 @@ class Group(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def group_of(error_class: str, cause: str) -> Group:
-    pattern = " ".join(_PATTERN.sub(lambda found: f"<{found.lastgroup}>", cause).split())
+    pattern = " ".join(_PATTERN.sub(_placeholder, cause).split())
     return Group(f"{digest(error_class, pattern) % 2**64:016x}", error_class, pattern)
+
+
+def _placeholder(found: re.Match[str]) -> str:
+    return f"<{found.lastgroup}>" if found.lastgroup else found[0]

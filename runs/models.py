@@ -153,9 +153,13 @@ class LogArtifact(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["attempt", "stream"], name="one_log")]
 
+    @staticmethod
+    def unpack(compressed: bytes | memoryview) -> str:
+        return zlib.decompress(compressed).decode()
+
     @property
     def text(self) -> str:
-        return zlib.decompress(self.compressed).decode()
+        return self.unpack(self.compressed)
 
     @text.setter
     def text(self, text: str) -> None:

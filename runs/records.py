@@ -7,7 +7,9 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
+from pydantic import BaseModel
 
+from nexuscore.reporting.values import MAX_INT64, Count, Text
 from runs.facts import RunFacts
 from runs.grouping import Group
 from runs.models import Attempt, ClassifiedError, LogArtifact, Run
@@ -16,6 +18,14 @@ AttemptKey = tuple[str, int, int]
 Stated = dict[str, Any]
 # The key in `stated` under which fields that the format does not know are kept.
 UNKNOWN_FIELDS = "unknown"
+
+
+class ErrorSummary(BaseModel):
+    """What a run without attempts says about its errors, in `details`."""
+
+    retry_count: Count | None = None
+    last_error_class: Text | None = None
+    error_summary: Any = None
 
 
 @dataclass
@@ -38,6 +48,14 @@ class RunRecord:
     # What the figures hold of this run; None until it is stored.
     counted_as: RunFacts | None = None
     groups: set[Group] = field(default_factory=set)
+    dropped: list[Attempt] = field(default_factory=list)
+
+    def total(self, name: str) -> int | None:
+        """A count as the run states it, else the sum over the attempts that state it."""
+        if name in self.run.stated:
+            return int(self.run.stated[name])
+        counts = [a.stated[name] for a in self.attempts.values() if name in a.stated]
+        return min(sum(counts), MAX_INT64) if counts else None
 
     def in_order(self) -> list[AttemptRecord]:
         """The attempts in the order they were made: by time, else by position."""
@@ -63,6 +81,10 @@ def _numbered_in_order(attempts: list[AttemptRecord]) -> list[AttemptRecord]:
 
 def details_of(stated: Stated) -> Stated:
     return {**stated.get(UNKNOWN_FIELDS, {}), **stated.get("details", {})}
+
+
+def summary_of(stated: Stated) -> ErrorSummary:
+    return ErrorSummary.model_validate(details_of(stated))
 
 
 def time_of(stated: Stated, name: str) -> datetime | None:

@@ -1,0 +1,108 @@
+"""The filters that pages and the API share, and what each one matches."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from django.db.models import Exists, OuterRef, Q
+
+from nexuscore.core.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
+from nexuscore.reporting.wire import OUTCOME_OF_STATUS
+from runs.facts import (
+    COUNTED,
+    DIMENSIONS,
+    LABEL_PREFIX,
+    LAST_RETRY_NUMBER,
+    digest,
+    dimension_value,
+    facet,
+)
+from runs.models import RunTag
+
+Tag = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Filter:
+    accepts: str  # In words, for error messages and the API's docs.
+    pattern: str
+    condition: Callable[[str], Q] = lambda value: Q()
+    # A tag that every matching run has, so that the search can start from its index.
+    tag: Callable[[str], Tag] | None = None
+
+    def allows(self, value: str) -> bool:
+        return re.fullmatch(self.pattern, value, re.ASCII | re.DOTALL) is not None
+
+
+def has_tag(*tags: Tag) -> Q:
+    digests = [digest(*tag) for tag in tags]
+    return Q(Exists(RunTag.objects.filter(run=OuterRef("pk"), digest__in=digests)))
+
+
+def _one_of(*values: str) -> tuple[str, str]:
+    return f"one of {', '.join(values)}", "|".join(values)
+
+
+def _dimension(name: str) -> Filter:
+    return Filter(
+        "the exact text, or (none) for runs that state none",
+        ".+",
+        lambda value: Q(**{name: dimension_value(value)}),
+    )
+
+
+def _flag(condition: Q) -> Filter:
+    return Filter(*_one_of("true", "false"), lambda v: condition if v == "true" else ~condition)
+
+
+def _outcome(value: str) -> Q:
+    return Q(outcome__in=COUNTED) if value == "counted" else Q(outcome=value)
+
+
+def _retries(value: str) -> Q:
+    count, at_least, _ = value.partition("-")
+    return Q(retry_count__gte=int(count)) if at_least else Q(retry_count=int(count))
+
+
+def _retry(value: str) -> Q:
+    wanted = value.split(":")
+    possible = (
+        [wanted[0], str(number), status]
+        for number in range(2, LAST_RETRY_NUMBER + 1)
+        for status in COUNTED
+    )
+    return has_tag(*(("retry", ":".join(p)) for p in possible if p[: len(wanted)] == wanted))
+
+
+_GROUP_KEY = ("the key of a failure group", "[0-9a-f]{16}")
+
+FILTERS: dict[str, Filter] = {
+    **{name: _dimension(name) for name in DIMENSIONS},
+    "pr_number": Filter("a number", r"\d{1,14}", lambda value: Q(pr_number=int(value))),
+    "outcome": Filter(*_one_of(*dict.fromkeys(OUTCOME_OF_STATUS.values()), "counted"), _outcome),
+    "first_try": _flag(Q(first_try=True)),
+    "recovered": _flag(Q(outcome="succeeded", first_try=False)),
+    "retries": Filter("a retry count, such as 2, or 2- for two or more", r"\d{1,10}-?", _retries),
+    "class": Filter(*_one_of(*ERROR_CLASSES), tag=lambda value: ("class", value)),
+    "failure_class": Filter(
+        *_one_of(*FAILURE_CLASSES), lambda value: Q(outcome="failed", failure_class=value)
+    ),
+    "group": Filter(*_GROUP_KEY, tag=lambda value: ("group", value)),
+    "failure_group": Filter(
+        *_GROUP_KEY, lambda value: Q(failure_group=value), lambda value: ("group", value)
+    ),
+    "retry": Filter(
+        "the class that was retried, then optionally the attempt's number and its status, "
+        "such as rate_limit:2:succeeded",
+        f"({'|'.join(ERROR_CLASSES)})(:[2-{LAST_RETRY_NUMBER}](:({'|'.join(COUNTED)}))?)?",
+        _retry,
+        lambda value: ("class", value.partition(":")[0]),
+    ),
+}
+
+
+def filter_named(name: str) -> Filter | None:
+    if name.startswith(LABEL_PREFIX):
+        label = LABEL_PREFIX + facet(name.removeprefix(LABEL_PREFIX))
+        return Filter("the label's exact value", ".+", tag=lambda value: (label, facet(value)))
+    return FILTERS.get(name)

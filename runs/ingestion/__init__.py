@@ -1,0 +1,1 @@
+"""The one way in: validate, clean, merge, classify, derive, store."""

@@ -1,0 +1,108 @@
+"""Putting each failed attempt down to a class and a cause."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import cast
+
+from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose, parse_rules
+from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
+from runs.access.models import Project
+from runs.grouping import group_of
+from runs.models import Attempt, ClassifiedError
+from runs.records import AttemptRecord, Stated
+
+MAX_CAUSE_CHARS = 500
+
+_parsed_rules = lru_cache(maxsize=256)(parse_rules)
+
+
+def rules_of(project: Project) -> Sequence[Rule]:
+    return _parsed_rules(project.rules_toml) if project.rules_toml else ()
+
+
+def known_class(sent: str, known: Sequence[str] = tuple(ERROR_CLASSES)) -> str:
+    name = sent.strip().lower()
+    return name if not name or name in known else UNEXPECTED
+
+
+def reclassify(record: AttemptRecord, rules: Sequence[Rule]) -> None:
+    """Classify an attempt anew. Its logs must have been loaded."""
+    texts = {stream: log.text for stream, log in record.logs.items()}
+    record.error = classify(record.attempt, texts, rules)
+    record.unsaved = True
+
+
+def classify(
+    attempt: Attempt, texts: Mapping[str, str], rules: Sequence[Rule]
+) -> ClassifiedError | None:
+    """A person's word comes first, then the sender's, then the diagnosis."""
+    if attempt.status != "failed":
+        return None
+    sent = attempt.stated.get("error", {})
+    found = diagnosis_of(attempt.stated, texts, rules)
+    error_class, rule, source = found.error_class, found.rule, ClassifiedError.Source.SERVER
+    if sent_class := known_class(sent.get("error_class", "")):
+        error_class, rule, source = sent_class, sent.get("rule", ""), ClassifiedError.Source.SENDER
+    if attempt.corrected_class:
+        error_class, rule, source = attempt.corrected_class, "", ClassifiedError.Source.PERSON
+    return ClassifiedError(
+        error_class=error_class,
+        source=source.value,
+        group_key=group_of(error_class, found.cause).key,
+        rule=rule,
+        stream=found.stream or "",
+        line=found.line,
+        retry_after_s=sent.get("retry_after_s", found.retry_after_s),
+        cause=found.cause,
+    )
+
+
+def diagnosis_of(stated: Stated, texts: Mapping[str, str], rules: Sequence[Rule]) -> Diagnosis:
+    sent = stated.get("error", {})
+    message = sent.get("message", "").strip()
+    sent_class = known_class(sent.get("error_class", ""))
+    headline = _with_type(sent.get("type", ""), message)
+    if sent_class and message and "\n" not in headline:
+        found = Diagnosis(error_class=sent_class, cause=headline[:MAX_CAUSE_CHARS], rule="")
+    else:
+        found = _diagnose(stated, headline, texts, rules)
+    return _located(found, sent, texts)
+
+
+def _with_type(type_name: str, message: str) -> str:
+    return message if type_name in message else f"{type_name}: {message}".removesuffix(": ")
+
+
+def _diagnose(
+    stated: Stated, message: str, texts: Mapping[str, str], rules: Sequence[Rule]
+) -> Diagnosis:
+    # A mixed stream stands in for whichever of the other two is missing.
+    stdout = "output" if texts.get("stderr") and not texts.get("stdout") else "stdout"
+    stderr = "stderr" if texts.get("stderr") else "output"
+    found = diagnose(
+        stdout=texts.get(stdout, ""),
+        stderr=texts.get(stderr, ""),
+        exit_code=stated.get("exit_code"),
+        kind=stated.get("kind"),
+        message=message,
+        rules=rules,
+    )
+    stream = {"stdout": stdout, "stderr": stderr}.get(found.stream or "")
+    return replace(found, stream=cast(Stream | None, stream))
+
+
+def _located(found: Diagnosis, sent: Stated, texts: Mapping[str, str]) -> Diagnosis:
+    """Say where the cause is: where the sender says, else where it was found or last occurs."""
+    if sent.get("stream") in texts and 0 < sent.get("line", 0) <= _lines(texts[sent["stream"]]):
+        return replace(found, stream=sent["stream"], line=sent["line"])
+    quote = sent.get("message", "").strip()[:100]
+    if found.line is None and quote:
+        for stream in ("stderr", "output", "stdout"):
+            if (at := texts.get(stream, "").rfind(quote)) >= 0:
+                return replace(found, stream=cast(Stream, stream), line=_lines(texts[stream][:at]))
+    return found
+
+
+def _lines(text: str) -> int:
+    return text.count("\n") + 1

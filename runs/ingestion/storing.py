@@ -1,0 +1,104 @@
+"""Writing runs, in a fixed number of queries however many there are."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from django.db import models, transaction
+
+from runs.access.models import Project
+from runs.facts import Change, RunFacts, digest, encode_changes
+from runs.models import (
+    Attempt,
+    ClassifiedError,
+    FailureGroup,
+    LogArtifact,
+    Run,
+    RunChange,
+    RunTag,
+)
+from runs.records import RunRecord
+
+Row = TypeVar("Row", bound=models.Model)
+
+
+@contextmanager
+def writing(project: Project) -> Iterator[None]:
+    """A transaction that no other write to the project's runs overlaps.
+
+    SQLite has one writer anyway. On PostgreSQL, one lock for each project rules out deadlocks
+    between overlapping batches.
+    """
+    with transaction.atomic():
+        locked = Project.objects.select_for_update(no_key=True)
+        project.sealed_before = locked.values_list("sealed_before", flat=True).get(pk=project.pk)
+        yield
+
+
+def save(project: Project, records: Sequence[RunRecord]) -> None:
+    """Store derived records, and note what they change for the rollups. Call it in `writing`."""
+    _save_rows(Run, [record.run for record in records])
+    _save_attempts(records)
+    groups = {group for record in records for group in record.groups}
+    FailureGroup.objects.bulk_create(
+        (FailureGroup(project=project, **group._asdict()) for group in groups),
+        ignore_conflicts=True,
+    )
+    moved = [(r, facts) for r in records if (facts := RunFacts.of(r.run)) != r.counted_as]
+    _save_tags(project, moved)
+    note_changes(
+        project,
+        [(-1, record.counted_as) for record, _ in moved if record.counted_as]
+        + [(+1, facts) for _, facts in moved],
+    )
+
+
+def note_changes(project: Project, changes: Iterable[Change]) -> None:
+    if counted := [change for change in changes if not project.is_sealed(change[1].started_at)]:
+        RunChange.objects.create(project=project, entries=encode_changes(counted))
+
+
+def _save_attempts(records: Sequence[RunRecord]) -> None:
+    if dropped := [attempt.pk for record in records for attempt in record.dropped if attempt.pk]:
+        Attempt.objects.filter(pk__in=dropped).delete()
+    unsaved = []
+    for record in records:
+        for item in record.attempts.values():
+            if item.unsaved:
+                item.attempt.run_id = record.run.pk
+                unsaved.append(item)
+    if stored := [item.attempt.pk for item in unsaved if item.attempt.pk]:
+        ClassifiedError.objects.filter(attempt__in=stored).delete()
+    _save_rows(Attempt, [item.attempt for item in unsaved])
+    for item in unsaved:
+        for child in (item.error, *item.logs.values()):
+            if child:
+                child.attempt_id = item.attempt.pk
+    ClassifiedError.objects.bulk_create(item.error for item in unsaved if item.error)
+    _save_rows(LogArtifact, [log for item in unsaved for log in item.logs.values()])
+
+
+def _save_tags(project: Project, moved: Sequence[tuple[RunRecord, RunFacts]]) -> None:
+    if stale := [record.run.pk for record, _ in moved if record.counted_as]:
+        RunTag.objects.filter(run__in=stale).delete()
+    RunTag.objects.bulk_create(
+        RunTag(
+            project_id=project.pk,
+            run_id=record.run.pk,
+            digest=digest(*tag),
+            started_at=facts.started_at,
+        )
+        for record, facts in moved
+        for tag in facts.tags()
+    )
+
+
+def _save_rows(model: type[Row], rows: Sequence[Row]) -> None:
+    """Insert the new rows and overwrite the others."""
+    new, stored = [row for row in rows if not row.pk], [row for row in rows if row.pk]
+    model._default_manager.bulk_create(new)
+    if stored:
+        columns = [field.name for field in model._meta.fields if not field.primary_key]
+        model._default_manager.bulk_create(
+            stored, update_conflicts=True, unique_fields=["pk"], update_fields=columns
+        )

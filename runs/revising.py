@@ -1,0 +1,76 @@
+"""Changing stored runs by other means than a report. The figures follow."""
+
+from collections.abc import Callable, Iterator
+
+from django.db.models import QuerySet
+
+from runs.access.models import Project
+from runs.facts import RunFacts
+from runs.ingestion.blaming import blamed_attempt
+from runs.ingestion.classifying import reclassify, rules_of
+from runs.ingestion.deriving import derive
+from runs.ingestion.storing import note_changes, save, writing
+from runs.models import Attempt, LogArtifact, Run
+from runs.records import RunRecord, load_records
+
+BATCH_RUNS = 200
+
+
+def revise(
+    project: Project,
+    runs: QuerySet[Run],
+    change: Callable[[RunRecord], bool],
+    *,
+    dry_run: bool = False,
+) -> int:
+    """Pass each run to `change`, and store and count those for which it returns true.
+
+    `change` alters what is stated or corrected, and sets `unsaved` on the attempts it touches.
+    """
+    count = 0
+    for batch in _batches(runs):
+        with writing(project):
+            records = load_records(batch, logs=LogArtifact.objects.all())
+            changed = [record for record in records if change(record)]
+            for record in changed:
+                derive(record)
+            if not dry_run:
+                save(project, changed)
+        count += len(changed)
+    return count
+
+
+def delete_runs(project: Project, runs: QuerySet[Run]) -> int:
+    count = 0
+    for batch in _batches(runs):
+        with writing(project):
+            doomed = list(batch.defer("stated"))
+            note_changes(project, [(-1, RunFacts.of(run)) for run in doomed])
+            Run.objects.filter(pk__in=[run.pk for run in doomed]).only("pk").delete()
+        count += len(doomed)
+    return count
+
+
+def _batches(runs: QuerySet[Run]) -> Iterator[QuerySet[Run]]:
+    """Each batch is evaluated late, under the lock, so a run that no longer matches is spared."""
+    keys = runs.order_by("pk").values_list("pk", flat=True)
+    after = 0
+    while batch := list(keys.filter(pk__gt=after)[:BATCH_RUNS]):
+        yield runs.filter(pk__in=batch).order_by()
+        after = batch[-1]
+
+
+def correct_class(run: Run, error_class: str, *, attempt: Attempt | None = None) -> None:
+    """Set a person's class on a failed attempt, or else on the run. "" takes it back."""
+
+    def correct(record: RunRecord) -> bool:
+        blamed = blamed_attempt(record.run, record.in_order())
+        target = record.attempts.get(attempt.key) if attempt else blamed
+        if target:
+            target.attempt.corrected_class = error_class
+            reclassify(target, rules_of(run.project))
+        elif attempt is None:
+            record.run.corrected_class = error_class
+        return True
+
+    revise(run.project, run.project.runs.filter(pk=run.pk), correct)
