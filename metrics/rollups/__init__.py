@@ -1,0 +1,1 @@
+"""Daily tallies of runs: exact, and quick to read at any size."""

@@ -1,0 +1,51 @@
+"""A selection's headline figures, as the API gives them."""
+
+from typing import Any, get_args
+
+from metrics.rollups.counting import tally
+from metrics.rollups.tallies import Tally
+from nexuscore.core.taxonomy import FAILURE_CLASSES
+from nexuscore.reporting.wire import Outcome
+from runs.selection import RECENT_WINDOW, Selection
+
+
+def summary(selection: Selection) -> dict[str, Any]:
+    figures = tally(selection)
+    outcomes = {outcome: figures[f"outcome={outcome}"] for outcome in get_args(Outcome)}
+    return {
+        "runs": {"total": figures["runs"], **outcomes},
+        "recent": recent_success(selection),
+        "first_try_rate": _rate(figures["first_try=true"], figures["outcome=counted"]),
+        "recovered": figures["recovered=true"],
+        "retries": {"total": figures["retry_count"], "runs_by_count": runs_by_retries(figures)},
+        "error_classes": error_classes(figures),
+    }
+
+
+def recent_success(selection: Selection) -> dict[str, Any]:
+    outcomes = list(selection.recent().values_list("outcome", flat=True))
+    succeeded = outcomes.count("succeeded")
+    return {
+        "window": RECENT_WINDOW,
+        "counted": len(outcomes),
+        "succeeded": succeeded,
+        "rate": _rate(succeeded, len(outcomes)),
+    }
+
+
+def runs_by_retries(figures: Tally) -> dict[str, int]:
+    counts = (key.removeprefix("retries=") for key in figures if key.startswith("retries="))
+    ordered = sorted(filter(str.isdigit, counts), key=int)
+    return {count: figures[f"retries={count}"] for count in ordered}
+
+
+def error_classes(figures: Tally) -> dict[str, dict[str, int]]:
+    classes = {
+        name: {"errors": figures[f"errors:{name}"], "failed_runs": figures[f"failure_class={name}"]}
+        for name in FAILURE_CLASSES
+    }
+    return {name: counts for name, counts in classes.items() if any(counts.values())}
+
+
+def _rate(count: int, of: int) -> float | None:
+    return count / of if of else None
