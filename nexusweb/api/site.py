@@ -1,3 +1,61 @@
-from ninja import NinjaAPI
+"""The API, put together."""
 
-api = NinjaAPI()
+from collections.abc import Callable
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse
+from ninja import NinjaAPI, Swagger
+from ninja.errors import AuthenticationError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
+
+from nexusweb.api import figures, openapi, reports
+from nexusweb.api.problems import PROBLEM_JSON, Problem, answer_with_problem
+
+ROOT = "api/v1/"
+
+
+class Api(NinjaAPI):
+    def get_openapi_schema(self, *args: Any, **kwargs: Any) -> OpenAPISchema:
+        document = super().get_openapi_schema(*args, **kwargs)
+        openapi.complete(document)
+        return document
+
+    def get_openapi_operation_id(self, operation: Any) -> str:
+        return str(operation.view_func.__name__)
+
+
+api = Api(
+    title="Nexus",
+    version="1",
+    urls_namespace="api",
+    # Left on, Swagger UI sends the document's address to its makers' validator.
+    docs=Swagger(settings={"validatorUrl": None, "persistAuthorization": False}),
+)
+for router in (reports.router, figures.router):
+    api.add_router("", router)
+for error in (Exception, AuthenticationError, Http404, ValidationError):
+    api.add_exception_handler(error, answer_with_problem)
+
+
+def routing_problems(
+    get_response: Callable[[HttpRequest], HttpResponse],
+) -> Callable[[HttpRequest], HttpResponse]:
+    """Middleware that answers a wrong path or method with a problem document too."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        if (
+            not request.path_info.startswith(f"/{ROOT}")
+            or response.get("Content-Type") == PROBLEM_JSON
+        ):
+            return response
+        if response.status_code == 405:
+            allowed = response["Allow"]
+            return Problem(
+                405, f"This path takes {allowed}.", headers={"Allow": allowed}
+            ).response()
+        if response.status_code == 404:
+            return Problem(404, f"There is no such route. /{ROOT}docs lists them.").response()
+        return response
+
+    return middleware

@@ -1,0 +1,75 @@
+"""Reading a request's body: plain or compressed, sized or chunked, and never past the limit."""
+
+import gzip
+import io
+import json
+import zlib
+from typing import IO, Any
+
+from django.http import HttpRequest
+
+from nexuscore.reporting.wire import MAX_BODY_BYTES, MAX_JSON_DEPTH
+from nexusweb.api.problems import Problem, unprocessable
+
+_TOO_LARGE = f"The body must be at most {MAX_BODY_BYTES // 2**20} MiB, after decompression."
+
+
+def read_json(request: HttpRequest) -> Any:
+    try:
+        return json.loads(read_body(request))
+    except RecursionError:
+        detail = f"The body nests too deeply; a report may be {MAX_JSON_DEPTH} levels deep"
+        raise unprocessable([{"pointer": "#", "detail": detail}]) from None
+    except UnicodeDecodeError as error:
+        raise Problem(400, f"The body must be UTF-8; byte {error.start} is not.") from None
+    except ValueError as error:
+        raise Problem(400, f"The body must be JSON. {error}.") from None
+
+
+def read_body(request: HttpRequest) -> bytes:
+    encoding = request.headers.get("Content-Encoding", "").strip().lower() or "identity"
+    if encoding not in _DECODERS:
+        accepted = ", ".join(_DECODERS)
+        detail = f"Content-Encoding must be one of {accepted}."
+        raise Problem(415, detail, headers={"Accept-Encoding": accepted})
+    try:
+        return _within_limit(_DECODERS[encoding](_within_limit(_read_as_sent(request))))
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise Problem(400, f"The body is not whole {encoding}, as Content-Encoding says.") from None
+
+
+def _read_as_sent(request: HttpRequest) -> bytes:
+    promised = int(request.META.get("CONTENT_LENGTH") or 0)
+    if promised > MAX_BODY_BYTES:
+        raise Problem(413, _TOO_LARGE)
+    # Django reads only as far as Content-Length, which a chunked request lacks.
+    chunked = not promised and request.META.get("wsgi.input_terminated")
+    stream: IO[bytes] | HttpRequest = request.META["wsgi.input"] if chunked else request
+    try:
+        body = stream.read(MAX_BODY_BYTES + 1)
+    except OSError:
+        raise Problem(408, "The body stopped arriving. Send the request again.") from None
+    if len(body) < promised:
+        raise Problem(400, "The body is shorter than its Content-Length.")
+    return body
+
+
+def _within_limit(body: bytes) -> bytes:
+    if len(body) > MAX_BODY_BYTES:
+        raise Problem(413, _TOO_LARGE)
+    return body
+
+
+def _gunzip(body: bytes) -> bytes:
+    return gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY_BYTES + 1)
+
+
+def _inflate(body: bytes) -> bytes:
+    inflater = zlib.decompressobj()
+    inflated = inflater.decompress(body, MAX_BODY_BYTES + 1)
+    if not inflater.eof and len(inflated) <= MAX_BODY_BYTES:
+        raise EOFError
+    return inflated
+
+
+_DECODERS = {"gzip": _gunzip, "deflate": _inflate, "identity": bytes}

@@ -1,0 +1,70 @@
+"""The routes that describe a project and its figures."""
+
+from typing import Annotated, Any
+
+from django.urls import reverse
+from ninja import Query, Router
+from pydantic import Field
+
+from metrics.rollups.counting import tally
+from metrics.summary import summary
+from nexusweb.api import answers, openapi
+from nexusweb.api.auth import ApiRequest, BearerToken
+from nexusweb.links import absolute_url
+from runs.access.models import Scope
+from runs.selection import Selection
+
+router = Router(auth=BearerToken(Scope.READ), tags=["Figures"])
+
+
+@router.get("/project", auth=BearerToken(None), response=answers.ProjectInfo)
+def get_project(request: ApiRequest) -> dict[str, Any]:
+    """The token's project, and what the token may do there."""
+    project = request.auth.project
+    return {
+        "slug": project.slug,
+        "name": project.name,
+        "uid": str(project.uid),
+        "url": absolute_url(reverse("project", args=[project.slug]), request),
+        "target_rate": project.target_rate,
+        "scopes": request.auth.scopes,
+    }
+
+
+@router.get(
+    "/metrics/summary", response=answers.Summary, openapi_extra=openapi.selection_parameters()
+)
+def get_summary(request: ApiRequest) -> dict[str, Any]:
+    """Counts, rates, retries and error classes. `recent` ignores the range."""
+    return summary(Selection.parse(request.auth.project, request.GET))
+
+
+@router.get(
+    "/failures",
+    response=answers.FailureList,
+    by_alias=True,
+    openapi_extra=openapi.selection_parameters(),
+)
+def list_failures(
+    request: ApiRequest, limit: Query[Annotated[int, Field(ge=1, le=100)]] = 20
+) -> dict[str, Any]:
+    """Failure groups, ranked by the runs that they ended."""
+    project = request.auth.project
+    counts = tally(Selection.parse(project, request.GET), part="groups")
+    keys = [key.removeprefix("group=") for key in counts if key.startswith("group=")]
+    keys.sort(key=lambda k: (-counts[f"failure_group={k}"], -counts[f"group={k}"], k))
+    groups = {group.key: group for group in project.groups.filter(key__in=keys[:limit])}
+    return {
+        "items": [
+            {
+                "group": key,
+                "class": groups[key].error_class,
+                "pattern": groups[key].pattern,
+                "state": groups[key].state,
+                "failed_runs": counts[f"failure_group={key}"],
+                "runs": counts[f"group={key}"],
+                "url": absolute_url(reverse("project", args=[project.slug]), request),
+            }
+            for key in keys[:limit]
+        ]
+    }
