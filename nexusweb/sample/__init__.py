@@ -1,0 +1,1 @@
+"""Made-up history to look at and to measure with."""

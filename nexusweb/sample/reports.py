@@ -1,0 +1,130 @@
+"""Playing out a story as reports. Failures carry no class, so the server diagnoses them."""
+
+import bisect
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import accumulate
+from random import Random
+from typing import Any
+
+from django.utils import timezone
+
+from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexusweb.sample.output import OUTPUT_OF_CLASS
+from nexusweb.sample.story import MODELS, TASKS, Model, Stage, Story
+
+_MAX_ATTEMPTS = 3
+_LONGEST_RUN = timedelta(minutes=15)
+
+
+def sample_reports(
+    story: Story, numbers: range, *, since: datetime, until: datetime, rng: Random
+) -> Iterator[dict[str, Any]]:
+    """One report for each number, oldest first."""
+    until = max(since, until - _LONGEST_RUN)
+    for number, progress in zip(numbers, _moments(len(numbers), since, until, rng), strict=True):
+        model = rng.choices(MODELS, [model.share for model in MODELS])[0]
+        yield _Play(story, progress, model, since + (until - since) * progress, rng).report(number)
+
+
+def _moments(count: int, since: datetime, until: datetime, rng: Random) -> Iterator[float]:
+    """Points of progress in rising order, thicker in working hours."""
+    steps = max(1, (until - since) // timedelta(hours=1))
+    hours = (timezone.localtime(since + (until - since) * step / steps) for step in range(steps))
+    weights = [(3 if 8 <= t.hour < 19 else 1) * (3 if t.weekday() < 5 else 2) for t in hours]
+    ends = list(accumulate(weights))
+    for index in range(count):
+        point = (index + rng.random()) / count * ends[-1]
+        step = min(bisect.bisect(ends, point), steps - 1)
+        yield (step + 1 - (ends[step] - point) / weights[step]) / steps
+
+
+@dataclass
+class _Play:
+    story: Story
+    progress: float
+    model: Model
+    clock: datetime
+    rng: Random
+    attempts: list[dict[str, Any]] = field(default_factory=list)
+
+    def report(self, number: int) -> dict[str, Any]:
+        rng, started_at = self.rng, self.clock
+        task = rng.choices(TASKS, [task.share for task in TASKS])[0]
+        version, prompt = self.story.release(self.progress)
+        pr_number = 100 + int(self.progress * 60) + rng.randint(0, 3)
+        on_main = task.name in ("triage-issues", "update-deps")
+        status = rng.choices([None, "skipped", "cancelled", "lost"], [964, 24, 10, 2])[0]
+        if status is None:
+            status = "succeeded" if all(map(self._run_stage, task.stages)) else "failed"
+        return {
+            "run_id": f"{task.name}-{number}",
+            "status": status,
+            "task": task.name,
+            "started_at": started_at.isoformat(),
+            "finished_at": (self.clock + timedelta(seconds=1)).isoformat(),
+            "model": self.model.name,
+            "agent": task.agent,
+            "agent_version": version,
+            "host": f"ci-{rng.randint(1, 4)}",
+            "repo": "example/shop",
+            "branch": "main" if on_main else f"change-{pr_number}",
+            "pr_number": None if on_main else pr_number,
+            "commit": f"{rng.getrandbits(28):07x}",
+            "files_changed": rng.randint(1, 6) if task.stages[-1].kind == "sandbox" else 0,
+            "labels": {"prompt": prompt},
+            "imported": True,
+            "attempts": self.attempts,
+        }
+
+    def _run_stage(self, stage: Stage) -> bool:
+        risks = self.story.risks(self.progress, stage, self.model)
+        chances = [*risks.values(), 1 - sum(risks.values())]
+        error_class = self.rng.choices([*risks, None], chances)[0]
+        for number in range(1, _MAX_ATTEMPTS + 1):
+            attempt = self._attempt(stage, error_class)
+            if error_class is None:
+                return True
+            if number == _MAX_ATTEMPTS or not ERROR_CLASSES[error_class].retryable:
+                break
+            wait_s = round(
+                2 ** (number - 1) * self.rng.choice((1, 1, 4)) * self.rng.uniform(1, 1.25), 2
+            )
+            attempt |= {"action": "retry", "wait_s": wait_s}
+            self.clock += timedelta(seconds=wait_s)
+            if self.rng.random() >= self.story.chance_to_recur(self.progress, error_class, wait_s):
+                error_class = None
+        attempt["action"] = "abort"
+        return False
+
+    def _attempt(self, stage: Stage, error_class: str | None) -> dict[str, Any]:
+        # A refused request comes back at once, and is not billed.
+        worked = error_class in (None, "invalid_output", "sandbox", "patch_apply", "unexpected")
+        seconds = stage.seconds if worked else 60 if error_class == "timeout" else 1.5
+        started_at = self.clock
+        self.clock += timedelta(seconds=seconds * self.rng.uniform(0.5, 1.8))
+        attempt: dict[str, Any] = {
+            "stage": stage.name,
+            "kind": stage.kind,
+            "status": "failed" if error_class else "succeeded",
+            "exit_code": 1 if error_class else 0,
+            "started_at": started_at.isoformat(),
+            "finished_at": self.clock.isoformat(),
+        }
+        if stage.kind in ("agent", "llm"):
+            attempt |= {"model": self.model.name, **self._usage(stage.seconds if worked else 0)}
+        if error_class:
+            stdout, stderr = OUTPUT_OF_CLASS[error_class](self.rng, self.model.name)
+            attempt["logs"] = [
+                {"stream": "stdout", "text": stdout},
+                {"stream": "stderr", "text": stderr},
+            ]
+        self.attempts.append(attempt)
+        return attempt
+
+    def _usage(self, seconds: float) -> dict[str, Any]:
+        size = seconds * self.rng.uniform(0.5, 1.8)
+        sent, received = round(600 * size), round(35 * size)
+        cost = sent * self.model.usd_per_million_in + received * self.model.usd_per_million_out
+        return {"input_tokens": sent, "output_tokens": received, "cost_usd": round(cost / 1e6, 6)}
