@@ -1,6 +1,13 @@
-from django.urls import URLPattern, path
-from django.views.generic import View
+from django.urls import include, path
 
-urlpatterns: list[URLPattern] = [
-    path("projects/<str:slug>/", View.as_view(), name="project"),
+from metrics.dashboards import views
+from metrics.dashboards.filter_menu import filter_menu
+
+urlpatterns = [
+    path("", views.overview, name="overview"),
+    path("projects/<str:slug>/", views.project, name="project"),
+    path("projects/<str:slug>/compare/", views.compare, name="compare"),
+    path("projects/<str:slug>/weekly/", views.weekly, name="weekly"),
+    path("projects/<str:slug>/filter-menu/", filter_menu, name="filter-menu"),
+    path("", include("metrics.triage.urls")),
 ]

@@ -1,0 +1,189 @@
+"""Charts as plain data for Plotly, each with the table behind it. See components/chart.html.
+
+Colours are the stylesheet's variables, which the browser resolves for the theme in use.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any, Literal
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from metrics.periods import Period
+from runs.browsing import runs_url
+from runs.templatetags.formats import day, number
+
+Json = dict[str, Any]
+Unit = Literal["count", "share", "seconds", "usd"]
+
+_AXES: dict[Unit, Json] = {
+    "count": {"tickformat": ",~f"},
+    "share": {"tickformat": ".0%", "range": [-0.03, 1.04], "dtick": 0.25},
+    "seconds": {"tickformat": ",~f", "ticksuffix": " s"},
+    "usd": {"tickformat": "$,~f"},
+}
+
+
+@dataclass(frozen=True)
+class Point:
+    label: str  # Its row of the table, such as a day.
+    value: float | None  # None is a gap.
+    text: str  # The value in words.
+    url: str = ""  # The runs behind it.
+    tick: str = ""  # A shorter label, for the axis.
+    interval: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    colour: str  # A stylesheet variable without its dashes: "failed", "class-rate_limit".
+    points: Sequence[Point]  # Every series of a chart has the same labels in the same order.
+
+
+@dataclass(frozen=True)
+class Chart:
+    id: str
+    title: str
+    series: Sequence[Series]
+    kind: Literal["bars", "lines"] = "bars"  # Bars are stacked.
+    unit: Unit = "count"
+    note: str = ""
+    # What the labels are. Left out, they are days, and the chart names their time zone.
+    across: str = ""
+    target: float | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return all(point.value is None for series in self.series for point in series.points)
+
+    @property
+    def heading(self) -> str:
+        zone = timezone.get_default_timezone_name()
+        return self.across or _("Date (%(zone)s)") % {"zone": zone}
+
+    @property
+    def rows(self) -> list[tuple[Point, ...]]:
+        rows = zip(*(series.points for series in self.series), strict=True)
+        return [row for row in rows if any(point.value is not None for point in row)]
+
+    @property
+    def figure(self) -> Json:
+        draw = _bars if self.kind == "bars" else _line
+        traces = [trace for series in self.series for trace in draw(series)]
+        return {"data": traces, "layout": self._layout()}
+
+    def _layout(self) -> Json:
+        points = self.series[0].points
+        across = {
+            "range": [-0.6, len(points) - 0.4],
+            "tickvals": list(range(len(points))),
+            "ticktext": [plain(point.tick or point.label) for point in points],
+        }
+        up = {"rangemode": "tozero", **_AXES[self.unit]}
+        if self.unit == "count" and max(sum(p.value or 0 for p in row) for row in self.rows) < 5:
+            up["dtick"] = 1
+        return {"barmode": "stack", "xaxis": across, "yaxis": up, **_target_line(self.target)}
+
+
+def counted_series(
+    name: str, colour: str, periods: Iterable[Period], key: str, *, amount: str = ""
+) -> Series:
+    """The runs of each period that a tally's key counts. With `amount`, that sum is drawn."""
+
+    def point(period: Period) -> Point:
+        value = period.tally[amount or key]
+        if not value:
+            return period_point(period, None, "")
+        return period_point(period, value, number(value), runs_url(period.selection, key))
+
+    return Series(name, colour, [point(period) for period in periods])
+
+
+def period_point(
+    period: Period,
+    value: float | None,
+    text: str,
+    url: str = "",
+    interval: tuple[float, float] | None = None,
+) -> Point:
+    return Point(period.label, value, text, url, day(period.first_day), interval)
+
+
+def class_colour(error_class: str) -> str:
+    return f"class-{error_class}"
+
+
+def plain(text: str) -> str:
+    """Plotly reads some HTML in its labels, and reported text must stay text."""
+    return escape(str(text), quote=False)
+
+
+def _bars(series: Series) -> list[Json]:
+    marker = {"color": _variable(series.colour), "line": {"color": "var(--surface)", "width": 0.5}}
+    return [{"type": "bar", "marker": marker, **_points(series)}]
+
+
+def _line(series: Series) -> list[Json]:
+    values = [None, *(point.value for point in series.points), None]
+    # A point between two gaps has no line to show it.
+    alone = [values[i] is None and values[i + 2] is None for i in range(len(series.points))]
+    line = {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "line": {"color": _variable(series.colour), "width": 2},
+        "marker": {"size": [7 if is_alone else 0 for is_alone in alone], "line": {"width": 0}},
+        "cliponaxis": False,
+    }
+    return [*_band(series), line | _points(series)]
+
+
+def _band(series: Series) -> list[Json]:
+    """The intervals around a line, as one shape for each stretch without a gap."""
+    stretches: list[list[tuple[float, float, float]]] = [[]]
+    for x, point in enumerate(series.points):
+        if point.interval:
+            stretches[-1].append((x, *point.interval))
+        elif stretches[-1]:
+            stretches.append([])
+    outline: list[tuple[float | None, float | None]] = []
+    for stretch in filter(None, stretches):
+        first, last = stretch[0], stretch[-1]
+        edged = [(first[0] - 0.15, *first[1:]), *stretch, (last[0] + 0.15, *last[1:])]
+        outline += [(x, round(high, 4)) for x, _low, high in edged]
+        outline += [(x, round(low, 4)) for x, low, _high in reversed(edged)]
+        outline.append((None, None))
+    if not outline:
+        return []
+    xs, ys = map(list, zip(*outline, strict=True))
+    fill = {"fill": "toself", "fillcolor": _variable(series.colour), "opacity": 0.11}
+    return [{"type": "scatter", "mode": "none", "hoverinfo": "skip", "x": xs, "y": ys, **fill}]
+
+
+def _points(series: Series) -> Json:
+    return {
+        "name": plain(series.name),
+        "y": [point.value for point in series.points],
+        "customdata": [point.url for point in series.points],
+        "hoverinfo": "text",
+        "hovertext": [
+            f"{plain(point.label)}<br>{plain(series.name)}  <b>{plain(point.text)}</b>"
+            if point.value is not None
+            else ""
+            for point in series.points
+        ],
+    }
+
+
+def _target_line(target: float | None) -> Json:
+    if target is None:
+        return {}
+    line = {"color": "var(--text-3)", "width": 1, "dash": "4px,4px"}
+    span = {"xref": "paper", "x0": 0, "x1": 1, "y0": target, "y1": target}
+    return {"shapes": [{"type": "line", "line": line, **span}]}
+
+
+def _variable(colour: str) -> str:
+    return f"var(--{colour})"

@@ -1,0 +1,83 @@
+"""Rates, and how much they can bear. Every interval is a 95% one."""
+
+from dataclasses import dataclass
+from math import exp, hypot, lgamma, sqrt
+from statistics import NormalDist
+from typing import NamedTuple
+
+SIGNIFICANCE = 0.05
+_Z = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2)
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Rate:
+    """`count` out of `of`. It is false, and has no value, when there is nothing to count."""
+
+    count: int
+    of: int
+
+    def __bool__(self) -> bool:
+        return self.of > 0
+
+    @property
+    def value(self) -> float | None:
+        return self.count / self.of if self.of else None
+
+    @property
+    def interval(self) -> Interval | None:
+        return wilson(self.count, self.of) if self.of else None
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    interval: Interval
+    p_value: float
+
+    def is_clear(self, *, comparisons: int = 1) -> bool:
+        """Whether chance is an unlikely cause, allowing for how many comparisons were made."""
+        excludes_zero = self.interval.low > 0 or self.interval.high < 0
+        return excludes_zero and self.p_value < SIGNIFICANCE / comparisons
+
+
+def wilson(count: int, of: int) -> Interval:
+    centre = (count + _Z**2 / 2) / (of + _Z**2)
+    margin = _Z * sqrt(count * (of - count) / of + _Z**2 / 4) / (of + _Z**2)
+    return Interval(centre - margin if count else 0.0, centre + margin if count < of else 1.0)
+
+
+def difference(rate: Rate, baseline: Rate) -> Difference | None:
+    """`rate` less `baseline`, with Newcombe's interval, which joins their two Wilson intervals."""
+    if rate.value is None or baseline.value is None:
+        return None
+    ours, theirs = wilson(rate.count, rate.of), wilson(baseline.count, baseline.of)
+    value = rate.value - baseline.value
+    low = value - hypot(rate.value - ours.low, theirs.high - baseline.value)
+    high = value + hypot(ours.high - rate.value, baseline.value - theirs.low)
+    return Difference(value, Interval(low, high), fisher_p_value(rate, baseline))
+
+
+def fisher_p_value(first: Rate, second: Rate) -> float:
+    """Fisher's exact test, two-sided: the chance of a split no likelier than this one."""
+    total, of = first.count + second.count, first.of + second.of
+
+    def chance(count: int) -> float:
+        ways = _log_ways(first.of, count) + _log_ways(second.of, total - count)
+        return exp(ways - _log_ways(of, total))
+
+    # Splits further than this from the likeliest add nothing that a float could hold.
+    reach = round(10 * sqrt(min(first.of, second.of, total, of - total))) + 10
+    likeliest = total * first.of // of
+    lowest = max(0, total - second.of, likeliest - reach)
+    highest = min(total, first.of, likeliest + reach)
+    seen = chance(first.count) * (1 + 1e-7)
+    return min(1.0, sum(p for p in map(chance, range(lowest, highest + 1)) if p <= seen))
+
+
+def _log_ways(of: int, count: int) -> float:
+    return lgamma(of + 1) - lgamma(count + 1) - lgamma(of - count + 1)

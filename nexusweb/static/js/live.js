@@ -1,0 +1,60 @@
+// Refreshes each element marked {% live %} from the same page, keeping the reader's place.
+//
+// The element needs an id. So does anything in it that is opened or scrolled, to stay that way.
+// Nothing is refreshed in a hidden tab, nor while the reader is typing, selecting or choosing.
+
+const FOCUSABLE = "a, button, summary, [tabindex]";
+const places = new WeakMap();
+
+function isInUse(region) {
+  const selection = getSelection();
+  return (
+    document.hidden ||
+    region.querySelector(":is(input, select, textarea):focus, .menu[open], [type=checkbox]:checked") ||
+    (!selection.isCollapsed && region.contains(selection.anchorNode))
+  );
+}
+
+function placeIn(region) {
+  const parts = [...region.querySelectorAll("details[id], .scroll[id], pre[id]")];
+  const focusable = [...region.querySelectorAll(FOCUSABLE)];
+  return {
+    parts: parts.map(({ id, open, scrollTop, scrollLeft }) => ({ id, open, scrollTop, scrollLeft })),
+    focus: focusable.indexOf(document.activeElement),
+    link: document.activeElement.href,
+    top: scrollY,
+  };
+}
+
+function restore(region, place) {
+  for (const { id, ...state } of place.parts) Object.assign(document.getElementById(id) ?? {}, state);
+  if (place.focus >= 0) {
+    const focusable = [...region.querySelectorAll(FOCUSABLE)];
+    const inPlace = focusable[place.focus];
+    const moved = inPlace?.href !== place.link && focusable.find(({ href }) => href === place.link);
+    (moved || inPlace)?.focus({ preventScroll: true });
+  }
+  scrollTo({ top: place.top });
+}
+
+function on(name, handle) {
+  document.addEventListener(name, (event) => {
+    if (event.target.matches?.("[data-live]")) handle(event.target, event);
+  });
+}
+
+on("htmx:beforeRequest", (region, event) => {
+  if (isInUse(region)) event.preventDefault();
+});
+
+on("htmx:beforeSwap", (region, { detail }) => {
+  const page = new DOMParser().parseFromString(detail.serverResponse, "text/html");
+  // An error page or the sign-in page has no such element, and must not replace it.
+  const fresh = page.getElementById(region.id);
+  detail.shouldSwap = Boolean(fresh) && !isInUse(region);
+  if (!detail.shouldSwap) return;
+  detail.serverResponse = fresh.innerHTML;
+  places.set(region, placeIn(region));
+});
+
+on("htmx:afterSwap", (region) => restore(region, places.get(region)));

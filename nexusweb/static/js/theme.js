@@ -1,0 +1,2 @@
+// Runs before the page is drawn, so that it never flashes in the other theme.
+document.documentElement.dataset.theme = localStorage.getItem("nexus-theme") ?? "system";

@@ -1,0 +1,140 @@
+"""The sidebar, the range-and-filter bar, and links that keep a selection."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+from urllib.parse import urlencode
+
+from django import template
+from django.http import HttpRequest
+from django.urls import NoReverseMatch, reverse
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from runs import browsing
+from runs.access.permissions import visible_projects
+from runs.days import day_of, start_of
+from runs.facts import LABEL_PREFIX
+from runs.selection import Selection
+from runs.templatetags.formats import day, moment
+
+register = template.Library()
+register.simple_tag(browsing.runs_url)
+register.simple_tag(browsing.page_url)
+
+FILTER_NAMES = {
+    "task": gettext_lazy("Task"),
+    "model": gettext_lazy("Model"),
+    "agent": gettext_lazy("Agent"),
+    "agent_version": gettext_lazy("Version"),
+    "branch": gettext_lazy("Branch"),
+    "host": gettext_lazy("Host"),
+    "pr_number": gettext_lazy("Pull request"),
+    "outcome": gettext_lazy("Outcome"),
+    "first_try": gettext_lazy("First try"),
+    "recovered": gettext_lazy("Recovered"),
+    "retries": gettext_lazy("Retries"),
+    "class": gettext_lazy("Error class"),
+    "failure_class": gettext_lazy("Ended by"),
+    "group": gettext_lazy("Failure"),
+    "failure_group": gettext_lazy("Ended by failure"),
+    "retry": gettext_lazy("Retried"),
+}
+# A page's URL name and title, then the names of the pages that lie under it.
+_PROJECT_PAGES = (
+    ("project", gettext_lazy("Reliability")),
+    ("runs", gettext_lazy("Runs"), "run"),
+    ("failures", gettext_lazy("Failures"), "failure"),
+    ("retries", gettext_lazy("Retries")),
+    ("compare", gettext_lazy("Compare")),
+    ("weekly", gettext_lazy("Weekly report")),
+)
+# These belong to one view of a list, and make no sense once its runs are different.
+_POSITION = ("cursor", "recent")
+
+
+@register.filter
+def filter_name(name: str) -> str:
+    return str(FILTER_NAMES.get(name) or name.removeprefix(LABEL_PREFIX))
+
+
+@register.simple_tag(takes_context=True)
+def navigation(context: Any) -> dict[str, Any]:
+    request = context["request"]
+    project = getattr(request, "project", None)
+    here = request.resolver_match.url_name if request.resolver_match else ""
+    query = urlencode(browsing.carried(request.GET))
+    pages = [
+        {"name": name, "title": title, "url": url, "is_current": here in (name, *under)}
+        for name, title, *under in _PROJECT_PAGES
+        if project and (url := _address(name, project.slug, query))
+    ]
+    return {
+        "here": here,
+        "project": project,
+        "projects": visible_projects(request.user),
+        "pages": pages,
+        "in_settings": project is not None and not any(page["is_current"] for page in pages),
+    }
+
+
+@register.inclusion_tag("components/filter_bar.html", takes_context=True)
+def filter_bar(context: Any, selection: Selection, *, with_range: bool = True) -> dict[str, Any]:
+    request = context["request"]
+    days = browsing.range_query(selection).get("days")
+    presets = {str(count): _("%(count)d days") % {"count": count} for count in browsing.PRESET_DAYS}
+    unranged = dict.fromkeys(browsing.RANGE_PARAMETERS)
+    return {
+        "selection": selection,
+        "with_range": with_range,
+        "presets": [
+            (title, address_with(request, unranged | {"days": value}), value == days)
+            for value, title in (presets | {"all": _("All time")}).items()
+        ],
+        "custom_range": None if days else range_words(selection),
+        "kept": query_with(request.GET, unranged),
+        "filters": [
+            (filter_name(name), value, address_with(request, {name: None}))
+            for name, value in selection.where.items()
+        ],
+        "cleared_url": address_with(request, dict.fromkeys(selection.where)),
+        "query": urlencode(query_with(request.GET, {})),
+        "has_expired": selection.project.sealed_before
+        and (selection.since is None or selection.project.is_sealed(selection.since)),
+    }
+
+
+@register.filter
+def range_words(selection: Selection) -> str:
+    """A range as a heading would name it."""
+    since, until = selection.since, selection.until
+    if days := browsing.range_query(selection).get("days"):
+        return _("All time") if days == "all" else _("Last %(count)s days") % {"count": days}
+    if all(at is None or at == start_of(day_of(at)) for at in (since, until)):
+        first, last = day(since), day(until and until - timedelta(microseconds=1))
+    else:
+        first, last = moment(since), moment(until)
+    if since and until:
+        return (
+            first if first == last else _("%(first)s – %(last)s") % {"first": first, "last": last}
+        )
+    return (
+        _("Since %(first)s") % {"first": first} if since else _("Up to %(last)s") % {"last": last}
+    )
+
+
+def address_with(request: HttpRequest, changes: Mapping[str, str | None]) -> str:
+    """This page with some parameters changed, or removed where they are None."""
+    return f"{request.path}?{urlencode(query_with(request.GET, changes))}"
+
+
+def query_with(query: Mapping[str, Any], changes: Mapping[str, str | None]) -> dict[str, str]:
+    changed = {name: query[name] for name in query if name not in _POSITION} | dict(changes)
+    return {name: value for name, value in changed.items() if value}
+
+
+def _address(name: str, slug: str, query: str) -> str:
+    try:
+        return reverse(name, args=[slug]) + (f"?{query}" if query else "")
+    except NoReverseMatch:
+        return ""
