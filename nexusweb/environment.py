@@ -10,6 +10,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from zoneinfo import ZoneInfo
 
 import dj_database_url
+from django.http.request import split_domain_port
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
@@ -85,7 +86,7 @@ def base_url() -> str:
         return ""
     url = _split(text)
     plain = text.isascii() and not set(text) & set(" ?#@%")
-    if not (url and plain and url.scheme in _DEFAULT_PORTS):
+    if not (url and plain and url.scheme in _DEFAULT_PORTS and split_domain_port(url.netloc)[0]):
         raise SettingError(
             "NEXUS_BASE_URL is not a plain http or https address. Set it to the one that people "
             "open, such as https://nexus.example.com or https://example.com/nexus."

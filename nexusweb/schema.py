@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from django.conf import settings
 from django.core.management import call_command
+from django.core.management.commands import migrate
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
@@ -18,23 +19,22 @@ def is_migrated() -> bool:
 
 
 def migrate_once() -> bool:
-    """Apply all pending migrations or, if interrupted, none. Return whether there were any."""
+    """Quietly apply any pending migrations, and return whether there were some."""
     with _turn_on_this_machine():
         if is_migrated():
             return False
-        # SQLite can only suspend its foreign keys outside a transaction.
-        with connection.constraint_checks_disabled(), transaction.atomic():
-            wait_for_other_nodes()
-            if is_migrated():
-                return False
-            call_command("migrate", interactive=False, verbosity=0)
-    return True
+    with all_or_nothing():
+        if is_pending := not is_migrated():
+            call_command(migrate.Command(), interactive=False, verbosity=0)
+    return is_pending
 
 
 @contextmanager
-def _turn_on_this_machine() -> Iterator[None]:
-    with (settings.DATA_DIR / "migrate.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+def all_or_nothing() -> Iterator[None]:
+    """Django notes a migration only after committing it, and a crash between the two is fatal."""
+    # SQLite can suspend its foreign keys only outside a transaction.
+    with _turn_on_this_machine(), connection.constraint_checks_disabled(), transaction.atomic():
+        wait_for_other_nodes()
         yield
 
 
@@ -43,3 +43,11 @@ def wait_for_other_nodes() -> None:
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
+
+
+@contextmanager
+def _turn_on_this_machine() -> Iterator[None]:
+    """SQLite's own lock would time out, and does not cover a new file's switch to WAL."""
+    with (settings.DATA_DIR / "migrate.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

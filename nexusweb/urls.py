@@ -2,11 +2,13 @@ from django.urls import include, path
 
 from nexusweb.api.site import api
 from nexusweb.health import healthz
+from nexusweb.sample.views import load_sample
 
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
     path("accounts/", include("nexusweb.accounts.urls")),
     path("", include("runs.access.urls")),
+    path("sample/", load_sample, name="load-sample"),
     path("api/v1/", api.urls),
     path("", include("runs.urls")),
     path("", include("metrics.urls")),

@@ -5,6 +5,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from nexusweb.accounts.first_admin import is_needed, setup_path
+from nexusweb.checks import start_up_advice
 from nexusweb.links import DEFAULT_BIND, absolute_url
 from nexusweb.schema import migrate_once
 from nexusweb.server import Server
@@ -26,6 +27,8 @@ class Command(BaseCommand):
             raise CommandError("--workers must be at least 1.")
         if migrate_once():
             self.stdout.write("Migrated the database.")
+        for advice in start_up_advice(bind):
+            self.stderr.write(advice)
         self.setup_path = setup_path() if is_needed() else None
         Server(bind=bind, workers=workers, when_ready=self.announce).run()
 

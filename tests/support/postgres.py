@@ -1,0 +1,47 @@
+"""A PostgreSQL server of a test's own, which it may restart."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.site import free_port
+
+
+class Postgres:
+    def __init__(self):
+        found = shutil.which("pg_ctl") or max(
+            Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None
+        )
+        if not found:
+            pytest.skip("PostgreSQL is missing: apt install postgresql, or brew install postgresql")
+        self._pg_ctl = found
+        self._port = free_port()
+        self.url = f"postgres://nexus@127.0.0.1:{self._port}/postgres"
+        # PostgreSQL refuses to run as root.
+        self._user = "nobody" if os.getuid() == 0 else None
+
+    def __enter__(self):
+        self._folder = tempfile.mkdtemp(prefix="nexus-postgres-")
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._control("init", "-o", "--username=nexus --auth=trust --encoding=UTF8 --no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._control("stop", "--mode=immediate", check=False)
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        self._control("start", "--log=log", "-o", f"-p {self._port} -h 127.0.0.1 -k '' -F")
+
+    def stop(self):
+        self._control("stop", "--mode=fast")
+
+    def _control(self, *args, check=True):
+        command = [self._pg_ctl, "--pgdata=data", "--silent", *args]
+        subprocess.run(command, cwd=self._folder, user=self._user, check=check)
