@@ -1,19 +1,23 @@
 """Word a finding as the one line that a person would quote."""
 
 import re
+import string
 from bisect import bisect_left
 from itertools import islice
 
 from nexuscore.core.diagnosis import marks
+from nexuscore.core.diagnosis.finding import Finding
 from nexuscore.core.diagnosis.log import Line, Log
 from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.core.diagnosis.rule import Rule, recognise, wording
-from nexuscore.core.diagnosis.search import Finding
 
 _MAX_REPORT_LINES = 20_000
 _MESSAGE = Pattern(r"""^\s*["']?(message|detail|msg)["']?: |<title>""")
 _STRUCTURE = Pattern(r"""^\s*([\]\[{}<]|["']?[\w-]+["']?: )|[{\[]$""")
+_MARKUP = Pattern(r"^\s*([\]\[{},]+$|<|For further information)")
+_WORD_CHARS = string.ascii_letters + string.digits + "_-+/=.:@%~"
+_JSON_ESCAPE = re.compile(r'(?<!\\)\\+(?:n|(?="))')
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 # A test run ends with a count. The test that failed and the reason are further up.
@@ -41,21 +45,22 @@ def quote(finding: Finding) -> tuple[int, str]:
 def one_line(text: str, rule: Rule | None = None) -> str:
     """`text` on one line. If it is too long, the part that `rule` matched is kept."""
     text = " ".join(_CONTROL.sub("", text).split())
+    if len(text) > MAX_CAUSE_CHARS:
+        text = " ".join(_JSON_ESCAPE.sub("", text).split())
     if len(text) <= MAX_CAUSE_CHARS:
         return text
-    start = 0
-    if rule and not _says(rule, text[: MAX_CAUSE_CHARS - 100]) and _says(rule, text):
-        ends = range(0, len(text) + 50, 50)
-        end = ends[bisect_left(ends, True, key=lambda end: _says(rule, text[:end]))]
-        start = max(0, end - MAX_CAUSE_CHARS // 2)
-    # Cut between words: half a secret would get past the redactor.
-    end = start + MAX_CAUSE_CHARS - 2
+    if not rule or _says(rule, text[: MAX_CAUSE_CHARS - 50]) or not _says(rule, text):
+        return _words(text, 0, MAX_CAUSE_CHARS - 1) + "…"
+    ends = range(0, len(text) + 20, 20)
+    end = ends[bisect_left(ends, True, key=lambda end: _says(rule, text[:end]))]
+    return f"{_words(text, 0, 270)} … {_words(text, end - 120, end + 100)}…"
+
+
+def _words(text: str, start: int, end: int) -> str:
+    """A slice without a broken word at either end: half a secret would get past the redactor."""
     kept = text[start:end]
-    if start:
-        kept = "…" + re.sub(r"^[!#-+\--~]*", "", kept)
-    if end < len(text):
-        kept = re.sub(r"^[!#-+\--~]*", "", kept[::-1])[::-1] + "…"
-    return kept
+    kept = kept.lstrip(_WORD_CHARS) if start else kept
+    return (kept.rstrip(_WORD_CHARS) if end < len(text) else kept).strip()
 
 
 def _says(rule: Rule, text: str) -> bool:
@@ -69,11 +74,12 @@ def _telling_lines(lines: list[Line], rule: Rule | None) -> list[Line]:
         return lines
     decisive = [line for line in lines if rule and _says(rule, line[1])][:1]
     message = [line for line in body if _MESSAGE.found_in(line[1])][:1]
-    if message or any(_STRUCTURE.found_in(line) for _, line in lines):
+    if message or (len(lines) > 5 and any(_STRUCTURE.found_in(line) for _, line in lines)):
         repeats = message and message[0][1].partition(": ")[2].strip("\"', ") in head[1]
         return sorted({head, *(decisive if repeats or not message else message)})
-    finished = decisive == [head] and head[1].endswith((".", "!", "。"))
-    return [head] if finished else sorted({*lines[:4], *decisive})
+    finished = decisive == [head] and head[1].endswith((".", "!", "。")) and body[0][1][0] != " "
+    prose = [line for line in lines[:5] if line is head or not _MARKUP.found_in(line[1])]
+    return [head] if finished else sorted({*prose, *decisive})
 
 
 def _report(finding: Finding) -> list[Line]:
@@ -87,9 +93,9 @@ def _report(finding: Finding) -> list[Line]:
     if name == "build.failed":
         return _first(log, _COMPILER_ERROR)
     if name.startswith("patch.") and not finding.details and not finding.wrapper:
-        before = [(index, log[index]) for index in range(finding.index - 2, finding.index)]
-        related = [line for line in before if _is_patch_error(line[1])]
-        return related + _telling_lines(finding.lines, finding.rule)
+        around = [(index, log[index]) for index in range(finding.index - 2, finding.index + 3)]
+        related = [line for line in around if _is_patch_error(line[1])]
+        return sorted({*related, *_telling_lines(finding.lines, finding.rule)})
     return []
 
 

@@ -1,7 +1,7 @@
 """Read the JSON that agent CLIs and structured loggers print."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from nexuscore.core.diagnosis.log import abridge, plain
@@ -12,7 +12,11 @@ Meaning = Literal["ended", "error", "retry", "success", "nothing"]
 _FINAL_FAILURES = ("turn.failed", "response.failed", "response.incomplete", "session.error")
 _ERROR_LEVELS = ("error", "fatal", "critical", "panic", "50", "60")
 _WARNING_LEVELS = ("warn", "warning", "40")
-_MESSAGE_KEYS = ("error", "err", "errors", "exception", "data", "message", "msg", "detail", "event")
+_LABEL_KEYS = ("type", "name", "object", "event", "status")
+_MESSAGE_KEYS = (
+    *("error", "err", "errors", "exception", "data", "issues", "message", "errorMessage", "msg"),
+    *("detail", "reason", "event"),
+)
 # A model's words, a tool's output and stack frames are no part of an error.
 _NOT_THE_ERROR = ("stack", "stacktrace", "stats", "usage", "content", "prompt", "messages")
 _CONVERSATION = Pattern(r"^(assistant|user|message|text|reasoning|system)$|^(item|tool|step)|delta")
@@ -58,13 +62,13 @@ def _read(record: dict[str, Any]) -> Event:
         return Event("nothing")
     if level.lower() in _WARNING_LEVELS:
         return _event("retry", record)
-    return _event("error", record) if _is_error(record, name, level.lower()) else Event("nothing")
+    return _event("error", record) if _is_error(record, level.lower()) else Event("nothing")
 
 
-def _is_error(record: dict[str, Any], name: str, level: str) -> bool:
+def _is_error(record: dict[str, Any], level: str) -> bool:
     if level:
         return level in _ERROR_LEVELS
-    labels = f"{name} {record.get('object')} {record.get('event')} {record.get('status')}".lower()
+    labels = " ".join(str(record.get(key)) for key in _LABEL_KEYS).lower()
     bare = record.keys() <= {"message", "detail", "code", "status", "statusCode", "request_id"}
     stated = any(record.get(key) for key in ("error", "errors", "errorMessage", "is_error"))
     return stated or "error" in labels or "failed" in labels or (bare and bool(_message(record)))
@@ -74,9 +78,12 @@ def _result(record: dict[str, Any]) -> Event:
     subtype = str(record.get("subtype", ""))
     if not (record.get("is_error") or record.get("status") == "error" or "error" in subtype):
         return Event("success")
-    error = record.get("error") or record.get("errors") or record.get("result") or subtype
-    codes = {"subtype": subtype, "status": record.get("api_error_status")}
-    return _event("ended", {"error": error, **codes})
+    # After a turn limit and the like, `result` holds the model's last words.
+    words = None if subtype.startswith("error_max") else record.get("result")
+    error = record.get("error") or record.get("errors") or words or subtype
+    event = _event("ended", {"error": error, "status": record.get("api_error_status")})
+    named = subtype.startswith("error") and subtype != event.message
+    return replace(event, message=f"{subtype}: {event.message}") if named else event
 
 
 def _event(meaning: Meaning, error: object) -> Event:
@@ -89,7 +96,7 @@ def _event(meaning: Meaning, error: object) -> Event:
 def _message(error: object) -> str:
     """The innermost message. Of a list, the last that has one."""
     if isinstance(error, dict):
-        found = (_message(error.get(key)) for key in (*_MESSAGE_KEYS, "errorMessage", "reason"))
+        found = (_message(error.get(key)) for key in _MESSAGE_KEYS)
         return max(found, key=lambda message: (" " in message, bool(message)))
     if isinstance(error, list):
         return next(filter(None, map(_message, reversed(error))), "")

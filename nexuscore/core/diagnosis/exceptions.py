@@ -9,7 +9,7 @@ from typing import Any
 from nexuscore.core.diagnosis.cause import one_line
 from nexuscore.core.diagnosis.log import abridge, plain
 from nexuscore.core.diagnosis.result import Diagnosis
-from nexuscore.core.diagnosis.rule import Tier, recognise
+from nexuscore.core.diagnosis.rule import BAD_URL, Tier, recognise
 from nexuscore.core.diagnosis.waits import stated_wait_s
 from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED
 
@@ -54,7 +54,7 @@ def _diagnose(exc: BaseException, seen: set[int]) -> Diagnosis:
     cause = _diagnose(inner, seen)
     if not settled and cause.error_class != UNEXPECTED:
         return cause
-    if cause.rule == "network.bad-url":
+    if cause.rule == BAD_URL:
         return cause
     same = cause.error_class == own.error_class and own.retry_after_s is None
     return replace(own, retry_after_s=cause.retry_after_s) if same else own

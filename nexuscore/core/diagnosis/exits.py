@@ -2,6 +2,9 @@
 
 import signal
 
+from nexuscore.core.diagnosis.result import Diagnosis
+from nexuscore.core.taxonomy import UNEXPECTED
+
 _SIGNALS = {number.value: number.name for number in signal.Signals}
 _TIMED_OUT = 124  # From timeout(1).
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGSEGV", "SIGSYS", "SIGXCPU")
@@ -14,19 +17,16 @@ def cut_short(exit_code: int | None) -> bool:
     return exit_code == _TIMED_OUT or _signal(exit_code) in _FROM_OUTSIDE
 
 
-def read_exit(exit_code: int | None, kind: str | None) -> tuple[str, str, str]:
-    """The class, the name of the rule, and a cause."""
-    if exit_code is None:
-        return "unexpected", "unrecognised", "Failed without a message"
+def read_exit(exit_code: int | None, kind: str | None) -> Diagnosis:
     if exit_code == _TIMED_OUT:
-        return "timeout", "exit.timeout", f"Timed out (exit code {exit_code})"
+        return Diagnosis("timeout", f"Timed out (exit code {exit_code})", "exit.timeout")
     if name := _signal(exit_code):
-        error_class = "sandbox_security" if name == "SIGSYS" else "unexpected"
-        return error_class, "exit.signal", f"Killed by {name} (exit code {exit_code})"
-    cause = f"Exited with code {exit_code}"
+        error_class = "sandbox_security" if name == "SIGSYS" else UNEXPECTED
+        return Diagnosis(error_class, f"Killed by {name} (exit code {exit_code})", "exit.signal")
+    cause = "Failed without a message" if exit_code is None else f"Exited with code {exit_code}"
     if kind == "agent" and exit_code in _AGENT_CODES:
-        return _AGENT_CODES[exit_code], "exit.agent", cause
-    return "unexpected", "unrecognised", cause
+        return Diagnosis(_AGENT_CODES[exit_code], cause, "exit.agent")
+    return Diagnosis(UNEXPECTED, cause, "unrecognised")
 
 
 def _signal(exit_code: int | None) -> str | None:

@@ -4,15 +4,17 @@ import re
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from itertools import compress
+from functools import cached_property
+from itertools import chain, compress, islice
 
 from nexuscore.core.diagnosis import marks
 from nexuscore.core.diagnosis.patterns import Pattern
-from nexuscore.core.diagnosis.rule import built_in_rules
+from nexuscore.core.diagnosis.rule import recognise
 from nexuscore.core.taxonomy import Stream
 
 _PIECE_CHARS = 3000
+_MAX_PIECES = 200
+_LAST_LINES = 6
 _MAX_STATEMENT_CHARS = 12_000
 _MAX_STATEMENT_LINES = 300
 _MAX_WRAPPED_LINES = 6
@@ -22,6 +24,8 @@ _COLOUR = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07?|[(\\]B?)
 _GUTTER = r"^(?:\d{4}-\d\d-\d\dT[\d:.]+Z |[\w.-]+[-_]\d+ +\| | *[|│┃](?: |$)| +\+ )"
 _HAS_GUTTER = Pattern(_GUTTER)
 _GUTTERS = re.compile(f"(?:{_GUTTER[1:]}){{1,3}}")
+
+_APART = (marks.ERROR, marks.PROSE, marks.QUOTATION, marks.RETRYING, marks.RECOVERED)
 
 Line = tuple[int, str]
 
@@ -52,7 +56,8 @@ def abridge(line: str) -> str:
         return line
     starts = range(len(line) - 2 * _PIECE_CHARS, 0, -_PIECE_CHARS * 9 // 10)
     pieces = (line[start : start + _PIECE_CHARS] for start in starts)
-    middle = next((piece for piece in pieces if _known().found_in(piece.lower())), "")
+    suspects = islice(filter(marks.ERROR.found_in, pieces), _MAX_PIECES)
+    middle = next(filter(recognise, suspects), "")
     return " … ".join((line[:_PIECE_CHARS], middle, line[-_PIECE_CHARS:]))
 
 
@@ -87,8 +92,9 @@ class Log:
 
     def suspects(self) -> Iterator[int]:
         """The lines that deserve a closer look, last first."""
-        lines = map(str.lower, map(str.strip, reversed(self.raw)))
-        return compress(range(len(self) - 1, -1, -1), map(_suspect().found_in, lines))
+        indexes = range(len(self) - 1, -1, -1)
+        sieved = map(marks.SUSPECT.found_in, islice(reversed(self.raw), _LAST_LINES, None))
+        return chain(indexes[:_LAST_LINES], compress(indexes[_LAST_LINES:], sieved))
 
     def in_code_fence(self, index: int) -> bool:
         position = bisect(self._fences, index)
@@ -110,16 +116,26 @@ class Log:
     def head_of(self, index: int) -> int:
         """The error that this line continues, or the line itself."""
         margin = self.margin_above(index)
-        for above in range(margin, max(margin - _MAX_WRAPPED_LINES, -1), -1):
-            line = self[above]
-            if marks.ERROR.found_in(line) and not marks.BODY.found_in(line):
-                continues = above == index or self.statement(above).last >= index
-                return above if continues and not marks.CHATTER.found_in(line) else index
+        near_margin = range(margin, max(margin - _MAX_WRAPPED_LINES, -1), -1)
+        # A terminal interface indents the error too, and what it wraps further still.
+        indent = _indent(self[index])
+        outer = range(index - 1, max(index - _MAX_WRAPPED_LINES, -1), -1)
+        for heads in (
+            (above for above in near_margin if not marks.BODY.found_in(self[above])),
+            (above for above in outer if _indent(self[above]) < indent),
+        ):
+            head = next((above for above in heads if marks.ERROR.found_in(self[above])), None)
+            if head == index:
+                break
+            if head is None or marks.MINOR.found_in(self[head]):
+                continue
+            if self.statement(head).last >= index:
+                return head
         return index
 
     def statement(self, head: int) -> Statement:
         parts: list[list[Line]] = [[(head, self[head])]]
-        last, wrapped = head, 0
+        last, wrapped, indent = head, 0, _indent(self[head])
         for index in range(head + 1, min(head + _MAX_STATEMENT_LINES, len(self))):
             line = self[index]
             if not line:
@@ -127,6 +143,8 @@ class Log:
             if marks.FRAME.found_in(line):
                 last, wrapped = index, _MAX_WRAPPED_LINES
                 continue
+            if line[0].isspace() and _indent(line) <= indent and marks.ERROR.found_in(line):
+                break
             if not marks.BODY.found_in(line):
                 wrapped += 1
                 if wrapped > _MAX_WRAPPED_LINES or not self._wraps(last, index):
@@ -134,22 +152,23 @@ class Log:
             elif marks.CAUSED_BY.found_in(line):
                 parts.append([])
             last = index
-            if not marks.QUOTATION.found_in(line):
+            if not marks.SOURCE.found_in(line):
                 parts[-1].append((index, line))
         return Statement(parts[0], [part for part in parts[1:] if part], last)
 
     def _wraps(self, previous: int, index: int) -> bool:
         """Whether an unindented line carries on the message above it."""
         line, before = self[index], self[previous]
-        if marks.NEW_RECORD.found_in(line) or marks.EXCEPTION.found_in(line):
+        if marks.NEW_RECORD.found_in(line):
             return False
         if before.endswith(":"):
             return True
-        apart = (marks.ERROR, marks.PROSE, marks.QUOTATION, marks.RETRYING, marks.RECOVERED)
-        return previous == index - 1 and not any(mark.found_in(line) for mark in apart)
+        if previous < index - 1:
+            return before.startswith("Parameter: ")  # .NET leaves a gap before the message.
+        return not any(mark.found_in(line) for mark in _APART)
 
-    def raised_from(self, head: int) -> Iterator[tuple[bool, Statement]]:
-        """The exceptions before a Python one, nearest first, and whether each is a direct cause."""
+    def raised_from(self, head: int) -> Iterator[list[Line]]:
+        """The exceptions that led to a Python one, nearest first."""
         for _ in range(8):
             top = self.margin_above(head - 1)
             link = self[top - 2] or self[top - 1]
@@ -158,7 +177,7 @@ class Log:
             end = self.margin_above(top - 3)
             above = range(end, max(end - 4 * _MAX_WRAPPED_LINES, -1), -1)
             head = next((i for i in above if marks.EXCEPTION.found_in(self[i])), end)
-            yield link.startswith("The above"), self.statement(head)
+            yield self.statement(head).lines
 
     def exception_under(self, traceback: int) -> int:
         """The line that ends a Python traceback."""
@@ -166,11 +185,5 @@ class Log:
         return next((i for i in below if self[i][:1].isalpha()), traceback)
 
 
-@cache
-def _known() -> Pattern:
-    return Pattern(*(rule.pattern.source for rule in built_in_rules()))
-
-
-@cache
-def _suspect() -> Pattern:
-    return Pattern(marks.TROUBLE.source, marks.RECOVERED.source, _known().source)
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -15,8 +15,8 @@ _ASCII = {r"\b": r"(?-u:\b)", r"\d": "[0-9]", r"\w": "[0-9A-Za-z_]", r"\W": "[^0
 class Pattern:
     """Any of several expressions, compiled on first use so that importing stays cheap."""
 
-    def __init__(self, *alternatives: str) -> None:
-        self.source = "|".join(alternatives)
+    def __init__(self, *alternatives: "str | Pattern") -> None:
+        self.source: str = "|".join(a if isinstance(a, str) else a.source for a in alternatives)
 
     @cached_property
     def found_in(self) -> Callable[[str], bool]:
@@ -25,3 +25,7 @@ class Pattern:
         source = re.sub(r"\\.", lambda escape: _ASCII.get(escape[0], escape[0]), self.source)
         schema = core_schema.str_schema(pattern=source, regex_engine="rust-regex")
         return SchemaValidator(schema).isinstance_python
+
+
+def any_case(*alternatives: str | Pattern) -> Pattern:
+    return Pattern(f"(?i:{Pattern(*alternatives).source})")

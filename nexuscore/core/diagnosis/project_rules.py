@@ -11,10 +11,10 @@ from pathlib import Path
 
 from nexuscore.core.diagnosis import marks
 from nexuscore.core.diagnosis.events import read_event
+from nexuscore.core.diagnosis.finding import Finding, Weight
 from nexuscore.core.diagnosis.log import Log
 from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.rule import Rule
-from nexuscore.core.diagnosis.search import Finding, Weight
 from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED
 
 DEFAULT_FILE = "nexus-rules.toml"

@@ -9,6 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from nexuscore.core.diagnosis.patterns import Pattern
+from nexuscore.core.taxonomy import ERROR_CLASSES
+
+# SDKs report a malformed address as a failed connection, but no retry will mend it.
+BAD_URL = "network.bad-url"
 
 # Within a tier, rules are tried in this order.
 _SUBJECTS = ("program", "workspace", "limits", "access", "answers", "service", "http")
@@ -23,7 +27,8 @@ _SHORTHANDS = {
     ),
 }
 _NAMES_A_PLACE = Pattern(r"://|[\w-]/[\w.-]+\.[a-z]|\.(py|[jt]s|go|rs)\b")
-_PLACE = re.compile(r"https?://[^\s\"'\\]+|(?<![^\s\"'(])[\w./-]+(?=\.(?:py|[jt]s|go|rs|json)\b)")
+_PLACE = re.compile(r"""https?://[^\s"']+|(?<![^\s"'(])[\w./-]+(?=\.(?:py|[jt]s|go|rs|json)\b)""")
+_ARGUMENTS = re.compile(r"(?<=command '\[).*(?=\]')", re.DOTALL)
 
 
 class Tier(IntEnum):
@@ -43,6 +48,10 @@ class Rule:
     unless: Pattern | None = None
     tier: Tier = Tier.REASON
     kinds: tuple[str, ...] = ()
+
+    @property
+    def retryable(self) -> bool:
+        return ERROR_CLASSES[self.error_class].retryable
 
     def matches(self, text: str) -> bool:
         return self.pattern.found_in(text) and not (self.unless and self.unless.found_in(text))
@@ -65,9 +74,16 @@ def wording(text: str) -> str:
     text = text.lower().replace("’", "'")
     if "\\" in text:
         text = text.replace("\\n", " ").replace("\\", "")
+    if "command '[" in text:
+        text = _ARGUMENTS.sub(_without_prompts, text, count=1)
     if _NAMES_A_PLACE.found_in(text):
         text = _PLACE.sub("_", text)
     return " ".join(text.split())
+
+
+def _without_prompts(command: re.Match[str]) -> str:
+    """Python quotes a failed subprocess's arguments, and one of them may be a prompt."""
+    return " ".join(word.strip("'") for word in command[0].split(", ") if " " not in word)
 
 
 @cache

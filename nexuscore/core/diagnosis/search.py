@@ -1,114 +1,71 @@
 """Walk a log backwards to the error that ended the process."""
 
 import re
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from dataclasses import replace
 
 from nexuscore.core.diagnosis import marks
 from nexuscore.core.diagnosis.events import Event, read_event
-from nexuscore.core.diagnosis.log import Line, Log, Statement, text_of
-from nexuscore.core.diagnosis.rule import Rule, Tier, recognise, wording
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.core.diagnosis.finding import Finding, Weight, judge
+from nexuscore.core.diagnosis.log import Log, text_of
+from nexuscore.core.diagnosis.rule import Tier, recognise
 
-_MAX_STATEMENTS = 1000
+_MAX_STATEMENTS = 2000
+_NEAR_END_LINES = 100
+_IDLE_LINES = 8
 _OPENING_CHARS = 70
-_NO_DIGITS = str.maketrans("", "", "0123456789")
-_LAST_ATTEMPT = re.compile(r"\b(\d{1,3}) ?(?:/|of) ?\1\b")
-_WORKSPACE = ("sandbox", "sandbox_security", "patch_apply")
+_DIGITS = re.compile(r"[0-9][0-9a-f-]*")
+_LAST_ATTEMPT = re.compile(r"(?i)\b(\d{1,3}) ?(?:/|of) ?\1\b")
+_REPORTS = ("tests.", "build.", "patch.")
 
 
-class Weight(IntEnum):
-    """How surely a finding is what ended the process."""
-
-    EPILOGUE = 1  # Says only that something failed.
-    RETRIED = 2  # Was to be retried, and nothing shows how that went.
-    UNKNOWN = 3  # An error that no rule knows.
-    UNMARKED = 4  # Known words in a line that does not call itself an error.
-    ERROR = 5
-    REPORT = 6  # The verdict of a test runner, a compiler or a patch tool.
-    UNCAUGHT = 7  # An exception that is the log's last word.
-    EVENT = 8  # An agent's final event.
-
-
-@dataclass(frozen=True)
-class Finding:
-    log: Log
-    weight: Weight
-    rule: Rule | None
-    lines: list[Line]  # The error as it would be quoted.
-    details: str = ""  # More that the rules read.
-    wrapper: str = ""  # The exception that it was re-raised as.
-
-    @property
-    def index(self) -> int:
-        return self.lines[0][0]
-
-    @property
-    def text(self) -> str:
-        return f"{text_of(self.lines)}\n{self.details}".rstrip()
-
-    @property
-    def retryable(self) -> bool:
-        return self.rule is not None and ERROR_CLASSES[self.rule.error_class].retryable
-
-
-def last_error(log: Log, kind: str | None) -> Finding | None:
-    return _Search(log, kind).run() if log.text else None
-
-
-def judge(log: Log, statement: Statement, kind: str | None) -> Finding:
-    """An error's own words decide. Its causes speak only if those say little or nothing."""
-    head = statement.lines[0]
-    finding = Finding(log, Weight.ERROR, recognise(text_of(statement.lines), kind), statement.lines)
-    if finding.rule and finding.rule.tier is not Tier.HINT:
-        return finding
-    causes = list(statement.causes)
-    causes += (earlier.lines for _, earlier in log.raised_from(head[0]))
-    for lines in causes:
-        rule = recognise(text_of(lines), kind)
-        if rule and not (finding.rule and rule.error_class == "unexpected"):
-            finding = Finding(log, Weight.ERROR, rule, lines, wrapper=head[1])
-            if rule.tier is not Tier.HINT:
-                break
-    return finding
+def last_error(log: Log, kind: str | None, before: int | None = None) -> Finding | None:
+    """The error that best explains the log, or its lines above `before`."""
+    return _Search(log, kind, len(log) if before is None else before).run() if log.text else None
 
 
 class _Search:
-    def __init__(self, log: Log, kind: str | None) -> None:
-        self.log, self.kind = log, kind
+    def __init__(self, log: Log, kind: str | None, end: int) -> None:
+        self.log, self.kind, self.end = log, kind, end
         self.best: Finding | None = None
-        self.read_from = len(log)  # Lines from here on have been read.
-        self.gave_up = False
+        self.read_from = end  # Lines from here on have been read.
+        self.gave_up = False  # A later line says that the retries ran out.
         self.done = False
 
     def run(self) -> Finding | None:
-        seen: set[str] = set()
+        shapes: set[str] = set()
         for index in self.log.suspects():
-            # A flood repeats itself but for its numbers, and is read only once.
-            shape = self.log.raw[index][:300].translate(_NO_DIGITS)
-            if index >= self.read_from or (shape in seen and len(self.log) > _MAX_STATEMENTS):
+            if index >= self.read_from:
                 continue
-            if len(seen) > _MAX_STATEMENTS and not self._is_plain_error(self.log[index]):
+            if index < self.end - _NEAR_END_LINES and self._is_noise(index, shapes):
                 continue
-            seen.add(shape)
             self._read(index)
-            if self.done or len(seen) > 2 * _MAX_STATEMENTS:
+            if self.done or len(shapes) > _MAX_STATEMENTS:
                 break
         return self.best
 
+    def _is_noise(self, index: int, shapes: set[str]) -> bool:
+        """A flood is of minor lines, or repeats itself but for its numbers."""
+        line = self.log.raw[index][:300]
+        if marks.MINOR.found_in(line) and not marks.RECOVERED.found_in(line):
+            return True
+        count = len(shapes)
+        shapes.add(_DIGITS.sub("", line))
+        return len(shapes) == count
+
     def _read(self, index: int) -> None:
         log, line = self.log, self.log[index]
+        if not line or marks.FRAME.found_in(line):
+            return
         margin = log.margin_above(index)
         if self._read_json(margin, index) or log.in_code_fence(index):
             return
         if marks.TRACEBACK.found_in(line):
-            index = log.exception_under(index)
-            if index < self.read_from:
-                self._read_error(index)
+            if (raised := log.exception_under(index)) < self.read_from:
+                self._read_error(raised)
         elif margin < index and marks.TRACEBACK.found_in(log[margin]):
             return
         elif marks.RECOVERED.found_in(line) and not marks.ERROR.found_in(line):
-            self.done = not (self.gave_up or marks.HEALTH_CHECK.found_in(line))
+            self.done = not (self.gave_up or marks.HOUSEKEEPING.found_in(line))
         elif marks.ERROR.found_in(log[head := log.head_of(index)]):
             self._read_error(head)
         else:
@@ -130,21 +87,22 @@ class _Search:
         if event.meaning in ("success", "nothing"):
             self.done = event.meaning == "success"
             return
-        lines = [(index, event.message)]
         rule = recognise(f"{event.message}\n{event.details}", self.kind)
-        finding = Finding(self.log, Weight.ERROR, rule, lines, event.details)
+        finding = Finding(self.log, Weight.ERROR, rule, [(index, event.message)], event.details)
         if event.meaning == "ended":
             vague = not rule and marks.EPILOGUE.found_in(event.message)
+            self.gave_up |= vague
             self._offer(replace(finding, weight=Weight.EPILOGUE if vague else Weight.EVENT))
-        elif event.meaning == "retry" or self._announces_retry(event.message):
-            self._offer_retried(finding, index)
+        elif event.meaning == "retry" or _announces_retry(event.message):
+            self._offer_retried(finding, event.message, index)
         elif not marks.ASIDE.found_in(event.message):
             self._offer_error(finding, event.message)
 
     def _read_error(self, head: int) -> None:
         log, line = self.log, self.log[head]
         self.read_from = head
-        raised = marks.TRACEBACK.found_in(log[top := log.margin_above(head - 1)]) and top < head - 1
+        top = log.margin_above(head - 1)
+        raised = top < head - 1 and marks.TRACEBACK.found_in(log[top])
         if raised and log[top - 1].startswith("Exception ignored"):
             self.read_from = top - 1
             return
@@ -153,10 +111,8 @@ class _Search:
             return
         statement = log.statement(head)
         finding = judge(log, statement, self.kind)
-        after = log[statement.last + 1]
-        minor = marks.WARNING.found_in(line) or marks.CHATTER.found_in(line)
-        if minor or self._announces_retry(line) or self._is_retry_notice(after):
-            self._offer_retried(finding, statement.last)
+        if self._was_passing(line, statement.last):
+            self._offer_retried(finding, line, statement.last)
         elif exception and (finding.rule or not marks.EPILOGUE.found_in(line)):
             uncaught = len(log) - statement.last <= 3 and log.stream == "stderr"
             self._offer(replace(finding, weight=Weight.UNCAUGHT) if uncaught else finding)
@@ -166,30 +122,38 @@ class _Search:
     def _read_unmarked(self, index: int) -> None:
         line = self.log[index]
         self.gave_up |= marks.GAVE_UP.found_in(line)
+        if _is_chatter(line) and not self.gave_up:
+            return
         if marks.QUOTATION.found_in(line) or marks.ASIDE.found_in(line):
             return
-        statement = self.log.statement(index)
         rule = recognise(line, self.kind)
         if not rule or rule.tier is Tier.HINT:
             return
-        if rule.error_class not in _WORKSPACE and len(statement.lines) > 1:
+        statement = self.log.statement(index)
+        if len(statement.lines) > 1 and not rule.name.startswith(_REPORTS):
             rule = recognise(text_of(statement.lines), self.kind) or rule
         finding = Finding(self.log, Weight.UNMARKED, rule, statement.lines)
-        minor = marks.WARNING.found_in(line) or marks.CHATTER.found_in(line)
-        if minor or self._announces_retry(line) or self._is_retry_notice(self.log[index + 1]):
-            self._offer_retried(finding, index)
-        elif rule.name == "tests.failed" or not self._is_prose(line, finding):
+        if self._was_passing(line, statement.last):
+            self._offer_retried(finding, line, statement.last)
+        elif not self._is_prose(line, finding):
             self._offer(finding)
             self.done |= rule.tier is not Tier.WORDING and self.best is finding
 
     def _is_prose(self, line: str, finding: Finding) -> bool:
         """Models write to standard output. A real error there comes to its point at once."""
-        if finding.rule and finding.rule.error_class in _WORKSPACE:
-            return marks.PROSE.found_in(line[:_OPENING_CHARS]) and line[:1].isupper()
-        opening = recognise(line[:_OPENING_CHARS], self.kind)
-        if self.log.stream == "stderr":
-            return not opening and marks.PROSE.found_in(line)
-        return not opening or marks.PROSE.found_in(line.partition(". ")[0])
+        if finding.rule_name.startswith(_REPORTS):
+            return marks.PROSE.found_in(line[:30]) and line[:1].isupper()
+        prompt = len(line) <= _OPENING_CHARS or recognise(line[:_OPENING_CHARS], self.kind)
+        chatty = marks.PROSE.found_in(line.partition(". ")[0])
+        if self.log.stream == "stdout":
+            return chatty or not prompt
+        return chatty and not finding.rule_name.startswith("http.") and self.kind == "agent"
+
+    def _was_passing(self, line: str, last: int) -> bool:
+        """Whether the process meant to carry on after this error."""
+        after = self.log[last + 1]
+        notice = _announces_retry(after) and not marks.ERROR.found_in(after)
+        return notice or marks.MINOR.found_in(line) or _announces_retry(line)
 
     def _offer_error(self, finding: Finding, line: str) -> None:
         self.gave_up |= marks.GAVE_UP.found_in(line)
@@ -198,15 +162,16 @@ class _Search:
             finding = replace(finding, weight=Weight.EPILOGUE if vague else Weight.UNKNOWN)
         self._offer(finding)
 
-    def _offer_retried(self, finding: Finding, last: int) -> None:
+    def _offer_retried(self, finding: Finding, line: str, last: int) -> None:
         """A warning or a retried error counts only if the process got no further."""
-        line = finding.lines[0][1]
-        if not finding.rule or (marks.CHATTER.found_in(line) and not self.gave_up):
+        self.gave_up |= marks.GAVE_UP.found_in(line)
+        if not finding.rule:
             return
-        if self.gave_up or marks.GAVE_UP.found_in(line):
+        if self.gave_up:
             self._offer(finding)
-        elif self._nothing_follows(last):
-            self._offer(replace(finding, weight=Weight.ERROR if _spent(line) else Weight.RETRIED))
+        elif self._nothing_follows(last) and not _is_chatter(line):
+            spent = _LAST_ATTEMPT.search(line)
+            self._offer(replace(finding, weight=Weight.UNMARKED if spent else Weight.RETRIED))
 
     def _offer(self, finding: Finding) -> None:
         best = self.best
@@ -214,32 +179,24 @@ class _Search:
         if best and best.weight is Weight.UNKNOWN and finding.retryable and not self.gave_up:
             self.done = True
             return
-        if finding.rule and finding.rule.name.startswith(("tests.", "build.", "patch.")):
+        if finding.rule_name.startswith(_REPORTS):
             finding = replace(finding, weight=max(finding.weight, Weight.REPORT))
-        if not best or finding.weight > best.weight:
-            keep = best and best.rule and not finding.rule and best.weight is Weight.UNMARKED
-            self.best = best if keep else finding
         self.done = finding.weight >= Weight.ERROR
+        outweighs = not best or finding.weight > best.weight
+        if outweighs and (finding.rule or not best or best.weight is not Weight.UNMARKED):
+            self.best = finding
 
     def _nothing_follows(self, last: int) -> bool:
-        later = [self.log[index] for index in range(last + 1, min(last + 8, len(self.log)))]
-        idle = (marks.EPILOGUE, marks.RETRYING)
-        quiet = all(not line or any(mark.found_in(line) for mark in idle) for line in later)
-        return quiet and len(self.log) - last <= 8
-
-    @staticmethod
-    def _announces_retry(line: str) -> bool:
-        return marks.RETRYING.found_in(line) and not (marks.GAVE_UP.found_in(line) or _spent(line))
-
-    def _is_retry_notice(self, line: str) -> bool:
-        return self._announces_retry(line) and not marks.ERROR.found_in(line)
-
-    @staticmethod
-    def _is_plain_error(line: str) -> bool:
-        minor = marks.WARNING.found_in(line) or marks.CHATTER.found_in(line)
-        return marks.ERROR.found_in(line) and not minor and not line.startswith('{"type"')
+        later = (self.log[index] for index in range(last + 1, self.end))
+        return self.end - last <= _IDLE_LINES and all(
+            not line or marks.EPILOGUE.found_in(line) or marks.RETRYING.found_in(line)
+            for line in later
+        )
 
 
-def _spent(line: str) -> bool:
-    """Whether this is the last attempt, as in "attempt 3/3 failed", with no retry promised."""
-    return _LAST_ATTEMPT.search(line) is not None and "ing " not in wording(line)[-40:]
+def _is_chatter(line: str) -> bool:
+    return marks.MINOR.found_in(line) and not marks.WARNING.found_in(line)
+
+
+def _announces_retry(line: str) -> bool:
+    return marks.RETRYING.found_in(line) and not marks.GAVE_UP.found_in(line)

@@ -1,0 +1,69 @@
+"""An error found in a log, with the rule that knows it and the weight that it deserves."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import chain
+
+from nexuscore.core.diagnosis.log import Line, Log, Statement, text_of
+from nexuscore.core.diagnosis.rule import BAD_URL, Rule, Tier, recognise
+from nexuscore.core.taxonomy import UNEXPECTED
+
+
+class Weight(IntEnum):
+    """How surely a finding is what ended the process."""
+
+    EPILOGUE = 1  # Says only that something failed.
+    RETRIED = 2  # Was to be retried, and nothing shows how that went.
+    UNKNOWN = 3  # An error that no rule knows.
+    UNMARKED = 4  # Known words in a line that does not call itself an error.
+    ERROR = 5
+    REPORT = 6  # The verdict of a test runner, a compiler or a patch tool.
+    UNCAUGHT = 7  # An exception that is the last word on standard error.
+    EVENT = 8  # An agent's final event.
+
+
+@dataclass(frozen=True)
+class Finding:
+    log: Log
+    weight: Weight
+    rule: Rule | None
+    lines: list[Line]
+    details: str = ""  # The codes and statuses of a JSON event.
+    wrapper: str = ""  # The exception that it was raised again as.
+
+    @property
+    def index(self) -> int:
+        return self.lines[0][0]
+
+    @property
+    def text(self) -> str:
+        return f"{text_of(self.lines)}\n{self.details}".rstrip()
+
+    @property
+    def rule_name(self) -> str:
+        return self.rule.name if self.rule else "unrecognised"
+
+    @property
+    def error_class(self) -> str:
+        return self.rule.error_class if self.rule else UNEXPECTED
+
+    @property
+    def retryable(self) -> bool:
+        return self.rule is not None and self.rule.retryable
+
+    @property
+    def vague(self) -> bool:
+        return self.rule is None or self.rule.tier is Tier.HINT
+
+
+def judge(log: Log, statement: Statement, kind: str | None) -> Finding:
+    """An error's own words decide. Its causes speak only if those say little or nothing."""
+    head, wrapper = statement.lines[0]
+    finding = Finding(log, Weight.ERROR, recognise(text_of(statement.lines), kind), statement.lines)
+    for lines in chain(statement.causes, log.raised_from(head)) if finding.vague else ():
+        rule = recognise(text_of(lines), kind)
+        if rule and (not finding.rule or rule.error_class != UNEXPECTED or rule.name == BAD_URL):
+            finding = Finding(log, Weight.ERROR, rule, lines, wrapper=wrapper)
+            if not finding.vague:
+                break
+    return finding
