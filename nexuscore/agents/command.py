@@ -40,6 +40,9 @@ class StageResult:
     decision: Decision | None
     """What followed the last failure: `skip` if the stage was optional, else `abort`."""
     has_evidence: bool
+    cost_usd: float | None = None
+    """Of all attempts whose cost is known."""
+    cost_estimated: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class _StageRun:
         )
         self._first_call = 0
         self._has_evidence = False
+        self._usages: list[dict[str, Any]] = []
 
     def run(self) -> StageResult:
         stage, signals = self._stage, self._runner.signals
@@ -90,7 +94,17 @@ class _StageRun:
         if signals.stop and status != "succeeded":
             status = "cancelled" if signals.stop == signal.SIGINT else "failed"
             code = SIGNALLED + signals.stop
-        return StageResult(status, code, last, ended.diagnosis, ended.decision, self._has_evidence)
+        costs = [usage["cost_usd"] for usage in self._usages if "cost_usd" in usage]
+        return StageResult(
+            status,
+            code,
+            last,
+            ended.diagnosis,
+            ended.decision,
+            self._has_evidence,
+            cost_usd=sum(costs) if costs else None,
+            cost_estimated=any(usage.get("cost_estimated") for usage in self._usages),
+        )
 
     def attempt_started(self, attempt: Try) -> None:
         self._first_call = self._first_call or self._reporter.call
@@ -114,12 +128,14 @@ class _StageRun:
     def _describe(self, ended: Ended[Attempted]) -> dict[str, Any]:
         if not (attempted := ended.value):
             return {}
+        usage = usage_fields(attempted.account, self._stage.model) if attempted.account else {}
+        self._usages.append(usage)
         expected = self._stage.expect_failure and ended.status == "failed"
         return {
             "status": "expected_failure" if expected else None,
             "exit_code": attempted.exit.code,
             "logs": attempted.logs,
-            **(usage_fields(attempted.account, self._stage.model) if attempted.account else {}),
+            **usage,
         }
 
     def _keep_evidence(
@@ -141,7 +157,9 @@ class _StageRun:
             folder.forget(self._stage.name, keep_calls=range(self._first_call, call + 1))
             self._has_evidence = True
         except OSError as error:
-            self._runner.say(f"could not keep evidence in {folder.path}: {error.strerror or error}")
+            self._runner.say(
+                f"could not keep evidence in {folder.shown}: {error.strerror or error}"
+            )
 
     def _shown(self, command: Command) -> str:
         """Each word is redacted before it is quoted, which could disguise a secret, and after."""

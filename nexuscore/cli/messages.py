@@ -8,7 +8,6 @@ import typer
 from nexuscore.evidence.echo import STDERR
 from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.evidence.signals import Signals
-from nexuscore.reporting.receipt import Receipt
 
 BAD_USAGE = 2
 
@@ -17,11 +16,6 @@ def say(line: str, signals: Signals | None = None) -> None:
     """With `signals`, a stuck reader of stderr cannot keep Nexus from stopping."""
     line = redact_sensitive_text(line, known_secrets=environment_secrets())
     STDERR.write_line(f"nexus: {line}", signals)
-
-
-def say_receipt(receipt: Receipt, signals: Signals | None = None) -> None:
-    for line in filter(None, (receipt.problem, receipt.url)):
-        say(line, signals)
 
 
 @contextmanager

@@ -53,10 +53,16 @@ class ReportOptions:
     commit: Annotated[str | None, _option("--commit", "SHA", "The commit.")] = None
     pr_number: Annotated[int | None, _option("--pr-number", "N", "The pull request.")] = None
     ci_url: Annotated[str | None, _option("--ci-url", "URL", "The CI job's page.")] = None
+    comment: Annotated[
+        bool,
+        typer.Option(
+            "--comment", help="Put the run's card on its pull request.", rich_help_panel=_PANEL
+        ),
+    ] = False
 
     def fields(self) -> dict[str, Any]:
         """The fields that were stated, other than the run id. Raises `ValueError`."""
-        stated = {name: value for name, value in vars(self).items() if name != "run_id"}
+        stated = vars(self) | {"run_id": None, "comment": None}
         from_environment = filter(str.strip, os.environ.get("NEXUS_LABELS", "").split(","))
         stated["labels"] = _pairs("NEXUS_LABELS", from_environment)
         stated["labels"] |= _pairs("--label", stated.pop("label") or ())

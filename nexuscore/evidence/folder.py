@@ -45,10 +45,12 @@ class EvidenceFolder:
 
     def __init__(self, root: Path | None, *, task: str, run_id: str) -> None:
         task = redact_sensitive_text(task, known_secrets=environment_secrets())
-        self._root = (root or DEFAULT_ROOT).absolute()
+        self.root = (root or DEFAULT_ROOT).absolute()
         self._ignores_itself = root is None
         self._identity = {"schema_version": SCHEMA_VERSION, "task": task, "run_id": run_id}
-        self.path = self._root / safe_name(task) / safe_name(run_id)
+        self.shown = (root or DEFAULT_ROOT) / safe_name(task) / safe_name(run_id)
+        """The path as the user gave it, which may be relative."""
+        self.path = self.shown.absolute()
 
     def write(
         self,
@@ -81,9 +83,9 @@ class EvidenceFolder:
             (self.path / Path(str(ref.get("path"))).name).unlink(missing_ok=True)
 
     def _make(self) -> None:
-        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if self._ignores_itself and not (self._root / ".gitignore").exists():
-            write_private(self._root / ".gitignore", [b"*\n"])
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self._ignores_itself and not (self.root / ".gitignore").exists():
+            write_private(self.root / ".gitignore", [b"*\n"])
         for folder in (self.path.parent, self.path):
             folder.mkdir(mode=0o700, exist_ok=True)
             if folder.is_symlink():

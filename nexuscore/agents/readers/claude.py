@@ -47,7 +47,7 @@ class ClaudeCode(Reader):
                 for block in items(mapping(event.get("message")).get("content")):
                     if mapping(block).get("type") == "tool_use":
                         self.tally("tool_calls")
-            case "result", _:
+            case "result", subtype if subtype or "is_error" in event:
                 self._read_result(event)
 
     def _read_result(self, result: Event) -> None:

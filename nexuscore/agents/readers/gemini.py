@@ -24,6 +24,10 @@ class GeminiCli(Reader):
     programs = ("gemini", "gemini-cli")
     signs = (b'"session_id"', b'"stats"', b'"response"')
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._retry_notices = 0
+
     @classmethod
     def recognises(cls, item: Event | str) -> bool:
         event = mapping(item)
@@ -32,9 +36,8 @@ class GeminiCli(Reader):
                 return {"session_id", "model"} <= event.keys()
             case "result":
                 return "status" in event and "total_tokens" in mapping(event.get("stats"))
-        failed = "session_id" in event and "message" in mapping(event.get("error"))
         has_stats = "models" in mapping(event.get("stats"))
-        return has_stats or (failed and event.keys() <= _SUMMARY_KEYS)
+        return has_stats or ("session_id" in event and _is_failure(event))
 
     def read_event(self, event: Event, stream: Stream) -> None:
         account = self.account
@@ -51,15 +54,16 @@ class GeminiCli(Reader):
                 account.error, account.answer = None, ""
             case "error" if event.get("severity") != "warning":
                 account.error = text(event.get("message"))
-            case "result":
+            case "result" if "status" in event:
                 self._read_result(event)
-            case None if "stats" in event or ("error" in event and event.keys() <= _SUMMARY_KEYS):
+            # In text mode the model's own answer may be an object with such keys.
+            case None if self.recognises(event) or (stream == "stderr" and _is_failure(event)):
                 self._read_summary(event)
 
     def read_line(self, line: str, stream: Stream) -> None:
         if stream == "stderr" and _RETRY.match(line):
-            self.tally("retry_notices")
-            self._know_of_retries(self.account.facts["retry_notices"])
+            self._retry_notices += 1
+            self._know_of_retries(self._retry_notices)
 
     def _read_result(self, result: Event) -> None:
         account, stats = self.account, mapping(result.get("stats"))
@@ -76,8 +80,6 @@ class GeminiCli(Reader):
 
     def _read_summary(self, summary: Event) -> None:
         account, stats = self.account, mapping(summary.get("stats"))
-        if not stats and not _error(summary):
-            return
         account.error = _error(summary)
         account.answer = text(summary.get("response")) or ""
         models = {name: mapping(model) for name, model in mapping(stats.get("models")).items()}
@@ -90,6 +92,10 @@ class GeminiCli(Reader):
     def _know_of_retries(self, retries: int) -> None:
         """Both streams can tell of the same retries."""
         self.account.internal_retries = max(self.account.internal_retries or 0, retries)
+
+
+def _is_failure(event: Event) -> bool:
+    return bool(_error(event)) and event.keys() <= _SUMMARY_KEYS
 
 
 def _error(event: Event) -> str | None:

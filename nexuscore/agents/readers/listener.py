@@ -51,9 +51,10 @@ class Listener:
         """The reader, if any agent was recognised, once it has had the last unfinished lines."""
         for stream in self._splitters:
             self.feed(stream, b"\n")
-        if self._reader and not self._reader.account.model and not any(self._reader.account.tokens):
-            self._reader.account.model = _flag_value(self._argv, self._reader.model_flags)
-        return self._reader
+        reader = self._reader
+        if reader and not reader.account.model and program_name(self._argv) in reader.programs:
+            reader.account.model = _flag_value(self._argv, reader.model_flags)
+        return reader
 
     def _read(self, item: Event | str, stream: Stream) -> None:
         if not self._reader:
@@ -121,7 +122,6 @@ def _objects(text: str) -> list[Event]:
 
 
 def _flag_value(argv: Sequence[str], flags: Sequence[str]) -> str | None:
-    """The value of the last of `flags`. An earlier one may be the launcher's, as in `python -m`."""
     words = [part for word in argv for part in (word.split("=", 1) if word[:1] == "-" else [word])]
     values = [value for flag, value in pairwise(words) if flag in flags]
-    return values[-1] if values and values[-1] != program_name(argv) else None
+    return values[-1] if values else None

@@ -1,8 +1,8 @@
 """`nexus run`: a command, with retries, evidence and a report."""
 
 import math
-import os
 import sys
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -14,8 +14,9 @@ from nexuscore.agents.command import StageResult, StageRunner
 from nexuscore.agents.command_name import program_name
 from nexuscore.agents.command_stage import Stage, default_timeout_s
 from nexuscore.agents.command_usage import main_model
-from nexuscore.agents.readers.listener import AUTO, NONE, reader_choice
-from nexuscore.cli.messages import refusing_bad_values, say, say_receipt
+from nexuscore.agents.readers.listener import reader_choice
+from nexuscore.cli.messages import refusing_bad_values, say
+from nexuscore.cli.recording import Recording
 from nexuscore.cli.report_options import ReportOptions, with_report_options
 from nexuscore.core.diagnosis import local_rules
 from nexuscore.core.policy import RetryPolicy
@@ -24,7 +25,6 @@ from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.evidence.process import Command
 from nexuscore.evidence.signals import Signals
 from nexuscore.evidence.stdin import Stdin, repeating
-from nexuscore.reporting.recorder import Recorder
 
 # Whatever follows the command's name is the command's, even without `--`.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -108,16 +108,13 @@ def command(
                 model=report.model,
             )
             own_rules = local_rules(rules)
-            stated = _stated_fields(report, argv)
-            recorder = Recorder(report.run_id, **stated)
-        evidence = EvidenceFolder(evidence_dir, task=stated["task"], run_id=recorder.run_id)
-        runner = StageRunner(
-            recorder, evidence, signals, own_rules, say=partial(say, signals=signals)
-        )
-        result = runner.run(plan)
-        receipt = recorder.finish(result.status, **(_agent_fields(result) | stated))
-        _say_outcome(result, evidence, signals)
-        say_receipt(receipt, signals)
+            recording = Recording(report, task=program_name(argv), evidence_dir=evidence_dir)
+        evidence, tell = recording.evidence, partial(say, signals=signals)
+        result = StageRunner(recording.recorder, evidence, signals, own_rules, say=tell).run(plan)
+        lines = _outcome_lines(result, evidence, signals)
+        recording.finish(result.status, signals, *lines, **_agent_fields(result))
+    if not signals.stop:
+        recording.comment(cost_usd=result.cost_usd, cost_estimated=result.cost_estimated)
     agent_failed = result.last.account and result.last.account.error and not signals.stop
     raise typer.Exit(result.last.exit.code if keep_exit_code and agent_failed else result.exit_code)
 
@@ -126,15 +123,6 @@ def _stdin(*, repeat: bool) -> AbstractContextManager[Stdin]:
     if sys.stdin is None:
         return nullcontext(Stdin())
     return repeating(sys.stdin.fileno()) if repeat else nullcontext(Stdin(sys.stdin.fileno()))
-
-
-def _stated_fields(report: ReportOptions, argv: list[str]) -> dict[str, Any]:
-    fields = {"task": program_name(argv)} | report.fields()
-    if report.agent in (AUTO, NONE):
-        del fields["agent"]
-    if parent := os.environ.get("NEXUS_RUN_ID"):
-        fields["details"] = {"parent_run_id": parent} | fields.get("details", {})
-    return fields
 
 
 def _agent_fields(result: StageResult) -> dict[str, Any]:
@@ -147,12 +135,12 @@ def _agent_fields(result: StageResult) -> dict[str, Any]:
     }
 
 
-def _say_outcome(result: StageResult, evidence: EvidenceFolder, signals: Signals) -> None:
+def _outcome_lines(
+    result: StageResult, evidence: EvidenceFolder, signals: Signals
+) -> Iterator[str]:
     if result.status == "failed" and result.diagnosis and result.decision:
-        say(f"failed ({result.diagnosis.error_class}): {result.diagnosis.cause}", signals)
+        yield f"failed ({result.diagnosis.error_class}): {result.diagnosis.cause}"
         if result.diagnosis.retryable and not signals.stop:
-            say(f"not tried again, as {result.decision.reason}", signals)
+            yield f"not tried again, as {result.decision.reason}"
     if result.has_evidence:
-        here = Path.cwd()
-        inside = evidence.path.is_relative_to(here)
-        say(f"evidence in {evidence.path.relative_to(here) if inside else evidence.path}", signals)
+        yield f"evidence in {evidence.shown}"
