@@ -29,7 +29,7 @@ def text_of(response: Any) -> str:
     if not text or not isinstance(text, str):
         why = f" (it ended with {ending})" if ending else ""
         raise InvalidModelOutputError(f"the answer holds no text{why}", output=repr(response))
-    return text
+    return str(text)
 
 
 def json_in(answer: str) -> tuple[str, Any]:

@@ -10,6 +10,7 @@ a value for which `judge` gives a `Failure`.
 import contextlib
 import itertools
 import logging
+import os
 import queue
 import random
 import time
@@ -31,6 +32,9 @@ logger = logging.getLogger("nexuscore.retry")
 
 _serials = itertools.count(1)
 _MARK = "_nexus_given_up"
+# The mark's counterpart for a `nexus run` around this process, which sees only the traceback.
+# The blank line keeps it out of the quoted cause.
+_NOTE = "\nNexus has retried this already."
 
 
 class Stop:
@@ -179,9 +183,8 @@ class _Progress:
         wanted = False if spent else self._wants(exception, diagnosis.error_class)
         decision = self._decide(this, Failure(diagnosis, retryable=wanted))
         if decision.action in ("skip", "abort"):
-            # The mark travels with the exception, so an outer loop sees it even across threads.
             spent = spent or diagnosis.error_class in self._ever_retried
-            vars(exception)[_MARK] = (origin or this.serial, spent)
+            _mark(exception, origin or this.serial, spent=spent)
         return self._end(Ended(this, "failed", None, exception, diagnosis, decision, origin))
 
     def _wants(self, exception: Exception, error_class: str) -> bool | None:
@@ -226,10 +229,26 @@ class _Progress:
         return ended
 
 
+def _mark(exception: Exception, origin: int, *, spent: bool) -> None:
+    """The mark travels with the exception, so an outer loop sees it even across threads."""
+    vars(exception)[_MARK] = (origin, spent)
+    if (
+        spent
+        and "NEXUS_ATTEMPT" in os.environ
+        and _NOTE not in vars(exception).get("__notes__", ())
+    ):
+        vars(exception).setdefault("__notes__", []).append(_NOTE)
+
+
 def given_up(exception: BaseException, *, since: int = 0) -> tuple[int | None, bool]:
     """The serial of a later attempt that raised the exception, and whether it was retried there."""
     marks = (vars(link).get(_MARK) for link in _chain(exception))
     return next((mark for mark in marks if mark and mark[0] > since), (None, False))
+
+
+def gave_up_itself(stderr: str) -> bool:
+    """Whether a process died of an exception on which it had spent retries of its own."""
+    return stderr.rstrip().endswith(_NOTE)
 
 
 def _chain(exception: BaseException) -> Iterator[BaseException]:

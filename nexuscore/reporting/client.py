@@ -1,17 +1,17 @@
 """The one client of a Nexus server."""
 
 import json
-import math
-import ssl
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from http.client import HTTPException, InvalidURL
 from typing import Any, Literal, Self
-from urllib.parse import quote
-
-import httpx2
+from urllib.error import URLError
+from urllib.parse import quote, urlencode
 
 from nexuscore import __version__
+from nexuscore.core.diagnosis.waits import stated_wait_s
 from nexuscore.reporting.settings import Settings
+from nexuscore.reporting.transport import Response, exchange
 
 Trouble = Literal["url", "token", "scope", "unreachable", "busy", "missing", "refused", "fault"]
 
@@ -47,18 +47,16 @@ class Client:
         self._server = settings.server
         self._timeout_s = timeout_s
         self._settings = settings
-        self._http: httpx2.Client | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._http:
-            self._http.close()
+        """There is nothing to close: each request has a connection of its own."""
 
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The JSON object at `path`, which is relative to /api/v1/."""
-        return self._request("GET", path, params=params)
+        return self._request(f"{path}?{urlencode(params, doseq=True)}" if params else path)
 
     def project(self) -> dict[str, Any]:
         """The token's project: `slug`, `name`, `uid`, `url` and `scopes`."""
@@ -75,7 +73,7 @@ class Client:
     def send(self, reports: Sequence[bytes]) -> list[Result]:
         """Post encoded reports as one batch, and return their results in order."""
         body = b'{"runs":[' + b",".join(reports) + b"]}"
-        results = self._request("POST", "batches", content=body).get("results")
+        results = self._request("batches", body).get("results")
         if not isinstance(results, list) or len(results) != len(reports):
             raise self._not_nexus("an answer without a result for each report")
         return [self._read_result(result) for result in results]
@@ -88,57 +86,51 @@ class Client:
                 return Result(refusal=_describe_errors(result) or "the report is not valid")
         raise ServerError("fault", f"{self._server} could not store a report")
 
-    def _request(self, method: str, path: str, **options: Any) -> dict[str, Any]:
-        try:
-            response = self._connect().request(method, f"{self._server}/api/v1/{path}", **options)
-        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, UnicodeError) as error:
-            raise ServerError("url", f"NEXUS_URL is not a valid address: {error}") from error
-        except httpx2.TimeoutException as error:
-            raise ServerError("unreachable", f"{self._server} did not answer in time") from error
-        except (httpx2.HTTPError, OSError, ImportError, ValueError) as error:
-            # The last three come from unusable proxy or certificate settings.
-            raise ServerError("unreachable", f"cannot reach {self._server}: {error}") from error
+    def _request(self, path: str, body: bytes | None = None) -> dict[str, Any]:
+        response = self._exchange(path, body)
         document = _read_object(response)
-        if not response.is_success or document is None:
+        if response.status == 404 and body is None and _is_problem(response):
+            raise ServerError("missing", f"{self._server} has no {path.partition('?')[0]}")
+        if response.status // 100 != 2 or document is None:
             raise self._explain(response, document)
         self.project_uid = response.headers.get("Nexus-Project", self.project_uid)
         return document
 
-    def _connect(self) -> httpx2.Client:
-        if self._http is None:
-            _check(self._settings)
-            # Loading the trusted certificates is slow, and plain HTTP never consults them.
-            plain = self._server.lower().startswith("http:")
-            self._http = httpx2.Client(
-                verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True,
-                timeout=self._timeout_s,
-                headers={
-                    "Authorization": f"Bearer {self._settings.token}",
-                    "Content-Type": "application/json",
-                    "User-Agent": f"nexus/{__version__}",
-                },
-            )
-        return self._http
+    def _exchange(self, path: str, body: bytes | None) -> Response:
+        _check(self._settings)
+        url = f"{self._server}/api/v1/{path}"
+        headers = {
+            "Authorization": f"Bearer {self._settings.token}",
+            "Content-Type": "application/json",
+            "User-Agent": f"nexus/{__version__}",
+        }
+        try:
+            return exchange(url, headers=headers, body=body, timeout_s=self._timeout_s)
+        except (OSError, HTTPException, ValueError) as error:
+            cause = error.reason if isinstance(error, URLError) else error
+            if isinstance(cause, TimeoutError):
+                raise ServerError(
+                    "unreachable", f"{self._server} did not answer in time"
+                ) from error
+            if isinstance(cause, OSError | HTTPException) and not isinstance(cause, InvalidURL):
+                raise ServerError("unreachable", f"cannot reach {self._server}: {cause}") from error
+            raise ServerError("url", f"NEXUS_URL is not a valid address: {cause}") from error
 
-    def _explain(self, response: httpx2.Response, problem: dict[str, Any] | None) -> ServerError:
-        status, server = response.status_code, self._server
+    def _explain(self, response: Response, problem: dict[str, Any] | None) -> ServerError:
+        status, server = response.status, self._server
         detail = _describe_errors(problem or {})
         said = f"HTTP {status}: {detail}" if detail else f"HTTP {status}"
-        ours = response.headers.get("Content-Type", "").startswith("application/problem+json")
         if status == 401:
             return ServerError("token", f"{server} does not accept NEXUS_TOKEN ({said})")
         if status == 403:
             return ServerError("scope", f"{server} does not let NEXUS_TOKEN do this ({said})")
-        if status == 404 and ours and response.request.method == "GET":
-            return ServerError("missing", f"{server} has no such record ({said})")
-        if status == 413 or (ours and status in (400, 422)):
+        if status == 413 or (_is_problem(response) and status in (400, 422)):
             return ServerError("refused", said)
         if status == 500:
             return ServerError("fault", f"{server} failed ({said})", _retry_after_s(response))
         if status in (408, 429) or status > 500:
             return ServerError("busy", f"{server} is busy ({said})", _retry_after_s(response))
-        if response.is_redirect:
-            # Following it would hand the token to whoever is named.
+        if status // 100 == 3:
             target = response.headers.get("Location", "").partition("?")[0]
             return self._not_nexus(f"a redirect to {target}")
         return self._not_nexus(said)
@@ -163,9 +155,14 @@ def _check(settings: Settings) -> None:
         raise ServerError("token", "NEXUS_TOKEN holds characters that no token has")
 
 
-def _read_object(response: httpx2.Response) -> dict[str, Any] | None:
+def _is_problem(response: Response) -> bool:
+    """Whether Nexus itself wrote this error, rather than a proxy or some other site."""
+    return response.headers.get_content_type() == "application/problem+json"
+
+
+def _read_object(response: Response) -> dict[str, Any] | None:
     try:
-        document = json.loads(response.content)
+        document = json.loads(response.body)
     except ValueError:
         return None
     return document if isinstance(document, dict) else None
@@ -181,12 +178,11 @@ def _describe_errors(document: dict[str, Any]) -> str:
         for error in (errors if isinstance(errors, list) else ())
     ]
     line = "; ".join(map(str, parts)) or str(document.get("detail") or "")
-    return " ".join(line.split())[:500]
+    return " ".join(line.split())[:500].rstrip(".")
 
 
-def _retry_after_s(response: httpx2.Response) -> float | None:
-    try:
-        seconds = float(response.headers.get("Retry-After", ""))
-    except ValueError:
-        return None
-    return seconds if math.isfinite(seconds) else None
+def _retry_after_s(response: Response) -> float | None:
+    headers = response.headers
+    return stated_wait_s(
+        "\n".join(f"{name}: {headers.get(name)}" for name in ("date", "retry-after"))
+    )

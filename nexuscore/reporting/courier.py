@@ -14,7 +14,7 @@ from nexuscore.reporting.receipt import Receipt
 from nexuscore.reporting.settings import Settings
 
 # All that a run may spend waiting for its server. With the imports, it stays under 3 s.
-PATIENCE_S = 2.4
+PATIENCE_S = 2.2
 _LOOKUP_S = 1.0
 _BACKGROUND_S = 20.0
 
@@ -37,8 +37,8 @@ class Courier:
         found: list[dict[str, Any]] = []
 
         def ask() -> None:
-            with contextlib.suppress(ServerError), Client(self._settings, timeout_s=2) as client:
-                found.append(client.run(run_id))
+            with contextlib.suppress(ServerError):
+                found.append(Client(self._settings, timeout_s=_LOOKUP_S).run(run_id))
 
         if self._outbox.own.destination().not_before <= time.time():
             self._await(_start(ask), _LOOKUP_S)
@@ -83,15 +83,15 @@ class Courier:
 
     def _send(self, extra: list[Parcel], limit_s: float) -> None:
         parcels = self._unsent() + extra
+        client = Client(self._settings, timeout_s=limit_s)
+        delivery = Delivery(self._outbox, client, time.monotonic() + limit_s)
         try:
-            with Client(self._settings, timeout_s=limit_s) as client:
-                delivery = Delivery(self._outbox, client, time.monotonic() + limit_s)
-                try:
-                    delivery.send(parcels)
-                finally:
-                    urls = [parcel.result.url for parcel in parcels if parcel.result]
-                    self.url = next(filter(None, urls), self.url)
-                delivery.send_backlog()
+            try:
+                delivery.send(parcels)
+            finally:
+                urls = [parcel.result.url for parcel in parcels if parcel.result]
+                self.url = next(filter(None, urls), self.url)
+            delivery.send_backlog()
         except Exception as error:
             # An exception that left this thread would be printed into the user's output.
             self._trouble = str(error)

@@ -10,7 +10,7 @@ from pathlib import Path
 from nexuscore.reporting.client import Client, Result, ServerError
 from nexuscore.reporting.outbox import Outbox, set_aside
 from nexuscore.reporting.packing import MAX_PART_BYTES, halve
-from nexuscore.reporting.state_files import PARTIAL_SUFFIX, locked, remove_older
+from nexuscore.reporting.state_files import locked, remove_older
 
 # Small enough for the server to store within the time that a command may be delayed.
 BATCH_REPORTS = 100
@@ -57,7 +57,8 @@ class Delivery:
             self.outbox.inherit(self.project_uid())
         with locked(queue.folder, wait_s=wait_s) as held:
             if held:
-                remove_older(queue.folder / "waiting", f"*{PARTIAL_SUFFIX}", age_s=MAX_PAUSE_S)
+                # A runner that was killed while it wrote leaves one of these.
+                remove_older(queue.folder / "waiting", "*.tmp", age_s=MAX_PAUSE_S)
                 self.send(map(Parcel, queue.waiting()))
 
     def project_uid(self) -> str:

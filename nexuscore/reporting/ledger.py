@@ -10,9 +10,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from nexuscore.reporting.settings import Settings
-from nexuscore.reporting.state_files import locked, make_private_folder, remove_older, write_private
+from nexuscore.reporting.state_files import locked, make_private_folder, remove_older, write_state
+from nexuscore.reporting.wire import DEFAULT_STAGE
 
-TALLY = ("retry_count", "last_error_class", "error_summary")
+_TALLY = ("retry_count", "last_error_class", "error_summary")
 
 _KEEP_S = 30 * 24 * 3600
 _RUNS_PER_SWEEP = 200
@@ -44,13 +45,13 @@ class Ledger:
             entry.revision = max(entry.revision, stored.get("revision") or 0)
             if entry.revision == stored.get("revision") or self._fingerprint not in entry.histories:
                 details = stored.get("details") or {}
-                history = {name: details.get(name) for name in TALLY}
+                history = {name: details.get(name) for name in _TALLY}
                 entry.histories[self._fingerprint] = history | {
                     "started_at": stored.get("started_at")
                 }
             for attempt in stored.get("attempts") or ():
-                stage = attempt["stage"]
-                entry.calls[stage] = max(entry.calls.get(stage, 0), attempt["call"])
+                stage = attempt.get("stage") or DEFAULT_STAGE
+                entry.calls[stage] = max(entry.calls.get(stage, 0), attempt.get("call") or 1)
 
     def history(self) -> dict[str, Any]:
         """The `started_at` and the tally that earlier uses of the run id left, if any."""
@@ -78,7 +79,7 @@ class Ledger:
             self._load()
             yield self._entry
             with contextlib.suppress(OSError):
-                write_private(self._path, json.dumps(asdict(self._entry)).encode())
+                write_state(self._path, json.dumps(asdict(self._entry)).encode())
 
     def _load(self) -> None:
         try:

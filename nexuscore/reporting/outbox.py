@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from nexuscore.reporting.settings import Settings
-from nexuscore.reporting.state_files import make_private_folder, write_private
+from nexuscore.reporting.state_files import make_private_folder, write_state
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,11 @@ class Queue:
         known = self.destination()
         if (changed := replace(known, **changes)) != known:
             with contextlib.suppress(OSError):
-                write_private(
-                    self.folder / "destination.json", json.dumps(asdict(changed)).encode()
-                )
+                write_state(self.folder / "destination.json", json.dumps(asdict(changed)).encode())
 
     def put(self, report: bytes) -> Path:
         path = self.folder / "waiting" / f"{time.time_ns()}-{secrets.token_hex(4)}.json"
-        write_private(path, report, durable=True)
+        write_state(path, report, durable=True)
         return path
 
     def waiting(self) -> list[Path]:
@@ -106,7 +104,7 @@ def set_aside(path: Path, reason: str) -> Path:
     target = path.parent.with_name("refused") / path.name
     make_private_folder(target.parent)
     path.replace(target)
-    write_private(target.with_suffix(".reason"), f"{reason}\n".encode(errors="replace"))
+    write_state(target.with_suffix(".reason"), f"{reason}\n".encode(errors="replace"))
     return target
 
 

@@ -14,7 +14,8 @@ Document = dict[str, Any]
 MAX_PART_BYTES = 4 * 1024 * 1024
 # A batch adds two levels around each report.
 _MAX_DEPTH = MAX_JSON_DEPTH - 2
-_IDENTITY = ("run_id", "stage")
+# Identities, and values that are no free text. Masking any part would spoil the report.
+_VERBATIM = ("run_id", "stage", "status", "kind", "action", "started_at", "finished_at")
 
 
 def pack(run: Document, attempts: Sequence[Document], *, secrets: Iterable[str]) -> list[bytes]:
@@ -48,7 +49,7 @@ def _clean(document: Document, secrets: Sequence[str], *, depth: int) -> Documen
     clean = _bound(clean, depth)
     if "details" in clean and (size := len(_encode(clean["details"]))) > MAX_PART_BYTES:
         clean["details"] = {"omitted": f"{size:,} bytes of details were too many to send"}
-    return clean | {key: document[key] for key in _IDENTITY if key in document}
+    return clean | {key: document[key] for key in _VERBATIM if key in document}
 
 
 def _cut_log(log: Document, error: Document) -> None:

@@ -135,7 +135,9 @@ class Run:
     def _record_escape(self, recorder: Recorder, exception: BaseException) -> None:
         """Give an attempt to an exception that no recorded call raised, so that it has a cause."""
         diagnosis, (origin, _) = diagnose_exception(exception), given_up(exception)
-        ended = Ended(Try(0, 1, 0), "failed", None, exception, diagnosis, Decision("abort"), origin)
+        ended: Ended[None] = Ended(
+            Try(0, 1, 0), "failed", None, exception, diagnosis, Decision("abort"), origin
+        )
         if self._is_new_failure(ended):
             self.context.attempt_ended(ended)
             recorder.record(

@@ -16,25 +16,24 @@ import threading
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 
 from nexuscore.core.retry_context import RetryContext
 from nexuscore.evidence.redaction import environment_secrets, holds_credential, redact_json
+from nexuscore.reporting.courier import Courier
 from nexuscore.reporting.ledger import Ledger
 from nexuscore.reporting.packing import Document, pack
 from nexuscore.reporting.receipt import Receipt
 from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.wire import DEFAULT_STAGE, Attempt, Report, WireModel
 
-if TYPE_CHECKING:
-    from nexuscore.reporting.courier import Courier
-
 HEARTBEAT_S = 30.0
 # A run that ends sooner costs one request, and no run costs more than one in this time.
 TICK_S = 0.75
 _SUMMARY_LINES = 100
+_FIRST_ATTEMPT: Document = {"stage": DEFAULT_STAGE, "call": 1, "number": 1}
 
 logger = logging.getLogger("nexuscore.reporting")
 
@@ -75,7 +74,7 @@ class Recorder:
         self.run_id = self._fields["run_id"]
         self.check_name("run id", self.run_id)
         self._ledger = Ledger(settings, self.run_id)
-        self._courier = _courier_for(settings)
+        self._courier = Courier(settings) if settings.url else None
         if self._courier and run_id is not None and (stored := self._courier.look_up(self.run_id)):
             self._ledger.learn(stored)
         self._earlier = self._ledger.history()
@@ -116,7 +115,7 @@ class Recorder:
 
     def record(self, **fields: Any) -> None:
         """Add an `Attempt`, or replace the one with the same `stage`, `call` and `number`."""
-        attempt = {"stage": DEFAULT_STAGE, "call": 1, "number": 1} | _stated(Attempt, fields)
+        attempt = _FIRST_ATTEMPT | _stated(Attempt, fields)
         key = (attempt["stage"], attempt["call"], attempt["number"])
         with self._lock:
             if self._courier is None or self._finished.is_set():
@@ -141,7 +140,7 @@ class Recorder:
             reports = self._pack(status=status)
         return self._courier.send_last(reports)
 
-    def _tick(self, courier: "Courier", tick_s: float) -> None:
+    def _tick(self, courier: Courier, tick_s: float) -> None:
         last_sent, has_queued = time.monotonic(), False
         while not self._finished.wait(tick_s):
             try:
@@ -187,15 +186,6 @@ def _add_up(earlier: Document, context: RetryContext) -> Document:
         "last_error_class": now["last_error_class"] or earlier.get("last_error_class"),
         "error_summary": lines[-_SUMMARY_LINES:],
     }
-
-
-def _courier_for(settings: Settings) -> "Courier | None":
-    if not settings.url:
-        return None
-    # Imported here, so that a run without a server does not load an HTTP client.
-    from nexuscore.reporting.courier import Courier
-
-    return Courier(settings)
 
 
 def _stated(model: type[WireModel], fields: dict[str, Any]) -> Document:

@@ -3,12 +3,11 @@
 import contextlib
 import fcntl
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-PARTIAL_SUFFIX = ".partial"
+from nexuscore.evidence.folder import write_private
 
 
 def make_private_folder(folder: Path) -> None:
@@ -18,20 +17,14 @@ def make_private_folder(folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
 
 
-def write_private(path: Path, data: bytes, *, durable: bool = False) -> None:
+def write_state(path: Path, data: bytes, *, durable: bool = False) -> None:
     """Replace `path` in one step. A `durable` file also survives a power cut."""
     make_private_folder(path.parent)
-    handle, partial = tempfile.mkstemp(dir=path.parent, suffix=PARTIAL_SUFFIX)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(data)
-            if durable:
-                file.flush()
-                os.fsync(file)
-        Path(partial).replace(path)
-    except BaseException:
-        Path(partial).unlink(missing_ok=True)
-        raise
+    write_private(path, [data])
+    if durable:
+        # Another runner may already have delivered the file and removed it.
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            os.fsync(file)
 
 
 @contextlib.contextmanager

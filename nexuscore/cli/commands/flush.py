@@ -1,13 +1,14 @@
 """`nexus flush`: deliver what waits in the outbox."""
 
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from nexuscore.reporting.delivery import Delivery
-    from nexuscore.reporting.outbox import Outbox
+from nexuscore.reporting.client import Client, ServerError
+from nexuscore.reporting.delivery import Delivery
+from nexuscore.reporting.outbox import Outbox
+from nexuscore.reporting.settings import Settings
 
 _REQUEST_TIMEOUT_S = 30.0
 _SHOWN_REFUSALS = 10
@@ -26,30 +27,25 @@ def command(
     ] = False,
 ) -> None:
     """Deliver the reports that wait in the outbox. Exits 1 if any of this project's did not go."""
-    from nexuscore.reporting.client import Client, ServerError
-    from nexuscore.reporting.delivery import Delivery
-    from nexuscore.reporting.outbox import Outbox
-    from nexuscore.reporting.settings import Settings
-
     settings = Settings.from_environment()
     outbox = Outbox(settings)
+    client = Client(settings, timeout_s=min(timeout, _REQUEST_TIMEOUT_S))
+    delivery = Delivery(outbox, client, time.monotonic() + timeout)
     trouble = None
-    with Client(settings, timeout_s=min(timeout, _REQUEST_TIMEOUT_S)) as client:
-        delivery = Delivery(outbox, client, time.monotonic() + timeout)
-        try:
-            for path in outbox.own.refused() if retry_refused else ():
-                outbox.own.take(path)
-            if adopt:
-                _adopt(delivery, adopt)
-            delivery.send_backlog(wait_s=timeout / 2)
-        except (ServerError, OSError) as error:
-            trouble = str(error)
+    try:
+        for path in outbox.own.refused() if retry_refused else ():
+            outbox.own.take(path)
+        if adopt:
+            _adopt(delivery, adopt)
+        delivery.send_backlog(wait_s=timeout / 2)
+    except (ServerError, OSError) as error:
+        trouble = str(error)
     _tell(delivery, trouble)
     if trouble or delivery.refusals or outbox.own.waiting():
         raise typer.Exit(1)
 
 
-def _adopt(delivery: "Delivery", name: str) -> None:
+def _adopt(delivery: Delivery, name: str) -> None:
     queue = next((each for each in delivery.outbox.others() if each.name == name), None)
     if queue is None:
         raise typer.BadParameter(f"no other queue is called {name}", param_hint="--adopt")
@@ -58,7 +54,7 @@ def _adopt(delivery: "Delivery", name: str) -> None:
     delivery.outbox.adopt(queue)
 
 
-def _tell(delivery: "Delivery", trouble: str | None) -> None:
+def _tell(delivery: Delivery, trouble: str | None) -> None:
     outbox = delivery.outbox
     waiting, refused = outbox.own.waiting(), outbox.own.refused()
     if delivery.delivered:
@@ -79,7 +75,7 @@ def _tell(delivery: "Delivery", trouble: str | None) -> None:
     _tell_of_others(outbox)
 
 
-def _tell_of_others(outbox: "Outbox") -> None:
+def _tell_of_others(outbox: Outbox) -> None:
     for queue in outbox.others():
         destination = queue.destination()
         advice = "Flush with that project's URL and token."
