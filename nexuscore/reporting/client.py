@@ -8,7 +8,6 @@ from typing import Any, Literal, Self
 from urllib.error import URLError
 from urllib.parse import quote, urlencode
 
-from nexuscore import __version__
 from nexuscore.core.diagnosis.waits import stated_wait_s
 from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.transport import Response, exchange
@@ -102,7 +101,7 @@ class Client:
         headers = {
             "Authorization": f"Bearer {self._settings.token}",
             "Content-Type": "application/json",
-            "User-Agent": f"nexus/{__version__}",
+            "User-Agent": "nexus",
         }
         try:
             return exchange(url, headers=headers, body=body, timeout_s=self._timeout_s)
