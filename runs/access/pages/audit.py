@@ -26,7 +26,8 @@ def of_site(request: HttpRequest) -> HttpResponse:
 
 def _listing(request: HttpRequest, entries: QuerySet[AuditEntry]) -> dict[str, Any]:
     actions = sorted(entries.values_list("action", flat=True).distinct())
-    if (action := request.GET.get("action")) in actions:
+    action = request.GET["action"] if request.GET.get("action") in actions else None
+    if action:
         entries = entries.filter(action=action)
     page = Paginator(entries.order_by("-id"), _PAGE_SIZE).get_page(request.GET.get("page"))
     return {"page": page, "actions": actions, "action": action}

@@ -1,0 +1,72 @@
+import pytest
+from django.db.models import F
+from django.test import Client
+
+from nexusweb.accounts import throttle
+from nexusweb.accounts.expiry import forget_expired
+from runs.access.models import SignInTry
+from tests.support.people import PASSWORD, person, signed_in
+
+pytestmark = pytest.mark.django_db
+
+
+def sign_in(name, password=PASSWORD, **options):
+    fields = {"username": name, "password": password}
+    return Client().post("/accounts/login/", fields, **options).status_code
+
+
+def mistype(name, times):
+    return [sign_in(name, "mistyped") for _ in range(times)]
+
+
+def test_five_wrong_passwords_close_that_account_alone_for_five_minutes():
+    person("ada"), person("eve")
+    assert mistype("ada", 6) == [200] * 5 + [429]
+    assert (sign_in("ada"), sign_in("eve")) == (429, 302)
+    SignInTry.objects.update(at=F("at") - throttle.WINDOW)
+    assert sign_in("ada") == 302
+
+
+def test_a_name_without_an_account_gets_the_same_answers():
+    assert mistype("nobody", 6) == [200] * 5 + [429]
+
+
+def test_signing_in_starts_the_count_again():
+    person("ada")
+    assert [*mistype("ada", 4), sign_in("ada"), *mistype("ada", 5)].count(429) == 0
+
+
+def test_one_address_has_a_limit_over_all_names(monkeypatch, settings):
+    monkeypatch.setattr(throttle, "TRIES_PER_ADDRESS", 2)
+    settings.BASE_URL = "http://testserver"
+
+    def from_address(name, forwarded):
+        return sign_in(name, headers={"X-Forwarded-For": forwarded})
+
+    assert [from_address(name, f"{name}, 127.0.0.2") for name in "abc"] == [200, 200, 429]
+    assert from_address("d", "127.0.0.3") == 200
+
+
+def test_old_tries_are_forgotten():
+    mistype("old", 1)
+    SignInTry.objects.update(at=F("at") - throttle.WINDOW)
+    mistype("new", 1)
+    forget_expired()
+    assert SignInTry.objects.count() == 1
+
+
+def test_a_disabled_account_is_signed_out_and_stays_out():
+    eve = person("eve")
+    browser, root = signed_in(eve), signed_in(person("root", is_superuser=True))
+    root.post(f"/accounts/people/{eve.pk}/", {"change": "disabled"})
+    assert (browser.get("/accounts/password/").status_code, sign_in("eve")) == (302, 200)
+    root.post(f"/accounts/people/{eve.pk}/", {"change": "enabled"})
+    assert sign_in("eve") == 302
+
+
+def test_a_site_administrator_can_make_another_but_not_unmake_themselves():
+    root, eve = person("root", is_superuser=True), person("eve")
+    browser = signed_in(root)
+    assert browser.post(f"/accounts/people/{root.pk}/", {"change": "demoted"}).status_code == 403
+    browser.post(f"/accounts/people/{eve.pk}/", {"change": "promoted"})
+    assert signed_in(eve).get("/audit/").status_code == 200
