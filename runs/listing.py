@@ -76,10 +76,10 @@ def matching(runs: Sequence[Run], text: str, *, in_logs: bool) -> list[Run]:
         if wanted in f"{run.run_id}\n{run.stated.get('commit', '')}\n{run.cause}".casefold()
     }
     of_runs = Q(attempt__run__in=[run.pk for run in runs])
-    causes = ClassifiedError.objects.filter(of_runs).values_list("attempt__run", "cause")
+    causes = ClassifiedError.objects.filter(of_runs).values_list("attempt__run__pk", "cause")
     found |= {key for key, cause in causes if wanted in cause.casefold()}
     if in_logs:
-        logs = LogArtifact.objects.filter(of_runs).values_list("attempt__run", "compressed")
+        logs = LogArtifact.objects.filter(of_runs).values_list("attempt__run__pk", "compressed")
         for key, compressed in logs:
             if key not in found and wanted in LogArtifact.unpack(compressed).casefold():
                 found.add(key)

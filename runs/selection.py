@@ -110,7 +110,7 @@ def _start_of_last(days: str) -> datetime | None:
 
 
 def _filters(stated: Mapping[str, str]) -> dict[str, str]:
-    where = {}
+    where: dict[str, str] = {}
     for name, value in stated.items():
         if chosen := filter_named(name):
             if not chosen.allows(value):

@@ -30,7 +30,9 @@ class Bucket(NamedTuple):
             cut=cut_name(self.cut),
             digest=self.key[1],
             values=list(self.values),
-            **{part: {} for part in PARTS},
+            figures={},
+            groups={},
+            retries={},
         )
 
 

@@ -62,7 +62,8 @@ def _cells(selection: Selection, part: Part, by: str | None) -> Iterator[_Cell]:
     if cut is None or (first and last and first > last):
         yield from _from_changes(facts_of(selection), part, by)
         return
-    since, until = first and start_of(first), last and start_of(last + ONE_DAY)
+    since = start_of(first) if first else None
+    until = start_of(last + ONE_DAY) if last else None
     for edge in ((selection.since, since), (until, selection.until)):
         if edge[0] != edge[1]:
             yield from _from_changes(facts_of(selection.between(*edge)), part, by)

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import zlib
+from collections.abc import Callable
 from typing import IO, Any
 
 from django.http import HttpRequest
@@ -72,4 +73,8 @@ def _inflate(body: bytes) -> bytes:
     return inflated
 
 
-_DECODERS = {"gzip": _gunzip, "deflate": _inflate, "identity": bytes}
+_DECODERS: dict[str, Callable[[bytes], bytes]] = {
+    "gzip": _gunzip,
+    "deflate": _inflate,
+    "identity": bytes,
+}

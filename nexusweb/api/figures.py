@@ -3,11 +3,12 @@
 from typing import Annotated, Any
 
 from django.urls import reverse
-from ninja import Query, Router
+from ninja import Router
 from pydantic import Field
 
 from metrics.rollups.counting import tally
 from metrics.summary import summary
+from metrics.triage.groups import ranked_keys, summarise
 from nexusweb.api import answers, openapi
 from nexusweb.api.auth import ApiRequest, BearerToken
 from nexusweb.links import absolute_url
@@ -46,25 +47,22 @@ def get_summary(request: ApiRequest) -> dict[str, Any]:
     openapi_extra=openapi.selection_parameters(),
 )
 def list_failures(
-    request: ApiRequest, limit: Query[Annotated[int, Field(ge=1, le=100)]] = 20
+    request: ApiRequest, limit: Annotated[int, Field(ge=1, le=100)] = 20
 ) -> dict[str, Any]:
     """Failure groups, ranked by the runs that they ended."""
-    project = request.auth.project
-    counts = tally(Selection.parse(project, request.GET), part="groups")
-    keys = [key.removeprefix("group=") for key in counts if key.startswith("group=")]
-    keys.sort(key=lambda k: (-counts[f"failure_group={k}"], -counts[f"group={k}"], k))
-    groups = {group.key: group for group in project.groups.filter(key__in=keys[:limit])}
-    return {
-        "items": [
-            {
-                "group": key,
-                "class": groups[key].error_class,
-                "pattern": groups[key].pattern,
-                "state": groups[key].state,
-                "failed_runs": counts[f"failure_group={key}"],
-                "runs": counts[f"group={key}"],
-                "url": absolute_url(reverse("project", args=[project.slug]), request),
-            }
-            for key in keys[:limit]
-        ]
-    }
+    selection = Selection.parse(request.auth.project, request.GET)
+    counts = tally(selection, part="groups")
+    slug = selection.project.slug
+    items = [
+        {
+            "group": group.key,
+            "class": group.error_class,
+            "pattern": group.pattern,
+            "state": group.standing,
+            "failed_runs": group.runs_lost,
+            "runs": group.runs,
+            "url": absolute_url(reverse("failure", args=[slug, group.key]), request),
+        }
+        for group in summarise(selection, ranked_keys(counts)[:limit], counts)
+    ]
+    return {"items": items}

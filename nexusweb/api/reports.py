@@ -9,11 +9,10 @@ from metrics.summary import recent_success
 from nexuscore.evidence.redaction import redact_sensitive_text
 from nexuscore.reporting.values import MAX_NAME_CHARS, storable
 from nexuscore.reporting.wire import MAX_BATCH_REPORTS
-from nexusweb.api import answers, openapi
+from nexusweb.api import answers, openapi, stored
 from nexusweb.api.auth import ApiRequest, BearerToken
 from nexusweb.api.bodies import read_json
 from nexusweb.api.problems import unprocessable
-from nexusweb.api.stored import router
 from nexusweb.links import absolute_url
 from runs.access.models import Scope
 from runs.ingestion.service import Receipt, ingest
@@ -21,6 +20,7 @@ from runs.ingestion.validation import field_error
 from runs.selection import Selection
 
 # The router is shared because django-ninja needs all methods of one path on the same one.
+router = stored.router
 _post = partial(router.post, auth=BearerToken(Scope.INGEST), tags=["Reports"])
 
 

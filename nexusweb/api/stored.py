@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from django.http import Http404, HttpResponse
 from django.urls import reverse
-from ninja import Query, Router
+from ninja import Router
 from pydantic import Field
 
 from nexuscore.reporting.values import storable
@@ -28,7 +28,7 @@ def list_runs(
     request: ApiRequest,
     q: str = "",
     cursor: str = "",
-    limit: Query[Annotated[int, Field(ge=1, le=MAX_PAGE_RUNS)]] = PAGE_RUNS,
+    limit: Annotated[int, Field(ge=1, le=MAX_PAGE_RUNS)] = PAGE_RUNS,
 ) -> dict[str, Any]:
     """Runs, newest first. `label.NAME=VALUE` filters by a label.
 

@@ -1,11 +1,11 @@
 """Putting each failed attempt down to a class and a cause."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import cast
 
-from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose, parse_rules
+from nexuscore.core.diagnosis import Diagnosis, Rule, RuleError, diagnose, parse_rules
 from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 from runs.access.models import Project
 from runs.grouping import group_of
@@ -14,11 +14,16 @@ from runs.records import AttemptRecord, Stated
 
 MAX_CAUSE_CHARS = 500
 
-_parsed_rules = lru_cache(maxsize=256)(parse_rules)
+logger = logging.getLogger(__name__)
 
 
 def rules_of(project: Project) -> Sequence[Rule]:
-    return _parsed_rules(project.rules_toml) if project.rules_toml else ()
+    try:
+        return parse_rules(project.rules_toml) if project.rules_toml else ()
+    except RuleError as error:
+        # The settings page refuses these, but no way of storing one may cost a run.
+        logger.warning("The rules of %s are ignored: %s", project.slug, error)
+        return ()
 
 
 def known_class(sent: str, known: Sequence[str] = tuple(ERROR_CLASSES)) -> str:
@@ -100,7 +105,7 @@ def _located(found: Diagnosis, sent: Stated, texts: Mapping[str, str]) -> Diagno
     if found.line is None and quote:
         for stream in ("stderr", "output", "stdout"):
             if (at := texts.get(stream, "").rfind(quote)) >= 0:
-                return replace(found, stream=cast(Stream, stream), line=_lines(texts[stream][:at]))
+                return replace(found, stream=stream, line=_lines(texts[stream][:at]))
     return found
 
 

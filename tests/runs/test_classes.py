@@ -1,0 +1,137 @@
+from io import StringIO
+
+import pytest
+from django.core.management import call_command
+
+from runs.grouping import group_of
+from runs.models import LogArtifact
+from runs.revising import correct_class
+from tests.support.reports import failed, report, store
+
+THROTTLE = "anthropic.RateLimitError: Error code: 429 - rate_limit_error"
+OURS = "Error: the widget broker said no"
+RULES = """
+[[rule]]
+name = "broker"
+class = "server_error"
+pattern = "widget broker"
+"""
+
+
+def error_of(run):
+    return run["attempts"][0]["error"]
+
+
+def reclassify(*args):
+    call_command("reclassify", *args, stdout=(printed := StringIO()))
+    return printed.getvalue()
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr", "output"])
+def test_failure_without_a_class_is_diagnosed_from_its_logs(api, stream):
+    logs = [{"stream": stream, "text": f"starting\n{THROTTLE}\n"}]
+
+    error = error_of(api.send(report(attempts=[failed(logs=logs)])))
+
+    assert (error["class"], error["classified_by"]) == ("rate_limit", "server")
+    assert (error["cause"], error["stream"], error["line"]) == (THROTTLE, stream, 2)
+
+
+def test_failure_without_a_class_is_diagnosed_from_its_message(api):
+    assert error_of(api.send(report(attempts=[failed(None, THROTTLE)])))["class"] == "rate_limit"
+
+
+def test_class_that_was_sent_beats_the_logs(api):
+    error = error_of(api.send(report(attempts=[failed("Quota", stderr=THROTTLE)])))
+
+    assert (error["class"], error["classified_by"], error["cause"]) == ("quota", "sender", THROTTLE)
+
+
+def test_unknown_class_is_unexpected_and_its_name_is_kept(api):
+    error = error_of(api.send(report(attempts=[failed("gremlins")])))
+    bare = api.send(report("bare", details={"last_error_class": "gremlins"}))
+
+    assert (error["class"], error["sent_class"]) == ("unexpected", "gremlins")
+    assert bare["last_error_class"] == "unexpected"
+    assert bare["details"]["sent_last_error_class"] == "gremlins"
+
+
+@pytest.mark.parametrize(
+    "fields", [{"attempts": [failed("timeout")]}, {"details": {"last_error_class": "timeout"}}]
+)
+def test_no_report_overrides_a_class_that_a_person_set(api, fields):
+    run = store(api.project, report(status="failed", **fields))
+    correct_class(run, "quota")
+
+    api.send(report(status="failed", revision=9, failure_class="auth", **fields))
+    assert api.summary()["error_classes"] == {"quota": {"errors": 1, "failed_runs": 1}}
+
+    correct_class(run, "")
+    assert (api.run()["last_error_class"], api.run()["failure_class"]) == ("timeout", "auth")
+
+
+def test_reclassify_changes_only_what_the_server_diagnosed(api):
+    project = api.project
+    store(project, report("server", "failed", attempts=[failed(stderr=OURS)]))
+    store(project, report("sender", "failed", attempts=[failed("timeout", stderr=OURS)]))
+    correct_class(
+        store(project, report("person", "failed", attempts=[failed(stderr=OURS)])), "auth"
+    )
+    project.rules_toml = RULES
+    project.save()
+
+    assert "1 unexpected -> server_error" in reclassify("--dry-run")
+    assert set(api.summary()["error_classes"]) == {"unexpected", "timeout", "auth"}
+    reclassify()
+    assert set(api.summary()["error_classes"]) == {"server_error", "timeout", "auth"}
+    assert "0 error(s) changed" in reclassify()
+
+
+def test_reclassify_spares_errors_whose_logs_have_expired(api):
+    api.send(report(attempts=[failed(stderr=THROTTLE)]))
+    LogArtifact.objects.all().delete()
+
+    reclassify()
+
+    assert error_of(api.run())["class"] == "rate_limit"
+
+
+def test_project_rules_apply_to_new_reports(api):
+    api.project.rules_toml = RULES
+    api.project.save()
+
+    error = error_of(api.send(report(attempts=[failed(stderr=OURS)])))
+
+    assert error["class"] == "server_error"
+    assert "broker" in error["rule"]
+
+
+def test_sandbox_violation_is_audited_once(project):
+    attempts = [failed("sandbox_security", "import of socket is forbidden")]
+
+    store(project, report(status="running", attempts=attempts))
+    store(project, report(status="failed", revision=1, attempts=attempts))
+
+    [entry] = project.audit_entries.all()
+    assert entry.detail == "Run run-1: import of socket is forbidden"
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Used 29,871 of 30000. Try again in 1m2.5s", "Used 5 of 200. Try again in 820ms"),
+        ("request req_011CUyBn3kZ7xW failed", "request req_9fe0c1d2aa failed"),
+        ("job 3f2b8c1e-0000-4000-8000-abcdefabcdef", "job 11111111-2222-3333-4444-555555555555"),
+        ("no /tmp/pytest-3/a.txt at 09:00:01", r"no C:\Temp\b.txt at 2026-01-12T09:00:00Z"),
+        ("src/a.py:10: bad at abc1234", "lib/deep/b.ts:7: bad at 0f3e9d2c55"),
+    ],
+)
+def test_causes_that_differ_in_ids_numbers_times_and_paths_share_a_group(one, other):
+    assert group_of("timeout", one) == group_of("timeout", other)
+
+
+def test_other_words_statuses_and_classes_make_other_groups():
+    causes = ["KeyError: 'a'", "KeyError: 'b'", "Error code: 500", "Error code: 503"]
+    keys = {group_of(name, cause).key for name in ("sandbox", "unexpected") for cause in causes}
+
+    assert len(keys) == 8
