@@ -14,7 +14,7 @@ from nexuscore.reporting.receipt import Receipt
 from nexuscore.reporting.settings import Settings
 
 # All that a run may spend waiting for its server. With the imports, it stays under 3 s.
-PATIENCE_S = 2.2
+PATIENCE_S = 2.0
 _LOOKUP_S = 1.0
 _BACKGROUND_S = 20.0
 
