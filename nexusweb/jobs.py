@@ -6,4 +6,5 @@ JOBS: dict[str, float] = {
     "runs.lost.mark_lost_runs": 1,
     "nexusweb.accounts.expiry.forget_expired": 3600,
     "nexusweb.deletion.purge_deleted_projects": 5,
+    "nexusweb.retention.expiring.apply_retention": 600,
 }

@@ -33,8 +33,11 @@ ROOT_URLCONF = "nexusweb.urls"
 INSTALLED_APPS = [
     "nexusweb",
     "metrics",
+    "metrics.alerts",
     "runs",
     "runs.access",
+    "runs.prices",
+    "runs.traces",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

@@ -10,8 +10,13 @@ urlpatterns = [
     path("", include("runs.access.urls")),
     path("sample/", load_sample, name="load-sample"),
     path("api/v1/", api.urls),
+    path("", include("nexusweb.otlp.urls")),
+    path("", include("nexusweb.monitoring.urls")),
+    path("", include("nexusweb.retention.urls")),
     path("", include("runs.urls")),
+    path("", include("runs.prices.urls")),
     path("", include("metrics.urls")),
+    path("", include("metrics.alerts.urls")),
 ]
 
 handler400 = "nexusweb.error_pages.bad_request"

@@ -1,0 +1,5 @@
+from django.urls import path
+
+from runs.access.pages.project import general
+
+urlpatterns = [path("projects/<str:slug>/settings/prices/", general, name="project-prices")]
