@@ -76,6 +76,8 @@ def server(folder: Path) -> Iterator[dict[str, str]]:
         port = probe.getsockname()[1]
     env = {k: v for k, v in os.environ.items() if not k.startswith(("NEXUS_", "DATABASE_URL"))}
     env |= {"NEXUS_DATA_DIR": str(folder / "data"), "NEXUS_STATE_DIR": str(folder / "state")}
+    # An installed package has its bytecode, which a checkout may have been told not to keep.
+    env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     nexusweb = str(BIN / "nexusweb")
     subprocess.run([nexusweb, "migrate"], env=env, check=True, stdout=subprocess.DEVNULL)
     token = subprocess.check_output([nexusweb, "createtoken", "benchmark"], env=env, text=True)

@@ -149,7 +149,10 @@ class _Supervisor:
         self._kill_at = min(self._kill_at, time.monotonic() + GRACE_S)
 
     def _end_leftovers(self) -> None:
-        """Hear out what the command left running, and end it if Nexus ended the command."""
+        """Hear out what the command left running, and end it if the command was stopped."""
+        if self._signals.stop and self._kill_at == math.inf:
+            self._group.send(signal.SIGTERM)
+            self._start_grace()
         if self._kill_at == math.inf:
             until = time.monotonic() + LINGER_S
             for pump in self._pumps:

@@ -1,0 +1,97 @@
+"""Real commands, run through the `nexus` executable or as a stage in this process."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import suppress
+from pathlib import Path
+
+from nexuscore.agents.command import StageRunner
+from nexuscore.agents.command_stage import Stage
+from nexuscore.core.policy import RetryPolicy
+from nexuscore.evidence.folder import EvidenceFolder
+from nexuscore.evidence.process import Command
+from nexuscore.evidence.signals import Signals
+from nexuscore.reporting.recorder import Recorder
+from nexuscore.reporting.settings import Settings
+
+NEXUS = str(Path(sys.executable).with_name("nexus"))
+THROTTLED = "openai.RateLimitError: Error code: 429 - Too Many Requests"
+THROTTLED_ONCE = f'[ "$NEXUS_ATTEMPT" = 1 ] && {{ echo "{THROTTLED}" >&2; exit 1; }}'
+
+
+def sh(script):
+    return ["sh", "-c", script]
+
+
+def python(code):
+    return [sys.executable, "-S", "-c", textwrap.dedent(code)]
+
+
+def is_running(pid):
+    """A zombie is not running, though in a container nobody may ever reap it."""
+    with suppress(OSError):
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    with suppress(ProcessLookupError):
+        os.kill(pid, 0)
+        return True
+    return False
+
+
+class Workspace:
+    """A working folder and a state folder of its own, and no server unless `env` names one."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        foreign = ("NEXUS_", "GITHUB_", "GITLAB_", "CI")
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
+        self.env["NEXUS_STATE_DIR"] = str(folder / "state")
+        self.said = []
+
+    def start(self, *args, **options):
+        """Start `nexus` away from any terminal that the tests themselves have."""
+        options = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "start_new_session": True,
+        } | options
+        return subprocess.Popen([NEXUS, *args], cwd=self.folder, env=self.env, **options)
+
+    def nexus(self, *args, input=None, **options):
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        with self.start(*args, **options) as process:
+            try:
+                out, err = process.communicate(input, timeout=60)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(args, process.returncode, out, err.decode())
+
+    def run(self, *args, **options):
+        return self.nexus("run", "--base-delay=0", *args, **options)
+
+    def stage(self, *argvs, timeout_s=None, evidence=None, **fields):
+        """Run a stage in this process, silently unless `echo` says otherwise."""
+        recorder = Recorder("r1", settings=Settings("", "", self.folder / "state"))
+        root = evidence or self.folder / ".nexus/evidence"
+        folder = EvidenceFolder(root, task="t", run_id="r1")
+        commands = [Command(argv, self.folder, self.env, timeout_s) for argv in argvs]
+        fields = {"echo": "none", "policy": RetryPolicy(base_delay=0)} | fields
+        runner = StageRunner(recorder, folder, Signals(), say=self.said.append)
+        return runner.run(Stage(commands=commands, **fields))
+
+    @property
+    def evidence(self):
+        """The evidence folder of the only run that failed here."""
+        (index,) = self.folder.glob(".nexus/evidence/*/*/evidence.json")
+        return index.parent
+
+    @property
+    def index(self):
+        return json.loads((self.evidence / "evidence.json").read_text())
+
+    def log(self, name):
+        return (self.evidence / f"{name}.log").read_text()
