@@ -17,7 +17,7 @@ def command(
     files: Annotated[
         list[Path] | None,
         typer.Argument(
-            help="Files to read, which are left as they are. Without any, or for -, standard input.",
+            help="Files to read; they are not changed. Without any, or for -, standard input.",
             metavar="[FILE]...",
             exists=True,
             dir_okay=False,

@@ -20,7 +20,7 @@ _ID_PREFIXES = """
     req msg message toolu srvtoolu mcptoolu call chatcmpl cmpl resp rs fc ws gen run thread asst
     step file batch msgbatch org proj user acct cus sub evt pi ch cs vs ft ftjob job task session
     conv container cntr item event pk publishable build deployment dpl prj tmp txn tx order ref
-    blob img image layer main wf
+    blob img image layer main wf doc obj node temp fix dev prod app log lock pod row part
 """
 _LABELS = frozenset(_ID_LABELS.split())
 _PREFIXES = _LABELS | frozenset(_ID_PREFIXES.split())
@@ -29,6 +29,7 @@ _PREFIX = pattern(r"(?:(?:[a-z][a-z0-9]{0,11}|[A-Z][A-Z0-9]{1,11}|[A-Z][a-z]{1,1
 _UNBROKEN = pattern(r"[A-Za-z0-9]{12}")
 _AWS_STYLE = pattern(r"(?<![\w+/.\\@%$-])[A-Za-z0-9+/]{40}(?![\w+/=@-]|\.\w)")
 _IN_PATH_OR_BLOB = pattern(r"(?<=[/\\@%$])|[\w-]*+(?:[+/@=]|\\/|\.[a-z0-9]{1,5}\b)")
+_AFTER_BASE64_LINE = pattern(r"[A-Za-z0-9+/]{60}\r*\n[ \t]*\Z")
 _LONGEST = 512
 
 
@@ -43,20 +44,25 @@ def guess_key(text: str, start: int, end: int) -> Secret | None:
         start, end = base64.span()
     elif not _is_key(text[start:end], in_compound=text[start - 1 : start] in (".", "|", "!")):
         return None
-    return None if _is_labelled_id(text, start) else Secret(start, end, KIND)
+    if _is_labelled_id(text, start) or _AFTER_BASE64_LINE.search(text[max(0, start - 80) : start]):
+        return None
+    return Secret(start, end, KIND)
 
 
 def is_id(word: str) -> bool:
-    """Whether `word` is a UUID, or has a prefix such as `req_`."""
+    return bool(UUID.match(word)) or has_id_prefix(word)
+
+
+def has_id_prefix(word: str) -> bool:
     prefix = _PREFIX.match(word)
-    return bool(UUID.match(word) or (prefix and _PREFIXES.intersection(words_of(prefix[0]))))
+    return prefix is not None and not _PREFIXES.isdisjoint(words_of(prefix[0]))
 
 
 def _is_key(word: str, *, in_compound: bool) -> bool:
     if word.isalnum():
         # Longer words are far more often lines of base64.
         fits = 32 <= len(word) <= 56 or (in_compound and len(word) >= 32)
-        return fits and not word.startswith(("0x", "Qm", "cs")) and _is_generated(word)
+        return fits and not word.startswith(("0x", "Qm")) and _is_generated(word)
     if is_id(word):
         return False
     match = _PREFIX.match(word)
@@ -65,7 +71,8 @@ def _is_key(word: str, *, in_compound: bool) -> bool:
     if any(map(_KEY_PREFIX.search, words_of(prefix))) and len(body) >= 20:
         return looks_random(body) and (mixes_cases(body) or bool(_UNBROKEN.search(body)))
     if HEX.fullmatch(body):
-        return len(body) >= 40 and len(prefix) <= 6 and prefix.endswith("_")
+        # Providers go by their initials, where an id is prefixed with a word.
+        return len(body) >= 32 and len(prefix) <= 5 and prefix.endswith("_")
     return len(body) >= 30 and bool(_UNBROKEN.search(body)) and _is_generated(body)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from nexuscore.evidence.redaction import providers
-from nexuscore.evidence.redaction.guesses import guess_key
+from nexuscore.evidence.redaction.guesses import guess_key, is_id
 from nexuscore.evidence.redaction.lazy import pattern
 from nexuscore.evidence.redaction.markers import Secret
 from nexuscore.evidence.redaction.randomness import UUID, looks_random, mixes_cases
@@ -19,9 +19,10 @@ _WORD = string.ascii_letters + string.digits + "_-+"
 _TO_OUTLINE = bytes(ord("w" if chr(byte) in _WORD else " ") for byte in range(256))
 _LONG_WORD = re.compile(b"w" * _SHORTEST + b"w*+")
 
-# Most long words are hashes, UUIDs, or names made of short parts, and need no closer look.
+# Most long words are hashes, ids, or names made of short parts, and need no closer look.
 _ORDINARY = pattern(
     rf"(?<!\.)(?:{UUID.pattern}|[0-9a-f]++)(?!\.\w{16})"
+    r"|(?:msg_|req_|toolu_|call_|resp_|chatcmpl-)[A-Za-z0-9]++"
     r"|(?:(?:[a-z]{0,15}+|[A-Z][a-z]{1,11}+|[A-Z]{1,11}+|[0-9]{1,10}+)[_+-])*+"
     r"(?:[a-z]{0,15}+[0-9]{0,3}+|[A-Z]{1,11}+|[0-9]++(?:T[0-9]++)?)"
     r"|(?:[A-Z]?[a-z]{3,12}+){3,}+"
@@ -46,7 +47,8 @@ def find_keys(text: str, data: bytes, start: int) -> Iterator[Secret]:
         first, last = word.span()
         if last <= start or _ORDINARY.fullmatch(text, first, last):
             continue
-        keys = list(_listed_keys(text, max(start, first - _LONGEST_PREFIX), last))
+        floor = max(start, first - _LONGEST_PREFIX)
+        keys = list(_listed_keys(text, max(floor, text.rfind("\n", floor, first)), last))
         if not keys and (key := _wrapped_key(text, first, last) or guess_key(text, first, last)):
             keys = [key]
         yield from (key._replace(by_form=True) for key in keys)
@@ -106,5 +108,7 @@ def _wrapped_key(text: str, start: int, end: int) -> Secret | None:
     if not before.rstrip(" \t").endswith("\n") or not (line_break := _LINE_BREAK.search(before)):
         return None
     head, word = line_break[1], text[start:end]
-    keys = _listed_keys(head + word, 0, len(head)) if looks_random(word) else ()
-    return next((Secret(start, end, key.kind) for key in keys if len(head) - key.start < 16), None)
+    if has_long_word(head.encode()) or is_id(word) or not looks_random(word):
+        return None
+    keys = _listed_keys(head + word, 0, len(head))
+    return next((Secret(start, end, key.kind) for key in keys if key.end > len(head)), None)

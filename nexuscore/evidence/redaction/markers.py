@@ -17,6 +17,9 @@ class Secret(NamedTuple):
     by_form: bool = False
     """It was recognised by its own form, not by its name or its place."""
 
+    def moved(self, distance: int) -> "Secret":
+        return Secret(self.start + distance, self.end + distance, *self[2:])
+
 
 def marker(kind: str) -> str:
     return f"[REDACTED:{kind}]"

@@ -24,24 +24,18 @@ class Meaning(NamedTuple):
 
 _PASSWORD = Meaning("password", Trust.PASSWORD)
 
-# Every name below holds one of these, which is how names are found in a text.
-STEMS = (
-    "pass(?!e[ds]|ing)",
-    "pw",
-    "psk",
-    "secret",
-    "token(?!s|iz)",
-    "key(?!word|err|board)",
-    "auth(?!or[^i]|entic)",
-    "cred(?!it)",
-    "cookie",
-    "bearer",
-    "jwt",
-    "sess(?=id|ionid|ion=)",
-    "salt",
-    "webhook",
-    r"_pat\b",
-)
+# Every name below holds one of these stems, which is how names are found in a text. Beside each is
+# a condition on what follows it, which passes over everyday words.
+STEMS = {
+    **dict.fromkeys(["pw", "psk", "secret", "cookie", "bearer", "jwt", "salt", "webhook"], ""),
+    "pass": "(?!e[ds]|ing)",
+    "token": "(?!s|iz)",
+    "key": "(?!word|err|board)",
+    "auth": r"(?!or[^i]|entic|=?\()",
+    "cred": "(?!it)",
+    "sess": "(?=id|ionid|ion=)",
+    "_pat": r"\b",
+}
 LOCAL_NAMES = {
     **dict.fromkeys(
         ["パスワード", "パスフレーズ", "暗証番号", "合言葉", "密码", "密碼", "비밀번호"], _PASSWORD
@@ -91,7 +85,7 @@ _RULES: list[tuple[str, Meaning | None]] = [
     (r"(?:^|_)(?:old_?pwd|(?:first|second|single|multi|one|two|last|by|com)_?pass)", None),
     (r"cookies?", Meaning("cookie", Trust.SECRET)),
     (r"pass_?(?:word|wd|wort|phrase|code)|_(?:pass|pwd|pw)", _PASSWORD),
-    (r"(?:^|_)(?:pwd|psk|(?:require|store|key|db|ssh|root)(?:pass|pw)|masterauth)", _PASSWORD),
+    (r"(?:^|_)(?:pwd|psk|(?:require|store|key|db|ssh|root|bind)(?:pass|pw)|masterauth)", _PASSWORD),
     (r"webhook(?:_url)?", Meaning("webhook_url", Trust.HINT)),
     (r"^(?:pass|pw)", Meaning("password", Trust.SECRET)),
     (r"secret", Meaning("secret", Trust.SECRET)),
@@ -125,7 +119,7 @@ def _meaning_of(name: str) -> Meaning | None:
             if name.endswith(local):
                 return meaning
     snake = "_".join(words_of(name))
-    if not _STEM.search(snake + "="):
+    if not _STEM.search(snake):
         return None
     if snake.endswith("secret_id") and "vault" in snake:
         return Meaning("secret", Trust.SECRET)

@@ -79,7 +79,7 @@ RULES = (
         ("-u", "--user", "--proxy-user"),
         pattern(
             rf"""(?<![^\s"'])(?:-[uU]{_NEXT}?|--(?:proxy-)?user{_NEXT})[\w.@+/${{}}-]{{0,80}}+"""
-            r""":(?!\d{1,5}(?![^\s"'\\])|//|root\b|\$\()([^\s"'\\\0]{1,512}+)"""
+            r""":(?!\d{1,5}(?![^\s"'\\])|//|root\b|\$\()([^\s"'\\\0]{3,512}+)"""
         ),
     ),
     Rule(
@@ -96,25 +96,35 @@ RULES = (
     _option("sshpass", rf"-p{_NEXT}?"),
     _option("login mongo", rf"-p{_NEXT}(?!\d+:\d)"),
     _option("redis-cli", rf"-a{_NEXT}"),
-    _option("sqlcmd", rf"-P{_NEXT}"),
+    _option("sqlcmd zip", rf"-P{_NEXT}"),
     _option("ldap", rf"-w{_NEXT}"),
 )
-RULES_OF_CUE = {
+_RULES_OF_CUE = {
     cue: [rule for rule in RULES if cue in rule.cues] for rule in RULES for cue in rule.cues
 }
 
-PRIVATE_KEY_CUE = "-----begin"
-_PRIVATE_KEY = pattern(r"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----")
+_PRIVATE_KEY_CUES = ("-----begin", "private-lines: ")
+_PRIVATE_KEY = pattern(r"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----|Private-Lines: \d+")
 _BODY_ON_SAME_LINE = pattern(r"[ ,|]?([\w+/=]{16,}+(?:[ ,|](?:[\w+/=]{16,}+|[\w+/=]++(?= ?--)))*+)")
 _END_OF_HEADER = pattern(r"""[ \t"',+\\]{0,8}+\r*+\n""")
 
 # Go's MySQL driver has no scheme to look for: user:password@tcp(host)/database.
-GO_ADDRESS_CUE = "@tcp("
+_GO_ADDRESS_CUE = "@tcp("
 _GO_ACCOUNT = pattern(r"""(?<![^\s"'=(])[\w.-]++:([^\s"'\\\0]++)\Z""")
 
+CUES = dict.fromkeys([*_RULES_OF_CUE, *_PRIVATE_KEY_CUES, _GO_ADDRESS_CUE])
 
-def find_at_cue(text: str, cue: str, start: int) -> Iterator[Secret]:
-    for rule in RULES_OF_CUE[cue]:
+
+def find_at_cue(text: str, cue: str, start: int) -> Iterator[Secret | Opening]:
+    if cue in _PRIVATE_KEY_CUES:
+        return _find_private_key(text, start)
+    if cue == _GO_ADDRESS_CUE:
+        return _find_go_password(text, start)
+    return _find_by_rule(text, cue, start)
+
+
+def _find_by_rule(text: str, cue: str, start: int) -> Iterator[Secret]:
+    for rule in _RULES_OF_CUE[cue]:
         match = rule.pattern.match(text, start)
         if not match or is_placeholder(match[1]):
             continue
@@ -122,14 +132,14 @@ def find_at_cue(text: str, cue: str, start: int) -> Iterator[Secret]:
             yield Secret(*match.span(1), rule.kind)
 
 
-def find_go_password(text: str, start: int) -> Iterator[Secret]:
+def _find_go_password(text: str, start: int) -> Iterator[Secret]:
     account = _GO_ACCOUNT.search(text, max(0, start - 160), start)
     if account and not is_placeholder(account[1]):
         yield Secret(*account.span(1), "password")
 
 
-def find_private_key(text: str, start: int) -> Iterator[Secret | Opening]:
-    """The body of a PEM block. Its first and last lines stay, to say what it was."""
+def _find_private_key(text: str, start: int) -> Iterator[Secret | Opening]:
+    """The body of a PEM or PuTTY key. Its first and last lines stay, to say what it was."""
     if not (header := _PRIVATE_KEY.match(text, start)):
         return
     if body := _BODY_ON_SAME_LINE.match(text, header.end()):

@@ -1,11 +1,10 @@
 """Runs every rule over whole lines. Rules run only where a cue or a long word invites them."""
 
-import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import accumulate
 
-from nexuscore.evidence.redaction import guesses, keys, known, names, patterns, sequels, settings
+from nexuscore.evidence.redaction import cues, guesses, keys, known, patterns, sequels, settings
 from nexuscore.evidence.redaction.lazy import pattern
 from nexuscore.evidence.redaction.markers import MARKER, Secret
 from nexuscore.evidence.redaction.sequels import Opening, Sequel
@@ -13,11 +12,11 @@ from nexuscore.evidence.redaction.sequels import Opening, Sequel
 # Colour and erase codes, as they are or as JSON, Python and shells escape them.
 COLOUR = pattern(r"(?:\x1b|\\{1,4}(?:u001[bB]|x1[bB]|033))(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)")
 _RAW_COLOUR = pattern(r"\x1b(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)")
-_ESCAPED_SPACE = re.compile(r"\\\\{0,3}+[nrt]")
+_OUTER_ESCAPES = pattern(r"\\\\{0,6}+(?=(\r| (?=\t)))")
 
-_FIXED_CUES = [*patterns.RULES_OF_CUE, patterns.PRIVATE_KEY_CUE, patterns.GO_ADDRESS_CUE]
-_CUE = re.compile("|".join([*map(re.escape, _FIXED_CUES), *names.STEMS]).encode())
-_LOCAL_CUE = pattern("|".join(names.LOCAL_NAMES))
+# Stands for each character of a marker, so that no rule reads "password" in one.
+_BLANK = "\0"
+_MOST_REREADINGS = 3
 
 
 def is_plainly_clean(text: str) -> bool:
@@ -25,7 +24,7 @@ def is_plainly_clean(text: str) -> bool:
     if not text.isascii() or "\x1b" in text or "\\" in text:
         return False
     data = text.encode()
-    return not _CUE.search(data.lower()) and not keys.has_long_word(data)
+    return not cues.has_cue(data) and not keys.has_long_word(data)
 
 
 def find_secrets(
@@ -61,14 +60,47 @@ def _has_escaped_colour(text: str) -> bool:
 def _find_in_plain(
     text: str, spellings: tuple[str, ...], start: int, sequel: Sequel | None
 ) -> tuple[list[Secret], Sequel | None]:
-    # Both stand-ins have the length of what they replace, so that positions hold.
-    unsplit = MARKER.sub(lambda match: "\0" * len(match[0]), text)
-    text = _ESCAPED_SPACE.sub(_unescape, unsplit)
+    text = MARKER.sub(lambda match: _BLANK * len(match[0]), text)
+    secrets, sequel = _apply_rules(text, spellings, start, sequel)
+    if secrets:
+        secrets = _merged([*secrets, *_uncovered(text, secrets, spellings)])
+    return secrets, sequel
+
+
+def _uncovered(text: str, secrets: list[Secret], spellings: tuple[str, ...]) -> Iterator[Secret]:
+    """What the rules see in a line once its secrets are gone, as a second redaction would."""
+    end = 0
+    for index, secret in enumerate(secrets):
+        if secret.start < end:
+            continue
+        start = text.rfind("\n", 0, secret.start) + 1
+        end = text.find("\n", secret.start) + 1 or len(text)
+        on_line = secrets[index : bisect_left(secrets, end, index, key=lambda other: other.start)]
+        line, found = text[start:end], [other.moved(-start) for other in on_line]
+        for _ in range(_MOST_REREADINGS):
+            line = _blanked(line, found)
+            if not (found := _apply_rules(line, spellings, 0, None)[0]):
+                break
+            yield from (other.moved(start) for other in found)
+
+
+def _blanked(text: str, secrets: list[Secret]) -> str:
+    parts, position = [], 0
+    for secret in secrets:
+        parts += [text[position : secret.start], _BLANK * (secret.end - secret.start)]
+        position = secret.end
+    return "".join([*parts, text[position:]])
+
+
+def _apply_rules(
+    unsplit: str, spellings: tuple[str, ...], start: int, sequel: Sequel | None
+) -> tuple[list[Secret], Sequel | None]:
+    text = _unescaped(unsplit)
     data = text.encode("ascii", "replace")
 
     secrets = list(keys.find_keys(text, data, start))
     openings = {start: sequel} if sequel else {}
-    for found in _find_at_cues(text, unsplit, data.lower(), start):
+    for found in _find_at_cues(text, unsplit, data, start):
         if isinstance(found, Secret):
             secrets.append(found)
         else:
@@ -84,32 +116,26 @@ def _find_in_plain(
     return _merged(later + secrets), sequel
 
 
-def _unescape(match: re.Match[str]) -> str:
-    """An escaped line end as a real one, so that a file inside a JSON string reads as a file."""
-    filler, last = {"n": "\r\n", "r": "\r\r", "t": " \t"}[match[0][-1]]
-    return filler * (len(match[0]) - 1) + last
+def _unescaped(text: str) -> str:
+    """Escaped line ends and tabs as real ones of the same length, as in a file inside a string."""
+    if "\\" not in text:
+        return text
+    text = text.replace("\\n", "\r\n").replace("\\r", "\r\r").replace("\\t", " \t")
+    return _OUTER_ESCAPES.sub(lambda match: match[1] * len(match[0]), text)
 
 
-def _find_at_cues(text: str, unsplit: str, lower: bytes, start: int) -> Iterator[Secret | Opening]:
-    cues = [(match.start(), match[0].decode()) for match in _CUE.finditer(lower, start)]
-    if not text.isascii():
-        cues += [(match.start(), match[0]) for match in _LOCAL_CUE.finditer(text, start)]
+def _find_at_cues(text: str, unsplit: str, data: bytes, start: int) -> Iterator[Secret | Opening]:
     covered = range(0)
-    for position, cue in cues:
-        if position not in covered:
-            for found in _find_at_cue(text, unsplit, cue, position):
-                covered = range(found.start, found.end) if isinstance(found, Secret) else covered
-                yield found
-
-
-def _find_at_cue(text: str, unsplit: str, cue: str, start: int) -> Iterable[Secret | Opening]:
-    if cue in patterns.RULES_OF_CUE:
-        return patterns.find_at_cue(text, cue, start)
-    if cue == patterns.PRIVATE_KEY_CUE:
-        return patterns.find_private_key(text, start)
-    if cue == patterns.GO_ADDRESS_CUE:
-        return patterns.find_go_password(text, start)
-    return settings.find_setting(text, unsplit, start, start + len(cue))
+    for cue, position in cues.find_cues(text, data, start):
+        if position in covered:
+            continue
+        if cue in patterns.CUES:
+            findings = patterns.find_at_cue(text, cue, position)
+        else:
+            findings = settings.find_setting(text, unsplit, position, position + len(cue))
+        for found in findings:
+            covered = range(found.start, found.end) if isinstance(found, Secret) else covered
+            yield found
 
 
 def _merged(secrets: list[Secret]) -> list[Secret]:

@@ -27,9 +27,10 @@ class Opening(NamedTuple):
 _LINE_END = pattern(r"[ \t]{0,8}\\?\r*+\n")
 
 _WRAPPED = pattern(r"[ \t]*+([\w+/-]++(?:\.[\w-]{6,}+)*+=*+)(?![\w:(])")
-_KEY_LINE = pattern(r"(?:[A-Za-z0-9+/]|\\++/){16,}+=*+")
+_KEY_LINE = pattern(r"(?<![\w+/\\])(?:[A-Za-z0-9+/]|\\++/){16,}+=*+")
 _LAST_KEY_LINE = pattern(r"[A-Za-z0-9+/=]++(?=[\r\\\"']|$)")
-_KEY_HEADER = pattern(r"\b(?:Proc-Type|DEK-Info|Version|Comment): |^\W*+$")
+_KEY_HEADER = pattern(r"\b(?:Proc-Type|DEK-Info|Version|Comment): ")
+_ONLY_PUNCTUATION = pattern(r"[ \r\"'+,\\]*+")
 _INDENTED = pattern(r"([ \t]*+)([^\"\r\0]*[^\"\r\0\\ ])?")
 
 
@@ -55,8 +56,11 @@ def _rest(kind: str, is_hex: bool, text: str, start: int, end: int) -> Step:
 
 def private_key(text: str, start: int, end: int, *, column: int | None = None) -> Step:
     """A line of a PEM block, which may carry a log's prefix, or be a string in source code."""
-    if column is None and _KEY_HEADER.search(text[start:end]):
-        return None, private_key
+    if "\0" in text[start:end]:
+        return None, None
+    is_header = column is None and _KEY_HEADER.search(text, start, end)
+    if is_header or _ONLY_PUNCTUATION.fullmatch(text, start, end):
+        return None, partial(private_key, column=column)
     if runs := [run for run in _KEY_LINE.finditer(text, start, end) if _is_base64(run[0])]:
         run = max(runs, key=lambda run: len(run[0]))
         return Secret(*run.span(), "private_key"), partial(private_key, column=run.start() - start)

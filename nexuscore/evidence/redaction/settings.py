@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from nexuscore.evidence.redaction import sequels
+from nexuscore.evidence.redaction.guesses import has_id_prefix
 from nexuscore.evidence.redaction.lazy import pattern
 from nexuscore.evidence.redaction.markers import Secret
 from nexuscore.evidence.redaction.names import Meaning, Trust, meaning_of
@@ -30,10 +31,11 @@ _NAME_FIELD = pattern(r"(?i)(?:name|key)\W{1,16}\Z")
 _REST_OF_LINE = pattern(r"[^\r\n\"\\\0#=:]{0,200}[^\s\"\\\0#=:](?=[ \r]*+(?:#|\n|\Z))")
 _METAVARIABLE = pattern(r"[A-Z_]+\]?|[a-z]{1,5}|[<\[-].*")
 _PARAMETER = pattern(r"\w{1,20}=(?![=\s\"',\\]|\Z)|\w{1,20}=\\*\"\w")
+_PROSE = pattern(r"[a-z]{1,11}+(?:[.,]\s| [a-z]{1,11}+[ .,])")
 _NUMBER = pattern(r"-?\d+(?:\.\d+)?")
 _COOKIE_ATTRIBUTES = frozenset({"path", "domain", "expires", "max-age", "samesite", "priority"})
 _REACH = 64
-_MOST_VALUES = 50
+_MOST_COOKIES = 50
 
 
 class Label(NamedTuple):
@@ -69,10 +71,14 @@ def find_setting(text: str, unsplit: str, start: int, end: int) -> Iterator[Secr
             depth = len(label.before) - len(label.before.lstrip(" \t-"))
             yield Opening(block.end(), partial(sequels.indented, label.meaning.kind, depth))
     elif joint["line_end"]:
-        if _NAME_FIELD.search(label.before):
+        if joint["element"] and label.before.endswith("<"):
+            yield Opening(joint.end(), partial(_value_alone, label))
+        elif _NAME_FIELD.search(label.before):
             yield Opening(joint.end(), partial(_value_of_pair, label))
     elif label.meaning.kind == "cookie" and COOKIE.match(text, joint.end()):
         yield from _cookies(text, joint.end(), label)
+    elif joint["space"] and not label.is_flag and _PROSE.match(text, joint.end()):
+        return
     elif secret := _value_after(text, unsplit, joint, label):
         yield secret
         yield from _further_values(text, unsplit, secret, in_list=text[joint.end()] == "[")
@@ -121,7 +127,8 @@ def _value_after_scheme(
     meaning = Meaning("credential" if scheme[1].lower() == "basic" else "token", Trust.SECRET)
     if _PARAMETER.match(text, scheme.end()):
         return None
-    setting = Setting.ASSIGNED if "auth" in label.name.lower() else Setting.MENTIONED
+    is_header = "authorization" in label.name.lower()
+    setting = Setting.ASSIGNED if is_header else Setting.MENTIONED
     return _judge(text, read_value(text, unsplit, scheme.end(), meaning), meaning, setting)
 
 
@@ -163,24 +170,33 @@ def _setting_of(text: str, joint: re.Match[str], label: Label, value: Value) -> 
 
 def _is_ruled_out(content: str, joint: re.Match[str], label: Label) -> bool:
     """Whether a value that might pass for a secret is shown by its surroundings not to be one."""
+    if label.meaning.trust is Trust.HINT and has_id_prefix(content):
+        return True
     if label.name == "PASS":
         return joint[0] != "="
     if label.is_flag and joint["space"]:
-        # Help text, or a flag that takes no value.
-        return label.name.startswith("--no-") or bool(_METAVARIABLE.fullmatch(content))
+        # Help text, a sentence about the flag, or a flag that takes no value.
+        is_prose = label.meaning.kind != "password" and content.isalpha() and is_identifier(content)
+        return is_prose or label.name.startswith("--no-") or bool(_METAVARIABLE.fullmatch(content))
     if label.meaning.trust is Trust.HINT and label.name.lower() in ("key", "session"):
         return not label.before.endswith(("?", "&")) and is_digest(content)
+    if label.before.endswith(":") and "arn:" in label.before:
+        return True
     return bool(joint["space"]) and (label.before.endswith("/") or bool(_PARAMETER.match(content)))
 
 
 def _cookies(text: str, position: int, label: Label) -> Iterator[Secret]:
     """The values in a cookie header. Their names, and attributes such as `Path`, stay."""
-    for _ in range(_MOST_VALUES):
-        if not (cookie := COOKIE.match(text, position)):
+    in_dictionary = text.startswith("{", position)
+    for _ in range(_MOST_COOKIES):
+        cookie = COOKIE.match(text, position)
+        if not cookie or bool(cookie["quoted"]) != in_dictionary:
             return
         position = cookie.end()
         is_attribute = cookie["name"].lower() in _COOKIE_ATTRIBUTES
-        if not is_attribute and is_secret(cookie["value"], label.meaning, Setting.LITERAL):
+        if is_attribute or len(cookie["value"]) < 6:
+            continue
+        if is_secret(cookie["value"], label.meaning, Setting.LITERAL):
             yield Secret(*cookie.span("value"), "cookie")
 
 

@@ -12,15 +12,17 @@ _QUOTE = r"""(?:\\{0,7}+["'`]|&quot;|&\#34;|&\#39;|&\#x27;|%22)"""
 _GAP = r"[ \t\u3000]{0,40}+"
 
 BLOCK = pattern(r"(?P<style>[|>][+-]?)?[ \t]{0,8}\r*+\n")
-NEXT_VALUE = pattern(rf"[ \t+-]*+{_QUOTE}?[Vv]alue{_QUOTE}?{_GAP}[:=]{_GAP}")
+NEXT_VALUE = pattern(rf"[ \t+-]*+(?:{_QUOTE}?[Vv]alue{_QUOTE}?{_GAP}[:=]{_GAP}|<string>)")
 SCHEME = pattern(
     r"(?i)(bearer|basic|token|bot|api-?key|key|oauth|negotiate|ntlm|ssws|splunk|dpop"
-    r"|geniekey|sharedkey|digest|aws4-hmac-sha256|client-id|[a-z]{2,12}-(?:auth-key|oauthtoken))(?: {1,4}|%20|\+)(?=\S)"
+    r"|geniekey|sharedkey|digest|aws4-hmac-sha256|client-id|[a-z]{2,12}-(?:auth-key|oauthtoken))"
+    r"(?: {1,4}|%20|\+)(?=\S)"
 )
+# The next cookie, in a header or in a printed dictionary.
 COOKIE = pattern(
-    rf"(?:{_QUOTE}|\[|[^;\r\n\"'=]{{0,40}}+; ?(?:\w++; ?){{0,3}})?(?P<name>[\w.%$\[\]-]{{1,80}}+)="
-    r"(?P<value>[^\s;,\"'\\\0\]<\u2000-\U0010ffff]{0,4096}+)"
-    r"(?:\0++|, \d\d[\w :-]{1,30})?"
+    rf"(?:{_QUOTE}|\[|(?:\{{|{_QUOTE}, ?){_QUOTE}|[^;\r\n\"'=]{{0,40}}+; ?(?:\w++; ?){{0,3}})?"
+    rf"(?P<name>[\w.%$\[\]-]{{1,80}}+)(?:=|(?P<quoted>{_QUOTE}: ?{_QUOTE}))"
+    r"(?P<value>[^\s;,\"'\\\0\]<\u2000-\U0010ffff]{0,4096}+)(?:\0++|, \d\d[\w :-]{1,30})?"
 )
 
 # What lies between the end of a name and the start of its value.
@@ -37,13 +39,16 @@ JOINT = pattern(
       | {_GAP} (?: => | :=(?=\ ) | \?= | [=＝](?![=~]) | %3[DA] | \\u003d
                  | (?P<colon>[:：])(?!:|//)(?:\*\*(?=\ ))? ) {_GAP}
         # <password>…</password>
-      | (?P<tag> (?:\ [\w:]{{1,20}}={_QUOTE}[^"\n]{{0,40}}+")? > (?:<!\[CDATA\[)? )
+      | (?P<tag> (?:\ [\w:]{{1,20}}={_QUOTE}[^"\n]{{0,160}}+")? > (?:<!\[CDATA\[)? )
         (?=[^<\n]{{1,4096}}+</)
         # ("password", "…") and setPassword("…")
       | (?P<comma> (?<=["']),\ ? | \( ) (?=b?{_QUOTE})
-      | (?P<line_end> ,?\r*+\n )
+      | (?P<line_end> (?:,|</key>|(?P<element>>))?\r*+\n )
         # --password …, and prose
-      | (?P<space> (?:\ (?:is|was|provided|used|set\ to|to|of|value)){{1,2}}:?\  | {_GAP}[|│]{_GAP}
+      | (?P<space> (?:\ for\ [\w@.'-]{{1,40}}+:\ (?!\ )
+                   | (?:\ for\ [\w@.'-]{{1,40}}+)?
+                     (?:\ (?:is|was|provided|used|set|to|of|value)){{1,3}}:?\ )
+                 | {_GAP}[|│]{_GAP}
                  | [\ \t]{{1,40}}+ | [はがを]\ ? | (?=「) )
     )"""
 )
@@ -52,7 +57,8 @@ FURTHER_VALUE = pattern(rf"{_QUOTE}(?:(?P<in_list>, ?)| -> )(?={_QUOTE})")
 
 # What may come before a quoted value: a list's bracket, a wrapper type, a string prefix.
 _OPENING = pattern(
-    rf"(?:\[\]string\{{|\[|(?:SecretStr|Secret|Some|String)\()?[bur@]?(?P<quote>{_QUOTE}|[「“])"
+    rf"(?:\[\]string\{{|\[|(?:SecretStr|Secret|Some|String)\(|string\(\d+\) )?[bur@]?"
+    rf"(?:\\*+\"\\*+\"(?=\\*+\"\w)|''(?='\w))?(?P<quote>{_QUOTE}|[「“])"
     r"|\[(?=(?:Bearer|Basic|[Tt]oken) |[\w+/=.-]{16,200}\])"
 )
 _CLOSING = {"「": "」", "“": "”"}

@@ -86,11 +86,8 @@ class StreamRedactor:
         secrets, self._sequel = find_secrets(
             self._context + text, self._spellings, start, self._sequel
         )
-        return [
-            secret._replace(start=max(0, secret.start - offset), end=secret.end - offset)
-            for secret in secrets
-            if secret.end > offset
-        ]
+        moved = (secret.moved(-offset) for secret in secrets if secret.end > offset)
+        return [secret._replace(start=max(0, secret.start)) for secret in moved]
 
     def _replace(self, text: str, secrets: list[Secret]) -> str:
         parts, position = [], 0

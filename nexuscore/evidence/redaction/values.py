@@ -39,9 +39,9 @@ _CALL = pattern(
     r"[&*!@(\[]*+[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+"
     r"(?:[(\[<{]|!\()[\w.,=()\[\]<>{}$*:!?|'-]*+"
 )
-_REFERENCE = pattern(r"[&*!@:]?[A-Za-z_$]+[0-9]{0,2}(?:(?:\??\.|::|->)[A-Za-z_]+[0-9]{0,2})*!?")
+_REFERENCE = pattern(r"[&*!@:]?(?:[A-Za-z_$]++(?:[0-9]{1,2}(?=_))?(?:\??\.|::|->)?)++!?")
 _QUANTITY = pattern(r"[-+$v^~]?\d[\d.,:/T-]*(?:[a-zA-Z%]{1,3})?")
-_VERSION = pattern(r"[v^~>=]*\d+\.\d+\.\d+(?:-[\w.]{1,12})?")
+_VERSION_OR_TIME = pattern(r"[v^~>=]*\d+\.\d+\.\d+(?:-[\w.]{1,12})?|\d{4}-\d\d-\d\d[T ][\d:.+Z]+")
 _SECRET_WORD = pattern(r"(?i)pass|pwd|secret|token|key|auth|cred|cookie")
 
 # What stands in place of a value, in a type, a schema or a status line.
@@ -77,7 +77,7 @@ def is_secret(value: str, meaning: Meaning, setting: Setting) -> bool:
         return _stands_out(value, meaning)
     if meaning.trust is Trust.PASSWORD:
         return len(value) >= 3
-    if _VERSION.fullmatch(value):
+    if _VERSION_OR_TIME.fullmatch(value):
         return False
     return len(value) >= 8 or (len(value) >= 6 and _stands_out(value, meaning))
 
@@ -123,7 +123,7 @@ def _stands_out(value: str, meaning: Meaning) -> bool:
     """Whether `value` could not be a word of the sentence around it."""
     if value.isdigit():
         return len(value) >= (6 if meaning.trust is Trust.PASSWORD else 12)
-    if len(value) < 6 or _QUANTITY.fullmatch(value):
+    if len(value) < 6 or _QUANTITY.fullmatch(value) or is_identifier(value):
         return False
     if meaning.trust is Trust.PASSWORD and re.search(r"[0-9]|[!@#$%^&*+]\w", value):
         return True
