@@ -54,6 +54,7 @@ class Chart:
     # What the labels are. Left out, they are days, and the chart names their time zone.
     across: str = ""
     target: float | None = None
+    nothing: str = ""  # What to say in place of an empty chart.
 
     @property
     def is_empty(self) -> bool:

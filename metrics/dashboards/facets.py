@@ -3,10 +3,12 @@
 from collections import Counter
 
 from metrics.rollups.counting import tally_by
+from metrics.rollups.cuts import cut_covering
 from metrics.rollups.tallies import Tally
 from runs.facts import DIMENSIONS, LABEL_PREFIX, UNSTATED
 from runs.selection import Selection
 
+MOST_UNROLLED_RUNS = 2000
 _RUNS_FOR_LABELS = 300
 _MOST_LABELS = 12
 
@@ -23,11 +25,27 @@ def is_dimension(name: str) -> bool:
     return name in DIMENSIONS or (name.startswith(LABEL_PREFIX) and name.isprintable())
 
 
-def values_of(selection: Selection, dimension: str) -> Counter[str]:
-    """The runs for each value that a filter on the dimension could take instead."""
+def has_rollups(selection: Selection, dimension: str) -> bool:
+    return cut_covering({*selection.where, dimension}) is not None
+
+
+def within_reach(selection: Selection, dimension: str) -> Selection:
+    """The selection, or only its latest part if splitting it means reading many runs."""
+    if has_rollups(selection, dimension):
+        return selection
+    starts = selection.runs().values_list("started_at", flat=True)
+    limits = [*starts[MOST_UNROLLED_RUNS - 1 : MOST_UNROLLED_RUNS], selection.project.sealed_before]
+    since = max(filter(None, (selection.since, *limits)), default=None)
+    return selection.between(since, selection.until)
+
+
+def values_of(selection: Selection, dimension: str) -> list[tuple[str, int | None]]:
+    """Other values for a filter on the dimension, commonest first, with their runs if known."""
     others = {name: value for name, value in selection.where.items() if name != dimension}
     widened = Selection(selection.project, selection.since, selection.until, others)
-    return Counter({value: tally["runs"] for value, tally in split(widened, dimension).items()})
+    reached = within_reach(widened, dimension)
+    runs = Counter({value: tally["runs"] for value, tally in split(reached, dimension).items()})
+    return [(value, count if reached == widened else None) for value, count in runs.most_common()]
 
 
 def split(selection: Selection, dimension: str) -> dict[str, Tally]:

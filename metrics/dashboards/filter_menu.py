@@ -29,7 +29,7 @@ def filter_menu(request: HttpRequest, selection: Selection) -> HttpResponse:
     kept = query_with(request.GET, {"open": None, name: None})
     values = [
         (value, runs, urlencode(kept | {name: value}))
-        for value, runs in values_of(selection, name).most_common(_MOST_VALUES)
+        for value, runs in values_of(selection, name)[:_MOST_VALUES]
     ]
     context = {"name": name, "kept": kept, "values": values}
     return render(request, "metrics/filter_values.html", context)

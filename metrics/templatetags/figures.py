@@ -27,7 +27,7 @@ def rate_words(rate: Rate) -> str:
 
 @register.filter
 def interval(rate: Rate) -> str:
-    """64–94.8%"""
+    """From 64 to 94.8%, written with a dash."""
     if rate.interval is None:
         return UNKNOWN
     return f"{percent(rate.interval.low).removesuffix('%')}–{percent(rate.interval.high)}"
@@ -43,3 +43,24 @@ def points(difference: float) -> str:
 @register.inclusion_tag("components/rate.html", name="rate")
 def rate_tag(rate: Rate, count_url: str = "", of_url: str = "") -> dict[str, Any]:
     return {"rate": rate, "count_url": count_url, "of_url": of_url}
+
+
+@register.inclusion_tag("components/rate.html", name="share")
+def share_tag(share: tuple[Rate, str, str]) -> dict[str, Any]:
+    """`rate`, given a rate and its two URLs together."""
+    return rate_tag(*share)
+
+
+@register.inclusion_tag("components/interval_plot.html")
+def interval_plot(
+    share: tuple[Rate, str, str], lowest: float, mark: float, tone: str = ""
+) -> dict[str, str]:
+    """A rate and its interval, on a scale from `lowest` to 100%."""
+    rate, _count_url, url = share
+    if rate.value is None or rate.interval is None:
+        return {}
+    places = {"value": rate.value, "mark": mark, **rate.interval._asdict()}
+    style = "; ".join(
+        f"--{name}: {(at - lowest) / (1 - lowest):.1%}" for name, at in places.items()
+    )
+    return {"url": url, "style": style, "tone": tone}

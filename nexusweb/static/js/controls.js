@@ -50,6 +50,13 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
+// A form that takes a while says so on its button, and cannot be sent twice.
+document.addEventListener("submit", ({ submitter }) => {
+  if (!submitter?.dataset.busy) return;
+  submitter.textContent = submitter.dataset.busy;
+  submitter.disabled = true;
+});
+
 document.addEventListener("keydown", ({ key }) => {
   if (key !== "Escape") return;
   document.activeElement.closest(".menu[open]")?.querySelector("summary").focus();

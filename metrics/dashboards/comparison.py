@@ -1,0 +1,185 @@
+"""Did the new model or prompt help?"""
+
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from math import floor
+from typing import NamedTuple
+
+from django.db.models import Subquery
+from django.utils.translation import gettext as _
+
+from metrics.dashboards.facets import split, within_reach
+from metrics.dashboards.figures import Change, Figures, Share, change
+from metrics.dashboards.wording import Name, Sentence
+from metrics.rollups.counting import sum_tallies, tally_by_day
+from metrics.templatetags.figures import points
+from runs.access.models import Project
+from runs.days import start_of, today
+from runs.facts import LABEL_PREFIX, UNSTATED
+from runs.selection import Selection
+from runs.templatetags.formats import day
+
+MOST_SIDES = 12
+
+
+class Side(NamedTuple):
+    name: str
+    figures: Figures
+
+
+class Row(NamedTuple):
+    name: str
+    figures: Figures
+    change: Change | None  # The baseline has none.
+
+
+@dataclass(frozen=True)
+class Comparison:
+    selection: Selection  # What was compared, which may be less than was asked for.
+    sides: list[Side]  # Each has counted runs.
+    baseline: Side | None
+    newest_first: bool = False
+    left_out: int = 0
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [Row(*side, self._change(side)) for side in self.sides]
+
+    @property
+    def subject(self) -> Row | None:
+        """The row that the answer is about: the newest, or else the surest difference."""
+        changes = [(row, row.change.difference.p_value) for row in self.rows if row.change]
+        if not changes:
+            return None
+        return changes[0][0] if self.newest_first else min(changes, key=lambda each: each[1])[0]
+
+    @property
+    def scale_from(self) -> float:
+        """The tenth at which a scale must start to hold every interval."""
+        intervals = filter(None, (side.figures.success.rate.interval for side in self.sides))
+        return floor(min((low for low, _high in intervals), default=0) * 10) / 10
+
+    def answer(self) -> Sentence:
+        subject, baseline = self.subject, self.baseline
+        if baseline is None:
+            return Sentence(_("No run in this range can be compared in this way."))
+        if subject is None or subject.change is None:
+            words = _("There is only “%(name)s” here, so there is nothing to compare it with.")
+            return Sentence(words, name=Name(baseline.name))
+        words = {
+            "good": _(
+                "%(name)s does better than %(other)s: "
+                "%(rate)s of runs succeeded, against %(baseline)s."
+            ),
+            "bad": _(
+                "%(name)s does worse than %(other)s: "
+                "%(rate)s of runs succeeded, against %(baseline)s."
+            ),
+            "": _(
+                "No clear difference between %(name)s and %(other)s: "
+                "%(rate)s of runs succeeded, against %(baseline)s."
+            ),
+        }[subject.change.tone]
+        names = {"name": Name(subject.name), "other": Name(baseline.name)}
+        rates = {"rate": subject.figures.success.link, "baseline": baseline.figures.success.link}
+        return Sentence(words, **names, **rates)
+
+    def detail(self) -> Sentence | None:
+        found = self.subject and self.subject.change
+        if not found:
+            return None
+        if found.is_clear:
+            words = _(
+                "The true difference is probably between %(low)s and %(high)s. "
+                "Chance alone is unlikely to explain it."
+            )
+        else:
+            words = _(
+                "The true difference is probably between %(low)s and %(high)s. "
+                "It may be chance; more runs would tell."
+            )
+        low, high = map(points, found.difference.interval)
+        return Sentence(words, low=low, high=high)
+
+    def endings(self) -> list[tuple[str, list[Share]]]:
+        """For each class that ended runs, its share of each side's runs."""
+        together = Figures(self.selection, sum_tallies(s.figures.tally for s in self.sides))
+        return [
+            (name, [side.figures.ended_by(name) for side in self.sides])
+            for name, _share in together.endings
+        ]
+
+    def _change(self, side: Side) -> Change | None:
+        if self.baseline is None or side is self.baseline:
+            return None
+        rates = side.figures.success.rate, self.baseline.figures.success.rate
+        return change(*rates, comparisons=len(self.sides) - 1)
+
+
+def by_dimension(asked: Selection, dimension: str, *, baseline: str = "") -> Comparison:
+    """Versions and labels follow one another, so the newest is held against the one before it.
+
+    Other values run side by side, and are held against the commonest.
+    """
+    selection = within_reach(asked, dimension)
+    every = [
+        Side(value, Figures(selection.narrowed({dimension: value}), tally))
+        for value, tally in split(selection, dimension).items()
+        if tally["outcome=counted"]
+    ]
+    every.sort(key=lambda side: -side.figures.success.rate.of)
+    is_succession = dimension == "agent_version" or dimension.startswith(LABEL_PREFIX)
+    wanted = {baseline, *(_latest_value(selection, dimension) if is_succession else ())}
+    kept = {side.name for side in sorted(every, key=lambda s: s.name not in wanted)[:MOST_SIDES]}
+    sides = [side for side in every if side.name in kept]
+    if is_succession and sides:
+        sides = _newest_first(sides)
+    usual = sides[1:2] if is_succession else []
+    candidates = [*(side for side in sides if side.name == baseline), *usual, *sides]
+    return Comparison(
+        selection, sides, next(iter(candidates), None), is_succession, len(every) - len(sides)
+    )
+
+
+def by_date(selection: Selection, first_day_after: date) -> Comparison:
+    at, shown = start_of(first_day_after), {"day": day(first_day_after)}
+    after = selection.between(max(at, selection.since or at), selection.until)
+    before = selection.between(selection.since, min(at, selection.until or at))
+    parts = {_("From %(day)s") % shown: after, _("Before %(day)s") % shown: before}
+    sides = [
+        Side(name, Figures.of(part))
+        for name, part in parts.items()
+        if not (part.since and part.until and part.since >= part.until)
+    ]
+    sides = [side for side in sides if side.figures.success.rate]
+    return Comparison(selection, sides, sides[-1] if sides else None)
+
+
+def middle_day(selection: Selection) -> date:
+    days = list(tally_by_day(selection))
+    return days[len(days) // 2] if days else today()
+
+
+def _latest_value(selection: Selection, dimension: str) -> list[str]:
+    """The value in use now, which must be shown however few runs it has yet."""
+    latest = selection.runs().values_list("agent_version", "labels")[:1]
+    label = dimension.removeprefix(LABEL_PREFIX)
+    return [version if label == dimension else labels.get(label, "") for version, labels in latest]
+
+
+def _newest_first(sides: list[Side]) -> list[Side]:
+    """By each side's first run: one step into an index for each, in one query."""
+    firsts = [
+        Subquery(side.figures.selection.runs().reverse().values("started_at")[:1]) for side in sides
+    ]
+    project = Project.objects.filter(pk=sides[0].figures.selection.project.pk)
+    starts = dict(
+        zip((side.name for side in sides), project.values_list(*firsts).get(), strict=True)
+    )
+
+    def age(side: Side) -> tuple[bool, float]:
+        start = starts[side.name]
+        return side.name == UNSTATED, -start.timestamp() if start else 0
+
+    return sorted(sides, key=age)

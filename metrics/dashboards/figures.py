@@ -1,0 +1,138 @@
+"""A tally read as figures, each of which knows the runs behind it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from metrics.dashboards.wording import Link
+from metrics.rollups.counting import tally
+from metrics.rollups.tallies import Tally
+from metrics.statistics import Difference, Rate, difference
+from metrics.templatetags.figures import rate_words
+from nexuscore.core.taxonomy import FAILURE_CLASSES
+from runs.browsing import runs_url
+from runs.selection import Selection
+from runs.templatetags.formats import cost, duration, number
+
+_WRITERS = {"duration_ms": duration, "cost_nano_usd": cost}
+
+
+class Share(NamedTuple):
+    """A rate, and the lists of the runs that make its two counts."""
+
+    rate: Rate
+    count_url: str
+    of_url: str
+
+    @property
+    def link(self) -> Link:
+        return Link(rate_words(self.rate), self.of_url)
+
+    def misses(self, target: float) -> bool:
+        return self.rate.value is not None and self.rate.value < target
+
+
+class Mean(NamedTuple):
+    """A measure's mean over the successful runs, of which `known` state it."""
+
+    value: float | None
+    text: str
+    known: int
+    of: int
+    url: str
+
+    @property
+    def basis(self) -> str:
+        counts = {"known": number(self.known), "count": number(self.of)}
+        if self.known < self.of:
+            return _("known for %(known)s of %(count)s runs") % counts
+        return ngettext("from %(count)s run", "mean of %(count)s runs", self.of) % counts
+
+
+class Change(NamedTuple):
+    difference: Difference
+    is_clear: bool
+
+    @property
+    def tone(self) -> str:
+        """Only a change that chance does not explain is coloured."""
+        if not self.is_clear:
+            return ""
+        return "good" if self.difference.value > 0 else "bad"
+
+
+def change(rate: Rate, baseline: Rate, *, comparisons: int = 1) -> Change | None:
+    found = difference(rate, baseline)
+    return found and Change(found, found.is_clear(comparisons=comparisons))
+
+
+@dataclass(frozen=True)
+class Figures:
+    selection: Selection
+    tally: Tally
+
+    @classmethod
+    def of(cls, selection: Selection) -> "Figures":
+        return cls(selection, tally(selection))
+
+    @cached_property
+    def runs_url(self) -> str:
+        return runs_url(self.selection)
+
+    def url(self, key: str) -> str:
+        return f"{self.runs_url}&{key}"
+
+    def count(self, key: str) -> Link:
+        return Link(number(self.tally[key]), self.url(key))
+
+    def share(self, key: str) -> Share:
+        """The runs that a key counts, out of the counted runs."""
+        rate = Rate(self.tally[key], self.tally["outcome=counted"])
+        return Share(rate, self.url(key), self.url("outcome=counted"))
+
+    @property
+    def success(self) -> Share:
+        return self.share("outcome=succeeded")
+
+    @property
+    def first_try(self) -> Share:
+        return self.share("first_try=true")
+
+    def ended_by(self, failure_class: str) -> Share:
+        return self.share(f"failure_class={failure_class}")
+
+    @property
+    def endings(self) -> list[tuple[str, Share]]:
+        """The classes that ended runs, the commonest first."""
+        shares = ((name, self.ended_by(name)) for name in FAILURE_CLASSES)
+        return sorted(
+            (each for each in shares if each[1].rate.count), key=lambda e: -e[1].rate.count
+        )
+
+    def errors(self, error_class: str) -> Link:
+        """A run can have several errors, so the runs are counted too."""
+        key = f"class={error_class}"
+        return Link(_in_runs(self.tally[f"errors:{error_class}"], self.tally[key]), self.url(key))
+
+    def mean(self, measure: str) -> Mean:
+        total, known = (self.tally[f"{measure}:succeeded{end}"] for end in ("", ":known"))
+        value = total / known if known else None
+        text = _WRITERS.get(measure, number)(value)
+        succeeded = "outcome=succeeded"
+        return Mean(value, text, known, self.tally[succeeded], self.url(succeeded))
+
+    @property
+    def duration(self) -> Mean:
+        return self.mean("duration_ms")
+
+    @property
+    def cost(self) -> Mean:
+        return self.mean("cost_nano_usd")
+
+
+def _in_runs(errors: int, runs: int) -> str:
+    words = ngettext("%(errors)s in %(count)s run", "%(errors)s in %(count)s runs", runs)
+    return words % {"errors": number(errors), "count": number(runs)}

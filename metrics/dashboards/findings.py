@@ -1,0 +1,98 @@
+"""What stands out in a range: a version or model that does worse, and a burst of one class."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from django.utils.translation import gettext as _
+
+from metrics.dashboards.facets import has_rollups, split
+from metrics.dashboards.figures import Figures, change
+from metrics.dashboards.wording import Link, Name, Sentence
+from metrics.periods import Period
+from metrics.statistics import Rate
+from runs.browsing import page_url
+from runs.facts import UNSTATED
+from runs.templatetags.formats import percent
+
+_CLASSES_TO_TEST = 4
+_MOST_BURSTS = 2
+
+
+class Finding(NamedTuple):
+    sentence: Sentence
+    failure_class: str
+    action: Link
+
+
+def findings(whole: Figures, periods: Sequence[Period]) -> list[Finding]:
+    """Only what chance does not explain, allowing for how many things were looked at."""
+    version = _laggard(
+        whole,
+        "agent_version",
+        _("Version %(name)s succeeded in %(rate)s of its runs, and the others in %(rest)s."),
+        _("Compare versions"),
+    )
+    model = _laggard(
+        whole,
+        "model",
+        _("The model %(name)s succeeded in %(rate)s of its runs, and the others in %(rest)s."),
+        _("Compare models"),
+    )
+    # The days of a bad version would only say the same thing again.
+    explained = version and version.failure_class
+    bursts = [burst for burst in _bursts(whole, periods) if burst.failure_class != explained]
+    return list(filter(None, (version, *bursts[:_MOST_BURSTS], model)))
+
+
+def _laggard(whole: Figures, dimension: str, words: str, action: str) -> Finding | None:
+    selection = whole.selection
+    if dimension in selection.where or not has_rollups(selection, dimension):
+        return None
+    parts = {
+        value: Figures(selection.narrowed({dimension: value}), tally)
+        for value, tally in split(selection, dimension).items()
+        if value != UNSTATED and tally["outcome=failed"]
+    }
+    if not parts:
+        return None
+    value = max(parts, key=lambda value: _excess(parts[value], whole, "outcome=failed"))
+    part = parts[value]
+    rest = _rest(part, whole, "outcome=succeeded")
+    found = change(part.success.rate, rest, comparisons=len(parts))
+    if not found or found.tone != "bad":
+        return None
+    classes = [name for name, _share in part.endings]
+    return Finding(
+        Sentence(words, name=Name(value), rate=part.success.link, rest=percent(rest.value)),
+        max(classes, key=lambda name: _excess(part, whole, f"failure_class={name}")),
+        Link(action, page_url("compare", selection, by=dimension)),
+    )
+
+
+def _bursts(whole: Figures, periods: Sequence[Period]) -> Iterator[Finding]:
+    parts = [Figures(period.selection, period.tally) for period in periods]
+    classes = [name for name, _share in whole.endings[:_CLASSES_TO_TEST]]
+    for name in classes:
+        key = f"failure_class={name}"
+        excesses = [_excess(part, whole, key) for part in parts]
+        peak = excesses.index(max(excesses))
+        share, rest = parts[peak].share(key), _rest(parts[peak], whole, key)
+        found = change(share.rate, rest, comparisons=len(parts) * len(classes))
+        if found and found.is_clear and found.difference.value > 0:
+            words = _(
+                "%(when)s: one class ended %(rate)s of runs, against %(rest)s at other times."
+            )
+            values = {"when": periods[peak].label, "rest": percent(rest.value)}
+            sentence = Sentence(words, rate=share.link, **values)
+            yield Finding(sentence, name, Link(_("See the failed runs"), share.count_url))
+
+
+def _excess(part: Figures, whole: Figures, key: str) -> float:
+    """How many more such runs the part has than its size would suggest."""
+    return part.tally[key] - part.tally["outcome=counted"] * (whole.share(key).rate.value or 0)
+
+
+def _rest(part: Figures, whole: Figures, key: str) -> Rate:
+    # The two were read at different moments, between which runs may have come or gone.
+    count, of = (max(0, whole.tally[k] - part.tally[k]) for k in (key, "outcome=counted"))
+    return Rate(min(count, of), of)

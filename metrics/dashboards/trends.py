@@ -1,0 +1,142 @@
+"""The project page's charts over time."""
+
+from collections.abc import Callable, Sequence
+
+from django.utils.translation import gettext as _
+
+from metrics.charts import Chart, Point, Series, Unit, class_colour, period_point
+from metrics.dashboards.figures import Figures, Share
+from metrics.periods import Period
+from metrics.summary import runs_by_retries
+from nexuscore.core.taxonomy import ERROR_CLASSES
+from runs.templatetags.formats import OUTCOME_NAMES, number
+
+# Runs with this many retries or more are shown together.
+MANY_RETRIES = 3
+_PER_UNIT: dict[Unit, float] = {"seconds": 1e3, "usd": 1e9, "count": 1}
+
+# A value, the same in words, and the runs behind it.
+_Reading = tuple[float | None, str, str]
+
+
+def retry_bands(figures: Figures) -> dict[str, int]:
+    """Runs by their number of retries, under the run list's value for `retries`."""
+    runs = {int(retries): count for retries, count in runs_by_retries(figures.tally).items()}
+    many = sum(count for retries, count in runs.items() if retries >= MANY_RETRIES)
+    return {str(few): runs.get(few, 0) for few in range(MANY_RETRIES)} | {f"{MANY_RETRIES}-": many}
+
+
+def retry_band_names() -> dict[str, str]:
+    return {"0": _("No retry"), "1": _("1 retry"), "2": _("2 retries"), "3-": _("3 or more")}
+
+
+class Trends:
+    def __init__(self, whole: Figures, periods: Sequence[Period]) -> None:
+        self.whole = whole
+        self.periods = [(period, Figures(period.selection, period.tally)) for period in periods]
+
+    def success(self) -> Chart:
+        series = [
+            self._rates(_("Succeeded in the end"), "accent", lambda figures: figures.success),
+            self._rates(_("At the first try"), "succeeded", lambda figures: figures.first_try),
+        ]
+        return Chart(
+            "success",
+            _("First-try and eventual success"),
+            series,
+            kind="lines",
+            unit="share",
+            note=_("The gap between the lines is the runs that recovered."),
+            target=self.whole.selection.project.target_rate,
+        )
+
+    def outcomes(self) -> Chart:
+        parts = (
+            ("outcome=failed", OUTCOME_NAMES["failed"], "failed"),
+            ("recovered=true", OUTCOME_NAMES["recovered"], "recovered"),
+            ("first_try=true", _("First try"), "succeeded"),
+            ("outcome=skipped", OUTCOME_NAMES["skipped"], "uncounted"),
+            ("outcome=cancelled", OUTCOME_NAMES["cancelled"], "cancelled"),
+            ("outcome=running", OUTCOME_NAMES["running"], "running"),
+        )
+        series = [
+            self._runs(str(name), colour, key)
+            for key, name, colour in parts
+            if self.whole.tally[key]
+        ]
+        return Chart("outcomes", _("Outcomes"), series, note=_("Runs, by how they ended."))
+
+    def errors(self) -> Chart:
+        series = [self._errors(name) for name in ERROR_CLASSES if self.whole.tally[f"class={name}"]]
+        note = _("Failed attempts, including those that a retry got past.")
+        return Chart("errors", _("Errors by class"), series, note=note, nothing=_("No errors."))
+
+    def retries(self) -> Chart:
+        bands = [band for band, runs in retry_bands(self.whole).items() if runs and band != "0"]
+        return Chart(
+            "retried",
+            _("Retry counts"),
+            [self._retried(band) for band in bands],
+            note=_("Runs that were retried, by their number of retries."),
+            nothing=_("No run was retried."),
+        )
+
+    def duration(self) -> Chart:
+        measures = [("duration_ms", _("Duration"), "accent")]
+        return self._means("duration", _("Duration"), "seconds", measures)
+
+    def tokens(self) -> Chart:
+        measures = [
+            ("input_tokens", _("Input"), "accent"),
+            ("output_tokens", _("Output"), "succeeded"),
+        ]
+        return self._means("tokens", _("Tokens"), "count", measures)
+
+    def cost(self) -> Chart:
+        return self._means("cost", _("Cost"), "usd", [("cost_nano_usd", _("Cost"), "accent")])
+
+    def _series(self, name: str, colour: str, read: Callable[[Figures], _Reading]) -> Series:
+        def point(period: Period, figures: Figures) -> Point:
+            value, text, url = read(figures)
+            return period_point(period, value, *(("",) if value is None else (text, url)))
+
+        return Series(name, colour, [point(*each) for each in self.periods])
+
+    def _runs(self, name: str, colour: str, key: str) -> Series:
+        return self._series(name, colour, lambda f: (f.tally[key] or None, *f.count(key)))
+
+    def _errors(self, name: str) -> Series:
+        def read(figures: Figures) -> _Reading:
+            errors = figures.tally[f"errors:{name}"]
+            return (errors, *figures.errors(name)) if errors else (None, "", "")
+
+        return self._series(name, class_colour(name), read)
+
+    def _retried(self, band: str) -> Series:
+        def read(figures: Figures) -> _Reading:
+            runs = retry_bands(figures)[band]
+            return runs or None, number(runs), figures.url(f"retries={band}")
+
+        return self._series(retry_band_names()[band], f"retries-{band[0]}", read)
+
+    def _rates(self, name: str, colour: str, share_of: Callable[[Figures], Share]) -> Series:
+        def point(period: Period, share: Share) -> Point:
+            if not share.rate:
+                return period_point(period, None, "")
+            return period_point(period, share.rate.value, *share.link, share.rate.interval)
+
+        return Series(name, colour, [point(p, share_of(figures)) for p, figures in self.periods])
+
+    def _means(
+        self, id: str, title: str, unit: Unit, measures: list[tuple[str, str, str]]
+    ) -> Chart:
+        series = [self._mean(*measure, _PER_UNIT[unit]) for measure in measures]
+        nothing = _("No successful run in this range states it.")
+        return Chart(id, title, series, kind="lines", unit=unit, nothing=nothing)
+
+    def _mean(self, measure: str, name: str, colour: str, per_unit: float) -> Series:
+        def read(figures: Figures) -> _Reading:
+            mean = figures.mean(measure)
+            return mean.value and mean.value / per_unit, f"{mean.text} ({mean.basis})", mean.url
+
+        return self._series(name, colour, read)
