@@ -1,6 +1,10 @@
-from django.urls import URLPattern, path
-from django.views.generic import View
+from django.urls import path
 
-urlpatterns: list[URLPattern] = [
-    path("projects/<str:slug>/runs/<int:key>/", View.as_view(), name="run"),
+from runs.pages import views
+
+urlpatterns = [
+    path("projects/<str:slug>/runs/<int:key>/", views.run_page, name="run"),
+    path("projects/<str:slug>/runs/<int:key>/class/", views.correct, name="run-correct"),
+    path("projects/<str:slug>/runs/<int:key>/delete/", views.delete, name="run-delete"),
+    path("projects/<str:slug>/logs/<int:key>/", views.download_log, name="log"),
 ]

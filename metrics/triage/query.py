@@ -1,0 +1,124 @@
+"""What the run list's address asks for. The list, its count, its export and deletion share it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from metrics.rollups.counting import tally
+from metrics.rollups.cuts import cut_covering
+from metrics.rollups.tallies import Part
+from nexuscore.reporting.values import storable
+from runs.access.models import Project
+from runs.facts import DIMENSIONS, LABEL_PREFIX
+from runs.listing import PAGE_RUNS, Page, in_chunks, matching, page_of, search
+from runs.models import Run
+from runs.selection import BadSelection, Selection
+
+# Where rollups cannot answer, counting stops here, so that no list is slow.
+MAX_COUNTED_RUNS = 20_000
+
+# The filters, in alphabetical order, that the tallies have a key for.
+_TALLIED: dict[Part, re.Pattern[str]] = {
+    "figures": re.compile(
+        r"runs|(outcome|class|failure_class)=\w+|(first_try|recovered)=true"
+        r"|retries=(0|[1-9]\d*|1-)|outcome=(?!counted)\w+&retries=1-"
+    ),
+    "groups": re.compile(r"(failure_)?group=\w+"),
+    "retries": re.compile(r"retry=[\w:]+"),
+}
+
+
+class Count(NamedTuple):
+    runs: int
+    exact: bool = True  # Otherwise there are at least this many.
+    expired: int = 0  # Those of them that live on only in the figures.
+
+    @property
+    def listed(self) -> int:
+        return self.runs - self.expired
+
+
+@dataclass(frozen=True)
+class RunQuery:
+    selection: Selection
+    text: str = ""
+    in_logs: bool = False
+    # Runs named one by one, which the selection then narrows whatever its range.
+    among: list[Run] | None = field(default=None)
+
+    @classmethod
+    def parse(
+        cls, selection: Selection, query: Mapping[str, object], *, in_logs: bool
+    ) -> "RunQuery":
+        text = storable(str(query.get("q", ""))).strip()
+        if recent := str(query.get("recent", "")):
+            selection = selection.between(None, None)
+            return cls(selection, text, in_logs, _recent(selection, recent))
+        return cls(selection, text, in_logs)
+
+    def page(self, cursor: str = "", *, size: int = PAGE_RUNS) -> Page:
+        if self.among is not None:
+            return Page(self._found(self.among), None)
+        if self.text:
+            return search(self.selection, self.text, in_logs=self.in_logs, cursor=cursor, size=size)
+        return page_of(self.selection, cursor=cursor, size=size)
+
+    def chunks(self) -> Iterator[list[Run]]:
+        """Every run that the list shows on any of its pages."""
+        return map(self._found, in_chunks(self.selection) if self.among is None else [self.among])
+
+    def count(self, page: Page, *, is_first: bool = True) -> Count:
+        if self.text or self.among is not None:
+            return Count(len(page.runs), exact=is_first and page.next is None)
+        if (total := tallied(self.selection)) is None:
+            counted = self.selection.runs().order_by()[: MAX_COUNTED_RUNS + 1].count()
+            return Count(min(counted, MAX_COUNTED_RUNS), exact=counted <= MAX_COUNTED_RUNS)
+        return Count(total, expired=_expired(self.selection))
+
+    def _found(self, runs: list[Run]) -> list[Run]:
+        return matching(runs, self.text, in_logs=self.in_logs) if self.text else runs
+
+
+def tallied(selection: Selection) -> int | None:
+    """How many runs are selected, if rollups can say."""
+    dimensions = dimensions_only(selection)
+    if cut_covering(dimensions.where.keys()) is None:
+        return None
+    rest = sorted(f"{n}={v}" for n, v in selection.where.items() if n not in dimensions.where)
+    for part, keys in _TALLIED.items():
+        if keys.fullmatch("&".join(rest) or "runs"):
+            return tally(dimensions, part=part)["&".join(reversed(rest)) or "runs"]
+    return None
+
+
+def _expired(selection: Selection) -> int:
+    sealed = selection.project.sealed_before
+    if sealed is None or (selection.since and selection.since >= sealed):
+        return 0
+    return tallied(selection.between(selection.since, min(selection.until or sealed, sealed))) or 0
+
+
+def dimensions_only(selection: Selection, *more: str) -> Selection:
+    """The selection without its filters on how runs went."""
+    where = {
+        name: value
+        for name, value in selection.where.items()
+        if name in (*DIMENSIONS, *more) or name.startswith(LABEL_PREFIX)
+    }
+    return Selection(selection.project, selection.since, selection.until, where)
+
+
+def _recent(selection: Selection, last: str) -> list[Run]:
+    ending_with = None if last == "latest" else _counted_run(selection.project, last)
+    window = dimensions_only(selection, "pr_number").recent(ending_with=ending_with)
+    runs = selection.runs().filter(pk__in=list(window.values_list("pk", flat=True)))
+    return list(runs.order_by("-counted_at", "-run_id"))
+
+
+def _counted_run(project: Project, key: str) -> Run:
+    counted = project.runs.filter(counted_at__isnull=False)
+    run = counted.filter(pk=key).first() if re.fullmatch("[0-9]{1,18}", key) else None
+    if run is None:
+        raise BadSelection("recent", "latest, or the key of a run that succeeded or failed")
+    return run

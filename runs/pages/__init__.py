@@ -1,0 +1,1 @@
+"""One run: what happened in it, and its logs."""

@@ -1,0 +1,161 @@
+"""A run's attempts as rows of a timeline, and which of them to open first."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.core.paginator import Page, Paginator
+
+from runs.ingestion.blaming import blamed_attempt
+from runs.models import LogArtifact
+from runs.records import AttemptRecord, RunRecord, duration_ms_of, time_of
+
+# So that an instant attempt still shows.
+_NARROWEST_BAR = 0.6
+STEPS_PER_PAGE = 50
+
+
+class Bar(NamedTuple):
+    """Percentages of the timeline's width."""
+
+    start: float
+    width: float
+
+
+@dataclass(frozen=True)
+class Axis:
+    start: datetime
+    end: datetime
+
+    @property
+    def duration_ms(self) -> int:
+        return round((self.end - self.start).total_seconds() * 1000)
+
+    def bar(self, start: datetime, end: datetime) -> Bar:
+        left, right = (min(1, (at - self.start) / (self.end - self.start)) for at in (start, end))
+        width = max(_NARROWEST_BAR, (right - left) * 100)
+        return Bar(round(min(left * 100, 100 - width), 2), round(width, 2))
+
+
+@dataclass(frozen=True)
+class Step:
+    record: AttemptRecord
+    # Stated as running, though its run has ended: nothing more will come.
+    is_unfinished: bool
+    bar: Bar | None
+    wait_bar: Bar | None
+
+    @property
+    def call(self) -> tuple[str, int]:
+        return self.record.attempt.key[:2]
+
+    @property
+    def duration_ms(self) -> int | None:
+        return duration_ms_of(self.record.stated)
+
+    @property
+    def started_at(self) -> datetime | None:
+        return time_of(self.record.stated, "started_at")
+
+    @property
+    def wait_ms(self) -> int | None:
+        wait_s = self.record.stated.get("wait_s")
+        return None if wait_s is None else round(wait_s * 1000)
+
+    @property
+    def asked_wait_ms(self) -> float | None:
+        error = self.record.error
+        return error.retry_after_s * 1000 if error and error.retry_after_s else None
+
+    @property
+    def cost_nano_usd(self) -> float | None:
+        cost_usd = self.record.stated.get("cost_usd")
+        return None if cost_usd is None else cost_usd * 1e9
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The page of a run's attempts on which the opened one lies."""
+
+    axis: Axis | None
+    page: Page[AttemptRecord]
+    steps: list[Step]
+    opened: Step
+    # The nearest attempts on the pages before and after.
+    earlier: AttemptRecord | None
+    later: AttemptRecord | None
+
+
+def timeline_of(
+    record: RunRecord, attempts: list[AttemptRecord], opened: AttemptRecord | None
+) -> Timeline | None:
+    if opened is None:
+        return None
+    pages_before, place = divmod(attempts.index(opened), STEPS_PER_PAGE)
+    page = Paginator(attempts, STEPS_PER_PAGE).page(pages_before + 1)
+    axis = _axis_of(record)
+    steps = [_step_of(record, attempt, axis) for attempt in page]
+    earlier = attempts[page.start_index() - 2] if page.has_previous() else None
+    later = attempts[page.end_index()] if page.has_next() else None
+    return Timeline(axis, page, steps, steps[place], earlier, later)
+
+
+def _axis_of(record: RunRecord) -> Axis | None:
+    """The time that the run spans, if its attempts can be placed in it."""
+    times = _times(*(attempt.stated for attempt in record.attempts.values()))
+    if not times:
+        return None
+    run = record.run
+    times += _times(run.stated)
+    if run.outcome == "running" or run.is_lost:
+        times.append(run.last_contact_at)
+    return Axis(min(times), max(times)) if min(times) < max(times) else None
+
+
+def _step_of(record: RunRecord, attempt: AttemptRecord, axis: Axis | None) -> Step:
+    running = attempt.attempt.status == "running"
+    bar = wait_bar = None
+    if axis and (times := _times(attempt.stated)):
+        end = axis.end if running else max(times)
+        bar = axis.bar(min(times), end)
+        if (wait_s := attempt.stated.get("wait_s")) and end < axis.end:
+            wait_bar = axis.bar(end, end + timedelta(seconds=min(wait_s, axis.duration_ms / 1000)))
+    return Step(attempt, running and record.run.outcome != "running", bar, wait_bar)
+
+
+def telling_attempt(record: RunRecord, attempts: list[AttemptRecord]) -> AttemptRecord | None:
+    """The attempt that best explains how the run went."""
+    failed = [attempt for attempt in attempts if attempt.error]
+    if failed and record.run.outcome == "succeeded":
+        return failed[-1]
+    return blamed_attempt(record.run, attempts) or (attempts[-1] if attempts else None)
+
+
+def sought_attempt(
+    attempts: list[AttemptRecord], query: Mapping[str, object]
+) -> AttemptRecord | None:
+    """The last attempt that the address names, or for which the run list showed this run."""
+
+    def is_sought(record: AttemptRecord) -> bool:
+        if "attempt" in query:
+            return str(record.attempt.pk) == query["attempt"]
+        return record.error is not None and (
+            record.error.group_key == query.get("group")
+            or record.error.error_class == query.get("class")
+        )
+
+    return next(filter(is_sought, reversed(attempts)), None)
+
+
+def attempt_holding(attempts: list[AttemptRecord], text: str) -> AttemptRecord | None:
+    """The last attempt whose logs hold `text`, in any letter case."""
+    by_key = {record.attempt.pk: record for record in attempts}
+    logs = LogArtifact.objects.filter(attempt__in=list(by_key)).order_by("-attempt")
+    found = (log for log in logs.iterator(50) if text.casefold() in log.text.casefold())
+    return next((by_key[log.attempt_id] for log in found), None)
+
+
+def _times(*stated: dict[str, object]) -> list[datetime]:
+    moments = (time_of(each, name) for each in stated for name in ("started_at", "finished_at"))
+    return [moment for moment in moments if moment]

@@ -1,0 +1,131 @@
+"""The run page, and what can be done from it."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import messages
+from django.core.exceptions import BadRequest
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+
+from nexuscore.core.taxonomy import ERROR_CLASSES
+from runs.access.audit import audit
+from runs.access.models import Project, Role
+from runs.access.permissions import ProjectRequest, project_view
+from runs.browsing import carried
+from runs.ingestion.blaming import blamed_attempt
+from runs.models import LogArtifact, Run
+from runs.pages import describing
+from runs.pages.log_lines import shown_logs
+from runs.pages.timeline import attempt_holding, sought_attempt, telling_attempt, timeline_of
+from runs.records import AttemptRecord, RunRecord, load_record
+from runs.revising import correct_class, delete_runs
+from runs.selection import Selection
+
+
+@project_view(Role.VIEWER)
+def run_page(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
+    record = load_record(_run(project, key))
+    attempts = record.in_order()
+    opened = _attempt_to_open(request, record, attempts)
+    context = {
+        "run": record.run,
+        "answer": describing.answer(record.run, attempts),
+        "usage": describing.usage(record),
+        "facts": describing.context_facts(record.run),
+        "labels": describing.label_facts(record.run),
+        "timeline": timeline_of(record, attempts, opened),
+        "guidance": describing.guidance(_class_in_view(record.run, opened)),
+        "classes": ERROR_CLASSES,
+        "carried": urlencode(carried(request.GET)),
+    }
+    if request.role.is_engineer:
+        context |= _raw_output(record, opened)
+        context["can_correct_run"] = _has_own_class(record.run, attempts)
+    return render(request, "runs/run.html", context)
+
+
+@project_view(Role.ENGINEER)
+def download_log(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
+    logs = LogArtifact.objects.filter(attempt__run__project=project).select_related("attempt__run")
+    log = get_object_or_404(logs, pk=key)
+    run = _run(project, log.attempt.run_id)
+    stage, call, number = log.attempt.key
+    name = slugify(f"{run.run_id[:80]}-{stage[:40]}-call-{call}-attempt-{number}")
+    disposition = content_disposition_header(True, f"{name}.{log.stream}.log")
+    headers = {"Content-Disposition": disposition}
+    return HttpResponse(log.text, content_type="text/plain; charset=utf-8", headers=headers)
+
+
+@project_view(Role.ENGINEER)
+@require_POST
+def correct(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
+    run = _run(project, key)
+    error_class = request.POST.get("class")
+    if error_class is None or error_class not in ("", *ERROR_CLASSES):
+        raise BadRequest(f"class must be blank or one of {', '.join(ERROR_CLASSES)}")
+    failed = {str(each.pk): each for each in run.attempts.filter(error__isnull=False)}
+    named = request.POST.get("attempt", "")
+    if named and named not in failed:
+        raise BadRequest("attempt must be a failed attempt of this run")
+    correct_class(run, error_class, attempt=failed.get(named))
+    corrected = _("The class is now %(name)s. The figures follow.") % {"name": error_class}
+    messages.success(request, corrected if error_class else _("The correction was taken back."))
+    query = carried(request.GET) | ({"attempt": named} if named else {})
+    return redirect(f"{run.get_absolute_url()}?{urlencode(query)}")
+
+
+@project_view(Role.ADMIN)
+@require_POST
+def delete(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
+    run = _run(project, key)
+    delete_runs(project, project.runs.filter(pk=run.pk))
+    audit(project, actor=request.user.get_username(), action="runs.deleted", detail=run.run_id)
+    messages.success(request, _("The run %(run_id)s was deleted.") % {"run_id": run.run_id})
+    return redirect("runs", project.slug)
+
+
+def _run(project: Project, key: int) -> Run:
+    return get_object_or_404(Selection(project).runs(), pk=key)
+
+
+def _attempt_to_open(
+    request: ProjectRequest, record: RunRecord, attempts: list[AttemptRecord]
+) -> AttemptRecord | None:
+    text = request.GET.get("q", "").strip() if request.role.is_engineer else ""
+    return (
+        sought_attempt(attempts, request.GET)
+        or (attempt_holding(attempts, text) if text else None)
+        or telling_attempt(record, attempts)
+    )
+
+
+def _class_in_view(run: Run, opened: AttemptRecord | None) -> str:
+    if opened and opened.error and not run.is_lost:
+        return opened.error.error_class
+    return run.failure_class or ("" if opened else run.last_error_class)
+
+
+def _has_own_class(run: Run, attempts: list[AttemptRecord]) -> bool:
+    """Whether the run has a class that comes from none of its attempts."""
+    if run.failure_class:
+        return blamed_attempt(run, attempts) is None
+    return bool(run.last_error_class) and not attempts
+
+
+def _raw_output(record: RunRecord, opened: AttemptRecord | None) -> dict[str, Any]:
+    """Logs, and the free text that can amount to one. A viewer's page is made without them."""
+    raw: dict[str, Any] = {"details": describing.details(record.run.stated)}
+    if opened:
+        message = opened.stated.get("error", {}).get("message", "").strip()
+        raw |= {
+            "logs": shown_logs(opened),
+            "command": opened.stated.get("command"),
+            "message": "" if opened.error and message in opened.error.cause else message,
+            "attempt_details": describing.details(opened.stated),
+        }
+    return raw
