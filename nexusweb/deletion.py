@@ -1,18 +1,27 @@
-"""Removing the rows of deleted projects, in batches so small that ingestion does not wait."""
+"""Removing many runs, in batches so small that ingestion does not wait."""
 
 import time
 
-from runs.access.models import Project
-from runs.models import Run
+from django.db.models import QuerySet
 
-_BATCH = 200
-# SQLite has no queue of writers: one that is waiting gets in only during a pause.
-_PAUSE_S = 0.1
+from nexusweb.disk import PAUSE_S, give_back_space
+from runs.access.models import Project
+from runs.batching import BATCH_RUNS
+from runs.models import Run
 
 
 def purge_deleted_projects() -> None:
     for project in Project.objects.filter(is_deleted=True):
-        while keys := list(project.runs.values_list("pk", flat=True)[:_BATCH]):
-            Run.objects.filter(pk__in=keys).only("pk").delete()
-            time.sleep(_PAUSE_S)
+        purge(project.runs.all())
         project.delete()
+        give_back_space()
+
+
+def purge(runs: QuerySet[Run]) -> int:
+    """Remove runs that nothing can reach any more, and leave the figures as they are."""
+    count = 0
+    while keys := list(runs.values_list("pk", flat=True)[:BATCH_RUNS]):
+        Run.objects.filter(pk__in=keys).only("pk").delete()
+        count += len(keys)
+        time.sleep(PAUSE_S)
+    return count

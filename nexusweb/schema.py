@@ -10,6 +10,8 @@ from django.core.management.commands import migrate
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
+from nexusweb.disk import prepare_to_shrink
+
 _ADVISORY_LOCK = int.from_bytes(b"nexus")
 
 
@@ -33,9 +35,11 @@ def migrate_once() -> bool:
 def all_or_nothing() -> Iterator[None]:
     """Django notes a migration only after committing it, and a crash between the two is fatal."""
     # SQLite can suspend its foreign keys only outside a transaction.
-    with _turn_on_this_machine(), connection.constraint_checks_disabled(), transaction.atomic():
-        wait_for_other_nodes()
-        yield
+    with _turn_on_this_machine(), connection.constraint_checks_disabled():
+        prepare_to_shrink()
+        with transaction.atomic():
+            wait_for_other_nodes()
+            yield
 
 
 def wait_for_other_nodes() -> None:

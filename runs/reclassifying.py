@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef
 from runs.access.models import Project
 from runs.ingestion.classifying import reclassify, rules_of
 from runs.models import ClassifiedError
-from runs.records import AttemptRecord, RunRecord
+from runs.records import LOGS_EXPIRED, AttemptRecord, RunRecord
 from runs.revising import revise
 
 _DIAGNOSED = ClassifiedError.Source.SERVER
@@ -20,7 +20,7 @@ def reclassify_project(project: Project, *, dry_run: bool = False) -> Counter[tu
     def moved(item: AttemptRecord) -> bool:
         old = item.error
         # Without the logs that it was diagnosed from, a second diagnosis could only be worse.
-        if not old or old.source != _DIAGNOSED or (old.stream and old.stream not in item.logs):
+        if not old or old.source != _DIAGNOSED or LOGS_EXPIRED in item.stated:
             return False
         reclassify(item, rules_of(project))
         if (new := item.error) and _verdict(new) != _verdict(old):

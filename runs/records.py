@@ -18,6 +18,8 @@ AttemptKey = tuple[str, int, int]
 Stated = dict[str, Any]
 # The key in `stated` under which fields that the format does not know are kept.
 UNKNOWN_FIELDS = "unknown"
+# The key in an attempt's `stated` that says that retention has removed its logs.
+LOGS_EXPIRED = "logs_expired"
 
 
 class ErrorSummary(BaseModel):

@@ -9,12 +9,10 @@ from datetime import date, datetime, timedelta
 from django.db import OperationalError
 from django.db.models import DateField, Q, TextField, Value
 from django.db.models.functions import Cast
-from django.utils import timezone
 
-from metrics.models import RollupState
 from metrics.rollups.buckets import facts_of
 from metrics.rollups.cuts import Cut, bucket_digest, cut_covering, cut_name
-from metrics.rollups.folding import fold
+from metrics.rollups.folding import fold, follows_another_zone
 from metrics.rollups.tallies import PARTS, Part, Tally, without_zeros
 from runs.days import ONE_DAY, day_of, start_of
 from runs.facts import LABEL_PREFIX, Change, decode_changes, dimension_value, facet
@@ -88,8 +86,7 @@ def _from_whole_days(
     project = selection.project
     rollups = project.rollups.filter(_rollups_of(selection, cut, wanted))
     pending = project.changes.all()
-    states = RollupState.objects.filter(project=project)
-    if states.exclude(time_zone=timezone.get_default_timezone_name()).exists():
+    if follows_another_zone(project):
         yield from _from_changes(facts_of(selection), part, by)
         rollups, pending = rollups.filter(sealed=True), pending.none()
 

@@ -23,6 +23,11 @@ def rollups_locked(project: Project) -> Iterator[RollupState]:
         )[0]
 
 
+def follows_another_zone(project: Project) -> bool:
+    states = RollupState.objects.filter(project=project)
+    return states.exclude(time_zone=timezone.get_default_timezone_name()).exists()
+
+
 def fold(project: Project) -> None:
     """Fold what has been noted so far. Each change leaves as it is counted, in one transaction."""
     last = project.changes.order_by("-pk").values_list("pk", flat=True).first()

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, datetime
 
 from django.db.models import Exists, Min, OuterRef
 from django.utils import timezone
 
 from metrics.models import Rollup
 from metrics.rollups.buckets import add_to, add_up, facts_of
-from metrics.rollups.folding import fold, rollups_locked
+from metrics.rollups.folding import fold, follows_another_zone, rollups_locked
 from metrics.rollups.tallies import PARTS
 from runs.access.models import Project
 from runs.days import ONE_DAY, day_of, start_of
@@ -45,6 +45,18 @@ def rebuild(project: Project) -> None:
             project.rollups.filter(day=day, sealed=False).delete()
             Rollup.objects.bulk_create(_recounted(project, day))
     _note_time_zone(project, timezone.get_default_timezone_name())
+
+
+def seal(project: Project, until: datetime) -> None:
+    """Keep the figures of the days before `until` as they stand, so that their runs can go."""
+    if follows_another_zone(project):
+        rebuild(project)
+    with standing_still(project):
+        # A rebuild may have begun meanwhile, and half-recounted days must not be kept.
+        if not follows_another_zone(project) and not project.is_sealed(until):
+            project.rollups.filter(day__lt=day_of(until), sealed=False).update(sealed=True)
+            project.sealed_before = until
+            project.save(update_fields=["sealed_before"])
 
 
 @contextmanager

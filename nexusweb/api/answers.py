@@ -139,6 +139,7 @@ class StoredAttempt(DetailedConsumption):
     error: StoredError | None
     details: dict[str, Any]
     log_refs: list[LogRef]
+    logs_expired: bool = False
 
 
 class StoredRun(DetailedConsumption, RunItem):

@@ -1,0 +1,1 @@
+"""Letting old logs and runs go, while their figures stay."""

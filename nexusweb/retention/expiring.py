@@ -1,2 +1,91 @@
+"""Applying each project's retention."""
+
+import time
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.db.models import Exists, Min, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from metrics.rollups.recounting import seal
+from nexusweb.deletion import purge
+from nexusweb.disk import PAUSE_S, give_back_space
+from runs.access.audit import audit
+from runs.access.models import Project
+from runs.batching import batches
+from runs.days import day_of, start_of, today
+from runs.ingestion.storing import writing
+from runs.models import Attempt, LogArtifact, Run
+from runs.records import LOGS_EXPIRED
+
+# The settings and the hour for which this process last went through each project.
+_last_pass: dict[int, object] = {}
+
+
+class Expired(NamedTuple):
+    runs: int
+    logs: int
+
+
 def apply_retention() -> None:
-    pass
+    """The worker's job. It looks at a project once an hour, and when its settings change."""
+    limited = Q(log_retention_days__isnull=False) | Q(run_retention_days__isnull=False)
+    for project in Project.objects.filter(limited | Q(sealed_before__isnull=False)):
+        due = project.log_retention_days, project.run_retention_days, today(), timezone.now().hour
+        if _last_pass.get(project.pk) != due:
+            expire(project)
+            _last_pass[project.pk] = due
+
+
+def expire(project: Project) -> Expired:
+    expired = Expired(runs=_expire_runs(project), logs=_expire_logs(project))
+    if any(expired):
+        detail = f"Runs: {expired.runs}. Logs of other runs: {expired.logs}."
+        audit(project, actor="retention", action="retention.applied", detail=detail)
+        give_back_space()
+    return expired
+
+
+def kept_since(days: int) -> datetime:
+    """Today is not one of the days, so whatever goes is at least that old."""
+    return start_of(today() - timedelta(days=days))
+
+
+def _older_runs(project: Project, days: int) -> QuerySet[Run]:
+    return project.runs.filter(started_at__lt=kept_since(days))
+
+
+def _expire_runs(project: Project) -> int:
+    if days := project.run_retention_days:
+        # A sealed day takes no reports, and a run that is still going has its result to send.
+        running = _older_runs(project, days).filter(outcome="running")
+        earliest = running.aggregate(at=Min("started_at"))["at"]
+        until = start_of(day_of(earliest)) if earliest else kept_since(days)
+        if project.runs.filter(started_at__lt=until).exists():
+            seal(project, until)
+    if not project.sealed_before:
+        return 0
+    return purge(project.runs.filter(started_at__lt=project.sealed_before))
+
+
+def _expire_logs(project: Project) -> int:
+    if not project.log_retention_days:
+        return 0
+    has_logs = Exists(LogArtifact.objects.filter(attempt__run=OuterRef("pk")))
+    count = 0
+    for runs in batches(_older_runs(project, project.log_retention_days).filter(has_logs)):
+        with writing(project):
+            count += _remove_logs(list(runs.values_list("pk", flat=True)))
+        time.sleep(PAUSE_S)
+    return count
+
+
+def _remove_logs(run_keys: list[int]) -> int:
+    logs = LogArtifact.objects.filter(attempt__run__in=run_keys)
+    attempts = list(Attempt.objects.filter(pk__in=logs.values("attempt")))
+    for attempt in attempts:
+        attempt.stated[LOGS_EXPIRED] = True
+    Attempt.objects.bulk_create(
+        attempts, update_conflicts=True, unique_fields=["pk"], update_fields=["stated"]
+    )
+    return logs.delete()[0]

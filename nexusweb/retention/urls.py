@@ -1,5 +1,5 @@
 from django.urls import path
 
-from runs.access.pages.project import general
+from nexusweb.retention.page import retention
 
-urlpatterns = [path("projects/<str:slug>/settings/retention/", general, name="project-retention")]
+urlpatterns = [path("projects/<str:slug>/settings/retention/", retention, name="project-retention")]

@@ -10,7 +10,7 @@ from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 from runs.access.models import Project
 from runs.grouping import group_of
 from runs.models import Attempt, ClassifiedError
-from runs.records import AttemptRecord, Stated
+from runs.records import LOGS_EXPIRED, AttemptRecord, Stated
 
 MAX_CAUSE_CHARS = 500
 
@@ -34,18 +34,31 @@ def known_class(sent: str, known: Sequence[str] = tuple(ERROR_CLASSES)) -> str:
 def reclassify(record: AttemptRecord, rules: Sequence[Rule]) -> None:
     """Classify an attempt anew. Its logs must have been loaded."""
     texts = {stream: log.text for stream, log in record.logs.items()}
-    record.error = classify(record.attempt, texts, rules)
+    outlived = record.error if LOGS_EXPIRED in record.stated and not texts else None
+    found = _remembered(outlived, rules) if outlived else None
+    record.error = classify(record.attempt, texts, rules, found=found)
     record.unsaved = True
 
 
+def _remembered(error: ClassifiedError, rules: Sequence[Rule]) -> Diagnosis:
+    """What was found in logs that have since expired."""
+    if error.source == ClassifiedError.Source.SERVER:
+        return Diagnosis(error_class=error.error_class, cause=error.cause, rule=error.rule)
+    return replace(diagnose(message=error.cause, rules=rules), cause=error.cause)
+
+
 def classify(
-    attempt: Attempt, texts: Mapping[str, str], rules: Sequence[Rule]
+    attempt: Attempt,
+    texts: Mapping[str, str],
+    rules: Sequence[Rule],
+    *,
+    found: Diagnosis | None = None,
 ) -> ClassifiedError | None:
     """A person's word comes first, then the sender's, then the diagnosis."""
     if attempt.status != "failed":
         return None
     sent = attempt.stated.get("error", {})
-    found = diagnosis_of(attempt.stated, texts, rules)
+    found = found or diagnosis_of(attempt.stated, texts, rules)
     error_class, rule, source = found.error_class, found.rule, ClassifiedError.Source.SERVER
     if sent_class := known_class(sent.get("error_class", "")):
         error_class, rule, source = sent_class, sent.get("rule", ""), ClassifiedError.Source.SENDER

@@ -1,0 +1,18 @@
+"""Going through many runs a few at a time, so that no transaction is long."""
+
+from array import array
+from collections.abc import Iterator
+
+from django.db.models import QuerySet
+
+from runs.models import Run
+
+BATCH_RUNS = 200
+
+
+def batches(runs: QuerySet[Run]) -> Iterator[QuerySet[Run]]:
+    """Each batch is evaluated late, under the lock, so a run that no longer matches is spared."""
+    # Eight bytes a run: far less than it costs to find the next batch again each time.
+    keys = array("q", runs.order_by().values_list("pk", flat=True).iterator())
+    for start in range(0, len(keys), BATCH_RUNS):
+        yield runs.filter(pk__in=list(keys[start : start + BATCH_RUNS])).order_by()
