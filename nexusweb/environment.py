@@ -4,6 +4,7 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -143,6 +144,18 @@ def mail_server() -> dict[str, Any]:
         "EMAIL_USE_TLS": url.scheme == "smtp+starttls",
         "EMAIL_USE_SSL": url.scheme == "smtps",
     }
+
+
+def alert_networks() -> list[IPv4Network | IPv6Network]:
+    """The private networks that alerts may be posted to."""
+    parts = variable("NEXUS_ALERT_NETWORKS").replace(",", " ").split()
+    try:
+        return [ip_network(part) for part in parts]
+    except ValueError as error:
+        raise SettingError(
+            f"NEXUS_ALERT_NETWORKS cannot be read: {error}. List addresses or networks, "
+            "such as 127.0.0.1, 10.2.0.0/16."
+        ) from None
 
 
 def openid_provider() -> dict[str, Any] | None:

@@ -7,4 +7,8 @@ JOBS: dict[str, float] = {
     "nexusweb.accounts.expiry.forget_expired": 3600,
     "nexusweb.deletion.purge_deleted_projects": 5,
     "nexusweb.retention.expiring.apply_retention": 600,
+    "metrics.alerts.checking.check_projects": 2,
+    "nexusweb.monitoring.alerting.send_deliveries": 1,
+    "nexusweb.monitoring.alerting.queue_weekly_reports": 60,
+    "metrics.alerts.delivering.forget_old_deliveries": 3600,
 }

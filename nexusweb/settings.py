@@ -32,6 +32,7 @@ ROOT_URLCONF = "nexusweb.urls"
 
 INSTALLED_APPS = [
     "nexusweb",
+    "nexusweb.monitoring",
     "metrics",
     "metrics.alerts",
     "runs",
@@ -110,6 +111,7 @@ EMAIL_TIMEOUT = 15
 DEFAULT_FROM_EMAIL = (
     environment.variable("NEXUS_MAIL_FROM") or f"Nexus <nexus@{_base.hostname or 'localhost'}>"
 )
+ALERT_NETWORKS = environment.alert_networks()
 
 DATABASES = {"default": environment.database(DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

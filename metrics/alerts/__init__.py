@@ -1,0 +1,1 @@
+"""Alerts: rules judge live runs, and what they find goes to channels."""

@@ -1,5 +1,9 @@
 from django.urls import path
 
-from runs.access.pages.project import general
+from nexusweb.monitoring import badge, pages, prometheus
 
-urlpatterns = [path("projects/<str:slug>/settings/monitoring/", general, name="project-monitoring")]
+urlpatterns = [
+    path("metrics", prometheus.scrape, name="metrics"),
+    path("badges/<slug:key>.svg", badge.image, name="badge"),
+    path("projects/<str:slug>/settings/monitoring/", pages.monitoring, name="project-monitoring"),
+]

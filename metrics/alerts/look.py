@@ -1,0 +1,51 @@
+"""All that a rule may know of a project at one moment. It holds no connection to the database."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple
+
+from metrics.statistics import Rate
+from metrics.triage.groups import GroupSummary
+
+MOST_RUNS = 330
+NEWS_FOR = timedelta(days=1)
+CALM_RUNS = 5
+
+
+class LiveRun(NamedTuple):
+    """A counted run that was not imported."""
+
+    pk: int
+    started_at: datetime
+    finished_at: datetime
+    arrived_at: datetime
+    failure_class: str  # Empty for a success.
+    failure_group: str
+    cause: str
+    classes: frozenset[str]  # Of all its errors, also those that it got past.
+
+
+@dataclass(frozen=True)
+class Look:
+    now: datetime
+    target: float
+    since: datetime  # When alerts were set up.
+    runs: Sequence[LiveRun]  # The latest to finish comes first.
+    failures: Sequence[LiveRun]  # Likewise. On a busy project they reach further back.
+    heard_at: datetime | None  # The last live report of any outcome.
+    awake_since: datetime  # Before this the server was away, and could hear nothing.
+    groups: Mapping[str, GroupSummary] = field(default_factory=dict)
+
+    def is_news(self, run: LiveRun) -> bool:
+        return run.finished_at >= max(self.since, self.now - NEWS_FOR)
+
+    def success_rate(self, window: int) -> Rate:
+        runs = self.runs[:window]
+        return Rate(sum(not run.failure_class for run in runs), len(runs))
+
+    @cached_property
+    def is_calm(self) -> bool:
+        """Whatever went wrong, the very latest runs show no sign of it."""
+        return self.success_rate(CALM_RUNS).count == CALM_RUNS

@@ -1,0 +1,19 @@
+"""The rules. When several find the same trouble at once, the earliest here words the alert."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from metrics.alerts.rules import new_failure, person, rate, silence, surge
+from metrics.alerts.rules.rule import Rule
+
+RULES: tuple[type[Rule], ...] = (
+    person.NeedsPerson,
+    rate.LowRate,
+    surge.Surge,
+    new_failure.NewFailure,
+    silence.Silence,
+)
+
+
+def rules_with(saved: Mapping[str, Mapping[str, Any]]) -> dict[str, Rule]:
+    return {rule.name: rule(saved.get(rule.name, {})) for rule in RULES}

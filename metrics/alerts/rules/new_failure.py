@@ -1,0 +1,90 @@
+"""Runs end in a way that was never seen before, or that someone had marked as resolved."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django import forms
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
+
+from metrics.alerts.look import CALM_RUNS, Look
+from metrics.alerts.rules.rule import Finding, Rule
+from metrics.triage.groups import GroupSummary
+
+NEW_FOR = timedelta(days=7)
+# An outage begins as a new failure too. This is how long the other rules get to recognise one.
+_LONGEST_WAIT = timedelta(hours=1)
+_REGRESSED = "regressed"
+
+
+class NewFailureForm(forms.Form):
+    min_runs = forms.IntegerField(
+        label=gettext_lazy("Runs that a new failure must end"),
+        initial=2,
+        min_value=1,
+        max_value=100,
+        help_text=gettext_lazy("With 1, you hear of every failure that happens only once, too."),
+    )
+
+
+class NewFailure(Rule):
+    name = "new_failure"
+    title = gettext_lazy("A failure is new or regressed")
+    Form = NewFailureForm
+    is_lasting = False
+
+    def find(self, look: Look) -> Iterator[Finding]:
+        for group in look.groups.values():
+            if group.is_regressed and group.state_changed_at:
+                yield from self._if_repeated(group, look, since=group.state_changed_at, needed=1)
+            elif group.is_open and group.first_seen and _is_new(group.first_seen, look):
+                needed = self.settings["min_runs"]
+                yield from self._if_repeated(group, look, since=group.first_seen, needed=needed)
+
+    def headline(self, finding: Finding) -> str:
+        if finding.subject.startswith(_REGRESSED):
+            return _("A resolved %(class)s failure is back") % {"class": finding.error_class}
+        return _("A new %(class)s failure") % {"class": finding.error_class}
+
+    def evidence(self, finding: Finding) -> str:
+        return ngettext(
+            "It has ended %(count)d run.", "It has ended %(count)d runs.", finding.count
+        ) % {"count": finding.count}
+
+    def explanation(self, look: Look) -> str:
+        count = self.settings["min_runs"]
+        return ngettext(
+            "Tells you once when a failure never seen before has ended %(count)d run, or a "
+            "resolved one is back. In case an outage is beginning, it first waits for %(calm)d "
+            "successes in a row, or for an hour.",
+            "Tells you once when a failure never seen before has ended %(count)d runs, or a "
+            "resolved one is back. In case an outage is beginning, it first waits for %(calm)d "
+            "successes in a row, or for an hour.",
+            count,
+        ) % {"count": count, "calm": CALM_RUNS}
+
+    def standing(self, look: Look) -> str:
+        if not (count := len(list(self.find(look)))):
+            return _("None in the last day.")
+        return ngettext(
+            "%(count)d such failure in the last day.",
+            "%(count)d such failures in the last day.",
+            count,
+        ) % {"count": count}
+
+    def _if_repeated(
+        self, group: GroupSummary, look: Look, *, since: datetime, needed: int
+    ) -> Iterator[Finding]:
+        runs = [r for r in look.failures if r.failure_group == group.key and r.started_at >= since]
+        if len(runs) >= needed and look.is_news(runs[0]):
+            yield self.finding(
+                runs,
+                subject=f"{group.standing}:{group.key}",
+                at=since,
+                is_ripe=look.is_calm or look.now - runs[-needed].arrived_at >= _LONGEST_WAIT,
+                filters={"failure_group": group.key},
+            )
+
+
+def _is_new(first_seen: datetime, look: Look) -> bool:
+    return first_seen >= max(look.since, look.now - NEW_FOR)

@@ -1,0 +1,99 @@
+"""What a rule is, and what it finds."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from django import forms
+from pydantic import BaseModel, Field
+
+from metrics.alerts.look import LiveRun, Look
+
+if TYPE_CHECKING:
+    from django_stubs_ext import StrOrPromise
+
+
+class Finding(BaseModel):
+    rule: str
+    subject: str = ""  # Tells it from the rule's other findings.
+    at: datetime  # It is not told again until this has moved on.
+    since: datetime
+    is_ripe: bool = True  # Until then it may join an open alert, but sends nothing itself.
+    count: int = 0
+    of: int = 0
+    level: float = 0  # What the count was held against.
+    filters: dict[str, str] = {}  # Of the run list that shows it.
+    suspects: list[str] = []  # The classes that brought it about.
+    error_class: str = ""  # These three name the main cause.
+    group: str = ""
+    cause: str = Field("", exclude=True)
+
+    @property
+    def key(self) -> str:
+        return f"{self.rule}:{self.subject}"
+
+
+class Rule(ABC):
+    """A rule with one project's settings, which are the values of its `Form`."""
+
+    name: ClassVar[str]
+    title: ClassVar["StrOrPromise"]
+    Form: ClassVar[type[forms.Form]] = forms.Form
+    is_on_by_default = True
+    is_lasting = True  # What it finds is a state that ends, and not a piece of news.
+    is_urgent = False  # It calls for an act of its own, so another alert never stands for it.
+    means_outage = False  # Other findings of the time are probably the same trouble.
+
+    def __init__(self, saved: Mapping[str, Any]) -> None:
+        defaults = {name: field.initial for name, field in self.Form.base_fields.items()}
+        self.settings = {"is_on": self.is_on_by_default, **defaults, **saved}
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.settings["is_on"])
+
+    @abstractmethod
+    def find(self, look: Look) -> Iterator[Finding]: ...
+
+    def is_over(self, finding: Finding, look: Look) -> bool:
+        return True
+
+    @abstractmethod
+    def headline(self, finding: Finding) -> str:
+        """It is kept in the delivery log, and so holds no reported text."""
+
+    @abstractmethod
+    def evidence(self, finding: Finding) -> str: ...
+
+    @abstractmethod
+    def explanation(self, look: Look) -> str:
+        """When it fires and recovers, with these settings."""
+
+    @abstractmethod
+    def standing(self, look: Look) -> str:
+        """How things are now."""
+
+    def finding(self, runs: Sequence[LiveRun], **fields: Any) -> Finding:
+        """A finding about these runs, latest first, put down to their commonest failure."""
+        [(group, _)] = Counter(run.failure_group for run in runs).most_common(1)
+        typical = next(run for run in runs if run.failure_group == group)
+        usual = {
+            "at": runs[0].finished_at,
+            "since": min(run.started_at for run in runs),
+            "count": len(runs),
+            "suspects": [typical.failure_class],
+            "error_class": typical.failure_class,
+            "group": group,
+            "cause": typical.cause,
+        }
+        return Finding(rule=self.name, **usual | fields)
+
+    def finding_of_class(self, name: str, runs: Sequence[LiveRun], **fields: Any) -> Finding:
+        """Likewise for runs that met an error of one class, which need not have ended them."""
+        found = self.finding(runs, subject=name, **fields)
+        if found.error_class not in ("", name):
+            found.group = found.cause = ""
+        found.error_class, found.suspects = name, [name]
+        return found

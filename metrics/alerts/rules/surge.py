@@ -1,0 +1,101 @@
+"""One class of error is far more common in the recent runs than in those before them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from math import ceil
+
+from django import forms
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from metrics.alerts.look import CALM_RUNS, LiveRun, Look
+from metrics.alerts.rules.rule import Finding, Rule
+from metrics.statistics import Rate, fisher_p_value
+from nexuscore.core.taxonomy import ERROR_CLASSES
+from runs.selection import RECENT_WINDOW
+from runs.templatetags.formats import percent
+
+# Strict, because the test is made for every class after every run.
+_SIGNIFICANCE = 0.0001
+_FACTOR = 3
+_FEWEST_RUNS = 2 * RECENT_WINDOW
+
+
+class SurgeForm(forms.Form):
+    min_runs = forms.IntegerField(
+        label=gettext_lazy("Fewest runs with the class"),
+        initial=5,
+        min_value=3,
+        max_value=RECENT_WINDOW,
+    )
+    counts_recovered = forms.BooleanField(
+        label=gettext_lazy("Also count errors that a run got past"),
+        initial=False,
+        required=False,
+        help_text=gettext_lazy("This warns of throttling while retries still hide it."),
+    )
+
+
+class Surge(Rule):
+    name = "surge"
+    title = gettext_lazy("An error class is surging")
+    Form = SurgeForm
+    means_outage = True
+
+    def find(self, look: Look) -> Iterator[Finding]:
+        if len(look.runs) < _FEWEST_RUNS:
+            return
+        for error_class in sorted(self._counts(look.runs[:CALM_RUNS])):
+            hit = self._having(error_class, look.runs[:RECENT_WINDOW])
+            if len(hit) >= self.settings["min_runs"] and look.is_news(hit[0]):
+                yield from self._if_unusual(error_class, hit, look.runs[RECENT_WINDOW:])
+
+    def is_over(self, finding: Finding, look: Look) -> bool:
+        # The usual level is the one from before it began, since a long surge becomes the past.
+        recent = look.runs[:RECENT_WINDOW]
+        usual = ceil(finding.level * RECENT_WINDOW)
+        return len(recent) == RECENT_WINDOW and len(self._having(finding.subject, recent)) <= usual
+
+    def headline(self, finding: Finding) -> str:
+        return _("%(class)s is surging") % {"class": finding.subject}
+
+    def evidence(self, finding: Finding) -> str:
+        words = _("It hit %(count)d of the last %(of)d runs, against %(usual)s of those before.")
+        return words % {"count": finding.count, "of": finding.of, "usual": percent(finding.level)}
+
+    def explanation(self, look: Look) -> str:
+        return _(
+            "Fires when one class hits at least %(count)d of the last %(window)d runs, three times "
+            "its usual share and far beyond chance. Recovers when it is back to usual."
+        ) % {"count": self.settings["min_runs"], "window": RECENT_WINDOW}
+
+    def standing(self, look: Look) -> str:
+        if len(look.runs) < _FEWEST_RUNS:
+            words = _("Waiting for live runs: %(count)d of %(needed)d so far.")
+            return words % {"count": len(look.runs), "needed": _FEWEST_RUNS}
+        for name, count in self._counts(look.runs[:RECENT_WINDOW]).most_common(1):
+            words = _("The commonest now is %(class)s, in %(count)d of %(of)d runs.")
+            return words % {"class": name, "count": count, "of": RECENT_WINDOW}
+        return _("None of the recent runs failed.")
+
+    def _if_unusual(
+        self, error_class: str, hit: Sequence[LiveRun], earlier: Sequence[LiveRun]
+    ) -> Iterator[Finding]:
+        now = Rate(len(hit), RECENT_WINDOW)
+        usual = Rate(len(self._having(error_class, earlier)), len(earlier))
+        level = usual.count / usual.of
+        if now.count / now.of >= _FACTOR * level and fisher_p_value(now, usual) < _SIGNIFICANCE:
+            by_error = self.settings["counts_recovered"] and error_class in ERROR_CLASSES
+            filters = {"class" if by_error else "failure_class": error_class}
+            yield self.finding_of_class(error_class, hit, of=now.of, level=level, filters=filters)
+
+    def _classes(self, run: LiveRun) -> Collection[str]:
+        return (
+            run.classes if self.settings["counts_recovered"] else run.classes & {run.failure_class}
+        )
+
+    def _counts(self, runs: Sequence[LiveRun]) -> Counter[str]:
+        return Counter(name for run in runs for name in self._classes(run))
+
+    def _having(self, error_class: str, runs: Sequence[LiveRun]) -> list[LiveRun]:
+        return [run for run in runs if error_class in self._classes(run)]

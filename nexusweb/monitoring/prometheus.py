@@ -1,0 +1,73 @@
+"""`/metrics`: the token's project, for Prometheus. All are gauges, since runs can be deleted."""
+
+from collections.abc import Iterator, Mapping
+from typing import get_args
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_safe
+
+from metrics.rollups.counting import tally
+from metrics.summary import recent_success
+from nexuscore.core.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
+from nexuscore.reporting.wire import Outcome
+from nexusweb.api.auth import BearerToken
+from nexusweb.api.problems import Problem, unauthorised
+from runs.access.models import Project, Scope
+from runs.selection import RECENT_WINDOW, Selection
+
+# A name, its help, the label that divides it if any, and its value for each value of that label.
+_Figure = tuple[str, str, str | None, Mapping[str, float | None]]
+
+
+@csrf_exempt
+@never_cache
+def scrape(request: HttpRequest) -> HttpResponse:
+    try:
+        if not (token := BearerToken(Scope.READ)(request)):
+            raise unauthorised("The request has no token.")
+    except Problem as problem:
+        return problem.response()
+    return _exposition(request, token.project)
+
+
+scrape.access_rule = Scope.READ  # type: ignore[attr-defined]
+
+
+@require_safe
+def _exposition(request: HttpRequest, project: Project) -> HttpResponse:
+    # Imported here, so that a site that nobody scrapes does not hold it in memory.
+    from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+    registry = CollectorRegistry()
+    for name, meaning, label, values in _figures(project):
+        gauge = Gauge(
+            name, meaning, ["project", label] if label else ["project"], registry=registry
+        )
+        for part, value in values.items():
+            if value is not None:
+                gauge.labels(*filter(None, [project.slug, part])).set(value)
+    content_type = "text/plain; version=0.0.4; charset=utf-8"
+    return HttpResponse(generate_latest(registry), content_type=content_type)
+
+
+def _figures(project: Project) -> Iterator[_Figure]:
+    selection = Selection(project)
+    totals, recent = tally(selection), recent_success(selection)
+    outcomes = {name: totals[f"outcome={name}"] for name in get_args(Outcome)}
+    errors = {name: totals[f"errors:{name}"] for name in ERROR_CLASSES}
+    failures = {name: totals[f"failure_class={name}"] for name in FAILURE_CLASSES}
+    last_at = selection.runs().values_list("started_at", flat=True).first()
+    yield "nexus_runs", "Runs, by outcome.", "outcome", outcomes
+    yield "nexus_errors", "Failed attempts, by error class.", "class", errors
+    yield "nexus_failed_runs", "Failed runs, by the class that ended them.", "class", failures
+    for name, meaning, value in (
+        ("retries", "Retries in all runs.", totals["retry_count"]),
+        ("recovered_runs", "Runs that succeeded after trouble.", totals["recovered=true"]),
+        ("recent_success_rate", f"Of the last {RECENT_WINDOW} counted runs.", recent["rate"]),
+        ("recent_runs", "The runs behind the recent success rate.", recent["counted"]),
+        ("target_success_rate", "The project's target.", project.target_rate),
+        ("last_run_timestamp_seconds", "The latest start.", last_at and last_at.timestamp()),
+    ):
+        yield f"nexus_{name}", meaning, None, {"": value}
