@@ -11,6 +11,7 @@ from runs.ingestion.classifying import reclassify, rules_of
 from runs.ingestion.deriving import derive
 from runs.ingestion.storing import note_changes, save, writing
 from runs.models import Attempt, LogArtifact, Run
+from runs.prices.estimating import prices_of
 from runs.records import RunRecord, load_records
 
 BATCH_RUNS = 200
@@ -32,8 +33,9 @@ def revise(
         with writing(project):
             records = load_records(batch, logs=LogArtifact.objects.all())
             changed = [record for record in records if change(record)]
+            prices = prices_of(project)
             for record in changed:
-                derive(record)
+                derive(record, prices)
             if not dry_run:
                 save(project, changed)
         count += len(changed)

@@ -8,19 +8,20 @@ from runs.facts import COUNTED, DIMENSIONS, LAST_RETRY_NUMBER, Retry, dimension_
 from runs.grouping import group_of
 from runs.ingestion.blaming import errors_of, failure_of
 from runs.models import Run
+from runs.prices.estimating import Prices, cost_fields, estimate_of_run, price_attempts
 from runs.records import AttemptRecord, RunRecord, Stated, duration_ms_of, summary_of, time_of
 
 MISSED_BEATS = 10
 SILENCE_WITHOUT_HEARTBEAT = timedelta(hours=24)
 
 
-def derive(record: RunRecord) -> None:
+def derive(record: RunRecord, prices: Prices) -> None:
     run, attempts = record.run, record.in_order()
     run.outcome = OUTCOME_OF_STATUS[lower_case(run.status)]
     run.imported = run.stated.get("imported", False)
     _derive_times(run)
     _derive_dimensions(run, attempts)
-    _derive_usage(record, attempts)
+    _derive_usage(record, attempts, prices)
     _derive_errors(record, attempts)
     run.retries = _retries(attempts)
 
@@ -56,18 +57,20 @@ def _derive_dimensions(run: Run, attempts: list[AttemptRecord]) -> None:
     run.labels = {facet(name): facet(value) for name, value in labels.items() if name and value}
 
 
-def _derive_usage(record: RunRecord, attempts: list[AttemptRecord]) -> None:
+def _derive_usage(record: RunRecord, attempts: list[AttemptRecord], prices: Prices) -> None:
     run = record.run
     run.input_tokens = record.total("input_tokens")
     run.output_tokens = record.total("output_tokens")
-    parts = [run.stated] if "cost_usd" in run.stated else [a.stated for a in attempts]
+    price_attempts(record, prices)
+    own = cost_fields(run.stated) or estimate_of_run(record, prices)
+    parts = [own] if own else [cost_fields(a.stated) for a in attempts]
     costs = [cost for part in parts if (cost := _cost_nano_usd(part)) is not None]
     run.cost_nano_usd = min(sum(costs), MAX_INT64) if costs else None
-    run.cost_estimated = any(part.get("cost_estimated") for part in parts if "cost_usd" in part)
+    run.cost_estimated = any(part.get("cost_estimated") for part in parts)
 
 
-def _cost_nano_usd(stated: Stated) -> int | None:
-    return round(stated["cost_usd"] * 1e9) if "cost_usd" in stated else None
+def _cost_nano_usd(cost: Stated) -> int | None:
+    return round(cost["cost_usd"] * 1e9) if cost else None
 
 
 def _derive_errors(record: RunRecord, attempts: list[AttemptRecord]) -> None:
@@ -115,7 +118,7 @@ def _retries(attempts: list[AttemptRecord]) -> list[list[object]]:
                 status=record.attempt.status,
                 wait_ms=None if wait_s is None else round(wait_s * 1000),
                 duration_ms=duration_ms_of(record.stated),
-                cost_nano_usd=_cost_nano_usd(record.stated),
+                cost_nano_usd=_cost_nano_usd(cost_fields(record.stated)),
             )
             retries.append(list[object](retry))
     return retries

@@ -16,6 +16,7 @@ from runs.ingestion.merging import merge
 from runs.ingestion.storing import save, writing
 from runs.ingestion.validation import FieldError, ReportRefused, field_error, validate
 from runs.models import LogArtifact, Run
+from runs.prices.estimating import has_a_price, no_prices, prices_of
 from runs.records import RunRecord, load_records
 
 # Bounds how long one transaction keeps other writers waiting, and how much is held in memory.
@@ -64,7 +65,7 @@ def _prepare(
         except ReportRefused as refusal:
             receipts.append(Receipt(errors=refusal.errors))
         else:
-            derive(record)
+            derive(record, no_prices)
             receipts.append(Receipt())
             yield record, receipts[-1]
 
@@ -83,6 +84,7 @@ def _in_transactions(accepted: Iterable[_Accepted]) -> Iterator[list[_Accepted]]
 
 def _store(project: Project, accepted: Sequence[_Accepted], *, complete: bool) -> None:
     known = _stored_records(project, [sent for sent, _ in accepted])
+    prices = prices_of(project)
     changed: dict[str, RunRecord] = {}
     for sent, receipt in accepted:
         run_id = sent.run.run_id
@@ -92,8 +94,11 @@ def _store(project: Project, accepted: Sequence[_Accepted], *, complete: bool) -
             continue
         if record is sent:
             known[run_id] = changed[run_id] = record
+            # Only under the lock, or a run could slip past a change of price.
+            if has_a_price(record, prices):
+                derive(record, prices)
         elif merge(record, sent, rules=rules_of(project), complete=complete):
-            derive(record)
+            derive(record, prices)
             changed[run_id] = record
         receipt.run, receipt.created = record.run, record is sent
     save(project, list(changed.values()))

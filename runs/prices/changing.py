@@ -1,0 +1,68 @@
+"""Setting and removing prices, and bringing the stored runs into line with them."""
+
+import json
+import time
+from decimal import Decimal
+
+from django.db.models import Exists, OuterRef, Q
+
+from runs.access.audit import audit
+from runs.access.models import Project
+from runs.ingestion.storing import writing
+from runs.models import Attempt
+from runs.prices.models import ModelPrice, Repricing
+from runs.records import RunRecord
+from runs.revising import BATCH_RUNS, revise
+
+_KINDS = ("input", "output", "cache read", "cache write")
+# SQLite has no queue of writers: one that is waiting gets in only during a pause.
+_PAUSE_S = 0.1
+
+
+def set_price(project: Project, model: str, *, actor: str, **amounts: Decimal | None) -> None:
+    with writing(project):
+        price, _ = project.prices.update_or_create(model=model, defaults=amounts)
+        listed = (f"{kind} ${usd}" for kind, usd in zip(_KINDS, price.amounts, strict=True) if usd)
+        detail = f"{model}: {', '.join(listed)} a million tokens"
+        audit(project, actor=actor, action="price.set", detail=detail)
+        repricing = project.repricings.create(model=model)
+    _advance(repricing)
+
+
+def remove_price(price: ModelPrice, *, actor: str) -> None:
+    project = price.project
+    with writing(project):
+        price.delete()
+        audit(project, actor=actor, action="price.removed", detail=price.model)
+        repricing = project.repricings.create(model=price.model)
+    _advance(repricing)
+
+
+def reprice_runs() -> None:
+    """The worker's job. A change reaches the newest runs at once, and the others from here."""
+    pending = Repricing.objects.filter(project__is_deleted=False).select_related("project")
+    while repricings := list(pending.all()):
+        if sum(map(_advance, repricings)):
+            time.sleep(_PAUSE_S)
+
+
+def _advance(repricing: Repricing) -> int:
+    """Look at one more batch of runs, and count those that were derived again."""
+    project, row = repricing.project, Repricing.objects.filter(pk=repricing.pk)
+    runs = project.runs.filter(pk__lt=repricing.before) if repricing.before else project.runs
+    keys = list(runs.order_by("-pk").values_list("pk", flat=True)[:BATCH_RUNS])
+    names_it = Q(stated__contains=json.dumps(repricing.model, ensure_ascii=False))
+    attempts = Attempt.objects.filter(names_it, run=OuterRef("pk"))
+    count = revise(
+        project, project.runs.filter(names_it | Exists(attempts), pk__in=keys), _uncosted
+    )
+    if len(keys) < BATCH_RUNS:
+        row.delete()
+    else:
+        row.update(before=keys[-1])
+    return count
+
+
+def _uncosted(record: RunRecord) -> bool:
+    parts = (record.run.stated, *(item.stated for item in record.attempts.values()))
+    return any("input_tokens" in stated and "cost_usd" not in stated for stated in parts)

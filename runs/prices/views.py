@@ -1,0 +1,56 @@
+"""The settings page on which an admin prices models."""
+
+from collections import Counter
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.translation import gettext as _
+
+from runs.access.models import Project, Role
+from runs.access.pages.posted import posted
+from runs.access.permissions import ProjectRequest, project_view
+from runs.prices.changing import remove_price, set_price
+from runs.prices.forms import AMOUNTS, PriceForm
+
+_SURVEYED_RUNS = 1000
+_SUGGESTIONS = 10
+
+
+@project_view(Role.ADMIN)
+def prices(request: ProjectRequest, project: Project) -> HttpResponse:
+    listed = {price.model: price for price in project.prices.order_by("model")}
+    initial = {"model": (chosen := request.GET.get("model"))}
+    if chosen in listed:
+        initial |= zip(AMOUNTS, listed[chosen].amounts, strict=True)
+    form = PriceForm(posted(request), initial=initial)
+    if form.is_valid():
+        set_price(project, actor=request.user.username, **form.cleaned_data)
+        messages.success(request, _("Saved the price of “%(model)s”.") % form.cleaned_data)
+        return redirect("project-prices", project.slug)
+    context = {
+        "project": project,
+        "form": form,
+        "prices": listed.values(),
+        "uncosted": [model for model in _uncosted_models(project) if model not in listed],
+        "is_repricing": project.repricings.exists(),
+    }
+    return render(request, "prices/prices.html", context)
+
+
+@project_view(Role.ADMIN)
+def remove(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
+    price = get_object_or_404(project.prices, pk=key)
+    if request.method != "POST":
+        return render(request, "prices/remove.html", {"project": project, "price": price})
+    remove_price(price, actor=request.user.username)
+    messages.success(request, _("Removed the price of “%(model)s”.") % {"model": price.model})
+    return redirect("project-prices", project.slug)
+
+
+def _uncosted_models(project: Project) -> list[str]:
+    """The commonest among recent runs that have tokens but no cost."""
+    recent = project.runs.order_by("-started_at", "-pk")[:_SURVEYED_RUNS]
+    rows = recent.values_list("model", "input_tokens", "cost_nano_usd")
+    counts = Counter(name for name, used, cost in rows if name and used and cost is None)
+    return [model for model, _count in counts.most_common(_SUGGESTIONS)]
