@@ -15,7 +15,7 @@ _ERROR = re.compile(
 _RETRY = re.compile(r"Retrying in [\d.]+ seconds")
 _USAGE = re.compile(r"Tokens: \S+ sent, ")
 _AMOUNT = re.compile(r"\b(\d{1,6}(?:\.\d)?)(k?) (sent|received|cache hit|cache write)")
-_COST = re.compile(r"\$(\d{1,6}\.\d+) session")
+_COST = re.compile(r"\$(\d{1,6}\.\d+)\s+session")
 # Writing a commit message or a summary can fail without harm to the work.
 _WENT_ON = re.compile(r"Commit [0-9a-f]{7,} |Summarization failed")
 _MAX_ERROR_CHARS = 2000
@@ -31,7 +31,7 @@ class Aider(Reader):
         super().__init__()
         self._in_banner = False
         self._in_error = False
-        self._in_usage = False
+        self._usage_without_cost = ""
         self._said = io.StringIO()
         self._edited: set[str] = set()
 
@@ -63,8 +63,9 @@ class Aider(Reader):
     def _read_prose(self, line: str, stream: Stream) -> None:
         """aider wraps its messages at the terminal's width, so one can go on for several lines."""
         if not line.strip():
-            self._in_banner = self._in_error = self._in_usage = False
-        if self._in_usage and self._read_cost(line):
+            self._in_banner = self._in_error = False
+        usage, self._usage_without_cost = self._usage_without_cost, ""
+        if usage and self._read_cost(f"{usage} {line}"):
             return
         if self._in_error:
             self.account.error = f"{self.account.error} {line.strip()}"[:_MAX_ERROR_CHARS]
@@ -82,11 +83,11 @@ class Aider(Reader):
         account.turns = (account.turns or 0) + 1
         account.answer = self._said.getvalue()
         self._start_afresh()
-        self._in_usage = not self._read_cost(line)
+        self._usage_without_cost = "" if self._read_cost(line) else line
 
     def _read_cost(self, line: str) -> bool:
         if cost := _COST.search(line):
-            self.account.cost_usd, self._in_usage = dollars(float(cost[1])), False
+            self.account.cost_usd = dollars(float(cost[1]))
         return bool(cost)
 
     def _start_afresh(self) -> None:

@@ -111,6 +111,13 @@ def test_aider_sums_its_messages_and_takes_the_last_running_cost():
     assert figures(reader, "model", "cost_usd", "internal_retries") == ("gpt-4.1", 0.04, 1)
 
 
+def test_aiders_cost_is_read_when_the_line_wraps_inside_it():
+    usage = (
+        "Tokens: 10k sent, 3.0k cache hit, 200 received. Cost: $0.03 message, $0.07 \nsession.\n"
+    )
+    assert hear(said.AIDER + usage).account.cost_usd == 0.07
+
+
 @pytest.mark.parametrize(
     ("ending", "error"),
     [
