@@ -73,8 +73,8 @@ def _github_fields(env: Environment, cwd: Path | None) -> dict[str, Any]:
             here = git.checkout_fields(cwd)
             fields |= {name: here.get(name) for name in ("branch", "commit")}
             fields["pr_number"] = number
-        case {"workflow_run": {"head_sha": sha, "head_branch": branch, **earlier}}:
-            fields |= {"commit": sha, "branch": branch}
+        case {"workflow_run": {"head_sha": sha, "head_branch": head_branch, **earlier}}:
+            fields |= {"commit": sha, "branch": head_branch}
             match earlier.get("pull_requests"):
                 case [{"number": number}, *_]:
                     fields["pr_number"] = number

@@ -39,6 +39,7 @@ class Subject:
 
     def markdown(self, *, title: str | None, with_cause: bool) -> str:
         rate = self.recent["rate"] if self.recent else None
+        title = title or os.environ.get("NEXUS_COMMENT_TITLE")
         parts = [
             render_summary_card(self.run, project=self.project, success_rate=rate, title=title)
         ]
@@ -88,10 +89,10 @@ def comment_on_run(
 
 def look_up(run_id: str) -> Subject:
     """Raises `ServerError`."""
-    with Client(Settings.from_environment(), timeout_s=_LOOK_UP_TIMEOUT_S) as client:
-        project = client.project()
-        run = client.run(run_id)
-        summary = client.get("metrics/summary", {"days": 1})
+    client = Client(Settings.from_environment(), timeout_s=_LOOK_UP_TIMEOUT_S)
+    project = client.project()
+    run = client.run(run_id)
+    summary = client.get("metrics/summary", {"days": 1})
     return Subject(run, project["slug"], summary["recent"])
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from http.client import HTTPException, InvalidURL
-from typing import Any, Literal, Self
+from typing import Any, Literal
 from urllib.error import URLError
 from urllib.parse import quote, urlencode
 
@@ -46,12 +46,6 @@ class Client:
         self._server = settings.server
         self._timeout_s = timeout_s
         self._settings = settings
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        """There is nothing to close: each request has a connection of its own."""
 
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The JSON object at `path`, which is relative to /api/v1/."""

@@ -45,7 +45,7 @@ class Workspace:
 
     def __init__(self, folder):
         self.folder = folder
-        foreign = ("NEXUS_", "GITHUB_", "GITLAB_", "CI")
+        foreign = ("NEXUS_", "GITHUB_", "GH_", "GITLAB_", "CI")
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
         self.env["NEXUS_STATE_DIR"] = str(folder / "state")
         self.said = []

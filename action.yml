@@ -1,0 +1,107 @@
+name: Nexus
+description: Run an agent's command, retry it when that can help, and report it to a Nexus server.
+branding:
+  icon: activity
+  color: blue
+
+inputs:
+  command:
+    description: >-
+      What to run. Quotes group words, but no shell reads it.
+      Left empty, the action only puts `nexus` on the PATH.
+    default: ""
+  url:
+    description: The Nexus server. NEXUS_URL by default.
+    default: ""
+  token:
+    description: A token of the project. NEXUS_TOKEN by default.
+    default: ""
+  task:
+    description: What the run is for. The program's name by default.
+    default: ""
+  run-id:
+    description: A new id that names the job by default.
+    default: ""
+  labels:
+    description: One KEY=VALUE on each line.
+    default: ""
+  max-retries:
+    description: For failures that a retry can cure. 2 by default.
+    default: ""
+  timeout:
+    description: Seconds for each attempt.
+    default: ""
+  options:
+    description: Any other options of `nexus run`.
+    default: ""
+  comment:
+    description: With `true`, put the run's card on the pull request.
+    default: "false"
+  github-token:
+    description: For the comment. The command never sees it.
+    default: ${{ github.token }}
+  working-directory:
+    description: Where to run the command.
+    default: .
+  python:
+    description: A Python 3.11 or later, for Nexus alone.
+    default: python3
+
+outputs:
+  run-id:
+    description: The id of the run.
+    value: ${{ steps.run.outputs.run-id }}
+
+# Inputs reach the scripts only as environment variables, never as part of their text.
+runs:
+  using: composite
+  steps:
+    - name: Install Nexus
+      shell: bash
+      env:
+        PYTHON: ${{ inputs.python }}
+      run: |
+        home="$RUNNER_TEMP/nexus"
+        if [ ! -x "$home/bin/nexus" ]; then
+          "$PYTHON" -I -m venv "$home/venv"
+          "$home/venv/bin/pip" install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH/nexuscore"
+          # The job keeps its own python and pip.
+          mkdir -p "$home/bin"
+          ln -s "$home/venv/bin/nexus" "$home/bin/nexus"
+          echo "$home/bin" >> "$GITHUB_PATH"
+        fi
+
+    - name: Run the command
+      id: run
+      if: inputs.command != ''
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        NEXUS_URL: ${{ inputs.url || env.NEXUS_URL }}
+        NEXUS_TOKEN: ${{ inputs.token || env.NEXUS_TOKEN }}
+        NEXUS_INPUT_COMMAND: ${{ inputs.command }}
+        NEXUS_INPUT_TASK: ${{ inputs.task }}
+        NEXUS_INPUT_RUN_ID: ${{ inputs.run-id }}
+        NEXUS_INPUT_LABELS: ${{ inputs.labels }}
+        NEXUS_INPUT_MAX_RETRIES: ${{ inputs.max-retries }}
+        NEXUS_INPUT_TIMEOUT: ${{ inputs.timeout }}
+        NEXUS_INPUT_OPTIONS: ${{ inputs.options }}
+        NEXUS_INPUT_COMMENT: ${{ inputs.comment }}
+      run: exec "$RUNNER_TEMP/nexus/venv/bin/python" -I -m nexuscore.integration.action
+
+    - name: Deliver the report and comment
+      if: always() && steps.run.outputs.run-id != ''
+      shell: bash
+      env:
+        NEXUS_URL: ${{ inputs.url || env.NEXUS_URL }}
+        NEXUS_TOKEN: ${{ inputs.token || env.NEXUS_TOKEN }}
+        GITHUB_TOKEN: ${{ inputs.github-token }}
+        RUN_ID: ${{ steps.run.outputs.run-id }}
+        COMMENT: ${{ inputs.comment == 'true' }}
+      run: |
+        [ -n "$NEXUS_TOKEN" ] || exit 0
+        nexus="$RUNNER_TEMP/nexus/bin/nexus"
+        "$nexus" flush --timeout 30 || echo "::warning title=Nexus::A report was not delivered."
+        if [ "$COMMENT" = true ]; then
+          "$nexus" comment -- "$RUN_ID" || true
+        fi

@@ -1,0 +1,151 @@
+"""`nexus status`: how the project is doing, and whether this machine can report to it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import Annotated, Any
+
+import typer
+from rich.cells import cell_len, set_cell_size
+
+from nexuscore.cli.messages import say
+from nexuscore.reporting.client import Client, ServerError, Trouble
+from nexuscore.reporting.outbox import Outbox
+from nexuscore.reporting.settings import Settings
+
+Document = dict[str, Any]
+
+_GATE_CLOSED = 1
+_EXIT_CODES: dict[Trouble, int] = {"url": 3, "missing": 3, "token": 4, "scope": 4}
+_SERVER_AWAY = 5
+_TIMEOUT_S = 10.0
+_SHOWN_RUNS = 10
+_SHOWN_FAILURES = 5
+_MAX_CELL_CHARS = 80
+_OUTBOX_LINES = {
+    "waiting": "{} waiting; run `nexus flush`",
+    "refused": "{} refused by the server; `nexus flush` says where",
+    "other_tokens": "{} waiting under another token; `nexus flush` says what to do",
+}
+
+
+def _rate(text: str) -> Fraction:
+    number = text.strip().removesuffix("%")
+    try:
+        rate = Fraction(str(float(number)))
+    except ValueError:
+        rate = Fraction(-1)
+    rate /= 100 if "%" in text or rate > 1 else 1
+    if not 0 <= rate <= 1:
+        raise typer.BadParameter("must be a rate such as 0.9 or 90%")
+    return rate
+
+
+def command(
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    min_success_rate: Annotated[
+        Fraction | None,
+        typer.Option(
+            metavar="RATE", parser=_rate, help="Exit with 1 below this, such as 0.9 or 90%."
+        ),
+    ] = None,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help="Only this task.")] = None,
+    days: Annotated[
+        int, typer.Option(min=1, max=365, metavar="N", help="The range of counts and failures.")
+    ] = 7,
+) -> None:
+    """Show the project's success rate, recent runs and top failures."""
+    settings = Settings.from_environment()
+    status: Document = {"server": settings.server or None, "outbox": _outbox(settings)}
+    try:
+        status |= _figures(Client(settings, timeout_s=_TIMEOUT_S), task, days)
+    except ServerError as error:
+        status["problem"] = {"kind": error.trouble, "message": str(error)}
+    else:
+        status["problem"] = _gate(status["recent"], min_success_rate)
+    if as_json:
+        typer.echo(json.dumps(status, indent=2))
+    elif lines := [*(_report(status) if "project" in status else ()), *_outbox_lines(status)]:
+        typer.echo("\n".join(lines).strip().encode(errors="replace"))
+    if problem := status["problem"]:
+        say(problem["message"])
+        closed = problem["kind"] == "rate"
+        raise typer.Exit(_GATE_CLOSED if closed else _EXIT_CODES.get(problem["kind"], _SERVER_AWAY))
+
+
+def _outbox(settings: Settings) -> dict[str, int]:
+    outbox = Outbox(settings)
+    return {
+        "waiting": len(outbox.own.waiting()),
+        "refused": len(outbox.own.refused()),
+        "other_tokens": sum(len(queue.waiting()) for queue in outbox.others()),
+    }
+
+
+def _figures(client: Client, task: str | None, days: int) -> Document:
+    chosen = {"task": task} if task else {}
+    in_range = chosen | {"days": days}
+    return {
+        "project": client.project(),
+        "task": task,
+        "days": days,
+        **client.get("metrics/summary", in_range),
+        "latest_runs": client.get("runs", chosen | {"limit": _SHOWN_RUNS})["items"],
+        "failures": client.get("failures", in_range | {"limit": _SHOWN_FAILURES})["items"],
+    }
+
+
+def _gate(recent: Document, minimum: Fraction | None) -> Document | None:
+    if minimum is None:
+        return None
+    if not recent["counted"]:
+        return {"kind": "rate", "message": "there is no success rate yet, as no run counts"}
+    if Fraction(recent["succeeded"], recent["counted"]) >= minimum:
+        return None
+    found = "{rate:.1%} ({succeeded} of {counted})".format_map(recent)
+    return {
+        "kind": "rate",
+        "message": f"the success rate {found} is below {float(minimum * 100):g}%",
+    }
+
+
+def _report(status: Document) -> Iterator[str]:
+    project, recent, counts = status["project"], status["recent"], status["runs"]
+    period = "today" if status["days"] == 1 else f"last {status['days']} days"
+    rate = "{rate:.1%} ({succeeded} of the last {counted})" if recent["counted"] else "unknown"
+    outcomes = [f"{count:,} {name}" for name, count in counts.items() if count and name != "total"]
+    yield f"{_plain(project['name'])}  {_plain(project['url'])}"
+    yield f"Recent success rate: {rate.format_map(recent)}"
+    yield f"Runs, {period}: {', '.join(outcomes) or 'none'}"
+    runs = [
+        (r["outcome"], r["retry_count"], r["failure_class"], r.get("task"), r["run_id"])
+        for r in status["latest_runs"]
+    ]
+    yield from _table("Latest runs", ("OUTCOME", "RETRIES", "CLASS", "TASK", "RUN ID"), runs)
+    failures = [
+        (f["failed_runs"], f["class"], f["pattern"]) for f in status["failures"] if f["failed_runs"]
+    ]
+    yield from _table(f"Top failures, {period}", ("RUNS", "CLASS", "CAUSE"), failures)
+
+
+def _outbox_lines(status: Document) -> list[str]:
+    counts = {name: count for name, count in status["outbox"].items() if count}
+    amounts = {name: f"{n:,} report{'' if n == 1 else 's'}" for name, n in counts.items()}
+    lines = [f"Outbox: {_OUTBOX_LINES[name].format(amount)}" for name, amount in amounts.items()]
+    return ["", *lines] if lines else []
+
+
+def _table(title: str, heads: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
+    """The last column is never cut."""
+    if not rows:
+        return
+    lines = [[_plain(value) for value in row] for row in (heads, *rows)]
+    widths = [min(max(map(cell_len, cells)), _MAX_CELL_CHARS) for cells in zip(*lines, strict=True)]
+    yield f"\n{title}"
+    for *cells, last in lines:
+        yield "  ".join(["", *map(set_cell_size, cells, widths), last])
+
+
+def _plain(value: object) -> str:
+    """Reported text must not steer the terminal, or start a line that a CI runner would obey."""
+    return "-" if value is None else "".join(c if c.isprintable() else " " for c in str(value))

@@ -1,0 +1,38 @@
+import pytest
+
+from nexuscore.integration.changes import ChangeWatch
+
+COMMIT = "git add -A; git commit -qm 1"
+
+
+@pytest.mark.parametrize(
+    ("before", "during", "changed"),
+    [
+        ("", "", 0),
+        ("", "echo 2 > a; rm b; mkdir new; touch new/c 'new/日本 語'", 4),
+        ("", f"echo 2 > a; {COMMIT}; echo 3 > a; touch c", 2),
+        ("", "git mv a c", 2),
+        ("", "chmod +x a", 1),
+        ("", "touch a ignored", 0),
+        ("echo 2 > a; touch c", "", 0),
+        ("echo 2 > a; touch c", f"touch a; {COMMIT}", 0),
+        ("echo 2 > a", "echo 3 > a", 1),
+        ("echo 2 > a; touch c", "git checkout -q a; rm c", 2),
+    ],
+)
+def test_only_what_the_run_changed_is_counted(tmp_path, shell, before, during, changed):
+    shell(f"echo 1 > a; echo 1 > b; echo ignored > .gitignore; mkdir sub; {COMMIT}; {before}")
+    watch = ChangeWatch(tmp_path / "sub")
+    shell(during)
+    assert watch.files_changed() == changed
+
+
+def test_the_first_commit_counts_and_the_evidence_folder_does_not(tmp_path, shell):
+    watch = ChangeWatch(tmp_path)
+    shell(f"touch a; {COMMIT}; mkdir evidence; touch evidence/log")
+    assert watch.files_changed(ignoring=[tmp_path / "evidence"]) == 1
+
+
+def test_outside_a_repository_the_count_is_unknown(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
+    assert ChangeWatch(tmp_path).files_changed() is None
