@@ -91,6 +91,7 @@ FILTERS: dict[str, Filter] = {
     "failure_group": Filter(
         *_GROUP_KEY, lambda value: Q(failure_group=value), lambda value: ("group", value)
     ),
+    "without_group": Filter(*_GROUP_KEY, lambda value: ~has_tag(("group", value))),
     "retry": Filter(
         "the class that was retried, then optionally the attempt's number and its status, "
         "such as rate_limit:2:succeeded",

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from metrics.rollups.counting import tally
 from metrics.rollups.cuts import cut_covering
 from metrics.rollups.tallies import Part
+from metrics.summary import runs_by_retries
 from nexuscore.reporting.values import storable
 from runs.access.models import Project
 from runs.facts import DIMENSIONS, LABEL_PREFIX
@@ -22,7 +23,7 @@ MAX_COUNTED_RUNS = 20_000
 _TALLIED: dict[Part, re.Pattern[str]] = {
     "figures": re.compile(
         r"runs|(outcome|class|failure_class)=\w+|(first_try|recovered)=true"
-        r"|retries=(0|[1-9]\d*|1-)|outcome=(?!counted)\w+&retries=1-"
+        r"|retries=(0|[1-9]\d*)|outcome=(?!counted)\w+&retries=1-"
     ),
     "groups": re.compile(r"(failure_)?group=\w+"),
     "retries": re.compile(r"retry=[\w:]+"),
@@ -76,6 +77,20 @@ class RunQuery:
             return Count(min(counted, MAX_COUNTED_RUNS), exact=counted <= MAX_COUNTED_RUNS)
         return Count(total, expired=_expired(self.selection))
 
+    def retries_made(self) -> int | None:
+        """Under the `retry` filter alone, how many such attempts the runs made between them."""
+        dimensions, where = dimensions_only(self.selection), self.selection.where
+        if not self.has_rollups or where.keys() - dimensions.where.keys() != {"retry"}:
+            return None
+        counts, start = tally(dimensions, part="retries"), f"attempts:{where['retry']}:"
+        return sum(count for key, count in counts.items() if f"{key}:".startswith(start))
+
+    @property
+    def has_rollups(self) -> bool:
+        """Whether rollups hold the figures of its range and dimensions."""
+        dimensions = dimensions_only(self.selection).where.keys()
+        return not self.text and self.among is None and cut_covering(dimensions) is not None
+
     def _found(self, runs: list[Run]) -> list[Run]:
         return matching(runs, self.text, in_logs=self.in_logs) if self.text else runs
 
@@ -86,9 +101,16 @@ def tallied(selection: Selection) -> int | None:
     if cut_covering(dimensions.where.keys()) is None:
         return None
     rest = sorted(f"{n}={v}" for n, v in selection.where.items() if n not in dimensions.where)
+    asked = "&".join(rest) or "runs"
     for part, keys in _TALLIED.items():
-        if keys.fullmatch("&".join(rest) or "runs"):
+        if keys.fullmatch(asked):
             return tally(dimensions, part=part)["&".join(reversed(rest)) or "runs"]
+    if least := re.fullmatch(r"retries=(\d+)-", asked):
+        by_count = runs_by_retries(tally(dimensions))
+        return sum(runs for count, runs in by_count.items() if int(count) >= int(least[1]))
+    if re.fullmatch(r"without_group=\w+", asked):
+        in_group = tally(dimensions, part="groups")[asked.removeprefix("without_")]
+        return tally(dimensions)["runs"] - in_group
     return None
 
 

@@ -14,7 +14,6 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from metrics.rollups.counting import tally
-from metrics.rollups.cuts import cut_covering
 from metrics.rollups.tallies import Tally
 from metrics.triage.export import csv_parts, jsonl_parts
 from metrics.triage.query import RunQuery, dimensions_only
@@ -48,13 +47,15 @@ class Choice(NamedTuple):
 @selecting(every_filter=True)
 def run_list(request: ProjectRequest, selection: Selection) -> HttpResponse:
     query, cursor = _query(request, selection), request.GET.get("cursor", "")
-    page, figures = query.page(cursor), _figures(query)
+    page = query.page(cursor)
+    figures = tally(dimensions_only(selection)) if query.has_rollups else None
     context = {
         "query": query,
         "selection": query.selection,
         "page": page,
         "cursor": cursor,
         "count": query.count(page, is_first=not cursor),
+        "attempts": query.retries_made(),
         "tabs": _tabs(request, query, figures),
         "classes": _classes(request, query, figures),
         "groups": selection.project.groups.filter(key__in=_group_keys(selection)),
@@ -123,14 +124,6 @@ def _announce_deletion(request: ProjectRequest, query: RunQuery, count: int) -> 
 
 def _query(request: ProjectRequest, selection: Selection) -> RunQuery:
     return RunQuery.parse(selection, request.GET, in_logs=request.role.is_engineer)
-
-
-def _figures(query: RunQuery) -> Tally | None:
-    """The figures of the list's range and dimensions, if rollups have them."""
-    dimensions = dimensions_only(query.selection)
-    if query.text or query.among is not None or cut_covering(dimensions.where.keys()) is None:
-        return None
-    return tally(dimensions)
 
 
 def _choice(

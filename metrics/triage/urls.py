@@ -1,7 +1,6 @@
 from django.urls import path
-from django.views.generic import View
 
-from metrics.triage import run_list
+from metrics.triage import failure, failures, retries, run_list
 
 _RUNS = "projects/<str:slug>/runs/"
 
@@ -10,7 +9,8 @@ urlpatterns = [
     path(f"{_RUNS}export.csv", run_list.export, {"suffix": "csv"}, name="runs-csv"),
     path(f"{_RUNS}export.jsonl", run_list.export, {"suffix": "jsonl"}, name="runs-jsonl"),
     path(f"{_RUNS}delete/", run_list.delete, name="runs-delete"),
-    path("projects/<str:slug>/failures/", View.as_view(), name="failures"),
-    path("projects/<str:slug>/failures/<slug:key>/", View.as_view(), name="failure"),
-    path("projects/<str:slug>/retries/", View.as_view(), name="retries"),
+    path("projects/<str:slug>/failures/", failures.failures, name="failures"),
+    path("projects/<str:slug>/failures/<slug:key>/", failure.failure, name="failure"),
+    path("projects/<str:slug>/failures/<slug:key>/state/", failure.set_state, name="failure-state"),
+    path("projects/<str:slug>/retries/", retries.retries, name="retries"),
 ]

@@ -9,6 +9,7 @@ from django.core.paginator import Page, Paginator
 
 from runs.ingestion.blaming import blamed_attempt
 from runs.models import LogArtifact
+from runs.prices.estimating import cost_fields
 from runs.records import AttemptRecord, RunRecord, duration_ms_of, time_of
 
 # So that an instant attempt still shows.
@@ -70,8 +71,12 @@ class Step:
 
     @property
     def cost_nano_usd(self) -> float | None:
-        cost_usd = self.record.stated.get("cost_usd")
-        return None if cost_usd is None else cost_usd * 1e9
+        cost = cost_fields(self.record.stated)
+        return cost["cost_usd"] * 1e9 if cost else None
+
+    @property
+    def cost_estimated(self) -> bool:
+        return bool(cost_fields(self.record.stated).get("cost_estimated"))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,104 @@
+"""One failure group's page, and resolving or ignoring it."""
+
+from urllib.parse import urlencode
+
+from django.core.exceptions import BadRequest
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+from django.views.decorators.http import require_POST
+
+from metrics.charts import Chart, class_colour, counted_series
+from metrics.dashboards.wording import Link, Name, Sentence
+from metrics.periods import periods
+from metrics.rollups.counting import sum_tallies, tally_by_day
+from metrics.triage.groups import GroupSummary, summarise
+from metrics.triage.traits import DAY, Trait, traits_of
+from runs.access.models import Role
+from runs.access.permissions import ProjectRequest, project_view
+from runs.browsing import carried, page_url, runs_url, selecting
+from runs.facts import LABEL_PREFIX
+from runs.listing import page_of
+from runs.models import FailureGroup
+from runs.pages.describing import guidance
+from runs.selection import Selection
+from runs.templatetags.formats import number, percent
+from runs.templatetags.navigation import filter_name
+
+_LATEST_RUNS = 5
+
+
+@project_view(Role.VIEWER)
+@selecting()
+def failure(request: ProjectRequest, selection: Selection, key: str) -> HttpResponse:
+    get_object_or_404(selection.project.groups, key=key)
+    by_day = tally_by_day(selection, part="groups")
+    [group] = summarise(selection, [key], sum_tallies(by_day.values()))
+    colour = class_colour(group.error_class)
+    series = counted_series(_("Runs"), colour, periods(selection, by_day), f"group={key}")
+    traits = traits_of(selection, key)
+    context = {
+        "selection": selection,
+        "group": group,
+        "toll": _toll(selection, group),
+        "likeness": next((_likeness(each) for each in traits.found if each.stands_out), None),
+        "traits": traits,
+        "chart": Chart("sightings", _("Runs with this failure"), [series]),
+        "guidance": guidance(group.error_class),
+        "runs": page_of(selection.narrowed({"group": key}), size=_LATEST_RUNS).runs,
+        "run_query": urlencode(carried(request.GET) | {"group": key}),
+    }
+    return render(request, "triage/failure.html", context)
+
+
+@project_view(Role.ENGINEER)
+@require_POST
+@selecting()
+def set_state(request: ProjectRequest, selection: Selection, key: str) -> HttpResponse:
+    group = get_object_or_404(selection.project.groups, key=key)
+    state = request.POST.get("state", "")
+    if state not in FailureGroup.State.values:
+        raise BadRequest(f"state must be one of {', '.join(FailureGroup.State.values)}")
+    group.state, group.state_changed_at = state, timezone.now()
+    group.save(update_fields=["state", "state_changed_at"])
+    return redirect(page_url("failure", selection, key))
+
+
+def _toll(selection: Selection, group: GroupSummary) -> Sentence:
+    if not group.runs:
+        return Sentence(_("No run in this range had this failure."))
+    if group.runs_lost:
+        count, url = group.runs_lost, runs_url(selection, failure_group=group.key)
+        text = ngettext(
+            "This failure ended %(count)s run.", "This failure ended %(count)s runs.", count
+        )
+    else:
+        count, url = group.runs, runs_url(selection, group=group.key)
+        text = ngettext(
+            "This failure occurred in %(count)s run, and did not end it.",
+            "This failure occurred in %(count)s runs, and ended none.",
+            count,
+        )
+    return Sentence(text, count=Link(number(count), url))
+
+
+def _likeness(trait: Trait) -> Sentence:
+    if trait.dimension == DAY:
+        text = _(
+            "Of the runs that had it, %(share)s started on %(value)s, against %(rest)s of the rest."
+        )
+    else:
+        text = _(
+            "Of the runs that had it, %(share)s have %(name)s %(value)s, "
+            "against %(rest)s of the rest."
+        )
+    name = filter_name(trait.dimension)
+    return Sentence(
+        text,
+        name=Name(name if trait.dimension.startswith(LABEL_PREFIX) else name.lower()),
+        value=Name(trait.value),
+        share=Link(percent(trait.in_group.rate.value), trait.in_group.count_url),
+        rest=Link(percent(trait.in_rest.rate.value), trait.in_rest.count_url),
+    )

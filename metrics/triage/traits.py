@@ -1,0 +1,137 @@
+"""What the runs of a failure group have in common, against the rest."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from typing import NamedTuple
+
+from metrics.dashboards.facets import dimensions_of, has_rollups, within_reach
+from metrics.dashboards.figures import Share, change
+from metrics.rollups.buckets import facts_of
+from metrics.rollups.counting import tally, tally_by, tally_by_day
+from metrics.statistics import Rate
+from runs.browsing import runs_url
+from runs.days import ONE_DAY, start_of
+from runs.selection import Selection
+from runs.templatetags.formats import day
+
+DAY = "day"
+
+
+class Trait(NamedTuple):
+    dimension: str
+    value: str
+    in_group: Share
+    in_rest: Share
+    stands_out: bool  # Chance is an unlikely cause.
+
+    @property
+    def gap(self) -> float:
+        return (self.in_group.rate.value or 0) - (self.in_rest.rate.value or 0)
+
+
+class Traits(NamedTuple):
+    # What was asked for, or only its latest part if rollups cannot split it.
+    selection: Selection
+    found: list[Trait]
+
+
+class _Part(NamedTuple):
+    """Some runs, of which `in_group` have the failure."""
+
+    selection: Selection
+    value: str
+    in_group: int
+    runs: int
+
+    @property
+    def rest(self) -> int:
+        # The two counts were read at different moments.
+        return max(0, self.runs - self.in_group)
+
+
+def traits_of(selection: Selection, key: str) -> Traits:
+    """For each dimension, the value that most sets the group apart. The clearest come first."""
+    dimensions = [name for name in dimensions_of(selection) if name not in selection.where]
+    if unrolled := [name for name in dimensions if not has_rollups(selection, name)]:
+        selection = _latest_part(selection, key, unrolled[0])
+        splits = _from_runs(selection, key, dimensions)
+    else:
+        splits = {name: _from_rollups(selection, key, name) for name in dimensions}
+    splits[DAY] = list(_days(selection, key))
+    in_group = tally(selection, part="groups")[f"group={key}"]
+    whole = _Part(selection, "", in_group, tally(selection)["runs"])
+    if not (whole.in_group and whole.rest):
+        return Traits(selection, [])
+    comparisons = sum(map(len, splits.values()))
+    found = [
+        _trait(key, name, max(telling, key=lambda part: _gap(part, whole)), whole, comparisons)
+        for name, parts in splits.items()
+        if (telling := [part for part in parts if part.in_group and part.runs < whole.runs])
+    ]
+    return Traits(selection, sorted(found, key=lambda trait: (not trait.stands_out, -trait.gap)))
+
+
+def _latest_part(selection: Selection, key: str, dimension: str) -> Selection:
+    """As many runs as can be read quickly, up to the last one that had the failure."""
+    last = selection.narrowed({"group": key}).runs().first()
+    if last is None or within_reach(selection, dimension) == selection:
+        return within_reach(selection, dimension)
+    until = last.started_at + timedelta(microseconds=1)
+    return within_reach(selection.between(selection.since, until), dimension)
+
+
+def _from_rollups(selection: Selection, key: str, dimension: str) -> list[_Part]:
+    groups, figures = tally_by(selection, dimension, part="groups"), tally_by(selection, dimension)
+    in_group = Counter({value: counts[f"group={key}"] for value, counts in groups.items()})
+    runs = {value: counts["runs"] for value, counts in figures.items()}
+    return _parts(selection, dimension, in_group, runs)
+
+
+def _from_runs(selection: Selection, key: str, dimensions: list[str]) -> dict[str, list[_Part]]:
+    in_group: dict[str, Counter[str]] = defaultdict(Counter)
+    runs: dict[str, Counter[str]] = defaultdict(Counter)
+    for _, run in facts_of(selection):
+        has_failure = key in run.group_keys()
+        for name in dimensions:
+            value = run.value(name) or ""
+            runs[name][value] += 1
+            in_group[name][value] += has_failure
+    return {name: _parts(selection, name, in_group[name], runs[name]) for name in dimensions}
+
+
+def _parts(
+    selection: Selection, dimension: str, in_group: Counter[str], runs: Mapping[str, int]
+) -> list[_Part]:
+    return [
+        _Part(selection.narrowed({dimension: value}), value, in_group[value], count)
+        for value, count in runs.items()
+        if value
+    ]
+
+
+def _days(selection: Selection, key: str) -> Iterator[_Part]:
+    groups = tally_by_day(selection, part="groups")
+    for date, figures in tally_by_day(selection).items():
+        since, until = start_of(date), start_of(date + ONE_DAY)
+        part = selection.between(
+            max(since, selection.since or since), min(until, selection.until or until)
+        )
+        in_group = groups[date][f"group={key}"] if date in groups else 0
+        yield _Part(part, day(date) if in_group else "", in_group, figures["runs"])
+
+
+def _gap(part: _Part, whole: _Part) -> float:
+    return part.in_group / whole.in_group - part.rest / whole.rest
+
+
+def _trait(key: str, dimension: str, part: _Part, whole: _Part, comparisons: int) -> Trait:
+    def share(count: int, of: int, **filters: str) -> Share:
+        urls = (runs_url(each.selection.narrowed(filters)) for each in (part, whole))
+        return Share(Rate(min(count, of), of), *urls)
+
+    in_group = share(part.in_group, whole.in_group, group=key)
+    in_rest = share(part.rest, whole.rest, without_group=key)
+    found = change(in_group.rate, in_rest.rate, comparisons=comparisons)
+    stands_out = bool(found and found.is_clear and found.difference.value > 0)
+    return Trait(dimension, part.value, in_group, in_rest, stands_out)
