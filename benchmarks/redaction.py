@@ -35,6 +35,15 @@ HOSTILE_UNITS = [
     *("a", "A1b", " ", "\n", "\\", '"', "\x1b[", "\x1b[0m", "sk-", "eyJ-", "://a:", "mysql "),
     *("token=", "key ", 'password="', "password='", "password:\n", "cookie=a=1; ", "パスワード「"),
     *("-----BEGIN PRIVATE " + "KEY-----\n", "token=a1b2c3d4e5 ", "[REDACTED:"),
+    *(
+        "echo ",
+        "login ",
+        "A" * 22 + "-",
+        "aB3" * 11 + ".",
+        "aB3" * 11 + ":",
+        "Authorization: a ",
+        "a_pem=",
+    ),
 ]
 
 
@@ -77,8 +86,8 @@ def time_ordinary():
         print(f"{name:32}{len(text) / seconds([text], known_secrets=secrets) / 1e6:8.1f} MB/s")
 
     fields = ["gpt-4.1", "owner/repo", "main", "429 Too Many Requests", "claude-sonnet-4-5"] * 2000
-    pieces = [log[start : start + 1024] for start in range(0, 1_024_000, 1024)]
-    for name, texts in [("a short field", fields), ("a 1 KB log", pieces)]:
+    pieces = [log[start : start + 2048] for start in range(0, 1_024_000, 2048)]
+    for name, texts in [("a short field", fields), ("a 2 KB log", pieces)]:
         print(f"{name:32}{seconds(texts) / len(texts) * 1e6:8.1f} µs")
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
 from nexuscore.evidence.redaction import guesses
-from nexuscore.evidence.redaction.markers import Secret
+from nexuscore.evidence.redaction.known import find_known, spellings_of
+from nexuscore.evidence.redaction.markers import MARKER, Secret
 from nexuscore.evidence.redaction.names import Trust, meaning_of
 from nexuscore.evidence.redaction.randomness import looks_random
-from nexuscore.evidence.redaction.scan import find_secrets, is_plainly_clean
+from nexuscore.evidence.redaction.scan import COLOUR, find_secrets, has_colour, is_plainly_clean
 from nexuscore.evidence.redaction.values import Setting, is_secret
 
 _SHORTEST_VARIABLE = 6
@@ -28,6 +29,12 @@ def holds_credential(text: str) -> bool:
     if is_plainly_clean(text):
         return False
     return any(_is_certain(text, secret) for secret in find_secrets(text)[0])
+
+
+def holds_known_secret(text: str, known_secrets: tuple[str, ...]) -> bool:
+    """Whether redaction would find one of `known_secrets` in `text`, in any of its spellings."""
+    plain = MARKER.sub("\0", COLOUR.sub("", text) if has_colour(text) else text)
+    return any(find_known(plain, spellings_of(known_secrets), 0))
 
 
 def _is_certain(text: str, secret: Secret) -> bool:

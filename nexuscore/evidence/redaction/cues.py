@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from nexuscore.evidence.redaction import names, patterns
 from nexuscore.evidence.redaction.lazy import pattern
 
-_CUES = {**dict.fromkeys(patterns.CUES, ""), **names.STEMS}
+# SSHPASS=… is a setting, and not the command.
+_CONDITIONS = {**dict.fromkeys(patterns.CUES, ""), "sshpass": "(?!=)", **names.STEMS}
+# The longest first, so that "--user" is not taken for "-u".
+_CUES = sorted(_CONDITIONS, key=len, reverse=True)
 _COMMONEST_FIRST = " eatsoirnl.d/c-pmuh_:gf=bywvk(@%xjqz"
 _LOCAL_CUE = pattern("|".join(names.LOCAL_NAMES))
 
@@ -18,10 +21,10 @@ def _compile() -> re.Pattern[bytes]:
     as a plain list.
     """
     branches: dict[str, list[str]] = {}
-    for number, (cue, condition) in enumerate(_CUES.items()):
+    for number, cue in enumerate(_CUES):
         rarest = max(cue, key=_COMMONEST_FIRST.find)
         rest = re.escape(cue.partition(rarest)[2])
-        branch = f"{rest}(?<={re.escape(cue)}){condition}(?P<_{number}>)"
+        branch = f"{rest}(?<={re.escape(cue)}){_CONDITIONS[cue]}(?P<_{number}>)"
         branches.setdefault(re.escape(rarest), []).append(branch)
     source = "|".join(f"{first}(?:{'|'.join(rest)})" for first, rest in branches.items())
     return re.compile(source.encode())

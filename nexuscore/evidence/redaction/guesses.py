@@ -1,5 +1,7 @@
 """Guesses at the keys of providers that are not listed, going by how keys are usually made."""
 
+import base64
+
 from nexuscore.evidence.redaction.lazy import pattern
 from nexuscore.evidence.redaction.markers import Secret
 from nexuscore.evidence.redaction.names import words_of
@@ -14,7 +16,8 @@ _KEY_PREFIX = pattern(
 _ID_LABELS = """
     id ids uid uuid guid sha sha1 sha224 sha256 sha384 sha512 md5 h1 hash digest checksum integrity
     etag fingerprint nonce cursor signature version revision commit trace span request public pub
-    cache idempotency page continuation boundary base64 kid cid ray address
+    cache idempotency page continuation boundary base64 kid cid ray address wamid
+    gclid fbclid
 """
 _ID_PREFIXES = """
     req msg message toolu srvtoolu mcptoolu call chatcmpl cmpl resp rs fc ws gen run thread asst
@@ -30,6 +33,10 @@ _UNBROKEN = pattern(r"[A-Za-z0-9]{12}")
 _AWS_STYLE = pattern(r"(?<![\w+/.\\@%$-])[A-Za-z0-9+/]{40}(?![\w+/=@-]|\.\w)")
 _IN_PATH_OR_BLOB = pattern(r"(?<=[/\\@%$])|[\w-]*+(?:[+/@=]|\\/|\.[a-z0-9]{1,5}\b)")
 _AFTER_BASE64_LINE = pattern(r"[A-Za-z0-9+/]{60}\r*\n[ \t]*\Z")
+_IN_BASE64_BLOCK = pattern(r"(?:[A-Za-z0-9+/]{60}|-----)\r*\n.*\Z")
+_ENVIRONMENT = pattern(r"[a-z]{2,8}_(?:live|test|prod)_")
+_FURTHER_PARTS = pattern(r"(?:[.:][A-Za-z0-9]{16}[\w-]*+)++")
+_MIME_LINE_LENGTH = 76
 _LONGEST = 512
 
 
@@ -38,15 +45,16 @@ def guess_key(text: str, start: int, end: int) -> Secret | None:
     if end - start > _LONGEST:
         return None
     if _IN_PATH_OR_BLOB.match(text, start):
-        base64 = _AWS_STYLE.search(text, max(0, start - 24), start + 42)
-        if not base64 or base64.end() < end or not _is_generated(base64[0]):
+        around = _AWS_STYLE.search(text, max(0, start - 24), start + 42)
+        if not around or around.end() < end or not _is_generated(around[0]):
             return None
-        start, end = base64.span()
-    elif not _is_key(text[start:end], in_compound=text[start - 1 : start] in (".", "|", "!")):
+        start, end = around.span()
+    elif not _is_key(text[start:end], before=text[max(0, start - 160) : start]):
         return None
     if _is_labelled_id(text, start) or _AFTER_BASE64_LINE.search(text[max(0, start - 80) : start]):
         return None
-    return Secret(start, end, KIND)
+    further = _FURTHER_PARTS.match(text, end)
+    return Secret(start, further.end() if further else end, KIND)
 
 
 def is_id(word: str) -> bool:
@@ -55,25 +63,42 @@ def is_id(word: str) -> bool:
 
 def has_id_prefix(word: str) -> bool:
     prefix = _PREFIX.match(word)
-    return prefix is not None and not _PREFIXES.isdisjoint(words_of(prefix[0]))
+    words = words_of(prefix[0]) if prefix else []
+    if not _LABELS.isdisjoint(words):
+        return True
+    return bool(words) and words[0] in _PREFIXES and words[-1] not in ("secret", "key", "token")
 
 
-def _is_key(word: str, *, in_compound: bool) -> bool:
+def _is_key(word: str, *, before: str) -> bool:
     if word.isalnum():
-        # Longer words are far more often lines of base64.
-        fits = 32 <= len(word) <= 56 or (in_compound and len(word) >= 32)
-        return fits and not word.startswith(("0x", "Qm")) and _is_generated(word)
-    if is_id(word):
+        return _is_bare_key(word, before)
+    # Dashes open a flag or the boundary in a form's body, and W/" opens an ETag.
+    if is_id(word) or word.startswith("--") or before.rstrip('\\"').endswith("W/"):
         return False
     match = _PREFIX.match(word)
     prefix = match[0] if match else ""
     body = word.removeprefix(prefix)
-    if any(map(_KEY_PREFIX.search, words_of(prefix))) and len(body) >= 20:
+    says_key = any(map(_KEY_PREFIX.search, words_of(prefix))) and len(body) >= 20
+    if says_key or (_ENVIRONMENT.fullmatch(prefix) and len(body) >= 14):
         return looks_random(body) and (mixes_cases(body) or bool(_UNBROKEN.search(body)))
-    if HEX.fullmatch(body):
+    if body.isalnum() and not mixes_cases(body):
         # Providers go by their initials, where an id is prefixed with a word.
-        return len(body) >= 32 and len(prefix) <= 5 and prefix.endswith("_")
-    return len(body) >= 30 and bool(_UNBROKEN.search(body)) and _is_generated(body)
+        if HEX.fullmatch(body):
+            return len(body) >= 32 and len(prefix) <= 5 and prefix.endswith("_")
+        return len(body) >= (28 if len(prefix) <= 5 else 40) and looks_random(body)
+    return (
+        len(body) >= (28 if prefix else 30) and bool(_UNBROKEN.search(body)) and _is_generated(body)
+    )
+
+
+def _is_bare_key(word: str, before: str) -> bool:
+    if len(word) < 32 or word.startswith(("0x", "Qm")) or not _is_generated(word):
+        return False
+    if len(word) <= 56 or before.endswith((".", "|", "!")):
+        return True
+    # Longer words are often base64.
+    is_line = len(word) == _MIME_LINE_LENGTH or _IN_BASE64_BLOCK.search(before)
+    return len(word) <= 100 and not is_line and not base64.b64decode(word[:32]).isascii()
 
 
 def _is_generated(text: str) -> bool:

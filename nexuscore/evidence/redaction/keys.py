@@ -21,12 +21,14 @@ _LONG_WORD = re.compile(b"w" * _SHORTEST + b"w*+")
 
 # Most long words are hashes, ids, or names made of short parts, and need no closer look.
 _ORDINARY = pattern(
-    rf"(?<!\.)(?:{UUID.pattern}|[0-9a-f]++)(?!\.\w{16})"
+    rf"(?<!\.)(?:{UUID.pattern}|[0-9a-f]++)"
     r"|(?:msg_|req_|toolu_|call_|resp_|chatcmpl-)[A-Za-z0-9]++"
     r"|(?:(?:[a-z]{0,15}+|[A-Z][a-z]{1,11}+|[A-Z]{1,11}+|[0-9]{1,10}+)[_+-])*+"
-    r"(?:[a-z]{0,15}+[0-9]{0,3}+|[A-Z]{1,11}+|[0-9]++(?:T[0-9]++)?)"
+    r"(?:[a-z]{0,15}+[0-9]{0,3}+|[A-Z]{1,11}+|[0-9]++(?:T[0-9]++)?|[0-9a-f]{7,8}+)"
     r"|(?:[A-Z]?[a-z]{3,12}+){3,}+"
 )
+# But some keys begin with a hash or an id.
+_JOINED = pattern(r"[.:][A-Za-z0-9]{16}")
 _BODY = pattern(r"[\w-]++(?:(?:[.+/~]++|\\/|%2[BF])(?=[\w+/-]{6})[\w-]++)*+(?:=++\w*+)?")
 _BASE64_BODY = pattern(r"[\w+/.=-]*[\w+/=-]")
 _UNBROKEN = pattern(r"[A-Za-z0-9]{14}")
@@ -37,15 +39,13 @@ _KIND_OF_PREFIX = {
 }
 
 
-def has_long_word(data: bytes) -> bool:
-    return _LONG_WORD.search(data.translate(_TO_OUTLINE)) is not None
-
-
 def find_keys(text: str, data: bytes, start: int) -> Iterator[Secret]:
     """The keys from `start` on. `data` is `text` with one byte for each character."""
     for word in _LONG_WORD.finditer(data.translate(_TO_OUTLINE), start):
         first, last = word.span()
-        if last <= start or _ORDINARY.fullmatch(text, first, last):
+        if last <= start or (
+            _ORDINARY.fullmatch(text, first, last) and not _JOINED.match(text, last)
+        ):
             continue
         floor = max(start, first - _LONGEST_PREFIX)
         keys = list(_listed_keys(text, max(floor, text.rfind("\n", floor, first)), last))
@@ -70,7 +70,7 @@ def _key_start() -> re.Pattern[str]:
 def _listed_keys(text: str, start: int, end: int) -> Iterator[Secret]:
     """The keys that begin between `start` and `end`, wherever they finish."""
     after = text[end : end + _SAMPLE_LENGTH]
-    reach = end + len(after) - len(after.lstrip(_WORD + ".~/$%=!|"))
+    reach = end + len(after) - len(after.lstrip(_WORD + ".:~/$%=!|"))
     while (match := _key_start().search(text, start, reach)) and match.start() < end:
         if match.lastgroup:
             whole = _key_start().match(text, match.start()) or match
@@ -108,7 +108,7 @@ def _wrapped_key(text: str, start: int, end: int) -> Secret | None:
     if not before.rstrip(" \t").endswith("\n") or not (line_break := _LINE_BREAK.search(before)):
         return None
     head, word = line_break[1], text[start:end]
-    if has_long_word(head.encode()) or is_id(word) or not looks_random(word):
+    if max(map(len, head.split("."))) >= _SHORTEST or is_id(word) or not looks_random(word):
         return None
     keys = _listed_keys(head + word, 0, len(head))
     return next((Secret(start, end, key.kind) for key in keys if key.end > len(head)), None)

@@ -5,6 +5,8 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import takewhile
+from operator import eq
 from urllib.parse import quote, quote_plus
 
 from nexuscore.evidence.redaction.lazy import pattern
@@ -15,6 +17,7 @@ KIND = "known_secret"
 
 # A shorter piece of a secret, or of its base64, would turn up by chance.
 _SHORTEST_PIECE = 8
+_CUT = pattern(r"[\r\\ ]{0,8}+(?:\n|\Z)|…|\.\.\.")
 _PADDING = pattern(r"[\w+/-]?={1,2}(?![\w=])")
 
 
@@ -61,24 +64,29 @@ def _spellings(value: str) -> Iterator[str]:
 
 
 def _from_the_front(text: str, spelling: str, start: int) -> Iterator[Secret]:
-    """Whole occurrences, and beginnings that a line end cut short."""
+    """Whole occurrences, and beginnings that a line end or an ellipsis cut short."""
     head = spelling[:_SHORTEST_PIECE]
     while (start := text.find(head, start)) >= 0:
         if text.startswith(spelling, start):
             padding = _PADDING.match(text, start + len(spelling))
             yield Secret(start, padding.end() if padding else start + len(spelling), KIND)
-        elif (end := text.find("\n", start, start + len(spelling) + 2)) > 0:
-            piece = text[start:end].rstrip("\r\\ ")
-            if spelling.startswith(piece) and looks_random(piece):
+        else:
+            piece = _shared_beginning(spelling, text[start : start + len(spelling)])
+            if _CUT.match(text, start + len(piece)) and looks_random(piece):
                 yield Secret(start, start + len(piece), KIND)
         start += 1
+
+
+def _shared_beginning(one: str, other: str) -> str:
+    return one[: sum(takewhile(bool, map(eq, one, other)))]
 
 
 def _ends_of_wrapped(text: str, spelling: str, start: int) -> Iterator[Secret]:
     tail = spelling[-_SHORTEST_PIECE:]
     while (start := text.find(tail, start)) >= 0:
         end = start + len(tail)
-        piece = text[max(0, end - len(spelling) - 16) : end].rpartition("\n")[2].lstrip()
+        piece = text[max(0, end - len(spelling) - 16) : end]
+        piece = piece.rpartition("\n")[2].rpartition("…")[2].lstrip()
         if spelling.endswith(piece) and looks_random(piece):
             yield Secret(end - len(piece), end, KIND)
         start += 1

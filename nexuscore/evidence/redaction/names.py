@@ -34,12 +34,14 @@ STEMS = {
     "auth": r"(?!or[^i]|entic|=?\()",
     "cred": "(?!it)",
     "sess": "(?=id|ionid|ion=)",
-    "_pat": r"\b",
+    **dict.fromkeys(["_pat", "_pem"], r"\b"),
+    **dict.fromkeys(["mnemonic", "appid", "recovery", "kennwort", "senha"], ""),
 }
 LOCAL_NAMES = {
     **dict.fromkeys(
         ["パスワード", "パスフレーズ", "暗証番号", "合言葉", "密码", "密碼", "비밀번호"], _PASSWORD
     ),
+    **dict.fromkeys(["пароль", "Пароль", "contraseña", "Contraseña", "hasło", "Hasło"], _PASSWORD),
     **dict.fromkeys(["トークン", "令牌", "토큰"], Meaning("token", Trust.SECRET)),
     **dict.fromkeys(
         ["シークレット", "秘密鍵", "認証情報", "APIキー", "アクセスキー", "認証キー", "密钥"],
@@ -54,7 +56,7 @@ _KEY_OWNERS = """
     jwt deploy ssh tls functions consumer write ingest server webhook storage preshared unseal
 """
 _PLAIN_KEYS = """
-    cache idempotency primary foreign public pub publishable sort partition hash range row object
+    cache idempotency foreign public pub publishable sort partition hash range row object
     s3 dedup dedupe group grouping lookup map dict unique index lock project issue host site gpg
     item record file path message event state config redis shard queue task job run restore
     socket
@@ -86,8 +88,13 @@ _RULES: list[tuple[str, Meaning | None]] = [
     (r"cookies?", Meaning("cookie", Trust.SECRET)),
     (r"pass_?(?:word|wd|wort|phrase|code)|_(?:pass|pwd|pw)", _PASSWORD),
     (r"(?:^|_)(?:pwd|psk|(?:require|store|key|db|ssh|root|bind)(?:pass|pw)|masterauth)", _PASSWORD),
+    (r"(?:^|_)(?:kennwort|senha)", _PASSWORD),
+    (r"_mnemonic|mnemonic_phrase|recovery_(?:codes?|phrase|key)", Meaning("secret", Trust.SECRET)),
+    (r"appid", Meaning("api_key", Trust.HINT)),
     (r"webhook(?:_url)?", Meaning("webhook_url", Trust.HINT)),
     (r"^(?:pass|pw)", Meaning("password", Trust.SECRET)),
+    (r"(?:existing|pull|tls)_?secret", None),
+    (r"(?:app|private|private_key)_pem", Meaning("private_key", Trust.SECRET)),
     (r"secret", Meaning("secret", Trust.SECRET)),
     (r"token|bearer|jwt|_pat", Meaning("token", Trust.SECRET)),
     (r"private_?key", Meaning("private_key", Trust.SECRET)),

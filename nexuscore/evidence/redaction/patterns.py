@@ -31,6 +31,9 @@ _ARGUMENT = (
     r"""((?<=')[^'"\n\\\0]{1,200}(?=')|(?<=")[^"\n\\\0,]{1,200}(?=\\*+")"""
     r"""|[^\s"'\\\0,-][^\s"'\\\0]{0,512}+)"""
 )
+# Docker's --user takes a group after the colon.
+_GROUPS = r"(?:root|node|nobody|nogroup|www-data|users|staff)(?![^\s\"'\\])"
+_READS_STDIN = "(?:--password-stdin|--with-token|sudo -S|chpasswd|--passphrase-fd 0)"
 
 
 def _option(commands: str, flag: str) -> Rule:
@@ -49,17 +52,18 @@ _WEBHOOKS = r"""
     hc-ping\.com/
     events\.(?:eu\.)?pagerduty\.com/integration/
     open\.(?:feishu\.cn|larksuite\.com)/open-apis/bot/v2/hook/
+    [\w-]{1,32}+\.(?:infura\.io/(?:ws/)?v3|g\.alchemy\.com/v2)/
     api\.(?:vercel\.com/v1/integrations/deploy|netlify\.com/build_hooks)/
 """
 _WEBHOOK = "|".join(_WEBHOOKS.replace("/", r"\\?/").split())
 _ANY_WEBHOOK = r"[\w.:-]{1,80}+(?:/[\w-]{1,20}+){0,3}?/(?:web)?hooks?/"
-_USER = r"""[^\s"'/:\\\0]{0,128}+"""
+_USER = r"""(?:\w{1,32}+\\{1,8}+(?=\w))?[^\s"'/:\\\0]{0,128}+"""
 # The last "@" ends the password, which people often leave unencoded.
 _URL_PASSWORD = r"""(?!\d{1,5}[/?#,])([^\s"\\\0/]{1,512}|[^\s"'`<>\\\0]{1,128}?)@(?=[\w\[/$%{-])"""
 
 RULES = (
     _url("password", f"{_USER}:{_URL_PASSWORD}"),
-    _url("token", r"([\w.~%-]{16,256}+)(?::[\w-]{0,16})?@", random_only=True),
+    _url("token", r"([\w.~%-]{16,256}+)(?::[\w\0-]{0,128}+)?@", random_only=True),
     _url("webhook_url", rf"(?:{_WEBHOOK})((?:[\w@=-]|\\?/){{14,}}+)"),
     _url("webhook_url", rf"{_ANY_WEBHOOK}([\w/-]{{20,}}+)", random_only=True),
     Rule("password", ("%3a%2f%2f",), pattern(r".{9}[\w.-]{0,64}%3[Aa]([\w.~%-]{1,128}?)%40")),
@@ -67,7 +71,7 @@ RULES = (
     Rule(
         "signature",
         ("sig=", "signature="),
-        pattern(r"(?:(?<=[?&;6-])|(?<=, ))\w++=([\w%+/=~.-]{16,2048}+)"),
+        pattern(r"(?:(?<=[?&;6-])|(?<=, )|(?<=oauth_))\w++=(?:\\*+\")?([\w%+/=~.-]{16,2048}+)"),
         random_only=True,
     ),
     Rule("signature", ("response=",), pattern(r"""(?<=, )\w++=\\*+"([0-9a-f]{32,64})\\*+["]""")),
@@ -79,12 +83,12 @@ RULES = (
         ("-u", "--user", "--proxy-user"),
         pattern(
             rf"""(?<![^\s"'])(?:-[uU]{_NEXT}?|--(?:proxy-)?user{_NEXT})[\w.@+/${{}}-]{{0,80}}+"""
-            r""":(?!\d{1,5}(?![^\s"'\\])|//|root\b|\$\()([^\s"'\\\0]{3,512}+)"""
+            rf""":(?!\d{{1,5}}(?![^\s"'\\])|//|{_GROUPS}|\$\()([^\s"'\\\0]{{3,512}}+)"""
         ),
     ),
     Rule(
         "password",
-        ("auth=(", "auth("),
+        ("auth=(", "auth(", "login(", "credential(", "credentials("),
         pattern(rf"""\w++=?\(\\*+["'][^"'\n\\]{{0,80}}+{_NEXT}{_ARGUMENT}"""),
     ),
     Rule(
@@ -94,17 +98,40 @@ RULES = (
     ),
     _option("mysql mariadb", r"""-p(?:\\*+["'](?!,))?"""),
     _option("sshpass", rf"-p{_NEXT}?"),
-    _option("login mongo", rf"-p{_NEXT}(?!\d+:\d)"),
+    _option("login mongo twine", rf"-p{_NEXT}(?!\d+:\d)"),
     _option("redis-cli", rf"-a{_NEXT}"),
     _option("sqlcmd zip", rf"-P{_NEXT}"),
     _option("ldap", rf"-w{_NEXT}"),
+    _option("openssl", rf"-[kK]{_NEXT}"),
+    _option("htpasswd", r"-[a-zA-Z]{0,4}b[a-zA-Z]{0,4}+ \S{1,200}+ \S{1,80}+ "),
+    _option("smbclient", r"-U ?[\w./\\-]{1,80}+%"),
+    _option("sqlplus", r"\w{1,40}+/"),
+    Rule(
+        "secret", ("gh secret ",), pattern(rf"gh secret set \w++ (?:-b|--body){_NEXT}{_ARGUMENT}")
+    ),
+    Rule("password", ("http -a ",), pattern(rf"http -a [\w.@-]{{1,80}}+:{_ARGUMENT}")),
+    Rule(
+        "token",
+        ("login",),
+        pattern(r"(?<=[a-z] )login ([\w.-]{24,256}+)(?<![0-9a-f-]{23}-[0-9a-f]{12})"),
+        random_only=True,
+    ),
+    Rule(
+        "password",
+        ("echo ",),
+        pattern(
+            rf"""echo (?:-n )?\\*+["']?{_ARGUMENT}\\*+["']? ?\|[^\n]{{0,200}}?{_READS_STDIN}"""
+        ),
+    ),
 )
 _RULES_OF_CUE = {
     cue: [rule for rule in RULES if cue in rule.cues] for rule in RULES for cue in rule.cues
 }
 
-_PRIVATE_KEY_CUES = ("-----begin", "private-lines: ")
-_PRIVATE_KEY = pattern(r"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----|Private-Lines: \d+")
+_PRIVATE_KEY_CUES = ("--begin", "- begin ssh2", "private-lines: ")
+_PRIVATE_KEY = pattern(
+    r"-[- ]BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?[- ]----|Private-Lines: \d+"
+)
 _BODY_ON_SAME_LINE = pattern(r"[ ,|]?([\w+/=]{16,}+(?:[ ,|](?:[\w+/=]{16,}+|[\w+/=]++(?= ?--)))*+)")
 _END_OF_HEADER = pattern(r"""[ \t"',+\\]{0,8}+\r*+\n""")
 

@@ -10,7 +10,7 @@ PREFIXES = {
         wandb_v1_ e2b_ rpa_ ABSK bedrock-api-key- llx- sgp_ sgamp_
     """,
     "huggingface_token": "hf_ api_org_",
-    "google_key": "AIza GOCSPX- ya29. 1//0 AQ.Ab",
+    "google_key": "AIza GOCSPX- ya29. 1//0 AQ.Ab 4/0A",
     "github_token": "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_",
     "gitlab_token": """
         glpat- gldt- glrt- glrtr- glcbt- glptt- glft- glimt- glagent- gloas- glsoat- glffct-
@@ -41,12 +41,15 @@ PREFIXES = {
         lin_api_ lin_oauth_ ntn_ secret_ figd_ figu_ PMAK- PMAT- pat-na1- pat-eu1- sl. sk.eyJ
         CFPAT- duffel_live_ duffel_test_ shippo_live_ shippo_test_ EZAK EZTK FLWSECK- rdme_
         access-sandbox- access-production- access-development- fio-u- apify_api_ waka_ fc-
-        mfa. sk_ ak- ak_ pdl_live_apikey_ pdl_sdbx_apikey_ tr_dev_ tr_prod_ signkey-
+        APP_USR- p8e- dnkey- ory_ ptlc_ ptla_ sess- y0_ akab- mfa.
+        sk_ ak- ak_ pdl_live_apikey_ pdl_sdbx_apikey_ tr_dev_ tr_prod_ signkey-
     """,
 }
 
 # These also begin ordinary names, so more is asked of what follows them.
-AMBIGUOUS_PREFIXES = {"key-", "secret_", "re_", "sl.", "fc-", "fw_", "ak-", "ak_", "ico-", "mfa."}
+AMBIGUOUS_PREFIXES = {
+    *("key-", "secret_", "re_", "sl.", "fc-", "fw_", "ak-", "ak_", "ico-", "mfa.", "sess-", "y0_"),
+}
 
 # What follows these can hold any run of "+", "/" and "=".
 BASE64_PREFIXES = {
@@ -65,6 +68,13 @@ FORMS = {
     "braintree_token": r"access_token\$(?:production|sandbox)\$\w{16}\$[0-9a-f]{32}",
     "infisical_token": r"st\.[0-9a-f-]{24,36}\.[0-9a-f]{32}\.[0-9a-f]{32}",
     "zhipu_key": r"[0-9a-f]{32}\.[A-Za-z0-9]{16}\b",
+    "astra_token": r"AstraCS:[A-Za-z]{24}:[0-9a-f]{64}",
+    "asana_token": r"[12]/\d{16}(?:/\d{16})?:[0-9a-f]{32}\b",
+    "clickup_token": r"pk_\d{6,9}_[A-Z0-9]{32}\b",
+    "zoho_token": r"100\d\.[0-9a-f]{32}\.[0-9a-f]{32}\b",
+    "twitch_token": r"oauth:[a-z0-9]{30}\b",
+    "twitter_token": r"A{19,22}[B-Za-z0-9][A-Za-z0-9]{0,60}+%[23][A-Za-z0-9%]{30,}+",
+    "fal_key": r"[0-9a-f]{8}-[0-9a-f-]{27}:[0-9a-f]{32}\b",
     "onepassword_key": r"A3-[A-Z0-9]{6}-[A-Z0-9-]{23,32}\b",
     "aws_key": r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}(?![A-Za-z0-9])",
     "aws_session_token": r"(?:IQoJb3JpZ2lu|F[wQ]oGZXIvYXdz)[\w+/%]{40,}+=*+",
@@ -75,7 +85,7 @@ FORMS = {
     "twilio_key": r"SK[0-9a-f]{32}\b",
     "mailchimp_key": r"[0-9a-f]{32}-us\d{1,2}\b",
     "airtable_token": r"pat[A-Za-z0-9]{14}\.[0-9a-f]{64}",
-    "facebook_token": r"EAA[B-Z][A-Za-z0-9]{80,}+",
+    "facebook_token": r"EAA[B-Za-z][A-Za-z0-9]{80,}+",
     "firebase_key": r"AAAA[\w-]{7}:APA91[\w-]{100,}+",
     "nuget_key": r"oy2[a-z0-9]{43}\b",
     "crates_token": r"cio[A-Za-z0-9]{32}\b",

@@ -20,11 +20,11 @@ _MOST_REREADINGS = 3
 
 
 def is_plainly_clean(text: str) -> bool:
-    """A quick answer for the many short texts that no rule would look at."""
+    """A quick answer for the many short texts that hold no cue and no key."""
     if not text.isascii() or "\x1b" in text or "\\" in text:
         return False
     data = text.encode()
-    return not cues.has_cue(data) and not keys.has_long_word(data)
+    return not cues.has_cue(data) and not any(keys.find_keys(text, data, 0))
 
 
 def find_secrets(
@@ -35,7 +35,7 @@ def find_secrets(
     `sequel` is the one that awaited the line at `start`.
     """
     colour = COLOUR if "\\" in text else _RAW_COLOUR
-    codes = list(colour.finditer(text)) if "\x1b" in text or _has_escaped_colour(text) else []
+    codes = list(colour.finditer(text)) if has_colour(text) else []
     if not codes:
         return _find_in_plain(text, spellings, start, sequel)
 
@@ -53,8 +53,9 @@ def find_secrets(
     ], sequel
 
 
-def _has_escaped_colour(text: str) -> bool:
-    return "\\" in text and any(code in text for code in ("1b[", "1B[", "\\033["))
+def has_colour(text: str) -> bool:
+    escaped = ("1b[", "1B[", "\\033[")
+    return "\x1b" in text or ("\\" in text and any(code in text for code in escaped))
 
 
 def _find_in_plain(
@@ -113,7 +114,7 @@ def _apply_rules(
         if opening := sequels.wrapped(text, secret):
             openings.setdefault(*opening)
     later, sequel = sequels.follow(text, openings)
-    return _merged(later + secrets), sequel
+    return _merged(secrets + later), sequel
 
 
 def _unescaped(text: str) -> str:

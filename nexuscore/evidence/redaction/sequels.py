@@ -87,7 +87,7 @@ def indented(kind: str, depth: int, text: str, start: int, end: int) -> Step:
 
 def follow(text: str, openings: dict[int, Sequel]) -> tuple[list[Secret], Sequel | None]:
     """The secrets that the sequels lead to, and the sequel that awaits the line after `text`."""
-    secrets = []
+    secrets: list[Secret] = []
     seen = -1
     for start in sorted(openings):
         sequel: Sequel | None = openings[start] if start > seen else None

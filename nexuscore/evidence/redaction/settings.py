@@ -10,8 +10,10 @@ from nexuscore.evidence.redaction.guesses import has_id_prefix
 from nexuscore.evidence.redaction.lazy import pattern
 from nexuscore.evidence.redaction.markers import Secret
 from nexuscore.evidence.redaction.names import Meaning, Trust, meaning_of
+from nexuscore.evidence.redaction.randomness import looks_random
 from nexuscore.evidence.redaction.sequels import Opening, Step
 from nexuscore.evidence.redaction.syntax import (
+    ANY_SCHEME,
     BLOCK,
     COOKIE,
     FURTHER_VALUE,
@@ -32,6 +34,7 @@ _REST_OF_LINE = pattern(r"[^\r\n\"\\\0#=:]{0,200}[^\s\"\\\0#=:](?=[ \r]*+(?:#|\n
 _METAVARIABLE = pattern(r"[A-Z_]+\]?|[a-z]{1,5}|[<\[-].*")
 _PARAMETER = pattern(r"\w{1,20}=(?![=\s\"',\\]|\Z)|\w{1,20}=\\*\"\w")
 _PROSE = pattern(r"[a-z]{1,11}+(?:[.,]\s| [a-z]{1,11}+[ .,])")
+_PERCENT_CODE = pattern(r"[0-9][0-9A-F]")
 _NUMBER = pattern(r"-?\d+(?:\.\d+)?")
 _COOKIE_ATTRIBUTES = frozenset({"path", "domain", "expires", "max-age", "samesite", "priority"})
 _REACH = 64
@@ -49,6 +52,10 @@ class Label(NamedTuple):
     @property
     def is_flag(self) -> bool:
         return self.name.startswith("-")
+
+    @property
+    def is_authorization(self) -> bool:
+        return "authorization" in self.name.lower()
 
     @property
     def opens_line(self) -> bool:
@@ -88,7 +95,11 @@ def _read_label(text: str, stem: int, end: int) -> Label | None:
     backwards = _NAME_START.match(text[max(0, stem - _REACH) : stem][::-1])
     assert backwards
     start = stem - len(backwards[1])
+    if text[start - 1 : start] == "%" and _PERCENT_CODE.match(text, start, stem):
+        start += 2
     name = text[start:end]
+    if len(name) >= 20 and name[-20:].isalnum() and looks_random(name[-20:]):
+        return None
     # "API key" and "cache key" say more than "key" does.
     is_vague = name.lower() in ("key", "token")
     if not (meaning := meaning_of(text[stem - backwards.end() : end] if is_vague else name)):
@@ -100,7 +111,10 @@ def _value_after(text: str, unsplit: str, joint: re.Match[str], label: Label) ->
     value = read_value(text, unsplit, joint.end(), label.meaning, in_element=bool(joint["tag"]))
     if not value:
         return None
-    if label.meaning.trust < Trust.PASSWORD and (scheme := SCHEME.match(text, value.start)):
+    scheme = SCHEME.match(text, value.start)
+    if not scheme and label.is_authorization and not joint["space"]:
+        scheme = ANY_SCHEME.match(text, value.start)
+    if scheme and label.meaning.trust < Trust.PASSWORD:
         return _value_after_scheme(text, unsplit, scheme, label)
     setting = _setting_of(text, joint, label, value)
     if (
@@ -110,7 +124,7 @@ def _value_after(text: str, unsplit: str, joint: re.Match[str], label: Label) ->
     ):
         # In a configuration file a password runs to the end of its line, spaces and all.
         rest = _REST_OF_LINE.match(text, value.start) if label.meaning.kind == "password" else None
-        if rest and rest.end() > value.end and label.opens_line:
+        if rest and rest.end() > value.end and label.opens_line and " (" not in rest[0]:
             value = Value(*rest.span(), quoted=False)
     content = value.sample(text)
     if _is_ruled_out(content, joint, label) or not is_secret(content, label.meaning, setting):
@@ -127,8 +141,7 @@ def _value_after_scheme(
     meaning = Meaning("credential" if scheme[1].lower() == "basic" else "token", Trust.SECRET)
     if _PARAMETER.match(text, scheme.end()):
         return None
-    is_header = "authorization" in label.name.lower()
-    setting = Setting.ASSIGNED if is_header else Setting.MENTIONED
+    setting = Setting.ASSIGNED if label.is_authorization else Setting.MENTIONED
     return _judge(text, read_value(text, unsplit, scheme.end(), meaning), meaning, setting)
 
 
@@ -143,6 +156,8 @@ def _further_values(text: str, unsplit: str, last: Secret, *, in_list: bool) -> 
 
 
 def _setting_of(text: str, joint: re.Match[str], label: Label, value: Value) -> Setting:
+    if joint["aside"]:
+        return Setting.MENTIONED
     if joint["space"] or joint["comma"]:
         is_sql = value.quoted and label.name == "PASSWORD"
         is_netrc = label.name == "password" and "login " in label.before
@@ -172,6 +187,9 @@ def _is_ruled_out(content: str, joint: re.Match[str], label: Label) -> bool:
     """Whether a value that might pass for a secret is shown by its surroundings not to be one."""
     if label.meaning.trust is Trust.HINT and has_id_prefix(content):
         return True
+    if "primary" in label.name.lower() and label.meaning.trust is Trust.HINT:
+        # Azure's primary keys are base64, and those of a table are not.
+        return not content.endswith("=")
     if label.name == "PASS":
         return joint[0] != "="
     if label.is_flag and joint["space"]:
@@ -179,7 +197,8 @@ def _is_ruled_out(content: str, joint: re.Match[str], label: Label) -> bool:
         is_prose = label.meaning.kind != "password" and content.isalpha() and is_identifier(content)
         return is_prose or label.name.startswith("--no-") or bool(_METAVARIABLE.fullmatch(content))
     if label.meaning.trust is Trust.HINT and label.name.lower() in ("key", "session"):
-        return not label.before.endswith(("?", "&")) and is_digest(content)
+        is_key_id = bool(joint["space"]) and len(content) < 20
+        return is_key_id or (not label.before.endswith(("?", "&")) and is_digest(content))
     if label.before.endswith(":") and "arn:" in label.before:
         return True
     return bool(joint["space"]) and (label.before.endswith("/") or bool(_PARAMETER.match(content)))

@@ -8,16 +8,18 @@ from nexuscore.evidence.redaction.lazy import pattern
 from nexuscore.evidence.redaction.names import Meaning
 
 # A quotation mark as it is, escaped to any usual depth, or encoded for HTML or a URL.
-_QUOTE = r"""(?:\\{0,7}+["'`]|&quot;|&\#34;|&\#39;|&\#x27;|%22)"""
+_QUOTE = r"""(?:\\{0,7}+["'`]|\\{1,4}+u002[27]|&quot;|&\#34;|&\#39;|&\#x27;|%22)"""
 _GAP = r"[ \t\u3000]{0,40}+"
 
 BLOCK = pattern(r"(?P<style>[|>][+-]?)?[ \t]{0,8}\r*+\n")
-NEXT_VALUE = pattern(rf"[ \t+-]*+(?:{_QUOTE}?[Vv]alue{_QUOTE}?{_GAP}[:=]{_GAP}|<string>)")
+NEXT_VALUE = pattern(rf"[ \t+-]*+(?:{_QUOTE}?\w{{0,9}}[Vv]alue{_QUOTE}?{_GAP}[:=]{_GAP}|<string>)")
 SCHEME = pattern(
     r"(?i)(bearer|basic|token|bot|api-?key|key|oauth|negotiate|ntlm|ssws|splunk|dpop"
     r"|geniekey|sharedkey|digest|aws4-hmac-sha256|client-id|[a-z]{2,12}-(?:auth-key|oauthtoken))"
     r"(?: {1,4}|%20|\+)(?=\S)"
 )
+# In an Authorization header any word can be a scheme.
+ANY_SCHEME = pattern(r"([A-Za-z][\w-]{1,23}+) (?=[\w+/:.-]{16})")
 # The next cookie, in a header or in a printed dictionary.
 COOKIE = pattern(
     rf"(?:{_QUOTE}|\[|(?:\{{|{_QUOTE}, ?){_QUOTE}|[^;\r\n\"'=]{{0,40}}+; ?(?:\w++; ?){{0,3}})?"
@@ -28,15 +30,19 @@ COOKIE = pattern(
 # What lies between the end of a name and the start of its value.
 JOINT = pattern(
     rf"""(?x)
-    (?P<close>{_QUOTE}?+) (?:[\]」】]|\*\*)?
+    (?P<close>{_QUOTE}?+) (?:[\]」】]|%5D|\*\*)?
     (?:
         # name="password" value="…"
-        (?P<pair> ,?{_GAP} {_QUOTE}?(?:[Vv]alue|content){_QUOTE}? {_GAP}[:=]{_GAP}
+        (?P<pair> (?:,|:\ ?\{{)?{_GAP} {_QUOTE}?(?:(?:Parameter)?[Vv]alue|content){_QUOTE}?
+                  {_GAP}[:=]{_GAP}
                 | </(?:key|name)>{_GAP}<(?:string|value)> )
         # password: str = "…"
       | :\ [A-Za-z&][\w\[\].|\ ]{{1,24}}\ =\ (?={_QUOTE})
+        # Key 1: …, key……: … and Password for 'host': …
+      | (?P<aside> \ \d | \.{{3,40}}+ | \ \([\w\ ]{{1,40}}+\)
+                 | \ for\ (?:\w{{1,8}}\ )?\\*+'[^'\n]{{1,120}}+' ) :\ (?!\ )
         # password = …
-      | {_GAP} (?: => | :=(?=\ ) | \?= | [=＝](?![=~]) | %3[DA] | \\u003d
+      | {_GAP} (?: => | → | :=(?=\ ) | \?= | [=＝](?![=~]) | %3[DA] | \\u003d
                  | (?P<colon>[:：])(?!:|//)(?:\*\*(?=\ ))? ) {_GAP}
         # <password>…</password>
       | (?P<tag> (?:\ [\w:]{{1,20}}={_QUOTE}[^"\n]{{0,160}}+")? > (?:<!\[CDATA\[)? )
@@ -57,8 +63,10 @@ FURTHER_VALUE = pattern(rf"{_QUOTE}(?:(?P<in_list>, ?)| -> )(?={_QUOTE})")
 
 # What may come before a quoted value: a list's bracket, a wrapper type, a string prefix.
 _OPENING = pattern(
-    rf"(?:\[\]string\{{|\[|(?:SecretStr|Secret|Some|String)\(|string\(\d+\) )?[bur@]?"
+    rf"(?:\[\]string\{{|\[|(?:SecretStr|Secret|Some|String)\(|string\(\d+\) "
+    r"|ConvertTo-SecureString (?:-String )?)?[bur@]?"
     rf"(?:\\*+\"\\*+\"(?=\\*+\"\w)|''(?='\w))?(?P<quote>{_QUOTE}|[「“])"
+    r"|(?<=[Dd]=)\{(?=[^{}\s]{4,128}\};)"
     r"|\[(?=(?:Bearer|Basic|[Tt]oken) |[\w+/=.-]{16,200}\])"
 )
 _CLOSING = {"「": "」", "“": "”"}
@@ -67,7 +75,7 @@ _JSON_PUNCTUATION = pattern(r"\s*+[,:}\]](?:[\s\d.,:{}\[\]-]|true|false|null)*+(
 _BARE = pattern(r"(?:[^\s\"'`\0-\x1f\u2000-\U0010ffff]|['`](?=[A-Za-z0-9]))++")
 _NEXT_SETTING = pattern(
     r"[&;][A-Za-z_][\w.\[\] -]{0,40}=|,[A-Za-z_][\w.-]{0,40}[=:]"
-    r"|</|<br|&(?:amp|quot);|%2[26]|\\u0026|\]\]>"
+    r"|</|<br|&(?:amp|quot);|%2[26]|%3B|\\u0026|\]\]>"
 )
 _TOKEN_END = pattern(r"[&;,<>]")
 _TRAILING = "\\,;.:)]}>"

@@ -22,9 +22,9 @@ def redact_sensitive_text(text: str, *, known_secrets: Iterable[str] = ()) -> st
     """
     if not known_secrets and len(text) < _SHORT_TEXT and is_plainly_clean(text):
         return text
-    redactor = StreamRedactor(known_secrets)
     if len(text) < WINDOW:
-        return redactor._redact_lines(text)
+        return _replace(text, find_secrets(text, _spellings(known_secrets))[0])
+    redactor = StreamRedactor(known_secrets)
     return redactor.feed(text) + redactor.finish()
 
 
@@ -32,8 +32,7 @@ class StreamRedactor:
     """Gives what `redact_sensitive_text` would, however the text is split into pieces."""
 
     def __init__(self, known_secrets: Iterable[str] = ()) -> None:
-        secrets = (known_secrets,) if isinstance(known_secrets, str) else tuple(known_secrets)
-        self._spellings = spellings_of(secrets)
+        self._spellings = _spellings(known_secrets)
         self._held: list[str] = []
         self._held_length = 0
         self._context = ""
@@ -66,7 +65,7 @@ class StreamRedactor:
     def _redact_lines(self, lines: str) -> str:
         secrets = self._find(lines)
         self._context = lines[-_LINE_CONTEXT:]
-        return self._replace(lines, secrets) if secrets else lines
+        return _replace(lines, secrets)
 
     def _redact_window(self, window: str) -> tuple[str, int]:
         """The first part of a long line, redacted, and how much of `window` that was."""
@@ -77,7 +76,7 @@ class StreamRedactor:
         if length < WINDOW:
             self._sequel = None
         self._context = window[length - _OVERLAP : length]
-        return self._replace(window[:length], secrets), length
+        return _replace(window[:length], secrets), length
 
     def _find(self, text: str) -> list[Secret]:
         offset = len(self._context)
@@ -89,11 +88,19 @@ class StreamRedactor:
         moved = (secret.moved(-offset) for secret in secrets if secret.end > offset)
         return [secret._replace(start=max(0, secret.start)) for secret in moved]
 
-    def _replace(self, text: str, secrets: list[Secret]) -> str:
-        parts, position = [], 0
-        for start, end, kind, quote, _ in secrets:
-            # Colour codes from inside the secret stay, or a colour might never be turned off.
-            colours = COLOUR.findall(text, start, end)[-1:]
-            parts += [text[position:start], quote, marker(kind), quote, *colours]
-            position = end
-        return "".join([*parts, text[position:]])
+
+def _spellings(known_secrets: Iterable[str]) -> tuple[str, ...]:
+    secrets = (known_secrets,) if isinstance(known_secrets, str) else tuple(known_secrets)
+    return spellings_of(secrets)
+
+
+def _replace(text: str, secrets: list[Secret]) -> str:
+    if not secrets:
+        return text
+    parts, position = [], 0
+    for start, end, kind, quote, _ in secrets:
+        # Colour codes from inside the secret stay, or a colour might never be turned off.
+        colours = COLOUR.findall(text, start, end)[-1:]
+        parts += [text[position:start], quote, marker(kind), quote, *colours]
+        position = end
+    return "".join([*parts, text[position:]])

@@ -29,11 +29,12 @@ _PLACEHOLDER = pattern(
     | <[a-z%][\w\s.:=/%'-]*>? | [\[(]?(?:redacted|filtered|hidden|masked|sensitive|removed)\b.*
     | (?:your|insert|replace|enter|paste|put)[_\s-].* | .*[_-]here
     | (?:arn:aws|op://|vault:|projects/|secrets?/|env:|os\.environ|ENC\[).*
+    | (?-i:X(?:-[A-Z][A-Za-z]{1,11})+) | !(?:vault|secret|env|ref|sub)\b.*
     """
 )
 _LOCATION = pattern(
     r"(?:~|\.{1,2}|[A-Z]:)?[/\\][\w./\\ @-]*|\w+://[^@]*"
-    r"|[\w./-]+\.(?:json|ya?ml|toml|txt|pem|key|p12|env|py|[jt]sx?|go|rs|rb|md)(?::\d+)*:?"
+    r"|[\w./-]+\.(?:json|ya?ml|toml|txt|pem|pub|key|p12|env|py|[jt]sx?|go|rs|rb|md)(?::\d+)*:?"
 )
 _CALL = pattern(
     r"[&*!@(\[]*+[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+"
@@ -42,6 +43,7 @@ _CALL = pattern(
 _REFERENCE = pattern(r"[&*!@:]?(?:[A-Za-z_$]++(?:[0-9]{1,2}(?=_))?(?:\??\.|::|->)?)++!?")
 _QUANTITY = pattern(r"[-+$v^~]?\d[\d.,:/T-]*(?:[a-zA-Z%]{1,3})?")
 _VERSION_OR_TIME = pattern(r"[v^~>=]*\d+\.\d+\.\d+(?:-[\w.]{1,12})?|\d{4}-\d\d-\d\d[T ][\d:.+Z]+")
+_METHOD = pattern(r"(?:[a-z]{2,12}\d?|\d{4})(?:[-_](?:[a-z]{2,12}|\d{1,3})){1,8}")
 _SECRET_WORD = pattern(r"(?i)pass|pwd|secret|token|key|auth|cred|cookie")
 
 # What stands in place of a value, in a type, a schema or a status line.
@@ -72,6 +74,8 @@ def is_secret(value: str, meaning: Meaning, setting: Setting) -> bool:
     if " " in value and _is_sentence(value, meaning):
         return False
     if setting is not Setting.LITERAL and _is_code(value):
+        return False
+    if meaning.kind == "credential" and setting is not Setting.LITERAL and _METHOD.fullmatch(value):
         return False
     if setting is Setting.MENTIONED:
         return _stands_out(value, meaning)
@@ -127,6 +131,6 @@ def _stands_out(value: str, meaning: Meaning) -> bool:
         return False
     if meaning.trust is Trust.PASSWORD and re.search(r"[0-9]|[!@#$%^&*+]\w", value):
         return True
-    if len(value) >= 12 and looks_random(value):
-        return True
-    return bool(re.search(r"[A-Za-z][0-9]+[A-Za-z]|[A-Za-z][0-9]{3}", value)) and len(value) >= 8
+    if looks_random(value):
+        return len(value) >= 12 or (len(value) >= 8 and bool(re.search("[0-9]", value)))
+    return len(value) >= 8 and bool(re.search(r"[A-Za-z][-_]?[0-9]{3,}\b", value))
