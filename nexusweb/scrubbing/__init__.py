@@ -1,0 +1,1 @@
+"""Removing a leaked secret from all that is stored."""

@@ -1,0 +1,142 @@
+"""Scrubbing a project's runs, and the failure groups and rollups that come from them."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from metrics.models import Rollup
+from metrics.rollups.cuts import bucket_digest, cut_name
+from metrics.rollups.folding import fold, rollups_locked
+from nexusweb.disk import PAUSE_S
+from nexusweb.scrubbing.batches import in_batches
+from nexusweb.scrubbing.erasers import Eraser
+from nexusweb.scrubbing.records import scrub_record
+from runs.access.models import Project
+from runs.facts import LABEL_PREFIX, digest, facet
+from runs.grouping import Group, group_of
+from runs.ingestion.blaming import errors_of, failure_of
+from runs.ingestion.storing import writing
+from runs.models import FailureGroup, LogArtifact, RunTag
+from runs.records import RunRecord, load_records
+from runs.revising import revise
+
+_RUNS_READ_AT_ONCE = 100
+# Their logs are redacted while other writers wait.
+_RUNS_WRITTEN_AT_ONCE = 10
+
+
+class HistoryScrub:
+    """Reads without a lock, and takes one only for the few rows that change."""
+
+    def __init__(self, project: Project, eraser: Eraser, *, dry_run: bool) -> None:
+        self.project, self.eraser, self.dry_run = project, eraser, dry_run
+        # The group to which each group has lost runs, by the old key.
+        self._successors: dict[str, Group] = {}
+
+    def runs(self) -> Iterator[tuple[int, list[int]]]:
+        """For each batch: how many runs were read, and the keys of those that held a secret."""
+        for batch in in_batches(self.project.runs.all(), _RUNS_READ_AT_ONCE):
+            records = load_records(batch, logs=LogArtifact.objects.all())
+            keys = [record.run.pk for record in records if self._scrub(record, store=False)]
+            if not self.dry_run:
+                self._rewrite(keys)
+            yield len(batch), keys
+
+    def derived(self) -> Counter[str]:
+        """To follow `runs`. Counts the groups and sealed rollups that held a secret."""
+        if not self.dry_run:
+            # The journal holds the runs' old values, and folding it empties their old rollups.
+            fold(self.project)
+        retired = dict(self._groups_to_retire())
+        rollups = self._scrub_sealed_rollups({old.key: new.key for old, new in retired.items()})
+        for old, new in () if self.dry_run else retired.items():
+            with writing(self.project):
+                self._hand_over(old.key, new)
+                if not self._has_runs(old):
+                    old.delete()
+        return Counter({"failure groups": len(retired), "sealed rollups": rollups})
+
+    def _rewrite(self, keys: list[int]) -> None:
+        for start in range(0, len(keys), _RUNS_WRITTEN_AT_ONCE):
+            some = self.project.runs.filter(pk__in=keys[start : start + _RUNS_WRITTEN_AT_ONCE])
+            revise(self.project, some, partial(self._scrub, store=True))
+            time.sleep(PAUSE_S)
+
+    def _scrub(self, record: RunRecord, *, store: bool) -> bool:
+        before = _groups_of(record)
+        if not scrub_record(record, self.eraser):
+            return False
+        for old, new in zip(before, _groups_of(record), strict=False):
+            if old != new:
+                self._successors[old.key] = new
+                if store:
+                    self._hand_over(old.key, new)
+        return True
+
+    def _hand_over(self, old_key: str, new: Group) -> None:
+        """A group that was resolved or ignored stays so under its new pattern."""
+        for state in self.project.groups.filter(key=old_key).values("state", "state_changed_at"):
+            self.project.groups.get_or_create(key=new.key, defaults=new._asdict() | dict(state))
+
+    def _groups_to_retire(self) -> Iterator[tuple[FailureGroup, Group]]:
+        for batch in in_batches(self.project.groups.all()):
+            for group in batch:
+                new = self._successors.get(group.key)
+                # In a dry run its runs have yet to leave it.
+                is_leaving = new is not None and self.dry_run
+                new = new or self._without_secret(group)
+                if new and (is_leaving or not self._has_runs(group)):
+                    yield group, new
+
+    def _without_secret(self, group: FailureGroup) -> Group | None:
+        """For a group whose runs have gone, and left only its pattern."""
+        pattern = self.eraser.pattern(group.pattern)
+        return group_of(group.error_class, pattern) if pattern != group.pattern else None
+
+    def _has_runs(self, group: FailureGroup) -> bool:
+        return RunTag.objects.filter(
+            project=self.project, digest=digest("group", group.key)
+        ).exists()
+
+    def _scrub_sealed_rollups(self, new_keys: dict[str, str]) -> int:
+        """They cannot be recounted, so they are renamed. Rows that now share a name add up."""
+        count = 0
+        for batch in in_batches(self.project.rollups.filter(sealed=True)):
+            changed = [rollup for rollup in batch if self._scrub_rollup(rollup, new_keys)]
+            if changed and not self.dry_run:
+                with rollups_locked(self.project):
+                    Rollup.objects.bulk_update(changed, ["cut", "values", "digest", "groups"])
+            count += len(changed)
+        return count
+
+    def _scrub_rollup(self, rollup: Rollup, new_keys: dict[str, str]) -> bool:
+        before = rollup.cut, rollup.values, rollup.groups
+        if rollup.cut.startswith(LABEL_PREFIX):
+            label = {rollup.cut.removeprefix(LABEL_PREFIX): rollup.values[0]}
+            [(name, value)] = self.eraser.data(label).items()
+            cut, values = [LABEL_PREFIX + facet(name)], [value]
+        else:
+            cut = rollup.cut.split(",") if rollup.cut else []
+            values = [self.eraser.text(value) for value in rollup.values]
+        rollup.cut, rollup.values = cut_name(tuple(cut)), [facet(value) for value in values]
+        rollup.digest = bucket_digest(tuple(cut), tuple(rollup.values))
+        rollup.groups = _regrouped(rollup.groups, new_keys)
+        return before != (rollup.cut, rollup.values, rollup.groups)
+
+
+def _groups_of(record: RunRecord) -> list[Group]:
+    attempts = record.in_order()
+    faults = errors_of(record.run, attempts)
+    if record.run.outcome == "failed":
+        faults = [failure_of(record.run, attempts, faults), *faults]
+    return [group_of(*fault) for fault in faults]
+
+
+def _regrouped(tally: dict[str, int], new_keys: dict[str, str]) -> dict[str, int]:
+    """Each name in a tally of groups ends in a group's key, after "=" or ":"."""
+    regrouped: Counter[str] = Counter()
+    for name, amount in tally.items():
+        key = name.replace("=", ":").rpartition(":")[2]
+        regrouped[name.removesuffix(key) + new_keys.get(key, key)] += amount
+    return dict(regrouped)
