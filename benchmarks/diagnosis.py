@@ -1,9 +1,10 @@
 """Score the diagnosis on a file of labelled failures, and time it.
 
-    python benchmarks/diagnosis.py [FILE] [--misses]
+    python -m benchmarks.diagnosis [FILE] [--misses]
 
 FILE holds a JSON object a line: `stdout`, `stderr`, `exit_code`, `kind`, the `expected` class, a
 `cause` that the quoted line must contain, and `retry_after_s` where the provider states a wait.
+The default is the held-back cases, on which no rule may be tuned.
 """
 
 import argparse
@@ -16,7 +17,8 @@ from pathlib import Path
 from nexuscore.core.diagnosis import diagnose
 from nexuscore.core.taxonomy import ERROR_CLASSES
 
-OWN_CASES = Path(__file__).with_name("failures.jsonl")
+TUNED = Path(__file__).with_name("failures-tuned.jsonl")
+HELD_BACK = Path(__file__).with_name("failures-held-back.jsonl")
 LARGE_BYTES = 5_000_000
 
 
@@ -69,7 +71,7 @@ def large_logs():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("file", nargs="?", type=Path, default=OWN_CASES)
+    parser.add_argument("file", nargs="?", type=Path, default=HELD_BACK)
     parser.add_argument("--misses", action="store_true", help="show each case that fell short")
     options = parser.parse_args()
     if not options.file.is_file() or not (cases := read_cases(options.file)):

@@ -3,6 +3,7 @@
 import re
 import string
 from bisect import bisect_left
+from dataclasses import replace
 from itertools import islice
 
 from nexuscore.core.diagnosis import marks
@@ -10,7 +11,8 @@ from nexuscore.core.diagnosis.finding import Finding
 from nexuscore.core.diagnosis.log import Line, Log
 from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
-from nexuscore.core.diagnosis.rule import Rule, recognise, wording
+from nexuscore.core.diagnosis.rule import Rule, recognise
+from nexuscore.core.diagnosis.wording import wording
 
 _MAX_REPORT_LINES = 20_000
 _MESSAGE = Pattern(r"""^\s*["']?(message|detail|msg)["']?: |<title>""")
@@ -30,7 +32,18 @@ _TEST_REASON = (
     Pattern(r"^E {2,}\S|^\s+\w+_test\.go:\d+: |^assertion.* failed|^panic: "),
     Pattern(r"^\s*[\w.]*(Error|Exception)( \[\w+\])?: |^\s*(expect\(|Expected|error: '|Failure/)"),
 )
-_COMPILER_ERROR = Pattern(r"^error\[E\d+\]|:\d+:? (fatal )?error|\berror (TS|CS)\d|\.java:\[\d+")
+_COMPILER_ERROR = Pattern(
+    r"^error\[E\d+\]|:\d+:? (fatal )?error|\berror (TS|CS)\d|\.java:\[\d+",
+    r"^\S+:\d+:\d+: [A-Z]+\d+ |^ +\d+:\d+ +error ",
+)
+
+
+def with_details(finding: Finding, logs: list[Log]) -> Finding:
+    """Some test runners print their count on one stream and what failed on the other."""
+    if finding.rule_name != "tests.failed" or _report(finding):
+        return finding
+    others = (replace(finding, log=log) for log in logs if log is not finding.log)
+    return next((replace(f, lines=lines) for f in others if (lines := _report(f))), finding)
 
 
 def quote(finding: Finding) -> tuple[int, str]:

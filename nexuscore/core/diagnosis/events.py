@@ -12,13 +12,15 @@ Meaning = Literal["ended", "error", "retry", "success", "nothing"]
 _FINAL_FAILURES = ("turn.failed", "response.failed", "response.incomplete", "session.error")
 _ERROR_LEVELS = ("error", "fatal", "critical", "panic", "50", "60")
 _WARNING_LEVELS = ("warn", "warning", "40")
+_LEVEL_KEYS = ("level", "severity", "levelname", "log.level", "lvl", "@l", "LogLevel")
 _LABEL_KEYS = ("type", "name", "object", "event", "status")
 _MESSAGE_KEYS = (
     *("error", "err", "errors", "exception", "data", "issues", "message", "errorMessage", "msg"),
-    *("detail", "reason", "event"),
+    *("detail", "reason", "event", "@x", "@m", "Exception", "Message"),
 )
 # A model's words, a tool's output and stack frames are no part of an error.
 _NOT_THE_ERROR = ("stack", "stacktrace", "stats", "usage", "content", "prompt", "messages")
+_ANSWER_KEYS = ("summary", "answer", "findings", "verdict", "explanation", "recommendation")
 _CONVERSATION = Pattern(r"^(assistant|user|message|text|reasoning|system)$|^(item|tool|step)|delta")
 
 
@@ -44,8 +46,12 @@ def read_event(text: str) -> Event | None:
 
 
 def _read(record: dict[str, Any]) -> Event:
+    if "method" in record and isinstance(params := record.get("params"), dict):
+        turn = params.get("turn")  # Codex's app server speaks JSON-RPC.
+        error = turn.get("error") if isinstance(turn, dict) else None
+        return _event("ended", error) if error else Event("nothing")
     name = str(record.get("type", ""))
-    level = str(record.get("level") or record.get("severity") or record.get("levelname") or "")
+    level = str(next(filter(None, map(record.get, _LEVEL_KEYS)), ""))
     if name == "result":
         return _result(record)
     if name == "turn.completed":
@@ -58,7 +64,8 @@ def _read(record: dict[str, Any]) -> Event:
         return _event("retry", f"API error {record.get('error_status')}: {record.get('error')}")
     if name == "assistant" and record.get("error"):
         return _event("error", [record["error"], _texts(record.get("message"))])
-    if _CONVERSATION.found_in(name) or "role" in record:
+    is_answer = not record.keys().isdisjoint(_ANSWER_KEYS) and not record.get("error")
+    if _CONVERSATION.found_in(name) or "role" in record or is_answer:
         return Event("nothing")
     if level.lower() in _WARNING_LEVELS:
         return _event("retry", record)

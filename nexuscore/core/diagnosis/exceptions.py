@@ -9,7 +9,7 @@ from typing import Any
 from nexuscore.core.diagnosis.cause import one_line
 from nexuscore.core.diagnosis.log import abridge, plain
 from nexuscore.core.diagnosis.result import Diagnosis
-from nexuscore.core.diagnosis.rule import BAD_URL, Tier, recognise
+from nexuscore.core.diagnosis.rule import BAD_URL, REFUSALS, Tier, recognise
 from nexuscore.core.diagnosis.waits import stated_wait_s
 from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED
 
@@ -49,15 +49,27 @@ def _diagnose(exc: BaseException, seen: set[int]) -> Diagnosis:
     inner = _wrapped(exc)
     if inner is None or id(inner) in seen or len(seen) >= _MAX_EXCEPTIONS:
         return own
-    if settled and (own.retry_after_s is not None or not own.retryable):
+    if settled and not own.retryable:
         return own
     cause = _diagnose(inner, seen)
     if not settled and cause.error_class != UNEXPECTED:
         return cause
-    if cause.rule == BAD_URL:
+    refused = cause.error_class in REFUSALS and _restates(exc, inner)
+    if cause.rule == BAD_URL or (refused and not _is_deliberate(own, cause)):
         return cause
     same = cause.error_class == own.error_class and own.retry_after_s is None
     return replace(own, retry_after_s=cause.retry_after_s) if same else own
+
+
+def _restates(outer: BaseException, inner: BaseException) -> bool:
+    """Whether these are one failure, and not a fallback that failed in its turn."""
+    words = _message(inner)
+    return inner is outer.__cause__ or bool(words and words in _message(outer))
+
+
+def _is_deliberate(own: Diagnosis, cause: Diagnosis) -> bool:
+    """A Nexus error means what it says, and a wrapper knows more than a bare status does."""
+    return own.rule == "exception.nexus" or cause.rule.startswith("http.")
 
 
 def _worst(members: list[Diagnosis]) -> Diagnosis:

@@ -1,12 +1,22 @@
 """An error found in a log, with the rule that knows it and the weight that it deserves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import chain
 
 from nexuscore.core.diagnosis.log import Line, Log, Statement, text_of
-from nexuscore.core.diagnosis.rule import BAD_URL, Rule, Tier, recognise
+from nexuscore.core.diagnosis.patterns import Pattern, any_case
+from nexuscore.core.diagnosis.rule import BAD_URL, REFUSALS, Rule, Tier, built_in, recognise
 from nexuscore.core.taxonomy import UNEXPECTED
+
+# A rule, the source code that overturns it, and the rule that then applies.
+_LOCAL_CODE = {
+    "output.not-json": (
+        any_case(r"(config|settings).*json\.load\(|json\.load\(.*(config|settings)"),
+        "program.settings",
+    ),
+    "network.cut": (Pattern(r"\n +(print\([^(]*\)|sys\.stdout\..*)[\s^~]*$"), "program.files"),
+}
 
 
 class Weight(IntEnum):
@@ -66,4 +76,27 @@ def judge(log: Log, statement: Statement, kind: str | None) -> Finding:
             finding = Finding(log, Weight.ERROR, rule, lines, wrapper=wrapper)
             if not finding.vague:
                 break
-    return finding
+    return _hopeless_cause(finding, statement, kind) or _local_fault(finding) or finding
+
+
+def _local_fault(finding: Finding) -> Finding | None:
+    """The code that raised can show that no provider had a part in the error."""
+    log, index = finding.log, finding.index
+    if finding.rule_name not in _LOCAL_CODE:
+        return None
+    frames = "\n".join(
+        log[i][:200] for i in range(max(log.margin_above(index - 1), index - 30), index)
+    )
+    code, name = _LOCAL_CODE[finding.rule_name]
+    return replace(finding, rule=built_in(name)) if code.found_in(frames) else None
+
+
+def _hopeless_cause(finding: Finding, statement: Statement, kind: str | None) -> Finding | None:
+    """Wrappers call an empty account a throttle or a server's error, but keep it as their cause."""
+    log, (head, wrapper) = finding.log, statement.lines[0]
+    causes = chain(statement.causes, log.raised_from(head, directly=True))
+    for lines in causes if finding.retryable else ():
+        rule = recognise(text_of(lines), kind)
+        if rule and rule.tier is Tier.REASON and rule.error_class in REFUSALS:
+            return Finding(log, Weight.ERROR, rule, lines, wrapper=wrapper)
+    return None

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain, compress, islice
 
 from nexuscore.core.diagnosis import marks
-from nexuscore.core.diagnosis.patterns import Pattern
+from nexuscore.core.diagnosis.patterns import Pattern, any_case
 from nexuscore.core.diagnosis.rule import recognise
 from nexuscore.core.taxonomy import Stream
 
@@ -16,14 +16,31 @@ _PIECE_CHARS = 3000
 _MAX_PIECES = 200
 _LAST_LINES = 6
 _MAX_STATEMENT_CHARS = 12_000
-_MAX_STATEMENT_LINES = 300
+_MAX_STATEMENT_LINES = 3000  # Node prints an HTTP error with its whole socket.
+_DUMP_LINES = 100
 _MAX_WRAPPED_LINES = 6
+_NARROWEST_TERMINAL = 40
 
 _COLOUR = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07?|[(\\]B?)")
-# What CI systems, Compose, exception groups and boxes put before every line.
-_GUTTER = r"^(?:\d{4}-\d\d-\d\dT[\d:.]+Z |[\w.-]+[-_]\d+ +\| | *[|│┃](?: |$)| +\+ )"
-_HAS_GUTTER = Pattern(_GUTTER)
-_GUTTERS = re.compile(f"(?:{_GUTTER[1:]}){{1,3}}")
+# What stands before every line, and is not the program's own.
+_GUTTER = "|".join(
+    (
+        # GitHub Actions (with the job and step, from gh), then Kubernetes and GitLab.
+        r"(?:[^\t]+\t[^\t]+\t)?\d{4}-\d\d-\d\dT[\d:.]+Z(?: std(?:out|err) [FP]| \d\d[OE])?(?: |$)",
+        r"(?:\[\d{4}-\d\d-\d\dT[\d:.]+Z\]|#\d+ \d+\.\d+)(?: |$)",  # Jenkins, BuildKit
+        r"(?:[\w.-]+[-_]\d+ +|\d+\|[\w.-]+ *)\|(?: |$)",  # Compose, pm2
+        r"\[(?:pod/[\w./-]+|\d)\](?: |$)",  # kubectl, concurrently
+        r"\w{3} [ \d]\d [\d:]{8} \S+ [\w.-]+\[\d+\]:(?: |$)",  # The journal
+        r" *[|│┃](?: |$)| +\+ ",  # Boxes and exception groups
+        r"<ref \*\d+> ",  # Node, before an error that refers to itself
+    )
+)
+_HAS_GUTTER = Pattern(f"^(?:{_GUTTER})")
+_GUTTERS = re.compile(f"(?:{_GUTTER}){{1,3}}")
+# In a dump of a whole client or response, the fields that describe the error.
+_TELLING_FIELD = any_case(
+    r"^\W*(message|code|type|status\w*|reason|detail|error|\w*body|retry.?after\S*)\W"
+)
 
 _APART = (marks.ERROR, marks.PROSE, marks.QUOTATION, marks.RETRYING, marks.RECOVERED)
 
@@ -67,6 +84,7 @@ class Log:
         self.text = plain(text).rstrip()
         self.raw = self.text.split("\n")
         self._cleaned: dict[int, str] = {}
+        self._margins: dict[int, int] = {}
 
     def __len__(self) -> int:
         return len(self.raw)
@@ -78,6 +96,9 @@ class Log:
             line = self._cleaned[index] = abridge(self.whole_line(index))
         return line
 
+    def between(self, start: int, end: int) -> list[str]:
+        return [self[index] for index in range(max(start, 0), min(end, len(self)))]
+
     def whole_line(self, index: int) -> str:
         if not 0 <= index < len(self.raw):
             return ""
@@ -88,7 +109,7 @@ class Log:
         if _HAS_GUTTER.found_in(line):
             line = _GUTTERS.sub("", line, count=1) if _GUTTERS.match(line) else line
             line = line.rstrip(" │┃")
-        return line
+        return line.removeprefix("data: ") if line.startswith('data: {"') else line
 
     def suspects(self) -> Iterator[int]:
         """The lines that deserve a closer look, last first."""
@@ -96,22 +117,33 @@ class Log:
         sieved = map(marks.SUSPECT.found_in, islice(reversed(self.raw), _LAST_LINES, None))
         return chain(indexes[:_LAST_LINES], compress(indexes[_LAST_LINES:], sieved))
 
-    def in_code_fence(self, index: int) -> bool:
+    def is_quoted(self, index: int) -> bool:
+        """Whether a line is inside a code fence, or is a change in a diff."""
         position = bisect(self._fences, index)
-        return position % 2 == 1 and position < len(self._fences)
+        if position % 2 == 1 and position < len(self._fences):
+            return True
+        above = (self[i] for i in range(index, max(index - _DUMP_LINES, -1), -1))
+        headers = (line for line in above if line[:1] not in " +-")
+        return self[index].startswith(("+", "-")) and next(headers, "").startswith("@@ ")
 
     @cached_property
     def _fences(self) -> list[int]:
         lines = self.raw if "```" in self.text else ()
-        return [index for index, line in enumerate(lines) if line.lstrip().startswith("```")]
+        marked = (index for index, line in enumerate(lines) if "```" in line)
+        return [index for index in marked if self[index].lstrip().startswith("```")]
 
     def margin_above(self, index: int) -> int:
         """The nearest line, from `index` up, that is not the body of another."""
-        for above in range(index, max(index - _MAX_STATEMENT_LINES, -1), -1):
-            line = self[above]
-            if line in ("{", "[") or (line and not marks.BODY.found_in(line)):
-                return above
-        return index
+        if index not in self._margins:
+            above = range(index, max(index - _MAX_STATEMENT_LINES, -1), -1)
+            margin = next(filter(self._is_margin, above), None)
+            for each in above if margin is None else range(margin, index + 1):
+                self._margins[each] = each if margin is None else margin
+        return self._margins.get(index, index)
+
+    def _is_margin(self, index: int) -> bool:
+        line = self[index]
+        return line in ("{", "[") or bool(line and not marks.BODY.found_in(line))
 
     def head_of(self, index: int) -> int:
         """The error that this line continues, or the line itself."""
@@ -147,16 +179,17 @@ class Log:
                 break
             if not marks.BODY.found_in(line):
                 wrapped += 1
-                if wrapped > _MAX_WRAPPED_LINES or not self._wraps(last, index):
+                if wrapped > _MAX_WRAPPED_LINES or not self._wraps(head, last, index):
                     break
             elif marks.CAUSED_BY.found_in(line):
                 parts.append([])
             last = index
-            if not marks.SOURCE.found_in(line):
+            dumped = index - head > _DUMP_LINES and parts[-1] and not _TELLING_FIELD.found_in(line)
+            if not (dumped or marks.SOURCE.found_in(line) or marks.REQUEST.found_in(line)):
                 parts[-1].append((index, line))
         return Statement(parts[0], [part for part in parts[1:] if part], last)
 
-    def _wraps(self, previous: int, index: int) -> bool:
+    def _wraps(self, head: int, previous: int, index: int) -> bool:
         """Whether an unindented line carries on the message above it."""
         line, before = self[index], self[previous]
         if marks.NEW_RECORD.found_in(line):
@@ -165,14 +198,17 @@ class Log:
             return True
         if previous < index - 1:
             return before.startswith("Parameter: ")  # .NET leaves a gap before the message.
+        if len(before) < _NARROWEST_TERMINAL and not marks.EXCEPTION.found_in(self[head]):
+            return False
         return not any(mark.found_in(line) for mark in _APART)
 
-    def raised_from(self, head: int) -> Iterator[list[Line]]:
-        """The exceptions that led to a Python one, nearest first."""
+    def raised_from(self, head: int, *, directly: bool = False) -> Iterator[list[Line]]:
+        """The exceptions that led to a Python one, nearest first. `directly` means by `from`."""
+        links = ("The above exception",) if directly else ("The above exception", "During handling")
         for _ in range(8):
             top = self.margin_above(head - 1)
             link = self[top - 2] or self[top - 1]
-            if not link.startswith(("The above exception", "During handling")):
+            if not link.startswith(links):
                 return
             end = self.margin_above(top - 3)
             above = range(end, max(end - 4 * _MAX_WRAPPED_LINES, -1), -1)

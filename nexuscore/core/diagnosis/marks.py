@@ -10,6 +10,7 @@ EXCEPTION = Pattern(
     r'^\s*(Uncaught |Unhandled exception\. |Exception in thread "[^"]*" |Caused by: |\[cause\]: )?'
     r"[\w.$:]*(\w(Error|Exception|Interrupt)|\w\.(Error|Exception))( \[\w+\])?(:|$)",
     r"^([a-z_]\w*\.)+[A-Z]\w*[a-z]\w*(: |$)",
+    r"^\S+\.rb:\d+:in .* \([A-Z][\w:]+\)$",
     r"^(panic(\(.*\))?: |thread '.*' .*panicked at)",
 )
 ERROR = Pattern(
@@ -23,10 +24,11 @@ ERROR = Pattern(
         r"^\W*(\S+: )?(failed to|unable to|could not|cannot) |\bunexpected status\b",
         r"\bfailed (with|after|\()|^\W*(fehler|erreur|erro|errore|échec|ошибка)\b",
         r"(fehler|erreur|\berro|errore|ошибка|错误|錯誤|失败|失敗|异常|エラー|오류|실패) ?[:：\]]",
+        r"^\W*(błąd|hata|lỗi|fout|fel|feil|fejl|virhe|chyba|hiba|eroare|kesalahan|помилка) ?:",
         r"失敗しました|发生错误|エラーが発生",
     ),
 )
-# A cheap first sieve: the stems of anything that could be an error or its end, and any other script.
+# A cheap first sieve: the stems of anything that could be an error or its end, and other scripts.
 SUSPECT = any_case(
     r"err|exception|fatal|fail|panic|critical|severe|traceback|interrupt|unable|cannot|not ",
     r"invalid|limit|quota|credit|balance|usage|too |exceed|exhaust|api.?key|login|auth|expired",
@@ -38,9 +40,11 @@ SUSPECT = any_case(
 
 # A line that does not report a failure of this process, whatever words it holds.
 TRACEBACK = Pattern(r"Traceback \(most recent call last\)")
+CARETS = Pattern(r"^\s*[\^~]+\s*$")
 FRAME = Pattern(
     r'^\s+(at |File "|from \S+:\d|\.\.\. \d+ (more|lines|common)|\d+: +(0x|<?\w+::)|/\S+:\d+)',
-    r"^\s*[\^~]+\s*$",
+    r"^at [\w.$<>]+\(.*\)|^#\d+ (/|\{main\})|^\s*\+-[-+]{8}",
+    CARETS,
 )
 SOURCE = Pattern(
     FRAME,
@@ -51,9 +55,13 @@ SOURCE = Pattern(
 QUOTATION = Pattern(
     SOURCE,
     r"^\s*(ok \d|[✓✔√] |PASS\b|--- (PASS|SKIP)|=== RUN|# Subtest)|\b(PASSED|SKIPPED|XFAIL)\b",
+    r"^(Running|Executing|Run|Command|Task|Title|Query|Question|Input):? .*[\"'`]",
+    r"^\s*[A-Z]+(_[A-Z]+)+=",
+    r'^\s+--?[a-z][\w-]*.*  +\w|"(GET|POST|PUT|HEAD) /\S* HTTP/[\d.]+" \d',
     r"\.\.\. ok$|^(Applying: |Subject: |\[\S+ [0-9a-f]{7}\] |[0-9a-f]{7,12} [A-Za-z]|diff |usage:)",
     r"^\W*(I|I'(ve|ll|m|d)|Let me|Let's|Here('s| is| are)|Now|Next,|Summary:) ",
-    r"^\s*([-*]|\d+\.) +(\*\*|`|(Add|Fix|Handle|Retr|Updat|Implement)\w* )|^[^:]*`\w*(Error|Exception)",
+    r"^\s*([-*]|\d+\.) +(\*\*|`|(Add|Fix|Handle|Retr|Updat|Implement)\w* )",
+    r"^[^:]*`\w*(Error|Exception)",
     any_case(r"^\W*(assistant|user|thought|thinking|prompt|observation|tool[ _]?\w*)[:\]>]"),
 )
 PROSE = any_case(
@@ -63,9 +71,13 @@ PROSE = any_case(
     r"\berrors (are|were)\b|^\W*(if|to|note|hint|tip|help|see|for more|make sure|done|updated)\b",
     r"^\s*(#+|[-*>]|\d+\.) |(追加|修正|実装)しました|已(添加|修复|实现)",
 )
+MARKDOWN = Pattern(
+    r"^#{1,4} [A-Z]|^\|[ :]?-{3}|\*\*\w[^*]*\*\*|^(I|I'(ve|ll|m)|Here('s| is| are)) "
+)
+SENTENCE = Pattern(r"^([-*] |\d+\. )?[A-Z][a-z']*,?( [^ ]+){5,}[.:]$|。$")
 MINOR = Pattern(
     _LEVEL_AT + r"(INFO|DEBUG|TRACE|NOTICE|WARN|WARNING|INF|DBG|WRN)\b",
-    r"\wWarning: |^\W*警告",
+    r"\wWarning: |^([^ ]+ +){0,2}\[?警告",
     any_case(
         r"level=.?(info|debug|trace|warn)|^([^ ]+ +){0,2}\[(info|debug|trace|warn|warning)\]",
         r"^\W*(npm )?(info|debug|warn|warning)\b",
@@ -76,7 +88,9 @@ WARNING = any_case(r"warn|\bwrn\b|警告")
 ASIDE = any_case(
     r"telemetry|posthog|\bsentry|statsig|langsmith|\botlp|clearcut|metrics? (export|push)",
     r"(export|flush|send)(ing)? (\w+ )?(span|trace|metric|analytics)|for updates?\b|update check",
-    r"non-?fatal|\(ignored\)|[,;] ignor(ed|ing)|continuing|event loop is closed|unclosed (client|conn)",
+    r"\b(clean-?up|teardown|slack|notif(y|ier|ication))\b ?[:\]]|\bmcp (server|client)\b.*fail",
+    r"non-?fatal|\(ignored\)|[,;] ignor(ed|ing)|continuing",
+    r"event loop is closed|unclosed (client|conn)",
     r"^[^1-9]*\b(0|no) (errors?|failures?|failed)\b[^1-9]*$",
 )
 
@@ -91,11 +105,24 @@ RECOVERED = any_case(
     r"\b(retry|request|attempt|call|fallback)( #?[\d/]+)? (succeeded|successful|ok)\b",
     r"succeeded (on|after)|(response|reply|completion) received|^tokens: .* sent",
 )
+NEXT_TURN = Pattern(r"^(codex|thinking)$|^⏺ \w")
+FAILED_REQUEST = Pattern(r'HTTP Request: POST \S+ "HTTP/[\d.]+ [45]\d\d')  # As httpx logs one.
+PROGRESS = any_case(
+    r"\b(done|ok|wrote|saved|generated|completed?|finished|succe\w+|passed)\b|[✓✔✅]"
+)
+TESTS_PASSED = Pattern(r"\b\d+ (tests? )?pass(ed|ing)\b|^test result: ok|^OK$")
+WINDING_DOWN = any_case(
+    r"shut|clos(ed|ing)|clean|stop|exit|flush|cach|upload|artifact|post.job|session"
+)
+COUNTS_FAILURES = any_case(r"fail|\berrors\b|abort|skipped|incomplete")
 HOUSEKEEPING = any_case(r"health|/metrics|/ping|heartbeat|upload|webhook", ASIDE)
 GAVE_UP = any_case(
     r"giv(ing|es?) up|gave up|(retries|attempts) (\w+ )?(exhausted|exceeded|failed|reached)",
     r"(exhausted|exceeded|out of|reached) (all |the |max(imum)? )*(\d+ )?retr|retry ?error",
     r"failed after \d+ (attempts|retries|tries)|no more retries|retry limit|max(imum)?.retries",
+    r"max(imum)? attempts|最大重试|重试.*(用尽|耗尽|均失败|后仍)",
+    r"(リトライ|再試行).*上限|최대 재시도",
+    r"nach \d+ versuchen|après \d+ tentatives|(tras|después de|após) \d+ (intentos|tentativas)",
 )
 # A last word that says that something failed, and leaves the why to an earlier line.
 EPILOGUE = any_case(
@@ -106,6 +133,8 @@ EPILOGUE = any_case(
     r"(failed|unable) to (get|generate|complete|run|process|call|execute|finish)[^:]*$",
     r"error_during_execution|unknown error|\[object object\]|see (the )?(logs?|above)|full report",
     r"for more information|re-?run (with|maven)|\[help \d\]|^\W*error\W*$|^node\.js v\d",
+    r"did not (produce|complete|finish|succeed)[^:]*$",
+    r"(step|job|task|stage|run) (\S+ )?failed[^:]*$",
     r"command failed|(失敗しました|失败)。?$",
 )
 
@@ -118,4 +147,8 @@ NEW_RECORD = Pattern(
     EXCEPTION,
 )
 BODY = Pattern(r"^(\s|[}\]]|<[a-zA-Z/!]|Caused by|[{\[]$|(Body|Response|Details?|Message): )")
-CAUSED_BY = Pattern(r"^\s*(Caused by|\[cause\]|cause: |---> )")
+REQUEST = Pattern(
+    r"""^\s+(\{ role: '\w+', )?["']?(content|prompt|text|system|input|instructions)["']?: ["'`]""",
+    r"""^\s+(data|body): ["'`]\{"(model|messages|input|prompt|contents)\b""",
+)
+CAUSED_BY = Pattern(r"^\s*(Caused by|\[cause\]|cause: [^un]|---> )")

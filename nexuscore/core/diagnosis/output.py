@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nexuscore.core.diagnosis import marks
-from nexuscore.core.diagnosis.cause import one_line, quote
+from nexuscore.core.diagnosis.cause import one_line, quote, with_details
 from nexuscore.core.diagnosis.exits import cut_short, read_exit
 from nexuscore.core.diagnosis.finding import Finding
 from nexuscore.core.diagnosis.log import Log
@@ -55,6 +55,7 @@ def diagnose(
 
 
 def _describe(finding: Finding, logs: list[Log]) -> Diagnosis:
+    finding = with_details(finding, logs)
     index, cause = quote(finding)
     stream = finding.log.stream
     place = (stream, index + 1) if stream else _locate(finding.log[index].strip(), logs)
@@ -75,9 +76,10 @@ def _locate(message: str, logs: list[Log]) -> tuple[Stream | None, int | None]:
 
 def _wait_nearby(finding: Finding) -> float | None:
     """A wait in the response's headers around the error, or in a sentence just below it."""
-    raw, last = finding.log.raw, finding.lines[-1][0]
-    around = raw[max(0, finding.index - _HEADER_LINES) : last + _HEADER_LINES]
-    lines = [finding.wrapper, *filter(_HEADER.found_in, around[::-1]), *raw[last + 1 : last + 4]]
+    log, last = finding.log, finding.lines[-1][0]
+    around = log.between(finding.index - _HEADER_LINES, last + _HEADER_LINES)
+    headers = filter(_HEADER.found_in, reversed(around))
+    lines = [finding.wrapper, *headers, *log.between(last + 1, last + 4)]
     return stated_wait_s("\n".join([line[:500] for line in lines]))
 
 

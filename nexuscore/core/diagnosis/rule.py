@@ -1,6 +1,5 @@
 """Rules, which put the words of one error in a class. The built-in ones are in `rules/`."""
 
-import re
 import tomllib
 from dataclasses import dataclass
 from enum import IntEnum
@@ -9,10 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from nexuscore.core.diagnosis.patterns import Pattern
+from nexuscore.core.diagnosis.wording import name_in_words, wording
 from nexuscore.core.taxonomy import ERROR_CLASSES
 
 # SDKs report a malformed address as a failed connection, but no retry will mend it.
 BAD_URL = "network.bad-url"
+
+# The provider's own refusals, which outweigh any passing trouble that comes with them.
+REFUSALS = ("auth", "permission", "quota", "context_length", "invalid_request")
 
 # Within a tier, rules are tried in this order.
 _SUBJECTS = ("program", "workspace", "limits", "access", "answers", "service", "http")
@@ -21,14 +24,13 @@ _SHORTHANDS = {
     " … ": r"(?:[^.]|\.[^ ])*",  # Any words of the same sentence.
     "<status>": (
         r"(?:(?:\bhttp(?:/[\d.]+)?|status(?:[ _]?code)?|\bcode|error|exception|\bresponse"
-        r"|\b(?:returned|responded|failed|rejected)(?: with)?|\b(?:got|received)(?: an?)?"
-        r"|状态码|错误码?|ステータス(?:コード)?|エラー|fehler|erreur|ошибка)"
+        r"|\b(?:returned|responded|answered|replied|failed|rejected)(?: with)?|\b(?:got|received)(?: an?)?"
+        r"|mã|kod|código|codice|код|코드|状态码|错误码?"
+        r"|ステータス(?:コード)?|エラー"
+        r"|fehler|erreur|errore|erro|ошибка|오류|에러|錯誤|błąd|hata|lỗi|fout)"
         r"""[ :=："'(\[（-]{0,5}|": |^\[?)"""
     ),
 }
-_NAMES_A_PLACE = Pattern(r"://|[\w-]/[\w.-]+\.[a-z]|\.(py|[jt]s|go|rs)\b")
-_PLACE = re.compile(r"""https?://[^\s"']+|(?<![^\s"'(])[\w./-]+(?=\.(?:py|[jt]s|go|rs|json)\b)""")
-_ARGUMENTS = re.compile(r"(?<=command '\[).*(?=\]')", re.DOTALL)
 
 
 class Tier(IntEnum):
@@ -59,7 +61,13 @@ class Rule:
 
 def recognise(text: str, kind: str | None = None, status: int | None = None) -> Rule | None:
     """The first built-in rule that fits one error. A known `status` overrides any in the text."""
-    words = wording(text)
+    rule = _first_fit(wording(text), kind, status)
+    if not rule and (name := name_in_words(text)):
+        return _first_fit(name, kind, None)
+    return rule
+
+
+def _first_fit(words: str, kind: str | None, status: int | None) -> Rule | None:
     for rule in built_in_rules():
         subject = f"status {status}" if status and rule.tier is Tier.STATUS else words
         # Most rules miss, and the bare call is a third of the cost of `matches`.
@@ -69,21 +77,8 @@ def recognise(text: str, kind: str | None = None, status: int | None = None) -> 
     return None
 
 
-def wording(text: str) -> str:
-    """`text` as built-in rules read it: one lower-case line, without escapes, URLs or paths."""
-    text = text.lower().replace("’", "'")
-    if "\\" in text:
-        text = text.replace("\\n", " ").replace("\\", "")
-    if "command '[" in text:
-        text = _ARGUMENTS.sub(_without_prompts, text, count=1)
-    if _NAMES_A_PLACE.found_in(text):
-        text = _PLACE.sub("_", text)
-    return " ".join(text.split())
-
-
-def _without_prompts(command: re.Match[str]) -> str:
-    """Python quotes a failed subprocess's arguments, and one of them may be a prompt."""
-    return " ".join(word.strip("'") for word in command[0].split(", ") if " " not in word)
+def built_in(name: str) -> Rule:
+    return next(rule for rule in built_in_rules() if rule.name == name)
 
 
 @cache

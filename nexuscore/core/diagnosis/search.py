@@ -7,14 +7,19 @@ from nexuscore.core.diagnosis import marks
 from nexuscore.core.diagnosis.events import Event, read_event
 from nexuscore.core.diagnosis.finding import Finding, Weight, judge
 from nexuscore.core.diagnosis.log import Log, text_of
+from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.rule import Tier, recognise
 
 _MAX_STATEMENTS = 2000
 _NEAR_END_LINES = 100
 _IDLE_LINES = 8
+_ESSAY_LINES = 10
 _OPENING_CHARS = 70
 _DIGITS = re.compile(r"[0-9][0-9a-f-]*")
 _LAST_ATTEMPT = re.compile(r"(?i)\b(\d{1,3}) ?(?:/|of) ?\1\b")
+_HOLDS_STATUS = Pattern(r"\b[45]\d\d\b")
+# What is being worked on, as in: Reading ticket 7: "Checkout returns 502".
+_TITLE = re.compile(r'^(?:\S+ ){0,3}?[A-Z][a-z]+ing [^"]{0,80}"[^"]*"$')
 _REPORTS = ("tests.", "build.", "patch.")
 
 
@@ -54,10 +59,10 @@ class _Search:
 
     def _read(self, index: int) -> None:
         log, line = self.log, self.log[index]
-        if not line or marks.FRAME.found_in(line):
+        if not line or marks.FRAME.found_in(line) or marks.CARETS.found_in(log[index + 1]):
             return
         margin = log.margin_above(index)
-        if self._read_json(margin, index) or log.in_code_fence(index):
+        if self._read_json(margin, index) or log.is_quoted(index):
             return
         if marks.TRACEBACK.found_in(line):
             if (raised := log.exception_under(index)) < self.read_from:
@@ -87,8 +92,11 @@ class _Search:
         if event.meaning in ("success", "nothing"):
             self.done = event.meaning == "success"
             return
-        rule = recognise(f"{event.message}\n{event.details}", self.kind)
-        finding = Finding(self.log, Weight.ERROR, rule, [(index, event.message)], event.details)
+        above = self.log[index - 1] if event.meaning == "error" else ""
+        wrapper = above if _introduces_body(above) else ""
+        rule = recognise(f"{event.message}\n{event.details}\n{wrapper}", self.kind)
+        lines = [(index, event.message)]
+        finding = Finding(self.log, Weight.ERROR, rule, lines, event.details, wrapper)
         if event.meaning == "ended":
             vague = not rule and marks.EPILOGUE.found_in(event.message)
             self.gave_up |= vague
@@ -107,7 +115,8 @@ class _Search:
             self.read_from = top - 1
             return
         exception = raised or marks.EXCEPTION.found_in(line)
-        if marks.ASIDE.found_in(line) or (not exception and marks.QUOTATION.found_in(line)):
+        quoted = log.is_quoted(head) or (not exception and marks.QUOTATION.found_in(line))
+        if quoted or marks.ASIDE.found_in(line):
             return
         statement = log.statement(head)
         finding = judge(log, statement, self.kind)
@@ -122,11 +131,12 @@ class _Search:
     def _read_unmarked(self, index: int) -> None:
         line = self.log[index]
         self.gave_up |= marks.GAVE_UP.found_in(line)
+        self.gave_up |= self._just_failed(index) and marks.FAILED_REQUEST.found_in(line)
         if _is_chatter(line) and not self.gave_up:
             return
         if marks.QUOTATION.found_in(line) or marks.ASIDE.found_in(line):
             return
-        rule = recognise(line, self.kind)
+        rule = recognise(_TITLE.sub("", line) if line.endswith('"') else line, self.kind)
         if not rule or rule.tier is Tier.HINT:
             return
         statement = self.log.statement(index)
@@ -139,15 +149,46 @@ class _Search:
             self._offer(finding)
             self.done |= rule.tier is not Tier.WORDING and self.best is finding
 
+    def _just_failed(self, index: int) -> bool:
+        """Whether the next line says that something failed, without saying why."""
+        best = self.best
+        return best is not None and best.weight is Weight.EPILOGUE and best.index == index + 1
+
     def _is_prose(self, line: str, finding: Finding) -> bool:
         """Models write to standard output. A real error there comes to its point at once."""
         if finding.rule_name.startswith(_REPORTS):
             return marks.PROSE.found_in(line[:30]) and line[:1].isupper()
+        if self._in_an_essay(line, finding):
+            return True
         prompt = len(line) <= _OPENING_CHARS or recognise(line[:_OPENING_CHARS], self.kind)
         chatty = marks.PROSE.found_in(line.partition(". ")[0])
         if self.log.stream == "stdout":
             return chatty or not prompt
         return chatty and not finding.rule_name.startswith("http.") and self.kind == "agent"
+
+    def _in_an_essay(self, line: str, finding: Finding) -> bool:
+        """Amid a model's writing, only a terse or unmistakable last line is the program's own."""
+        index = finding.index
+        around = self.log.between(index - _ESSAY_LINES, index + _ESSAY_LINES)
+        sentences = sum(map(marks.SENTENCE.found_in, around)) if self.log.stream == "stdout" else 0
+        if sentences < 3 and not any(map(marks.MARKDOWN.found_in, around)):
+            return False
+        sure = finding.rule is not None and finding.rule.tier is Tier.REASON and line[-1] != "。"
+        return index < self.end - 2 or (marks.SENTENCE.found_in(line) and not sure)
+
+    def _was_outlived(self, finding: Finding) -> bool:
+        """Whether the work visibly went on after an error, and no more was said of it."""
+        if self.gave_up or finding.weight > Weight.REPORT:
+            return False
+        first = self.log.statement(finding.index).last + 1
+        later = self.log.between(first, min(self.end, first + _NEAR_END_LINES))
+        if any(map(marks.NEXT_TURN.found_in, later)):
+            return True
+        work = [line for line in later if not marks.WINDING_DOWN.found_in(line)]
+        done = sum(map(marks.PROGRESS.found_in, work)) >= 2 or any(
+            map(marks.TESTS_PASSED.found_in, work)
+        )
+        return finding.retryable and done and not any(map(marks.COUNTS_FAILURES.found_in, work))
 
     def _was_passing(self, line: str, last: int) -> bool:
         """Whether the process meant to carry on after this error."""
@@ -176,7 +217,8 @@ class _Search:
     def _offer(self, finding: Finding) -> None:
         best = self.best
         # An error that no rule knows may well be hopeless, so an earlier one must not get a retry.
-        if best and best.weight is Weight.UNKNOWN and finding.retryable and not self.gave_up:
+        masks = best and best.weight is Weight.UNKNOWN and finding.retryable and not self.gave_up
+        if masks or self._was_outlived(finding):
             self.done = True
             return
         if finding.rule_name.startswith(_REPORTS):
@@ -192,6 +234,12 @@ class _Search:
             not line or marks.EPILOGUE.found_in(line) or marks.RETRYING.found_in(line)
             for line in later
         )
+
+
+def _introduces_body(line: str) -> bool:
+    """Whether a line is an error whose response body follows it."""
+    stated = marks.ERROR.found_in(line) and _HOLDS_STATUS.found_in(line)
+    return stated and not line.startswith("{") and not _announces_retry(line)
 
 
 def _is_chatter(line: str) -> bool:

@@ -42,7 +42,7 @@ _MENTIONS_A_WAIT = Pattern(
 
 
 def stated_wait_s(text: str) -> float | None:
-    """Seconds to wait, if `text` asks for it. "Retrying in 2s" is a client's plan, not a request."""
+    """Seconds to wait, if `text` asks for it. "Retrying in 2s" is only a client's plan."""
     text = text.lower()
     if not _MENTIONS_A_WAIT.found_in(text):
         return None

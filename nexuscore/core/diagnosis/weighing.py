@@ -1,15 +1,22 @@
 """Choose among the errors of a message and two streams the one that ended the process."""
 
+from itertools import islice, takewhile
+
 from nexuscore.core.diagnosis import marks
 from nexuscore.core.diagnosis.exits import cut_short
 from nexuscore.core.diagnosis.finding import Finding, Weight, judge
 from nexuscore.core.diagnosis.log import Log, Statement
-from nexuscore.core.diagnosis.patterns import Pattern
+from nexuscore.core.diagnosis.patterns import Pattern, any_case
+from nexuscore.core.diagnosis.rule import REFUSALS
 from nexuscore.core.diagnosis.search import last_error
 from nexuscore.core.taxonomy import UNEXPECTED
 
 _MAX_MESSAGE_LINES = 50
 _ADJACENT_LINES = 8
+_MAX_GROUP_LINES = 2000
+_ANOTHER_WAY = any_case(r"fall(ing)?.?back|fail.?over|switch|rotat|refresh|trying|next|primary")
+_IN_GROUP = Pattern(r"(^| ) +[|+]")
+_GROUP_RULE = Pattern(r" \+-{16} \d+ -{16}")
 # What a program dies of when it takes an error page or an error's body for the answer.
 _MISREAD_ANSWER = Pattern(
     r"^KeyError: .(choices|content|candidates|response|message|result).$",
@@ -25,6 +32,7 @@ def terminal_error(
         return stated
     findings = _standing([f for log in logs if (f := last_error(log, kind))], logs, exit_code)
     found = max(findings, key=lambda finding: _rank(finding, kind), default=None)
+    found = _worst_of_group(found, kind) if found else None
     chosen = _better(stated, found) if stated and found else stated or found
     return (_behind(chosen, findings, kind) or chosen) if chosen else None
 
@@ -56,6 +64,18 @@ def _rank(finding: Finding, kind: str | None) -> tuple[bool, bool, int, bool]:
     return finding.error_class == "sandbox_security", verdict, finding.weight, not finding.vague
 
 
+def _worst_of_group(last: Finding, kind: str | None) -> Finding:
+    """An exception group is worth retrying only if every member is."""
+    log = last.log
+    if not last.retryable or not _GROUP_RULE.found_in(log.text):
+        return last
+    above = range(last.index, max(last.index - _MAX_GROUP_LINES, 0), -1)
+    inside = takewhile(lambda index: _IN_GROUP.found_in(log.raw[index]), above)
+    ends = islice((index for index in inside if _GROUP_RULE.found_in(log.raw[index])), 15)
+    members = (last_error(log, kind, before=end) for end in ends)
+    return next((m for m in members if m and m.rule and not m.retryable), last)
+
+
 def _better(stated: Finding, found: Finding) -> Finding:
     """Choose between a message that says little and what the logs say."""
     if _is_symptom(stated):
@@ -79,12 +99,26 @@ def _behind(chosen: Finding, findings: list[Finding], kind: str | None) -> Findi
         others += [earlier] if earlier and _ends_at(earlier, top) else []
     elif chosen.rule_name == "http.429" or chosen.rule_name == "throttle.code":
         others = [f for f in others if f.error_class == "quota" and len(f.log) <= 2]
+    elif chosen.retryable and chosen.weight < Weight.UNCAUGHT:
+        last_words = (f for f in others if f.log.statement(f.index).last == len(f.log) - 1)
+        others = [f for f in last_words if f.error_class in REFUSALS] + _just_refused(chosen, kind)
     elif not chosen.rule:
         others = [f for f in others if not f.retryable]
     else:
         return None
     causes = [f for f in others if f.weight >= Weight.UNMARKED and f.error_class != UNEXPECTED]
     return min((f for f in causes if not _is_symptom(f)), key=lambda f: f.retryable, default=None)
+
+
+def _just_refused(last: Finding, kind: str | None) -> list[Finding]:
+    """A refusal stops parallel work, and the calls that it cuts off are the last to complain."""
+    earlier = last_error(last.log, kind, before=last.index) if last.index else None
+    if not earlier or earlier.weight < Weight.ERROR or earlier.error_class not in ("auth", "quota"):
+        return []
+    if last.log.statement(earlier.index).last < last.index - 1:
+        return []
+    between = "\n".join(last.log.raw[earlier.index : last.index + 1])
+    return [] if _ANOTHER_WAY.found_in(between) else [earlier]
 
 
 def _ends_at(finding: Finding, end: int) -> bool:

@@ -1,0 +1,75 @@
+"""An error's text as the built-in rules read it, without the parts that only look like a cause."""
+
+import re
+
+from nexuscore.core.diagnosis.patterns import Pattern
+
+_ARGUMENTS = re.compile(r"(?<=command '\[).*(?=\]')", re.DOTALL)
+_EXCEPTION_NAME = re.compile(r"\s*(?:\w+\.)*((?:[A-Z]+[a-z]+){2,8})(?::|$)", re.MULTILINE)
+
+# Each is a quick test, and what to blank out if it passes.
+_DISTRACTIONS = (
+    # URLs and paths.
+    (
+        r"://|[\w-]/[\w.-]+\.[a-z]|\.(py|[jt]s|go|rs)\b",
+        r"""https?://[^\s"']+|(?<![^\s"'(])[\w./-]+(?=\.(?:py|[jt]s|go|rs|json)\b)""",
+    ),
+    # Numbers that count something, and so are no status.
+    (
+        r"\b[45]\d\d( [a-z]+s | is | of | out of |[.,]\d|%)| -[45]\d\d",
+        r"(?<= -)[45]\d\d|\b[45]\d\d(?=[.,]\d|%| is | of | out of "
+        r"| (?!status|errors|responses|access|this|was|has|previous|messages|tools)[a-z]+s )",
+    ),
+    # Counters at zero, and flags that are off.
+    (r"=(0|false|none)\b", r"\b\w+=(?:0|false|none)\b(?!\.)"),
+    # The names of things.
+    (
+        r"""(table|column|key|field|option|attribute|property|setting|branch):? ['"`]""",
+        r"(?:(?<=table )|(?<=column )|(?<=key )|(?<=field )|(?<=option )|(?<=attribute )"
+        r"""|(?<=property )|(?<=setting )|(?<=branch ))['"`](?!\w*(?:key|token))[\w./-]+['"`]""",
+    ),
+    (r"variable \w", r"(?<=variable )(?!\w*(?:key|token|credential))\w+_\w+"),
+    ('expected:? "', r'(?<=expected)(:? )"[^"]{1,200}"'),
+    # Loggers, and the function and line that logged.
+    (
+        r"(error|critical):[\w.]+:[^ ]|\| [\w.]+:[\w<>]+:\d+ - ",
+        r"(?:(?<=error:)|(?<=critical:))[\w.]+(?=:\S)|(?<=\| )[\w.]+:[\w<>]+:\d+(?= - )",
+    ),
+    # A model's answer, quoted by whatever could not use it.
+    (r"input_value=.", r"""(?<=input_value=)['"].{0,200}?(?=, input_type)"""),
+    (
+        r"(but got|llm output|json output|model (said|replied)|raw \w+|_generation|: text).?:",
+        r"(?:(?<=but got)|(?<=llm output)|(?<=json output)|(?<=model said)|(?<=model replied)"
+        r"|(?<=raw output)|(?<=raw reply)|(?<=raw answer)|(?<=failed_generation)|(?<=: text))"
+        r""".?: (?!.{0,3}error.:|[45]\d\d).*""",
+    ),
+    # tenacity names the type of the last error. The error itself says more.
+    (r"<future at ", r"<future at [^>]{0,200}>"),
+)
+_BLANKS = [(Pattern(test), pattern) for test, pattern in _DISTRACTIONS]
+_DISTRACTS = Pattern(*(test for test, _ in _DISTRACTIONS))
+
+
+def wording(text: str) -> str:
+    """`text` on one lower-case line, without escapes or distractions."""
+    text = text.lower().replace("’", "'")
+    if "\\" in text:
+        text = text.replace("\\n", " ").replace("\\", "")
+    if "command '[" in text:
+        text = _ARGUMENTS.sub(_without_prompts, text, count=1)
+    text = " ".join(text.split())
+    for test, pattern in _BLANKS if _DISTRACTS.found_in(text) else ():
+        if test.found_in(text):
+            text = re.sub(pattern, "_", text)
+    return text
+
+
+def name_in_words(text: str) -> str:
+    """What an exception's own name says: "out of credits" for `app.OutOfCreditsError: …`."""
+    name = _EXCEPTION_NAME.match(text[:200])
+    return " ".join(re.findall(r"[A-Z][a-z]+", name[1])).lower() if name else ""
+
+
+def _without_prompts(command: re.Match[str]) -> str:
+    """Python quotes a failed subprocess's arguments, and one of them may be a prompt."""
+    return " ".join(word.strip("'") for word in command[0].split(", ") if " " not in word)
