@@ -12,13 +12,14 @@ from nexuscore.reporting.values import Time, storable
 from runs.access.models import Project
 from runs.days import start_of, today
 from runs.facts import digest
-from runs.filters import filter_named, has_tag
+from runs.filters import Tag, filter_named, has_tag
 from runs.ingestion.validation import zoned
 from runs.models import Run
 
 RECENT_WINDOW = 30
 MAX_DAYS = 3660
 MAX_FILTERS = 50
+_MOST_RUNS_TO_SORT = 900
 
 _TIME = TypeAdapter[datetime](Time)
 # An unescaped + in a query string arrives as a space.
@@ -61,12 +62,7 @@ class Selection:
 
     def runs(self) -> QuerySet[Run]:
         """Newest first. Compare with `at` and `key`, which follow the index that is in use."""
-        conditions, tags = [], []
-        for name, value in self.where.items():
-            chosen = filter_named(name)
-            assert chosen, name
-            conditions.append(chosen.condition(value))
-            tags += [chosen.tag(value)] if chosen.tag else []
+        conditions, tags = self._conditions_and_tags()
         runs = self.project.runs.filter(*conditions, *map(has_tag, tags[1:]))
         if tags:
             runs = runs.filter(tags__project=self.project, tags__digest=digest(*tags[0]))
@@ -75,14 +71,41 @@ class Selection:
             runs = runs.alias(at=F("started_at"), key=F("pk"))
         return runs.filter(self._range()).order_by("-at", "-key")
 
+    def counted(self) -> QuerySet[Run]:
+        """The counted runs, the last to finish first, whatever the range."""
+        whole = self.between(None, None)
+        keys = whole.runs().values_list("pk", flat=True)[:_MOST_RUNS_TO_SORT]
+        # No index has both a filter and the finishing time. A few runs are quickest to sort, and
+        # many are quickest to meet on the way back through all runs.
+        if self.where and len(few := list(keys)) < _MOST_RUNS_TO_SORT:
+            runs = Run.objects.filter(pk__in=few)
+        else:
+            runs = self.project.runs.alias(at=F("started_at"))
+            runs = runs.filter(self.condition(), whole._range())
+        return runs.filter(counted_at__isnull=False).order_by("-counted_at", "-run_id")
+
     def recent(self, *, ending_with: Run | None = None) -> QuerySet[Run]:
         """The last counted runs, latest first, whatever the range."""
-        runs = self.between(None, None).runs().filter(counted_at__isnull=False)
+        runs = self.counted()
         if ending_with:
             runs = runs.filter(counted_at__lte=ending_with.counted_at).exclude(
                 counted_at=ending_with.counted_at, run_id__gt=ending_with.run_id
             )
-        return runs.order_by("-counted_at", "-run_id")[:RECENT_WINDOW]
+        return runs[:RECENT_WINDOW]
+
+    def condition(self) -> Q:
+        """The filters alone, for runs that are found by some other index."""
+        conditions, tags = self._conditions_and_tags()
+        return Q(*conditions, *map(has_tag, tags))
+
+    def _conditions_and_tags(self) -> tuple[list[Q], list[Tag]]:
+        conditions, tags = [], []
+        for name, value in self.where.items():
+            chosen = filter_named(name)
+            assert chosen, name
+            conditions.append(chosen.condition(value))
+            tags += [chosen.tag(value)] if chosen.tag else []
+        return conditions, tags
 
     def _range(self) -> Q:
         # Expired runs are out of sight from the moment that their days are sealed.

@@ -133,9 +133,10 @@ def dimensions_only(selection: Selection, *more: str) -> Selection:
 
 def _recent(selection: Selection, last: str) -> list[Run]:
     ending_with = None if last == "latest" else _counted_run(selection.project, last)
-    window = dimensions_only(selection, "pr_number").recent(ending_with=ending_with)
-    runs = selection.runs().filter(pk__in=list(window.values_list("pk", flat=True)))
-    return list(runs.order_by("-counted_at", "-run_id"))
+    window = list(dimensions_only(selection, "pr_number").recent(ending_with=ending_with))
+    listed = Run.objects.filter(selection.condition(), pk__in=[run.pk for run in window])
+    kept = set(listed.values_list("pk", flat=True))
+    return [run for run in window if run.pk in kept]
 
 
 def _counted_run(project: Project, key: str) -> Run:
