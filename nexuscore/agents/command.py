@@ -7,11 +7,9 @@ with Signals().catching() as signals:
 """
 
 import os
-import shlex
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, Literal
 
@@ -19,15 +17,22 @@ from nexuscore.agents.command_attempt import Attempted, Attempter
 from nexuscore.agents.command_stage import Stage
 from nexuscore.agents.command_usage import usage_fields
 from nexuscore.core.diagnosis import Diagnosis, Rule
+from nexuscore.core.errors import SandboxExecutionError, SandboxSecurityError
 from nexuscore.core.policy import Decision
 from nexuscore.core.retry_events import Ended, Observer, Try
-from nexuscore.core.retry_loop import RetryLoop
+from nexuscore.core.retry_loop import RETRIED_ALREADY, RetryLoop, is_nested
+from nexuscore.core.taxonomy import Action
+from nexuscore.evidence.excerpt import cut
 from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.evidence.process import SIGNALLED, Command
-from nexuscore.evidence.redaction import environment_secrets
+from nexuscore.evidence.redaction import environment_secrets, redact_json, redact_sensitive_text
 from nexuscore.evidence.signals import Signals
 from nexuscore.reporting.recorder import Recorder
-from nexuscore.reporting.stage import StageObserver
+from nexuscore.reporting.stage import Fields, StageObserver
+from nexuscore.reporting.wire import Log
+
+_FACTS = ("command", "model", "exit_code", "action")
+_ERROR_FACTS = ("class", "message", "rule", "stream", "line")
 
 
 @dataclass(frozen=True)
@@ -60,22 +65,40 @@ class StageRunner:
     def run(self, stage: Stage) -> StageResult:
         return _StageRun(self, stage).run()
 
+    def keep_evidence(self, fields: Fields, known_secrets: Sequence[str]) -> bool:
+        """Write an attempt to the evidence folder if it failed, and say whether that was done."""
+        if not (self.evidence and "error" in fields):
+            return False
+        facts = {name: fields[name] for name in _FACTS if name in fields}
+        facts["finished_at"] = fields["finished_at"].isoformat()
+        facts["error"] = {name: fields["error"][name] for name in _ERROR_FACTS}
+        place = (fields["stage"], fields["call"], fields["number"])
+        logs = [_storable(log, known_secrets) for log in fields.get("logs", ())]
+        try:
+            self.evidence.keep(*place, logs, redact_json(facts, known_secrets=known_secrets))
+        except OSError as error:
+            self.say(f"could not keep evidence in {self.evidence.shown}: {error.strerror or error}")
+            return False
+        return True
+
 
 class _StageRun:
     def __init__(self, runner: StageRunner, stage: Stage) -> None:
         self._runner = runner
         self._stage = stage
-        self._attempter = Attempter(stage, runner.signals, runner.rules, _secrets(runner, stage))
+        secrets = secrets_around(stage.commands, runner.known_secrets)
+        self._attempter = Attempter(stage, runner.signals, runner.rules, secrets)
         self._reporter = StageObserver(
             runner.recorder,
             stage.name,
             kind=stage.kind,
             alternatives=[
-                {"command": self._shown(c), "model": stage.model} for c in stage.commands
+                {"command": self._attempter.shown(c), "model": stage.model} for c in stage.commands
             ],
             describe=self._describe,
+            then=self._keep_evidence,
         )
-        self._first_call = 0
+        self._retried: set[str] = set()
         self._has_evidence = False
         self._usages: list[dict[str, Any]] = []
 
@@ -107,12 +130,16 @@ class _StageRun:
         )
 
     def attempt_started(self, attempt: Try) -> None:
-        self._first_call = self._first_call or self._reporter.call
+        pass
 
     def attempt_ended(self, ended: Ended[Attempted]) -> None:
         if not (ended.value and ended.diagnosis and ended.decision):
             return
-        self._keep_evidence(ended.attempt, ended.value, ended.diagnosis, ended.decision)
+        was_retried = ended.diagnosis.error_class in self._retried
+        if ended.decision.action == "retry":
+            self._retried.add(ended.diagnosis.error_class)
+        elif ended.decision.action == "abort" and was_retried and is_nested():
+            self._runner.say(RETRIED_ALREADY)
         if ended.decision.action in ("retry", "failover"):
             retrying = ended.decision.action == "retry"
             sequel = f"retrying in {ended.decision.wait_s:.1f} s" if retrying else "failing over"
@@ -130,46 +157,42 @@ class _StageRun:
             return {}
         usage = usage_fields(attempted.account, self._stage.model) if attempted.account else {}
         self._usages.append(usage)
-        expected = self._stage.expect_failure and ended.status == "failed"
+        error_class = ended.diagnosis and ended.diagnosis.error_class
+        expected = self._stage.expect_failure and error_class == SandboxExecutionError.error_class
+        has_sequel = self._stage.has_sequel and not self._runner.signals.stop
         return {
             "status": "expected_failure" if expected else None,
+            "action": recorded_action(ended, has_sequel=has_sequel),
             "exit_code": attempted.exit.code,
             "logs": attempted.logs,
             **usage,
         }
 
-    def _keep_evidence(
-        self, attempt: Try, attempted: Attempted, diagnosis: Diagnosis, decision: Decision
-    ) -> None:
-        if not (folder := self._runner.evidence):
-            return
-        facts = {
-            "command": self._shown(self._stage.commands[attempt.alternative]),
-            "finished_at": datetime.now(UTC).isoformat(),
-            "exit_code": attempted.exit.code,
-            "action": decision.action,
-            "error": {"class": diagnosis.error_class, "message": diagnosis.cause}
-            | {"rule": diagnosis.rule, "stream": diagnosis.stream, "line": diagnosis.line},
-        }
-        try:
-            call = self._reporter.call
-            folder.write(self._stage.name, call, attempt.number, attempted.logs, facts)
-            folder.forget(self._stage.name, keep_calls=range(self._first_call, call + 1))
-            self._has_evidence = True
-        except OSError as error:
-            self._runner.say(
-                f"could not keep evidence in {folder.shown}: {error.strerror or error}"
-            )
-
-    def _shown(self, command: Command) -> str:
-        """Each word is redacted before it is quoted, which could disguise a secret, and after."""
-        redact = self._attempter.redact
-        words = (os.fsencode(word).decode(errors="replace") for word in command.argv)
-        return redact(shlex.join(map(redact, words)))
+    def _keep_evidence(self, fields: Fields) -> None:
+        self._has_evidence |= self._runner.keep_evidence(fields, self._attempter.known_secrets)
 
 
-def _secrets(runner: StageRunner, stage: Stage) -> list[str]:
-    environments = [os.environ, *(command.env for command in stage.commands if command.env)]
+def recorded_action(ended: Ended[Any], *, has_sequel: bool) -> Action | None:
+    """Giving up is a failover where the caller goes on, which it never does after a violation."""
+    if not (ended.decision and ended.diagnosis):
+        return None
+    goes_on = has_sequel and ended.diagnosis.error_class != SandboxSecurityError.error_class
+    return "failover" if goes_on and ended.decision.action == "abort" else ended.decision.action
+
+
+def _storable(log: Log | Mapping[str, str], known_secrets: Sequence[str]) -> Log:
+    """A process's logs are ready. An exception's traceback and a model's answer are raw."""
+    if isinstance(log, Log):
+        return log
+    short = cut(redact_sensitive_text(log["text"], known_secrets=known_secrets))
+    size = len(log["text"].encode(errors="replace"))
+    stored = {"text": short.text, "truncated": short.truncated, "original_bytes": size}
+    return Log.model_validate({**log, **stored})
+
+
+def secrets_around(commands: Sequence[Command] = (), known: Sequence[str] = ()) -> list[str]:
+    """The `known` secrets, and those in our environment and the commands'."""
+    environments = [os.environ, *(command.env for command in commands if command.env)]
     found = chain.from_iterable(map(environment_secrets, environments))
     token = os.environ.get("NEXUS_TOKEN", "").strip()
-    return sorted({*runner.known_secrets, *found, token} - {""})
+    return sorted({*known, *found, token} - {""})

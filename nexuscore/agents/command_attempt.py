@@ -1,5 +1,7 @@
 """Runs a command once, and finds out whether it failed and why."""
 
+import os
+import shlex
 import signal
 import time
 from collections.abc import Sequence
@@ -16,7 +18,7 @@ from nexuscore.agents.readers.reader import Account
 from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.core.policy import Failure
-from nexuscore.core.retry_loop import Verdict
+from nexuscore.core.retry_loop import Verdict, gave_up_itself
 from nexuscore.core.taxonomy import UNEXPECTED, Stream
 from nexuscore.evidence.capture import Capture
 from nexuscore.evidence.captured import Captured
@@ -103,6 +105,7 @@ class Attempter:
         if diagnosis is None:
             return replace(attempted, logs=logs, verdict="cancelled" if cancelled else None)
         futile = exit.echo_error is not None or not self.stage.stdin.repeatable
+        futile = futile or gave_up_itself(attempted.stderr.text)
         failure = Failure(diagnosis, exit.timed_out and not futile, False if futile else None)
         return replace(attempted, logs=logs, verdict=failure)
 
@@ -114,7 +117,7 @@ class Attempter:
             return found
         error = attempted.account and attempted.account.error
         if exit.code or error:
-            return diagnose(
+            found = diagnose(
                 stdout=attempted.stdout.text,
                 stderr=attempted.stderr.text,
                 exit_code=exit.code,
@@ -122,6 +125,7 @@ class Attempter:
                 message=self.redact(error or ""),
                 rules=self.rules,
             )
+            return stage.amend(found)
         if not spool.complete:
             return self._own(UNEXPECTED, "There was no room to hold the output", "disk_full")
         return self._check_json(attempted, spool) if stage.expect_json else None
@@ -166,6 +170,11 @@ class Attempter:
 
     def _own(self, error_class: str, cause: str, rule: str) -> Diagnosis:
         return Diagnosis(error_class, self.redact(cause)[:MAX_CAUSE_CHARS], f"runner.{rule}")
+
+    def shown(self, command: Command) -> str:
+        """Each word is redacted before it is quoted, which could disguise a secret, and after."""
+        words = (os.fsencode(word).decode(errors="replace") for word in command.argv)
+        return self.redact(shlex.join(map(self.redact, words)))
 
     def redact(self, text: str) -> str:
         return redact_sensitive_text(text, known_secrets=self.known_secrets)

@@ -34,7 +34,9 @@ class Stage:
     optional: bool = False
     expect_json: bool = False
     expect_failure: bool = False
-    """A failure is recorded as `expected_failure`."""
+    """Failing tests are recorded as `expected_failure`."""
+    has_sequel: bool = False
+    """The caller has another way to go on, so giving up is recorded as a failover."""
     stdin: Stdin = field(default_factory=Stdin)
     """Nothing by default. `nexuscore.evidence.stdin.repeating` makes one from bytes or a file."""
     echo: Literal["raw", "redacted", "none"] = "raw"
@@ -47,6 +49,8 @@ class Stage:
     """For the report and the price, where the output names no model."""
     review: Callable[[Exit, Captured, Captured], Diagnosis | None] | None = None
     """Sees each attempt's exit, stdout and stderr first. A diagnosis from it fails the attempt."""
+    amend: Callable[[Diagnosis], Diagnosis] = lambda diagnosis: diagnosis
+    """Has the last word on a diagnosis that was read from the output."""
 
     def __post_init__(self) -> None:
         """Refuse now what the recorder would refuse once the run had begun."""

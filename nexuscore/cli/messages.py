@@ -1,5 +1,6 @@
 """Nexus's own words. They go to stderr, so that stdout stays the command's."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,10 +20,27 @@ def say(line: str, signals: Signals | None = None) -> None:
 
 
 @contextmanager
-def refusing_bad_values() -> Iterator[None]:
-    """Turn a `ValueError` into one line and the exit code of a usage error."""
+def saying_retries(signals: Signals) -> Iterator[None]:
+    """Say what the retry loop logs about model calls."""
+
+    class Saying(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            say(record.getMessage(), signals)
+
+    logger, handler = logging.getLogger("nexuscore.retry"), Saying()
+    logger.addHandler(handler)
     try:
         yield
-    except ValueError as error:
-        say(str(error))
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def refusing_bad_values() -> Iterator[None]:
+    """Turn a bad value, or a missing SDK, into a message and the exit code of a usage error."""
+    try:
+        yield
+    except (ValueError, ImportError) as error:
+        for line in str(error).split("\n"):
+            say(line)
         raise typer.Exit(BAD_USAGE) from None

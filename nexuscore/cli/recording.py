@@ -42,7 +42,9 @@ class Recording:
         duration_s = time.monotonic() - self._began
         if self._changes and "files_changed" not in found:
             found["files_changed"] = self._changes.files_changed(ignoring=[self.evidence.root])
-        receipt = self.recorder.finish(status, **(found | self._stated))
+        # Details are merged, so those that were found and those that were stated all stay.
+        self.recorder.update(**found)
+        receipt = self.recorder.finish(status, **self._stated)
         for line in filter(None, (*lines, receipt.problem, receipt.url)):
             say(line, signals)
         if not receipt.delivered:

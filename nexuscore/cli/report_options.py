@@ -5,11 +5,25 @@ import inspect
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 _PANEL = "Report"
+
+EvidenceDir = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        envvar="NEXUS_EVIDENCE_DIR",
+        show_default=".nexus/evidence",
+        help="Where failed attempts are kept.",
+    ),
+]
+RulesFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The project's own diagnosis rules.")
+]
 
 
 def _option(flag: str, metavar: str, help: str, *, from_environment: bool = True) -> Any:

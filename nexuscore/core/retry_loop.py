@@ -30,11 +30,13 @@ Verdict = Failure | Literal["cancelled"] | None
 
 logger = logging.getLogger("nexuscore.retry")
 
-_serials = itertools.count(1)
+next_serial = itertools.count(1).__next__
 _MARK = "_nexus_given_up"
-# The mark's counterpart for a `nexus run` around this process, which sees only the traceback.
+# The mark's counterpart for a `nexus run` around this process, which sees only its stderr.
+RETRIED_ALREADY = "Nexus has retried this already."
 # The blank line keeps it out of the quoted cause.
-_NOTE = "\nNexus has retried this already."
+_NOTE = f"\n{RETRIED_ALREADY}"
+_OWN_LINE = "nexus: "
 
 
 class Stop:
@@ -162,7 +164,7 @@ class _Progress:
         return None
 
     def begin(self) -> Try:
-        this = Try(self._alternative, len(self._retried) + 1, next(_serials))
+        this = Try(self._alternative, len(self._retried) + 1, next_serial())
         for observer in self._loop.observers:
             observer.attempt_started(this)
         return this
@@ -232,12 +234,18 @@ class _Progress:
 def _mark(exception: Exception, origin: int, *, spent: bool) -> None:
     """The mark travels with the exception, so an outer loop sees it even across threads."""
     vars(exception)[_MARK] = (origin, spent)
-    if (
-        spent
-        and "NEXUS_ATTEMPT" in os.environ
-        and _NOTE not in vars(exception).get("__notes__", ())
-    ):
+    if spent and is_nested() and _NOTE not in vars(exception).get("__notes__", ()):
         vars(exception).setdefault("__notes__", []).append(_NOTE)
+
+
+def attribute(exception: Exception, attempt: Try) -> None:
+    """Make an exception stand for a failed attempt, so that no outer loop counts it again."""
+    _mark(exception, attempt.serial, spent=attempt.number > 1)
+
+
+def is_nested() -> bool:
+    """Whether this process is itself an attempt, which another Nexus may retry."""
+    return "NEXUS_ATTEMPT" in os.environ
 
 
 def given_up(exception: BaseException, *, since: int = 0) -> tuple[int | None, bool]:
@@ -247,8 +255,13 @@ def given_up(exception: BaseException, *, since: int = 0) -> tuple[int | None, b
 
 
 def gave_up_itself(stderr: str) -> bool:
-    """Whether a process died of an exception on which it had spent retries of its own."""
-    return stderr.rstrip().endswith(_NOTE)
+    """Whether a process died of a failure on which it had spent retries of its own."""
+    for line in reversed(stderr.rstrip().splitlines()):
+        if line.removeprefix(_OWN_LINE) == RETRIED_ALREADY:
+            return True
+        if not line.startswith(_OWN_LINE):
+            break
+    return False
 
 
 def _chain(exception: BaseException) -> Iterator[BaseException]:

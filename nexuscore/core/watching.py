@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import attrgetter
@@ -14,11 +14,15 @@ from nexuscore.core.retry_events import Ended, Observer
 
 @dataclass(frozen=True)
 class Call:
-    """One pass through a retry loop. `models` names each alternative's model, if it is known."""
+    """One pass through a retry loop. `models` names each alternative's model, if it is known.
+
+    `fields_of` gives further fields of an attempt, such as the logs of a process.
+    """
 
     stage: str
     models: Sequence[str | None] = ()
     response_of: Callable[[Ended[Any]], object] = attrgetter("value")
+    fields_of: Callable[[Ended[Any]], Mapping[str, Any]] = lambda ended: {}
 
 
 Watcher = Callable[[Call], Observer]

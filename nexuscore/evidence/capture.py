@@ -26,8 +26,8 @@ _LINES_PER_BLOCK = 8
 _HALF_LINE_BYTES = 300
 _REMEMBERED_ALARMS = 50_000
 
-_ALARM_WORDS = (b"error", b"fail", b"fatal", b"exception", b"panic", b"denied", b"refused")
-_ALARM_WORDS += (b"invalid", b"limit", b"quota", b"too many", b"overload", b"timed out")
+_ALARM_WORDS = [b"error", b"fail", b"fatal", b"exception", b"panic", b"denied", b"refused"]
+_ALARM_WORDS += [b"invalid", b"limit", b"quota", b"too many", b"overload", b"timed out"]
 _ALARMS = {word: re.compile(word + rb"[^\n]{0,48}") for word in _ALARM_WORDS}
 # Lines that differ only in their numbers are the same news.
 _FOLD = bytes.maketrans(

@@ -40,17 +40,37 @@ class EvidenceFolder:
     """`ROOT/<task>/<run>/`, which is made when the first failure is written.
 
     What is written must already be redacted. Without a `root`, the folder lies under
-    `.nexus/evidence` and ignores itself in Git.
+    `.nexus/evidence` in the folder `beside`, and ignores itself in Git.
     """
 
-    def __init__(self, root: Path | None, *, task: str, run_id: str) -> None:
+    def __init__(self, root: Path | None, *, task: str, run_id: str, beside: Path = Path()) -> None:
         task = redact_sensitive_text(task, known_secrets=environment_secrets())
-        self.root = (root or DEFAULT_ROOT).absolute()
         self._ignores_itself = root is None
+        root = root or beside / DEFAULT_ROOT
+        self.root = root.absolute()
         self._identity = {"schema_version": SCHEMA_VERSION, "task": task, "run_id": run_id}
-        self.shown = (root or DEFAULT_ROOT) / safe_name(task) / safe_name(run_id)
+        self.shown = root / safe_name(task) / safe_name(run_id)
         """The path as the user gave it, which may be relative."""
         self.path = self.shown.absolute()
+        self._first_calls: dict[str, int] = {}
+
+    def keep(
+        self,
+        stage: str,
+        call: int,
+        number: int,
+        logs: Sequence[StoredLog],
+        facts: Mapping[str, Any],
+    ) -> None:
+        """As `write`, in place of what the stage left before the run was resumed."""
+        self.write(stage, call, number, logs, facts)
+        self.forget(stage, keep_calls=range(self._first_calls.setdefault(stage, call), call + 1))
+
+    def save(self, name: str, data: bytes) -> Path:
+        """Keep a file that is not a log, and return its path as shown. May raise `OSError`."""
+        self._make()
+        write_private(self.path / name, [data])
+        return self.shown / name
 
     def write(
         self,

@@ -36,6 +36,8 @@ class Command:
     timeout_s: float | None = None
     attached: bool = False
     """It shares our terminal and open descriptors, as if the shell had started it."""
+    launcher: Sequence[str] = ()
+    """Words that are put before `argv` to start it, and left out of reports."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def run_process(
     with stdin.opened() as input_fd:
         try:
             child = subprocess.Popen(
-                command.argv,
+                [*command.launcher, *command.argv],
                 cwd=command.cwd,
                 env=command.env,
                 stdin=input_fd,

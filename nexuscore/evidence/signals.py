@@ -12,12 +12,17 @@ from nexuscore.evidence.process_group import STOP_SIGNALS, has_terminal
 _PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2)
 
 
+class Interrupted(BaseException):
+    """A signal asked Nexus to stop while it was doing something that cannot look for one."""
+
+
 class Signals:
     """The signals received so far. Until `catching` is entered there are none."""
 
     def __init__(self) -> None:
         self.received: list[signal.Signals] = []
         self.loop_stop = Stop()
+        self._interrupts = False
 
     @property
     def stop(self) -> signal.Signals | None:
@@ -36,10 +41,24 @@ class Signals:
             for number, handler in earlier.items():
                 signal.signal(number, handler)
 
+    @contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """Raise `Interrupted` at a signal to stop, or at once if there has been one."""
+        self._interrupts = True
+        try:
+            if self.stop:
+                raise Interrupted
+            yield
+        finally:
+            self._interrupts = False
+
     def _note(self, number: int, frame: FrameType | None) -> None:
         self.received.append(signal.Signals(number))
         if number in STOP_SIGNALS:
             self.loop_stop.set()
+            if self._interrupts:
+                self._interrupts = False
+                raise Interrupted
 
 
 def _meant_to_ignore(number: signal.Signals) -> bool:

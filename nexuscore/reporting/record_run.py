@@ -7,20 +7,15 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from typing import Any, ParamSpec, Self, TypeVar
 
-from nexuscore.core.errors import diagnose_exception
-from nexuscore.core.policy import Decision
 from nexuscore.core.retry_context import RetryContext
 from nexuscore.core.retry_events import Ended, Observer, Try
-from nexuscore.core.retry_loop import given_up
 from nexuscore.core.watching import Call, watching
 from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.recorder import Recorder, new_run_id
-from nexuscore.reporting.stage import StageObserver, outcome_fields
+from nexuscore.reporting.stage import StageObserver, escape_of, record_escape
 from nexuscore.reporting.usage import usage_of
-from nexuscore.reporting.wire import DEFAULT_STAGE
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -122,7 +117,8 @@ class Run:
         status = _status_after(exception) or self.status or "succeeded"
         if exception is not None and status == "failed":
             with _quietly("could not record the exception"):
-                self._record_escape(self._recorder, exception)
+                if self._is_new_failure(escape := escape_of(exception)):
+                    record_escape(self._recorder, escape)
         with _quietly("could not report this run"):
             try:
                 receipt = self._recorder.finish(status)
@@ -131,21 +127,6 @@ class Run:
                 receipt = self._recorder.finish("failed")
             if receipt.problem:
                 logger.warning("Nexus: %s", receipt.problem)
-
-    def _record_escape(self, recorder: Recorder, exception: BaseException) -> None:
-        """Give an attempt to an exception that no recorded call raised, so that it has a cause."""
-        diagnosis, (origin, _) = diagnose_exception(exception), given_up(exception)
-        ended: Ended[None] = Ended(
-            Try(0, 1, 0), "failed", None, exception, diagnosis, Decision("abort"), origin
-        )
-        if self._is_new_failure(ended):
-            self.context.attempt_ended(ended)
-            recorder.record(
-                stage=DEFAULT_STAGE,
-                call=recorder.next_call(DEFAULT_STAGE),
-                finished_at=datetime.now(UTC),
-                **outcome_fields(ended),
-            )
 
     def _observe(self, call: Call) -> Observer:
         # A forked child has this run's context, but none of the threads that report it.
@@ -166,7 +147,7 @@ class Run:
             # The nested call's attempt has the error, which must be counted only once.
             note = "It passed on the failure of a call inside it."
             return {"status": "expected_failure", "details": {"note": note}}
-        fields: dict[str, Any] = {}
+        fields = dict(call.fields_of(ended))
         asked = call.models[ended.attempt.alternative] if call.models else None
         response = call.response_of(ended)
         # A call may return anything at all, and reading that can fail in any way.

@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from nexuscore.core.errors import InvalidModelOutputError
+from nexuscore.core.errors import InvalidModelOutputError, diagnose_exception
+from nexuscore.core.policy import Decision
 from nexuscore.core.retry_events import Ended, Try
+from nexuscore.core.retry_loop import given_up, next_serial
 from nexuscore.core.taxonomy import Kind
 from nexuscore.reporting.recorder import Recorder
+from nexuscore.reporting.wire import DEFAULT_STAGE
 
 Fields = Mapping[str, Any]
 
@@ -19,7 +22,8 @@ class StageObserver:
     `alternatives` holds the `Attempt` fields that are known beforehand, such as each one's
     `command` or `model`. `describe` gives those known afterwards, such as `exit_code`, `logs`,
     usage or another `status`; its `error` is merged with the diagnosis. It need not redact or
-    cut. `call` is that of the attempt under way. The recorder's context is kept up to date.
+    cut. `call` is that of the attempt under way. The recorder's context is kept up to date, and
+    `then` gets the fields of each attempt that has ended.
     """
 
     def __init__(
@@ -30,6 +34,7 @@ class StageObserver:
         kind: Kind | None = None,
         alternatives: Sequence[Fields] = (),
         describe: Callable[[Ended[Any]], Fields] | None = None,
+        then: Callable[[Fields], object] = lambda fields: None,
     ) -> None:
         self.call = 0
         self._recorder = recorder
@@ -37,6 +42,7 @@ class StageObserver:
         self._kind = kind
         self._alternatives = alternatives
         self._describe = describe
+        self._then = then
         self._known: dict[str, Any] = {}
 
     def attempt_started(self, attempt: Try) -> None:
@@ -63,7 +69,27 @@ class StageObserver:
                 fields[name] = value
         if fields["status"] == "failed":
             self._recorder.context.attempt_ended(ended)
+        elif fields.get("action") == "abort":
+            # A failure that was expected ends nothing.
+            del fields["action"]
         self._recorder.record(**fields)
+        self._then(fields)
+
+
+def escape_of(exception: BaseException) -> Ended[None]:
+    """An exception that ended a run, as if an attempt had raised it."""
+    diagnosis, (origin, _) = diagnose_exception(exception), given_up(exception)
+    attempt = Try(0, 1, next_serial())
+    return Ended(attempt, "failed", None, exception, diagnosis, Decision("abort"), origin)
+
+
+def record_escape(recorder: Recorder, ended: Ended[None]) -> Fields:
+    """Give an attempt to an exception that no recorded call raised, so that it has a cause."""
+    recorder.context.attempt_ended(ended)
+    place = {"stage": DEFAULT_STAGE, "call": recorder.next_call(DEFAULT_STAGE), "number": 1}
+    fields = place | {"finished_at": datetime.now(UTC)} | outcome_fields(ended)
+    recorder.record(**fields)
+    return fields
 
 
 def outcome_fields(ended: Ended[Any]) -> dict[str, Any]:
