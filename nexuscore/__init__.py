@@ -8,6 +8,9 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that the command starts quickly.
 _NAMES_IN_MODULE = {
     "agents.base_agent": ("AnthropicModel", "BaseAgent", "OpenAIModel"),
+    "agents.sandbox.bubblewrap": ("SandboxUnavailableError",),
+    "agents.sandbox.policy": ("SandboxPolicy",),
+    "agents.sandbox.run": ("SandboxExceptionType", "SandboxResult", "run_in_sandbox"),
     "core.diagnosis": ("Diagnosis", "diagnose"),
     "core.errors": (
         "InvalidModelOutputError",
@@ -30,6 +33,8 @@ _NAMES_IN_MODULE = {
     ),
     "core.retry_utils": ("RetryContext", "retry", "retry_with_context"),
     "evidence.redaction": ("redact_sensitive_text",),
+    "integration.github_pr_comment": ("render_summary_card",),
+    "pipeline.healing.heal": ("HealResult", "heal"),
     "reporting.record_run": ("Run", "record_run"),
 }
 
@@ -37,6 +42,13 @@ if TYPE_CHECKING:
     from nexuscore.agents.base_agent import AnthropicModel as AnthropicModel
     from nexuscore.agents.base_agent import BaseAgent as BaseAgent
     from nexuscore.agents.base_agent import OpenAIModel as OpenAIModel
+    from nexuscore.agents.sandbox.bubblewrap import (
+        SandboxUnavailableError as SandboxUnavailableError,
+    )
+    from nexuscore.agents.sandbox.policy import SandboxPolicy as SandboxPolicy
+    from nexuscore.agents.sandbox.run import SandboxExceptionType as SandboxExceptionType
+    from nexuscore.agents.sandbox.run import SandboxResult as SandboxResult
+    from nexuscore.agents.sandbox.run import run_in_sandbox as run_in_sandbox
     from nexuscore.core.diagnosis import Diagnosis as Diagnosis
     from nexuscore.core.diagnosis import diagnose as diagnose
     from nexuscore.core.errors import InvalidModelOutputError as InvalidModelOutputError
@@ -62,6 +74,9 @@ if TYPE_CHECKING:
     from nexuscore.core.retry_utils import retry as retry
     from nexuscore.core.retry_utils import retry_with_context as retry_with_context
     from nexuscore.evidence.redaction import redact_sensitive_text as redact_sensitive_text
+    from nexuscore.integration.github_pr_comment import render_summary_card as render_summary_card
+    from nexuscore.pipeline.healing.heal import HealResult as HealResult
+    from nexuscore.pipeline.healing.heal import heal as heal
     from nexuscore.reporting.record_run import Run as Run
     from nexuscore.reporting.record_run import record_run as record_run
 else:

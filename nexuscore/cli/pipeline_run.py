@@ -1,0 +1,159 @@
+"""A pipeline as the command line runs it: where it starts, and what it leaves behind."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nexuscore.agents.command import StageRunner
+from nexuscore.agents.command_usage import main_model
+from nexuscore.agents.readers.listener import reader_choice
+from nexuscore.cli.messages import refusing_bad_values, say
+from nexuscore.cli.recording import Recording
+from nexuscore.cli.report_options import ReportOptions
+from nexuscore.core.diagnosis import local_rules
+from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.evidence.signals import Signals
+from nexuscore.integration.changes import ChangeWatch
+from nexuscore.integration.ci import ci_run_id
+from nexuscore.pipeline.checkpoint import Checkpoint, forget_abandoned, unfinished
+from nexuscore.pipeline.definition import StageTable, read_pipeline
+from nexuscore.pipeline.orchestrator import Orchestrator
+from nexuscore.pipeline.worktree import Worktree
+from nexuscore.reporting.recorder import new_run_id
+from nexuscore.reporting.stage import escape_of, record_escape
+
+
+def run_pipeline(
+    file: Path,
+    report: ReportOptions,
+    *,
+    resume: bool,
+    worktree: bool,
+    evidence_dir: Path | None,
+    rules: Path | None,
+) -> int:
+    """Return the exit code."""
+    with Signals().catching() as signals, contextlib.ExitStack() as stack:
+        with refusing_bad_values(), _naming_the_folder():
+            tables, own_rules = read_pipeline(file), local_rules(rules)
+            if resume:
+                checkpoint = _resumed(file, report, worktree=worktree)
+            else:
+                checkpoint = _fresh(file, report, worktree=worktree)
+            if evidence_dir:
+                checkpoint.evidence_dir = evidence_dir.absolute()
+            stack.enter_context(contextlib.chdir(checkpoint.cwd))
+            stack.enter_context(checkpoint.held())
+            report = replace(report, run_id=checkpoint.run_id, task=report.task or checkpoint.task)
+            recording = Recording(report, task=file.stem, evidence_dir=checkpoint.evidence_dir)
+        tell = partial(say, signals=signals)
+        runner = StageRunner(recording.recorder, recording.evidence, signals, own_rules, say=tell)
+        orchestrator = Orchestrator(runner, checkpoint, reader_choice(report.agent), report.model)
+        code = _Pass(orchestrator, recording, file).run(tables)
+    if not signals.stop:
+        costs = [result.cost_usd for result in orchestrator.results if result.cost_usd is not None]
+        estimated = any(result.cost_estimated for result in orchestrator.results)
+        recording.comment(cost_usd=sum(costs) if costs else None, cost_estimated=estimated)
+    return code
+
+
+def _fresh(file: Path, report: ReportOptions, *, worktree: bool) -> Checkpoint:
+    forget_abandoned()
+    task = redact_sensitive_text(report.task or file.stem, known_secrets=environment_secrets())
+    return Checkpoint(
+        file=file.resolve(),
+        run_id=(ci_run_id() or new_run_id()) if report.run_id is None else report.run_id,
+        task=task,
+        cwd=Path.cwd(),
+        worktree=Worktree.planned(Path.cwd(), task) if worktree else None,
+    )
+
+
+def _resumed(file: Path, report: ReportOptions, *, worktree: bool) -> Checkpoint:
+    checkpoint = unfinished(file, report.run_id)
+    if worktree and not checkpoint.worktree:
+        raise ValueError(f"the run {checkpoint.run_id} began in place, so leave out --worktree")
+    return checkpoint
+
+
+@contextlib.contextmanager
+def _naming_the_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ValueError(f"cannot use {error.filename}: {error.strerror}") from None
+
+
+class _Pass:
+    """One go at a pipeline, from its first unfinished stage to its report."""
+
+    def __init__(self, orchestrator: Orchestrator, recording: Recording, file: Path) -> None:
+        self._orchestrator = orchestrator
+        self._checkpoint = orchestrator.checkpoint
+        self._runner = orchestrator.runner
+        self._recording = recording
+        self._file = file
+        self._changes = None if self._checkpoint.worktree else ChangeWatch()
+
+    def run(self, tables: Sequence[StageTable]) -> int:
+        status: str
+        try:
+            self._checkpoint.save()
+            aborted = self._orchestrator.run(tables, self._open())
+            status, code = (aborted.status, aborted.exit_code) if aborted else ("succeeded", 0)
+        except Exception as error:
+            record_escape(self._runner.recorder, escape_of(error))
+            self._runner.say(f"could not go on: {error}")
+            status, code = "error", 1
+        found = self._agent_fields() | {"files_changed": self._count_changes()}
+        lines = [*(self._leave_for_resuming() if code else self._clear_away())]
+        if any(result.has_evidence for result in self._orchestrator.results):
+            lines.insert(0, f"evidence in {self._recording.evidence.shown}")
+        self._recording.finish(status, self._runner.signals, *lines, **found)
+        return code
+
+    def _open(self) -> Path:
+        if not (worktree := self._checkpoint.worktree):
+            return self._checkpoint.cwd
+        if self._checkpoint.finished and not worktree.path.exists():
+            self._runner.say("the worktree is gone, with all that was not committed in it")
+        self._runner.say(f"working in {worktree.path}")
+        return worktree.open()
+
+    def _count_changes(self) -> int | None:
+        checkpoint = self._checkpoint
+        if checkpoint.worktree:
+            return checkpoint.worktree.files_changed()
+        ours = [self._recording.evidence.root]
+        count = self._changes.files_changed(ignoring=ours) if self._changes else None
+        if count is not None:
+            checkpoint.files_changed = max(count, checkpoint.files_changed or 0)
+        return checkpoint.files_changed
+
+    def _agent_fields(self) -> dict[str, Any]:
+        """Those of the first stage in which a known agent worked."""
+        for result in self._orchestrator.results:
+            if account := result.last.account:
+                agent = {"agent": result.last.agent, "agent_version": account.version}
+                return agent | {"model": main_model(account)}
+        return {}
+
+    def _leave_for_resuming(self) -> Iterator[str]:
+        with contextlib.suppress(OSError):
+            self._checkpoint.save()
+            words = [str(self._file), "--resume", f"--run-id={self._checkpoint.run_id}"]
+            yield f"to go on: nexus pipeline {shlex.join(words)}"
+
+    def _clear_away(self) -> Iterator[str]:
+        checkpoint = self._checkpoint
+        checkpoint.remove()
+        if worktree := checkpoint.worktree:
+            try:
+                if worktree.close(f"{checkpoint.task}: run {checkpoint.run_id}"):
+                    yield f"the changes are on the branch {worktree.branch}"
+            except OSError as error:
+                yield f"the changes are still in {worktree.path}. {error}"

@@ -1,0 +1,120 @@
+"""Reads a pipeline's file, and names every mistake in it."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from nexuscore.agents.command_stage import Stage, default_timeout_s
+from nexuscore.core.policy import RetryPolicy
+from nexuscore.core.taxonomy import Kind
+from nexuscore.evidence.process import Command
+
+_MAX_FILE_BYTES = 1024 * 1024
+
+_Words = Annotated[list[str], Field(min_length=1)]
+_Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class StageTable(BaseModel):
+    """One `[[stage]]`. Each description ends the sentence "KEY must be …"."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+    name: str = Field(description="text")
+    command: _Words = Field(description='a list of words, such as ["pytest", "-q"]')
+    kind: Kind = Field("agent", description="llm, agent, sandbox or patch")
+    expect_json: bool = Field(False, description="true or false")
+    timeout: _Seconds | None = Field(None, description="a number of seconds, or 0 for no limit")
+    retry_timeouts: bool = Field(False, description="true or false")
+    max_retries: int = Field(RetryPolicy.max_retries, ge=0, description="a whole number, from 0")
+    base_delay: _Seconds = Field(RetryPolicy.base_delay, description="a number of seconds")
+    fallback: list[_Words] = Field([], description='a list of commands, such as [["a", "-q"]]')
+    optional: bool = Field(False, description="true or false")
+    input: str | None = Field(None, description="the name of an earlier stage")
+
+    def stage(self) -> Stage:
+        """Raises `ValueError`."""
+        timeout_s = default_timeout_s(self.kind) if self.timeout is None else self.timeout or None
+        argvs = [self.command, *self.fallback]
+        return Stage(
+            commands=[Command(argv, timeout_s=timeout_s, attached=True) for argv in argvs],
+            name=self.name,
+            kind=self.kind,
+            policy=RetryPolicy(
+                max_retries=self.max_retries,
+                base_delay=self.base_delay,
+                retry_timeouts=self.retry_timeouts,
+            ),
+            optional=self.optional,
+            expect_json=self.expect_json,
+        )
+
+
+def read_pipeline(file: Path) -> list[StageTable]:
+    """Raises `ValueError`."""
+    stages: list[StageTable] = []
+    earlier: list[object] = []
+    mistakes: list[str] = []
+    for place, table in enumerate(_tables(file), 1):
+        label = f"stage {place}" + (f" ({table['name']!r})" if "name" in table else "")
+        mistakes += [f"{label}: {mistake}" for mistake in _mistakes(table, earlier)]
+        earlier.append(table.get("name"))
+        if not mistakes:
+            stages.append(StageTable.model_validate(table))
+    if mistakes:
+        raise ValueError("\n".join(f"{file}: {mistake}" for mistake in mistakes))
+    return stages
+
+
+def _tables(file: Path) -> list[dict[str, Any]]:
+    document = _document(file)
+    tables = document.pop("stage", [])
+    for stray in document:
+        raise ValueError(f"{file}: {stray!r} is unknown; the file holds only [[stage]] tables")
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise ValueError(f"{file}: each stage must start with [[stage]], in double brackets")
+    if not tables:
+        raise ValueError(f"{file}: there is no [[stage]] table")
+    return tables
+
+
+def _document(file: Path) -> dict[str, Any]:
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(_MAX_FILE_BYTES + 1)
+        if len(data) > _MAX_FILE_BYTES:
+            raise ValueError(f"{file}: is over {_MAX_FILE_BYTES >> 20} MiB")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise ValueError(f"{file}: {error.strerror}") from None
+    except UnicodeError:
+        raise ValueError(f"{file}: must be saved as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(f"{file}: is not valid TOML: {error}") from None
+
+
+def _mistakes(table: dict[str, Any], earlier: list[object]) -> Iterator[str]:
+    try:
+        StageTable.model_validate(table).stage()
+    except ValidationError as error:
+        keys = dict.fromkeys(str(fault["loc"][0]) for fault in error.errors())
+        yield from (_mistake_in(key, table) for key in keys)
+    except ValueError as error:
+        yield str(error)
+    if "name" in table and table["name"] in earlier:
+        yield "an earlier stage has this name"
+    if isinstance(table.get("input"), str) and table["input"] not in earlier:
+        yield f"input names {table['input']!r}, which is not an earlier stage"
+
+
+def _mistake_in(key: str, table: dict[str, Any]) -> str:
+    known = StageTable.model_fields
+    if key in known:
+        return f"{key} must be {known[key].description}" if key in table else f"{key} is missing"
+    if close := difflib.get_close_matches(key, list(known), 1):
+        return f"{key!r} is not a key; did you mean {close[0]!r}?"
+    return f"{key!r} is not a key; the keys are {', '.join(known)}"

@@ -1,0 +1,231 @@
+"""The course of a healing: test, ask, check, test again."""
+
+import json
+import shlex
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from nexuscore.agents.command import StageResult, StageRunner
+from nexuscore.agents.sandbox.box import FAILED, VIOLATION, Box
+from nexuscore.agents.sandbox.bubblewrap import missing_isolation
+from nexuscore.core.errors import (
+    NexusCoreError,
+    PatchApplyError,
+    UnexpectedSystemError,
+    diagnose_exception,
+)
+from nexuscore.evidence.redaction import redact_sensitive_text
+from nexuscore.evidence.signals import Interrupted
+from nexuscore.pipeline.healing.change import FileChange, as_patch, to_bytes, write_changes
+from nexuscore.pipeline.healing.guardian import Guardian
+from nexuscore.pipeline.healing.plan import Plan
+from nexuscore.pipeline.healing.prompt import Briefing
+from nexuscore.pipeline.healing.snapshot import Snapshot
+from nexuscore.pipeline.healing.steps import Steps
+from nexuscore.pipeline.healing.suite import Suite, output_of
+
+Status = Literal["no_issues", "fixed", "not_fixed", "error", "cancelled"]
+
+
+@dataclass(frozen=True)
+class _Setback:
+    """A round that another may do better than."""
+
+    answer: str = ""
+    failure: str = ""
+
+
+class Healer:
+    """Heals once. Whichever way `run` ends, the attributes and `fields` tell the truth so far."""
+
+    def __init__(self, plan: Plan, runner: StageRunner, warn: Callable[[str], object]) -> None:
+        self.status: Status = "error"
+        self.rounds = 0
+        self.changes: Sequence[FileChange] = ()
+        """Those with which the tests passed."""
+        self.patch_path: Path | None = None
+        self.applied = False
+        self._warn = warn
+        self._plan = plan
+        self._runner = runner
+        self._steps = Steps(runner)
+        self._isolated: bool | None = None
+        self._began = time.monotonic()
+
+    def run(self) -> None:
+        """Only Ctrl-C and faults that are not Nexus errors are raised, once they are recorded."""
+        try:
+            with tempfile.TemporaryDirectory(
+                prefix="nexus-", ignore_cleanup_errors=True
+            ) as scratch:
+                self._heal(Path(scratch).resolve())
+        except Interrupted:
+            self._stopped()
+            if (stop := self._runner.signals.stop) and self.status == "error":
+                self._steps.note_escape(UnexpectedSystemError(f"Stopped by {stop.name}"))
+        except Exception as error:
+            self._steps.note_escape(error)
+            found = diagnose_exception(error)
+            self._say(f"failed ({found.error_class}): {found.cause}")
+            if not isinstance(error, NexusCoreError):
+                self.status = "error"
+                raise
+        except BaseException:
+            self.status = "cancelled"
+            raise
+
+    def fields(self) -> dict[str, Any]:
+        """Those of the run's report. The recorder adds its tally of retries to the details."""
+        facts = {"model": self._steps.model or self._plan.model_name, **self._steps.cost}
+        facts["files_changed"] = len(self.changes)
+        details = facts | {
+            "duration_s": round(time.monotonic() - self._began, 3),
+            "rounds": self.rounds,
+            "changed_paths": [str(change.path) for change in self.changes],
+            "applied": self.applied,
+            "isolated": self._isolated,
+        }
+        return facts | {"details": details}
+
+    def outcome_lines(self) -> Iterator[str]:
+        if self.status == "fixed":
+            paths = ", ".join(str(change.path) for change in self.changes)
+            yield f"fixed: the tests pass with a change to {paths}"
+        else:
+            yield "no_issues: the tests pass already" if self.status == "no_issues" else self.status
+        if self.applied:
+            yield "the fix is applied to the working tree"
+        elif self.patch_path:
+            what = "the fix, not yet applied," if self.changes else "the last patch that was tried"
+            yield f"{what} is in {self.patch_path}"
+        if (folder := self._runner.evidence) and self.status != "fixed" and folder.path.exists():
+            yield f"evidence in {folder.shown}"
+
+    def _heal(self, scratch: Path) -> None:
+        suite = self._suite(scratch)
+        self._say("running the tests on a copy of the working tree")
+        opening = suite.run_unchanged()
+        if opening.status == "succeeded":
+            self.status = "no_issues"
+        elif self._is_healable(opening):
+            self.status = "not_fixed"
+            self._go_rounds(suite, _failure_of(opening))
+        elif opening.diagnosis and opening.diagnosis.error_class == VIOLATION:
+            self.status = "not_fixed"
+
+    def _suite(self, scratch: Path) -> Suite:
+        plan = self._plan
+        if warning := missing_isolation(plan.policy):
+            self._warn(warning)
+        self._isolated = not warning
+        with self._runner.signals.interrupting():
+            snapshot = Snapshot(plan.cwd, scratch)
+        box = Box(
+            cmd=plan.test,
+            folder=snapshot.root,
+            subfolder=snapshot.subfolder,
+            policy=plan.policy,
+            isolated=self._isolated,
+            timeout_s=plan.timeout_s,
+        )
+        return Suite(self._runner, snapshot, box)
+
+    def _go_rounds(self, suite: Suite, failure: str) -> None:
+        plan, snapshot, words = self._plan, suite.snapshot, suite.box.words
+        guardian = Guardian(snapshot, plan.policy, words, suite.installed_modules())
+        briefing = Briefing(
+            snapshot,
+            plan.test if isinstance(plan.test, str) else shlex.join(words),
+            failure,
+            guardian.why_untouchable,
+            plan.budget_bytes,
+            self._steps.known_secrets,
+        )
+        setback: _Setback | None = _Setback()
+        while setback and self.rounds < plan.max_rounds:
+            self.rounds += 1
+            self._say(f"round {self.rounds} of {plan.max_rounds}: asking for a fix")
+            setback = self._round(suite, guardian, briefing, setback)
+
+    def _round(
+        self, suite: Suite, guardian: Guardian, briefing: Briefing, last: _Setback
+    ) -> _Setback | None:
+        has_sequel = self.rounds < self._plan.max_rounds
+        prompt = briefing.prompt(last.answer, last.failure)
+        answer = self._steps.ask("debugger", self._plan.debugger, prompt)
+        text = json.dumps(answer, indent=2, ensure_ascii=False)
+        try:
+            changes = self._steps.check(
+                "guardian", lambda: guardian.checked(answer), text, has_sequel=has_sequel
+            )
+            self._have_reviewed(changes, briefing, has_sequel=has_sequel)
+        except PatchApplyError as error:
+            self._say(f"the change was not tried: {error}")
+            return _Setback(text, str(error))
+        result = suite.run_with(changes, has_sequel=has_sequel)
+        if result.status == "succeeded":
+            self._deliver(changes, suite.snapshot.root)
+            return None
+        self._save(changes, "not-fixed.patch")
+        return _Setback(text, _failure_of(result)) if self._is_healable(result) else None
+
+    def _have_reviewed(
+        self, changes: Sequence[FileChange], briefing: Briefing, *, has_sequel: bool
+    ) -> None:
+        if not (reviewer := self._plan.reviewer):
+            return
+        patch = as_patch(changes)
+        verdict = self._steps.ask("reviewer", reviewer, briefing.for_review(patch))
+
+        def enforce() -> None:
+            if not verdict["approved"]:
+                raise PatchApplyError(f"the reviewer refused the patch: {verdict.get('reason')}")
+
+        self._steps.check("guardian", enforce, patch, has_sequel=has_sequel)
+
+    def _is_healable(self, result: StageResult) -> bool:
+        if self._runner.signals.stop or not (found := result.diagnosis):
+            self._stopped()
+            return False
+        self._say(f"the tests failed ({found.error_class}): {found.cause}")
+        return found.error_class == FAILED
+
+    def _deliver(self, changes: Sequence[FileChange], root: Path) -> None:
+        """A fix that could be neither saved nor applied as asked has not reached the user."""
+        self.status, self.changes = "error", changes
+        self._save(changes, "fix.patch")
+        if self._plan.apply:
+            patch = as_patch(changes)
+            self._steps.check(
+                "apply", lambda: write_changes(changes, root), patch, has_sequel=False
+            )
+            self.applied = True
+        self.status = "fixed"
+
+    def _save(self, changes: Sequence[FileChange], name: str) -> None:
+        """A redacted patch would not apply, so its context shrinks to leave a secret out."""
+        patches = [as_patch(changes, context=lines) for lines in (3, 2, 1)]
+        patch = next((patch for patch in patches if self._redacted(patch) == patch), patches[0])
+        if self._runner.evidence:
+            self.patch_path = self._runner.evidence.save(name, to_bytes(patch))
+
+    def _stopped(self) -> None:
+        stop = self._runner.signals.stop
+        self.status = "cancelled" if stop in (None, signal.SIGINT) else "error"
+
+    def _say(self, line: str) -> None:
+        self._runner.say(self._redacted(line))
+
+    def _redacted(self, text: str) -> str:
+        return redact_sensitive_text(text, known_secrets=self._steps.known_secrets)
+
+
+def _failure_of(result: StageResult) -> str:
+    """The output, and the cause if the output does not hold it, as after a timeout."""
+    output, cause = output_of(result), result.diagnosis.cause if result.diagnosis else ""
+    return output if cause in output else f"{output}\n{cause}"

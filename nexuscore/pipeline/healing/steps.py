@@ -1,0 +1,90 @@
+"""Records the steps of a healing that are not commands, as the stages of its run."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from nexuscore.agents.base_agent import BaseAgent
+from nexuscore.agents.command import StageRunner, recorded_action, secrets_around
+from nexuscore.core.errors import PatchApplyError
+from nexuscore.core.policy import RetryPolicy
+from nexuscore.core.retry_events import Ended, Observer
+from nexuscore.core.retry_loop import RetryLoop, given_up
+from nexuscore.core.watching import Call, watching
+from nexuscore.reporting.stage import Fields, StageObserver, escape_of, record_escape
+from nexuscore.reporting.usage import usage_of
+
+T = TypeVar("T")
+
+
+class Steps:
+    def __init__(self, runner: StageRunner) -> None:
+        self.known_secrets = secrets_around(known=runner.known_secrets)
+        self.model: str | None = None
+        """The debugger's, as its provider names it."""
+        self._runner = runner
+        self._answers: list[dict[str, Any]] = []
+
+    @property
+    def cost(self) -> dict[str, Any]:
+        """Unknown unless every answer has a price."""
+        costs = [usage.get("cost_usd") for usage in self._answers]
+        if not costs or None in costs:
+            return {"cost_usd": None}
+        estimated = any(usage.get("cost_estimated") for usage in self._answers)
+        return {"cost_usd": sum(filter(None, costs)), "cost_estimated": estimated}
+
+    def ask(self, stage: str, agent: BaseAgent, prompt: str) -> dict[str, Any]:
+        with watching(self._observe), self._runner.signals.interrupting():
+            return dict(json.loads(agent.execute_llm_task(prompt, as_json=True, task_type=stage)))
+
+    def check(self, stage: str, work: Callable[[], T], about: str, *, has_sequel: bool) -> T:
+        """Do `work` once. If it fails, what it was `about` is kept as its stdout."""
+
+        def describe(ended: Ended[T]) -> Fields:
+            if ended.diagnosis is None:
+                return {}
+            goes_on = has_sequel and isinstance(ended.exception, PatchApplyError)
+            logs = {"stdout": about, "stderr": f"{ended.exception}\n"}
+            return {
+                "action": recorded_action(ended, has_sequel=goes_on),
+                "logs": [{"stream": stream, "text": text} for stream, text in logs.items()],
+            }
+
+        observer = StageObserver(
+            self._runner.recorder, stage, kind="patch", describe=describe, then=self._keep
+        )
+        loop = RetryLoop(RetryPolicy(max_retries=0), observers=[observer])
+        return loop.run([lambda attempt: work()]).result()
+
+    def note_escape(self, exception: BaseException) -> None:
+        """Give an attempt to an exception, unless it has one already."""
+        if given_up(exception)[0] is None:
+            self._keep(record_escape(self._runner.recorder, escape_of(exception)))
+
+    def _observe(self, call: Call) -> Observer:
+        return StageObserver(
+            self._runner.recorder,
+            call.stage,
+            kind="llm",
+            alternatives=[{"model": model} for model in call.models],
+            describe=partial(self._usage, call),
+            then=self._keep,
+        )
+
+    def _usage(self, call: Call, ended: Ended[Any]) -> Fields:
+        asked = call.models[ended.attempt.alternative] if call.models else None
+        usage: dict[str, Any] = {}
+        if (response := call.response_of(ended)) is not None:
+            # A function that stands for a model may return anything at all.
+            with suppress(Exception):
+                usage = usage_of(response, model=asked)
+            self._answers.append(usage)
+        if call.stage == "debugger" and (ended.status == "succeeded" or not self.model):
+            self.model = usage.get("model") or asked
+        return usage
+
+    def _keep(self, fields: Fields) -> None:
+        self._runner.keep_evidence(fields, self.known_secrets)

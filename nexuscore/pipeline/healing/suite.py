@@ -1,0 +1,125 @@
+"""Runs the tests in the sandbox, each time on a new copy of the snapshot."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from nexuscore.agents.command import StageResult, StageRunner
+from nexuscore.agents.command_stage import Stage
+from nexuscore.agents.sandbox.box import FAILED, VIOLATION, Box
+from nexuscore.core.diagnosis import Diagnosis
+from nexuscore.evidence.captured import Captured
+from nexuscore.evidence.process import Exit
+from nexuscore.integration import git
+from nexuscore.pipeline.healing.change import FileChange, write_changes
+from nexuscore.pipeline.healing.snapshot import Snapshot
+from nexuscore.pipeline.healing.suite_files import is_setup, is_test
+from nexuscore.pipeline.healing.tally import shortfall
+
+STAGE = "tests"
+
+
+def output_of(result: StageResult) -> str:
+    return f"{result.last.stdout.text}\n{result.last.stderr.text}".strip()
+
+
+@dataclass
+class Suite:
+    """The copy is mounted at the working tree's own path, so whatever points there finds it.
+
+    `box` holds the command as the user would run it, in the working tree.
+    """
+
+    runner: StageRunner
+    snapshot: Snapshot
+    box: Box
+    _opening_output: str = ""
+    _rewritten_anyway: frozenset[str] = frozenset()
+
+    def run_unchanged(self) -> StageResult:
+        with self.snapshot.trial() as folder, self._box_on(folder).stage(STAGE) as stage:
+            result = self.runner.run(replace(stage, expect_failure=True, amend=_as_failing_tests))
+            self._opening_output = output_of(result)
+            self._rewritten_anyway = frozenset(self._rewritten(folder))
+            return result
+
+    def run_with(self, changes: Sequence[FileChange], *, has_sequel: bool) -> StageResult:
+        with self.snapshot.trial() as folder:
+            write_changes(changes, folder)
+            with self._box_on(folder).stage(STAGE) as stage:
+                review = partial(self._review, stage, folder)
+                stage = replace(stage, review=review, amend=_as_failing_tests)
+                return self.runner.run(replace(stage, has_sequel=has_sequel))
+
+    def installed_modules(self) -> set[str]:
+        sites = self.box.tools().site_packages()
+        return {entry.name.partition(".")[0] for site in sites for entry in site.glob("*")}
+
+    def _review(
+        self, stage: Stage, folder: Path, exit: Exit, stdout: Captured, stderr: Captured
+    ) -> Diagnosis | None:
+        if stage.review and (found := stage.review(exit, stdout, stderr)):
+            return found
+        if exit.code:
+            return None
+        for path in sorted(set(self._rewritten(folder)) - self._rewritten_anyway):
+            cause = f"The patched code changed {path}, which belongs to the tests"
+            return Diagnosis(VIOLATION, cause, "runner.tests_changed")
+        cause = shortfall(self._opening_output, f"{stdout.text}\n{stderr.text}") or ""
+        return Diagnosis(FAILED, cause, "runner.tests_missing") if cause else None
+
+    def _rewritten(self, folder: Path) -> Iterator[str]:
+        """The Python files of the suite that a run has changed. Its data may well change."""
+        for path in self.snapshot.files:
+            if path.suffix == ".py" and (is_setup(path) or is_test(path, self.snapshot.text(path))):
+                now = folder / path
+                original = (self.snapshot.folder / path).read_bytes()
+                if now.is_symlink() or not now.is_file() or now.read_bytes() != original:
+                    yield str(path)
+
+    def _box_on(self, folder: Path) -> Box:
+        root = self.snapshot.root
+        box = replace(self.box, folder=folder, seen_at=root, lent=self._lent())
+        first = [str(box.place / source.relative_to(root)) for source in self._sources()]
+        rest = os.environ.get("PYTHONPATH", "").replace(str(root), str(box.place))
+        if search_path := os.pathsep.join(filter(None, [*first, rest])):
+            box = replace(box, env={"PYTHONPATH": search_path})
+        if not box.isolated:
+            return self._without_mounts(box)
+        # Left to bubblewrap, these would look like the command's own doing.
+        for path in self.snapshot.lent:
+            (folder / path.relative_to(root)).mkdir()
+        return box
+
+    def _lent(self) -> list[Path]:
+        """A linked worktree has its Git folder elsewhere."""
+        root = self.snapshot.root
+        common = (root / (git.ask("rev-parse", "--git-common-dir", cwd=root) or ".")).resolve()
+        return [*self.snapshot.lent, *([] if common.is_relative_to(root) else [common])]
+
+    def _sources(self) -> Iterator[Path]:
+        """The project's folders that must come before what is installed."""
+        root, tools = self.snapshot.root, self.box.tools()
+        for source in dict.fromkeys([root / self.snapshot.subfolder / "src", root / "src"]):
+            packages = [file.parent.name for file in source.glob("*/__init__.py")]
+            if any((site / name).is_dir() for site in tools.site_packages() for name in packages):
+                yield source
+        if not self.box.isolated:
+            editable = (source.resolve() for source in tools.editable_sources())
+            yield from (source for source in editable if source.is_relative_to(root))
+
+    def _without_mounts(self, box: Box) -> Box:
+        """Links and rewritten paths do what they can of the mounts' work."""
+        root = self.snapshot.root
+        for path in self.snapshot.lent:
+            if path.name != ".git":
+                (box.folder / path.relative_to(root)).symlink_to(path)
+        moved = [str(word).replace(str(root), str(box.folder)) for word in [box.cmd, *box.words]]
+        return replace(box, cmd=moved[0] if isinstance(box.cmd, str) else moved[1:])
+
+
+def _as_failing_tests(diagnosis: Diagnosis) -> Diagnosis:
+    """A test that fails on a refused connection is still a failing test."""
+    return replace(diagnosis, error_class=FAILED, retry_after_s=None)

@@ -1,0 +1,36 @@
+"""Tells the files that make up a test suite, or steer it, from the code that it tests."""
+
+import re
+from pathlib import PurePosixPath
+
+_TEST_FOLDER = re.compile(
+    r"(.+[_.-])?tests|tests?([_-].+)?|specs?|__(tests|mocks|snapshots)__|testdata|fixtures|e2e"
+)
+_TEST_FILE = re.compile(
+    r"(?i:tests?([_.-].*)?|test\w*\.py|.+[_.-](tests?|spec)\.\w+|.+\.(snap|ambr|golden|feature))"
+    r"|.*(Tests?|Spec|IT)\.(java|kt|cs|php|scala|swift)"
+)
+_TEST_CODE = re.compile(
+    r"^(async )?def test(_\w*)?\(|^class \w+\(.*TestCase\b|^class Test\w*:|^(import|from) pytest\b",
+    re.MULTILINE,
+)
+_SETUP = re.compile(
+    r"conftest\..*|\.?pytest\.(ini|toml)|pyproject\.toml|setup\.(cfg|py)|tox\.(ini|toml)"
+    r"|noxfile\.py|manage\.py|(site|user)customize(\..*)?|pyvenv\.cfg|site-packages"
+    r"|.+\.(pth|pyc|so|egg-link|(dist|egg)-info)|(gnu)?makefile|.+\.mk|justfile|rakefile"
+    r"|package\.json|node_modules|(jest|vitest?|karma|babel|playwright)\.(conf|setup|work).*"
+    r"|(setuptests|tsconfig)\..*|cargo\.toml|build\.rs|go\.(mod|work)|pom\.xml|.+\.gradle(\.kts)?"
+    r"|cmakelists\.txt|phpunit\.xml.*|\..+"
+)
+
+
+def is_test(path: PurePosixPath, text: str | None) -> bool:
+    """By its name or its folder, or else by what it holds."""
+    in_folder = any(_TEST_FOLDER.fullmatch(part.lower()) for part in path.parts[:-1])
+    holds_tests = path.suffix == ".py" and _TEST_CODE.search(text or "")
+    return bool(in_folder or _TEST_FILE.fullmatch(path.name) or holds_tests)
+
+
+def is_setup(path: PurePosixPath) -> bool:
+    """Whether it steers a test runner, a build or an interpreter. Any dotfile may."""
+    return any(_SETUP.fullmatch(part.lower()) for part in path.parts)

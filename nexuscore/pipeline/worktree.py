@@ -1,0 +1,87 @@
+"""A Git worktree for one run. What the run changes ends up on a branch of its own."""
+
+import re
+import secrets
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from nexuscore.integration import git
+from nexuscore.reporting.settings import Settings
+from nexuscore.reporting.state_files import make_private_folder
+
+_STAND_IN = {"user.name": "Nexus", "user.email": "nexus@localhost"}
+
+
+class GitError(OSError):
+    pass
+
+
+@dataclass(frozen=True)
+class Worktree:
+    repository: Path
+    subfolder: Path
+    path: Path
+    branch: str
+    base: str
+
+    @classmethod
+    def planned(cls, cwd: Path, name: str) -> Self:
+        """One that starts from the commit that `cwd` has checked out. Raises `ValueError`."""
+        top = git.ask("rev-parse", "--show-toplevel", cwd=cwd)
+        base = git.ask("rev-parse", "--verify", "HEAD", cwd=cwd)
+        if not (top and base):
+            raise ValueError("--worktree needs a Git repository that has a commit")
+        name = re.sub(r"[^\w-]+", "-", name, flags=re.ASCII)[:60] + f"-{secrets.token_hex(3)}"
+        path = Settings.from_environment().state_dir / "worktrees" / name
+        return cls(Path(top), cwd.relative_to(top), path, f"nexus/{name}", base)
+
+    def open(self) -> Path:
+        """Make it, unless it is still there, and return the folder in which to work."""
+        if not self.path.exists():
+            make_private_folder(self.path.parent)
+            has_branch = git.ask("rev-parse", "--verify", self.branch, cwd=self.repository)
+            start = [self.branch] if has_branch else ["-b", self.branch, self.base]
+            _git(self.repository, "worktree", "add", "--force", str(self.path), *start)
+        (self.path / self.subfolder).mkdir(parents=True, exist_ok=True)
+        return self.path / self.subfolder
+
+    def files_changed(self) -> int | None:
+        edited = git.ask("diff", "--name-only", "--no-renames", "-z", self.base, cwd=self.path)
+        new = git.ask("ls-files", "--others", "--exclude-standard", "-z", cwd=self.path)
+        if edited is None or new is None:
+            return None
+        return len(set(f"{edited}{new}".split("\0")) - {""})
+
+    def close(self, message: str) -> bool:
+        """Commit what is left, remove the worktree, and say whether the branch has anything new."""
+        if _git(self.path, "status", "--porcelain", "--untracked-files=all"):
+            _git(self.path, "add", "--all")
+            self._commit(message)
+        head = _git(self.path, "rev-parse", "HEAD")
+        # A stage may have left the branch.
+        _git(self.path, "update-ref", f"refs/heads/{self.branch}", head)
+        _git(self.repository, "worktree", "remove", "--force", str(self.path))
+        if head == self.base:
+            _git(self.repository, "branch", "-D", self.branch)
+        return head != self.base
+
+    def _commit(self, message: str) -> None:
+        unset = [name for name in _STAND_IN if not git.ask("config", name, cwd=self.path)]
+        settings = [word for name in unset for word in ("-c", f"{name}={_STAND_IN[name]}")]
+        _git(self.path, *settings, "commit", "--no-verify", "--no-gpg-sign", "-m", message)
+
+
+def _git(cwd: Path, *arguments: str) -> str:
+    done = subprocess.run(
+        ["git", *arguments],
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        raise GitError(f"Git failed: {' '.join((done.stderr or done.stdout).split())}")
+    return done.stdout.strip()
