@@ -1,1 +1,1 @@
-"""Turning other tools' files into reports."""
+"""Turns other tools' files into reports. `formats.py` says how to add a format."""

@@ -1,0 +1,125 @@
+"""`nexus import`: bring in runs from files."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nexuscore.cli.messages import say
+from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.importers.spellings import DateOrder, DecimalMark
+
+if TYPE_CHECKING:
+    from nexuscore.importers.importing import Tally
+
+_PLAIN_PROGRESS_S = 10.0
+
+
+def command(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Files, or folders to search.")
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Read and check, but send nothing.")
+    ] = False,
+    encoding: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="If not UTF-8: cp932 (Shift JIS), cp1252, utf-16…"),
+    ] = None,
+    date_order: Annotated[
+        DateOrder | None, typer.Option(help="How to read a CSV date such as 03/04/2026.")
+    ] = None,
+    decimal: Annotated[
+        DecimalMark | None, typer.Option(help="How to read a CSV number such as 1,234.")
+    ] = None,
+) -> None:
+    """Import reports, NexusCore history, evidence folders, JUnit XML or CSV.
+
+    Importing twice counts once. Exits 1 if anything could not be imported.
+    """
+    # Imported here, since `nexus --help` loads every command.
+    from nexuscore.importers.importing import Import
+    from nexuscore.importers.source import Options
+    from nexuscore.reporting.client import ServerError
+    from nexuscore.reporting.settings import Settings
+
+    options = Options(_known_encoding(encoding), date_order, decimal)
+    url = trouble = None
+    with _display() as (tell, progress):
+        job = Import(options, say=tell, progress=progress)
+        try:
+            if dry_run:
+                deque(job.rehearse(files), maxlen=0)
+            else:
+                url = job.send(files, Settings.from_environment())
+        except ServerError as error:
+            trouble = str(error)
+    if job.tally.outcomes or not trouble:
+        typer.echo(_summary(job.tally, "Would import" if dry_run else "Imported"))
+    if url and job.tally.outcomes:
+        typer.echo(url)
+    if trouble:
+        say(f"{trouble}. Run the same command again once that is mended; no run counts twice.")
+    if trouble or job.tally.problems or (job.tally.passed_over and not job.tally.outcomes):
+        raise typer.Exit(1)
+
+
+def _known_encoding(name: str | None) -> str | None:
+    try:
+        "".encode(name or "utf-8")
+    except LookupError:
+        raise typer.BadParameter(f"no encoding is called {name}", param_hint="--encoding") from None
+    return name
+
+
+@contextmanager
+def _display() -> Iterator[tuple[Callable[[str], None], Callable[[float], None]]]:
+    """How to show a problem, and progress: a bar on a terminal, else a line now and then."""
+    if not sys.stderr.isatty():
+        yield say, _plain_progress()
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    def above_the_bar(line: str) -> None:
+        line = redact_sensitive_text(line, known_secrets=environment_secrets())
+        bar.console.out(f"nexus: {line}", highlight=False)
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Importing", total=1)
+        yield above_the_bar, lambda share: bar.update(task, completed=share)
+
+
+def _plain_progress() -> Callable[[float], None]:
+    last_shown = time.monotonic()
+
+    def show(share: float) -> None:
+        nonlocal last_shown
+        if time.monotonic() - last_shown >= _PLAIN_PROGRESS_S:
+            last_shown = time.monotonic()
+            say(f"{share:.0%} read")
+
+    return show
+
+
+def _summary(tally: "Tally", verb: str) -> str:
+    summary = f"{verb} {_count(tally.outcomes.total(), 'run')}"
+    if tally.outcomes:
+        outcomes = ", ".join(f"{count:,} {name}" for name, count in tally.outcomes.most_common())
+        summary += f" ({outcomes}) from {_count(tally.formats.total(), 'file')}"
+        summary += f" of {', '.join(tally.formats)}"
+    sentences = [summary]
+    if tally.passed_over:
+        sentences.append(f"Passed over {_count(tally.passed_over, 'file')} in no known format")
+    if tally.problems:
+        sentences.append(f"Met {_count(tally.problems, 'problem')}")
+    return ". ".join(sentences) + "."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,221 @@
+"""One import: finds the files, reads them and sends their runs, holding only a batch at a time."""
+
+import math
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nexuscore.evidence.redaction import environment_secrets
+from nexuscore.importers.checking import RunIds, checked, packed
+from nexuscore.importers.formats import Format, all_formats, format_of
+from nexuscore.importers.source import (
+    Item,
+    Note,
+    Options,
+    Problem,
+    Record,
+    Source,
+    Unreadable,
+    is_garbled,
+)
+from nexuscore.reporting.client import Client
+from nexuscore.reporting.delivery import Delivery, Parcel
+from nexuscore.reporting.outbox import Outbox
+from nexuscore.reporting.settings import Settings
+from nexuscore.reporting.values import lower_case, storable
+from nexuscore.reporting.wire import OUTCOME_OF_STATUS
+
+_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".txt")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+_FOREIGN_FOLDERS = {".git", ".venv", "node_modules"}
+_REQUEST_TIMEOUT_S = 120.0
+
+
+@dataclass
+class Tally:
+    """Runs are counted once the server has them or, in a dry run, once they are checked."""
+
+    outcomes: Counter[str] = field(default_factory=Counter)
+    formats: Counter[str] = field(default_factory=Counter)
+    problems: int = 0
+    passed_over: int = 0
+
+
+@dataclass
+class _Sending:
+    place: str
+    parcels: list[Parcel]
+    outcome: str | None
+    """None if the run was counted with an earlier record."""
+
+
+class Import:
+    """`say` is told each problem and note, and `progress` the share of all bytes that is read."""
+
+    def __init__(
+        self,
+        options: Options,
+        *,
+        say: Callable[[str], None],
+        progress: Callable[[float], None] = lambda share: None,
+    ) -> None:
+        self.tally = Tally()
+        self._options, self._say, self._progress = options, say, progress
+        self._secrets = environment_secrets()
+        self._sending: deque[_Sending] = deque()
+
+    def rehearse(self, paths: Sequence[Path]) -> Iterator[bytes]:
+        """Do all but send, and yield the reports that would go."""
+        for sending in self._read_all(paths):
+            self._count(sending)
+            yield from (parcel.body for parcel in sending.parcels if parcel.body)
+
+    def send(self, paths: Sequence[Path], settings: Settings) -> str:
+        """Return the address of the project's page. Raises `ServerError`."""
+        client = Client(settings, timeout_s=_REQUEST_TIMEOUT_S)
+        project = client.project()
+        try:
+            # The files are the lasting copy, so nothing is put in the outbox.
+            Delivery(Outbox(settings), client, math.inf).send(self._parcels(paths))
+        finally:
+            self._settle()
+        return str(project.get("url", settings.server))
+
+    def _parcels(self, paths: Sequence[Path]) -> Iterator[Parcel]:
+        for sending in self._read_all(paths):
+            self._sending.append(sending)
+            yield from sending.parcels
+            self._settle()
+
+    def _settle(self) -> None:
+        while self._sending and all(parcel.result for parcel in self._sending[0].parcels):
+            sending = self._sending.popleft()
+            refusals = [p.result.refusal for p in sending.parcels if p.result and p.result.refusal]
+            if refusals:
+                self._tell(sending.place, Problem(f"the server refused it: {refusals[0]}"))
+            else:
+                self._count(sending)
+
+    def _count(self, sending: _Sending) -> None:
+        if sending.outcome:
+            self.tally.outcomes[sending.outcome] += 1
+
+    def _read_all(self, paths: Sequence[Path]) -> Iterator[_Sending]:
+        total = sum(_size(source.path) for source in self._sources(paths, quiet=True)) or 1
+        done = 0
+        with closing(RunIds()) as run_ids:
+            for source in self._sources(paths):
+                for item in self._items(source):
+                    place = storable(
+                        f"{source.path}:{item.line}" if item.line else str(source.path)
+                    )
+                    if not isinstance(item, Record):
+                        self._tell(place, item)
+                    elif sending := self._prepare(item, place, run_ids):
+                        yield sending
+                    self._progress((done + source.bytes_read) / total)
+                done += _size(source.path)
+
+    def _prepare(self, record: Record, place: str, run_ids: RunIds) -> _Sending | None:
+        try:
+            report = checked(record.report, secrets=self._secrets)
+            parcels = [Parcel(body=body) for body in packed(report, secrets=self._secrets)]
+            is_new = run_ids.claim(report, place, is_partial=record.is_partial)
+        except ValueError as error:
+            self._tell(place, Problem(str(error)))
+        except RecursionError:
+            self._tell(place, Problem("nests too deeply"))
+        else:
+            outcome = OUTCOME_OF_STATUS[lower_case(report["status"])]
+            return _Sending(place, parcels, outcome if is_new else None)
+        return None
+
+    def _items(self, source: Source) -> Iterator[Item]:
+        try:
+            if not source.path.is_file():
+                raise Unreadable(
+                    "is not a regular file" if source.path.exists() else "is not there"
+                )
+            if found := format_of(source):
+                yield from self._read(source, found)
+            else:
+                yield from self._unrecognised(source)
+        except Unreadable as error:
+            yield error.problem
+        except OSError as error:
+            yield Problem(f"cannot be read: {error.strerror}")
+        except UnicodeError:
+            yield Problem(source.wrong_encoding)
+
+    def _read(self, source: Source, found: Format) -> Iterator[Item]:
+        has_runs = False
+        try:
+            for item in found.read(source):
+                if isinstance(item, Record) and not has_runs:
+                    self.tally.formats[found.NAME] += 1
+                    has_runs = True
+                yield item
+        except UnicodeError:
+            raise
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            # An importer trusts the shape of its format, and a file may not keep to it.
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            raise Unreadable(f"is not laid out as {found.NAME} is: {cause}") from error
+
+    def _unrecognised(self, source: Source) -> Iterator[Item]:
+        suffix = source.path.suffix.lower()
+        if suffix in _WORKBOOK_SUFFIXES:
+            yield Problem("is a workbook; save its sheet as CSV")
+        elif suffix != ".txt" and source.folder and _looks_misread(source):
+            yield Problem(source.wrong_encoding)
+        elif source.folder:
+            self.tally.passed_over += 1
+        elif not source.head.strip():
+            yield Note("is empty")
+        elif _looks_misread(source):
+            yield Problem(source.wrong_encoding)
+        else:
+            names = ", ".join(each.NAME for each in all_formats())
+            yield Problem(f"is in none of the formats that Nexus imports: {names}")
+
+    def _sources(self, paths: Iterable[Path], *, quiet: bool = False) -> Iterator[Source]:
+        def unlisted(error: OSError) -> None:
+            if not quiet:
+                self._tell(error.filename, Problem(f"cannot be read: {error.strerror}"))
+
+        for path in paths:
+            if not path.is_dir():
+                yield Source(path, self._options)
+                continue
+            for file in _data_files(path, unlisted):
+                source = Source(file, self._options, folder=path)
+                if source.holds(file):
+                    yield source
+                elif not quiet:
+                    self._tell(str(file), Note("leads out of the imported folder; passed over"))
+
+    def _tell(self, place: str, item: Problem | Note) -> None:
+        self.tally.problems += isinstance(item, Problem)
+        line = f"{place}: {'note: ' if isinstance(item, Note) else ''}{item.message}"
+        self._say("".join(character if character.isprintable() else " " for character in line))
+
+
+def _data_files(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder, onerror=on_error):
+        folders[:] = sorted(set(folders) - _FOREIGN_FOLDERS)
+        # macOS leaves a `._NAME` beside each file that it copies.
+        wanted = (n for n in names if n.lower().endswith(_DATA_SUFFIXES) and n[:2] != "._")
+        yield from (Path(parent, name) for name in sorted(wanted))
+
+
+def _looks_misread(source: Source) -> bool:
+    return is_garbled(source.head) or "\0" in source.head
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_size
+    return 0

@@ -1,0 +1,291 @@
+"""JUnit XML. A file is a run, and each test that ever failed is a stage of it."""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+
+from junitparser import Skipped
+from junitparser.xunit2 import FlakyError, FlakyFailure, TestCase
+
+from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.evidence.terminal import plain_text
+from nexuscore.importers.source import Item, Record, Source, Unreadable, is_garbled, shortened
+from nexuscore.importers.spellings import DecimalMark, read_number, read_time
+from nexuscore.reporting.packing import Document
+from nexuscore.reporting.values import MAX_NAME_CHARS
+
+NAME = "JUnit XML"
+
+_ROOT = re.compile(r"[^<]{0,8}(?:<\?.*?\?>\s*|<!--.*?-->\s*)*+<(?:!DOCTYPE )?testsuites?\b", re.S)
+_CHUNK = 64 * 1024
+_NO_OUTPUT = "The test failed and was run again; pytest keeps no output of such a try"
+# gotestsum's only message, and the lines in which Go says which test is running.
+_SAYS_NOTHING = re.compile(r"$|Failed$|(===|---) [A-Z]+")
+
+
+@dataclass(frozen=True, slots=True)
+class _Try:
+    outcome: Literal["passed", "failed", "skipped"]
+    message: str | None = None
+    type: str | None = None
+    stderr: str = ""
+    stdout: str = ""
+
+
+_PASSED, _SKIPPED = _Try("passed"), _Try("skipped")
+# A test's name, and its tries in order.
+_Test = tuple[str, list[_Try]]
+
+
+@dataclass
+class _Suite:
+    element: Element
+    is_go: bool = False
+    # For each name, the tries of each element that bears it.
+    cases: dict[str, list[list[_Try]]] = field(default_factory=lambda: defaultdict(list))
+
+
+def recognises(source: Source) -> bool:
+    # XML states its own encoding, and in UTF-16 every other byte of the markup is NUL.
+    return bool(_ROOT.match(source.head.replace("\0", "")))
+
+
+def read(source: Source) -> Iterator[Item]:
+    results = _Results()
+    try:
+        _parse(source, XMLParser(target=results))
+    except ParseError as error:
+        reason = str(error).partition(":")[0]
+        raise Unreadable(f"is not well-formed XML: {reason}", error.position[0]) from None
+    counts = results.counts
+    report = {
+        # Neither the file's name nor its place, which differ between copies and not between runs.
+        "run_id": f"junit-{results.digest.hexdigest()[:24]}",
+        "status": "failed" if counts["failed"] else "passed" if counts["passed"] else "skipped",
+        "task": results.name,
+        "host": next(filter(None, (suite.get("hostname") for suite in results.suites)), None),
+        "details": {"tests": {name: counts[name] for name in ("passed", "failed", "skipped")}},
+        "attempts": list(_attempts(results.troubled)),
+    }
+    yield Record(report | _times(results, source), is_partial=True)
+
+
+def _parse(source: Source, parser: XMLParser) -> None:
+    with source.text() if source.options.encoding else source.path.open("rb") as file:
+        while chunk := file.read(_CHUNK):
+            if isinstance(chunk, str) and is_garbled(chunk):
+                raise Unreadable(source.wrong_encoding)
+            try:
+                parser.feed(chunk)
+            except (ValueError, LookupError):
+                raise Unreadable(source.wrong_encoding) from None
+    parser.close()
+
+
+class _Results(TreeBuilder):
+    """Takes each test case out of the tree as it ends, so that passing tests cost no memory."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.digest = hashlib.sha256()
+        self.counts: Counter[str] = Counter()
+        self.troubled: list[_Test] = []
+        self.root: dict[str, str] = {}
+        self.suites: list[dict[str, str]] = []
+        self._open: list[Element] = []
+        self._open_suites: list[_Suite] = []
+        self._secrets = environment_secrets()
+
+    @property
+    def name(self) -> str:
+        names = {suite.get("name") for suite in self.suites}
+        only = names.pop() if len(names) == 1 else None
+        is_pytest = self.root.get("name") == "pytest tests"
+        return (only if is_pytest else self.root.get("name") or only) or "tests"
+
+    def doctype(self, *declaration: object) -> None:
+        raise Unreadable("has a DTD, which JUnit XML never needs and Nexus does not read")
+
+    def start(self, tag: Any, attrs: dict[Any, Any], /) -> Element:
+        element = super().start(tag.rpartition("}")[2], attrs)
+        if not self._open:
+            self.root = dict(attrs)
+        if element.tag == "testsuite" or not self._open:
+            self._open_suites.append(_Suite(element))
+        self._open.append(element)
+        return element
+
+    def end(self, tag: str, /) -> Element:
+        element = super().end(tag.rpartition("}")[2])
+        self._open.pop()
+        words = [element.tag, *map("=".join, sorted(element.items())), element.text or ""]
+        self.digest.update(" ".join([*" ".join(words).split(), "\0"]).encode())
+        suite = self._open_suites[-1]
+        if element.tag == "property" and element.get("name") == "go.version":
+            suite.is_go = True
+        elif element.tag == "testcase":
+            self._add_case(suite, TestCase.fromelem(element))
+        elif element is suite.element:
+            self._add_suite(self._open_suites.pop())
+        if element.tag in ("testcase", "testsuite") and self._open:
+            self._open[-1].remove(element)
+        return element
+
+    def _add_case(self, suite: _Suite, case: Any) -> None:
+        # jest-junit repeats the name as the class, and gotestsum's TestMain has no class.
+        parts = dict.fromkeys([case.classname or suite.element.get("name"), case.name])
+        name = "::".join(part.strip() for part in parts if part) or "test"
+        suite.cases[name].append([self._redacted(each) for each in _tries(case)])
+
+    def _add_suite(self, suite: _Suite) -> None:
+        element = suite.element
+        if any(element.find(tag) is not None for tag in ("error", "failure")):
+            # A file that could not be loaded fails outside any test case.
+            self._add_case(suite, TestCase.fromelem(element))
+        if element.tag == "testsuite" and (suite.cases or not self._open_suites[1:]):
+            self.suites.append(dict(element.attrib))
+        is_pytest = element.get("name") == "pytest" or self.root.get("name") == "pytest tests"
+        tests = _go_tests if suite.is_go else _pytest_tests if is_pytest else _separate_tests
+        for name, tries in tests(suite):
+            self.counts[tries[-1].outcome] += 1
+            if any(each.outcome == "failed" for each in tries):
+                self.troubled.append((self._clean(name), tries))
+
+    def _redacted(self, each: _Try) -> _Try:
+        if each.outcome != "failed":
+            return each
+        message, stderr = self._clean(each.message or ""), self._clean(each.stderr)
+        lines = (line.strip() for line in f"{message}\n{stderr}".splitlines())
+        headline = next((line for line in lines if not _SAYS_NOTHING.match(line)), None)
+        return replace(each, message=headline, stderr=stderr, stdout=self._clean(each.stdout))
+
+    def _clean(self, text: str) -> str:
+        # pytest spells out the escape character, which XML cannot hold.
+        text = plain_text(text.replace("#x1B", "\x1b"))
+        return redact_sensitive_text(text, known_secrets=self._secrets)
+
+
+def _tries(case: Any) -> list[_Try]:
+    """Surefire nests a test's other tries: `flaky…` before a pass, `rerun…` after a failure."""
+    before, after = [], []
+    for other in case.interim_result:
+        tries = before if isinstance(other, FlakyFailure | FlakyError) else after
+        tries.append(_failure([other], other.stack_trace, other))
+    if failures := [result for result in case.result if not isinstance(result, Skipped)]:
+        return [*before, _failure(failures, None, case), *after]
+    return [*before, *after, _SKIPPED if case.is_skipped else _PASSED]
+
+
+def _failure(results: Sequence[Any], stack_trace: str | None, outputs: Any) -> _Try:
+    texts = [stack_trace or (result.text or "").strip() or result.message for result in results]
+    stderr = "\n\n".join(filter(None, [*texts, outputs.system_err]))
+    return _Try("failed", results[0].message, results[0].type, stderr, outputs.system_out or "")
+
+
+def _separate_tests(suite: _Suite) -> Iterator[_Test]:
+    """Most writers record no reruns, and let different tests share a name."""
+    return ((name, tries) for name, cases in suite.cases.items() for tries in cases)
+
+
+def _pytest_tests(suite: _Suite) -> Iterator[_Test]:
+    """A try that was rerun is an empty element, which the suite's own count leaves out."""
+    all_counted = suite.element.get("tests") == str(sum(map(len, suite.cases.values())))
+    for name, cases in suite.cases.items():
+        *earlier, last = _with_teardowns(each for tries in cases for each in tries)
+        if all_counted and (last.outcome != "failed" or any(t != _PASSED for t in earlier)):
+            yield from ((name, [each]) for each in (*earlier, last))
+        else:
+            unrecorded = _Try("failed", _NO_OUTPUT)
+            yield name, [*(unrecorded if each == _PASSED else each for each in earlier), last]
+
+
+def _with_teardowns(tries: Iterable[_Try]) -> list[_Try]:
+    """A failure and an error in its teardown are two elements, but one try."""
+    joined: list[_Try] = []
+    for each in tries:
+        in_teardown = (each.message or "").startswith("failed on teardown")
+        if in_teardown and joined and joined[-1].outcome == "failed":
+            stderr = f"{joined[-1].stderr}\n\n{each.stderr}"
+            joined[-1] = replace(joined[-1], stderr=stderr, stdout=each.stdout)
+        else:
+            joined.append(each)
+    return joined
+
+
+def _go_tests(suite: _Suite) -> Iterator[_Test]:
+    """An element for each try, failures first. A test also fails whenever a subtest does."""
+    tests, explained = {}, set()
+    for name, cases in suite.cases.items():
+        tries = [each for case in cases for each in case]
+        failures = [each for each in tries if each.outcome == "failed"]
+        tests[name] = failures + [each for each in tries if each.outcome != "failed"][-1:]
+        package, _, test = name.partition("::")
+        while failures and (test := test.rpartition("/")[0]):
+            explained |= {(f"{package}::{test}", o) for o in ("passed", tests[name][-1].outcome)}
+    return (test for test in tests.items() if (test[0], test[1][-1].outcome) not in explained)
+
+
+def _attempts(tests: Sequence[_Test]) -> Iterator[Document]:
+    uses: Counter[str] = Counter()
+    # What ended the run comes last, as it does in any other run.
+    for name, tries in sorted(tests, key=lambda test: test[1][-1].outcome == "failed"):
+        stage = " ".join("".join(c if c.isprintable() else " " for c in name).split()) or "test"
+        uses[stage] += 1
+        stage = shortened(stage + (f" ({uses[stage]})" if uses[stage] > 1 else ""), MAX_NAME_CHARS)
+        for number, each in enumerate(tries, 1):
+            attempt = {"stage": stage, "number": number, "kind": "sandbox"}
+            yield attempt | _outcome(each, is_last=number == len(tries))
+
+
+def _outcome(each: _Try, *, is_last: bool) -> Document:
+    if each.outcome != "failed":
+        return {"status": "succeeded" if each.outcome == "passed" else "cancelled"}
+    streams = {"stderr": each.stderr, "stdout": each.stdout}
+    return {
+        "status": "failed",
+        "action": "abort" if is_last else "retry",
+        "error": {"class": "sandbox", "type": each.type or None, "message": each.message},
+        "logs": [{"stream": name, "text": text} for name, text in streams.items() if text.strip()],
+    }
+
+
+def _times(results: _Results, source: Source) -> Document:
+    seconds = _seconds(results.root)
+    if seconds is None:
+        known = [each for suite in results.suites if (each := _seconds(suite)) is not None]
+        seconds = sum(known) if known else None
+    took = None if seconds is None else timedelta(seconds=seconds)
+    if starts := list(_starts([results.root, *results.suites])):
+        start = min(starts, key=datetime.timestamp)
+        if results.root.get("name") == "jest tests" and not start.tzinfo:
+            # jest-junit writes UTC, and cuts the zone off.
+            start = start.replace(tzinfo=UTC)
+        return {"started_at": start, "finished_at": None if took is None else start + took}
+    # A copy is younger than its original, so the oldest file's time wins.
+    written = int(source.path.stat().st_mtime)
+    end = datetime.fromtimestamp(written, UTC)
+    started_at = None if took is None else end - took
+    return {"started_at": started_at, "finished_at": end, "revision": -written}
+
+
+def _starts(suites: Iterable[dict[str, str]]) -> Iterator[datetime]:
+    for suite in suites:
+        with suppress(ValueError):
+            if (start := read_time(suite.get("timestamp", ""))).year > 1970:
+                yield start
+
+
+def _seconds(suite: dict[str, str]) -> float | None:
+    """Some writers follow the locale, and none groups thousands without also giving a fraction."""
+    text = suite.get("time", "")
+    mark = DecimalMark.COMMA if text.rfind(",") > text.rfind(".") else DecimalMark.POINT
+    with suppress(ValueError):
+        if 0 <= (seconds := read_number(text, mark)) < 10**8:
+            return float(seconds)
+    return None

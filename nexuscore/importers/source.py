@@ -1,0 +1,140 @@
+"""What an importer is given, and what it gives back."""
+
+import codecs
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+from nexuscore.evidence.excerpt import cut_marker
+from nexuscore.importers.spellings import DateOrder, DecimalMark
+from nexuscore.reporting.packing import Document
+
+_HEAD_CHARS = 64 * 1024
+# Far more than is kept of a log, so that the seam is never in what is sent.
+_LOG_END_BYTES = 2 * 1024 * 1024
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+@dataclass(frozen=True)
+class Record:
+    """One report. `is_partial` if the format lets several records describe one run."""
+
+    report: Document
+    line: int | None = None
+    is_partial: bool = False
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that could not be imported."""
+
+    message: str
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something to know, which cost no run."""
+
+    message: str
+    line: int | None = None
+
+
+Item = Record | Problem | Note
+
+
+class Unreadable(Exception):
+    """Nothing more can be had from the file."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.problem = Problem(message, line)
+
+
+@dataclass(frozen=True)
+class Options:
+    encoding: str | None = None
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
+
+
+class Source:
+    """A file that the user named, or that was found in the named `folder`."""
+
+    def __init__(self, path: Path, options: Options, *, folder: Path | None = None) -> None:
+        self.path = path
+        self.options = options
+        self.folder = folder
+        self._reading: BinaryIO | None = None
+
+    @cached_property
+    def head(self) -> str:
+        """Enough of the text to recognise a format by."""
+        with self.text() as file:
+            return file.read(_HEAD_CHARS)
+
+    @property
+    def bytes_read(self) -> int:
+        return self._reading.tell() if self._reading and not self._reading.closed else 0
+
+    @contextmanager
+    def text(self, *, newline: str | None = None) -> Iterator[TextIO]:
+        """Bytes that do not decode are left for `is_garbled`, so that they cost one record."""
+        encoding = codecs.lookup(self.options.encoding or "utf-8").name
+        encoding = "utf-8-sig" if encoding == "utf-8" else encoding
+        with self.path.open(encoding=encoding, errors="surrogateescape", newline=newline) as file:
+            self._reading = file.buffer
+            yield file
+
+    @property
+    def wrong_encoding(self) -> str:
+        return (
+            f"is not {self.options.encoding or 'UTF-8'} text; name the encoding with --encoding, "
+            "such as cp932 (Shift JIS), cp1252 (Western) or utf-16 (Excel's Unicode text)"
+        )
+
+    def beside(self, name: str) -> Path:
+        """A neighbouring file. Only the last part of `name` counts."""
+        return self.path.with_name(re.split(r"[/\\]", name)[-1].strip(".\0") or "_")
+
+    def holds(self, path: Path) -> bool:
+        """Whether `path`, with its links followed, lies inside what is being imported."""
+        return path.resolve().is_relative_to((self.folder or self.path.parent).resolve())
+
+    def log(self, name: str) -> str | Problem | Note:
+        """The text of a neighbouring log, or why there is none."""
+        path = self.beside(name)
+        if not self.holds(path):
+            return Problem(f"{path.name} leads out of the imported folder, and was not read")
+        if not path.is_file():
+            return Note(f"the log {path.name} is not there")
+        try:
+            return _both_ends(path).decode(errors="replace")
+        except OSError as error:
+            return Problem(f"the log {path.name} cannot be read: {error.strerror}")
+
+
+def is_garbled(text: str) -> bool:
+    return not text.isascii() and bool(_UNDECODED.search(text))
+
+
+def shortened(name: str, limit: int) -> str:
+    """A name that is too long gains a hash, to stay distinct."""
+    if len(name) <= limit:
+        return name
+    return f"{name[: limit - 13]}…{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:12]}"
+
+
+def _both_ends(path: Path) -> bytes:
+    omitted = path.stat().st_size - 2 * _LOG_END_BYTES
+    with path.open("rb") as file:
+        if omitted <= 0:
+            return file.read()
+        head = file.read(_LOG_END_BYTES)
+        file.seek(omitted, 1)
+        return head + f"\n{cut_marker(omitted)}\n".encode() + file.read(_LOG_END_BYTES)

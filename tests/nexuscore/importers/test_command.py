@@ -1,0 +1,72 @@
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.commands import Workspace
+from tests.support.imports import written
+from tests.support.site import free_port
+
+CSV = (
+    "Run ID;Status;Started at;Cost USD\nc1;passed;13.01.2026 09:00;0,5\nc2;failed;14.01.2026;1,25\n"
+)
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace(tmp_path)
+
+
+def test_junit_history_and_csv_each_import_twice_and_count_once(site, workspace):
+    token, files = site.token("imports"), workspace.folder / "files"
+    workspace.env |= {"NEXUS_URL": site.url, "NEXUS_TOKEN": token}
+    written(files / "test_it.py", "def test_it(): assert 1 == 2")
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-m", "pytest", "--junitxml=junit.xml"]
+    subprocess.run(command, cwd=files, env=env, capture_output=True)
+    line = {"kind": "self_healing", "status": "fixed", "details": {"retry_count": 1}}
+    history = "\n".join(json.dumps(line | {"run_id": f"sh-{n}"}) for n in range(150))
+    written(files / ".nexus/history/self_healing.log.jsonl", history)
+    written(files / "runs.csv", CSV)
+    written(files / "package.json", {"name": "unrelated"})
+    shutil.copytree(files, workspace.folder / "copy")
+
+    for folder in ("files", "copy"):
+        done = workspace.nexus("import", folder)
+        assert (done.returncode, done.stderr) == (0, "")
+        assert done.stdout.startswith(b"Imported 153 runs (151 succeeded, 2 failed) from 3 files")
+        summary = site.get("/api/v1/metrics/summary", token).json()
+        assert (summary["runs"]["total"], summary["retries"]["total"]) == (153, 150)
+
+    written(files / "late.csv", "run_id,status,started_at\nx,passed,2999-01-01\ny,passed,\n")
+    done = workspace.nexus("import", "files/late.csv", "absent.json")
+    assert done.returncode == 1
+    assert "late.csv:2: the server refused it" in done.stderr
+    assert "absent.json: is not there" in done.stderr
+    assert site.get("/api/v1/runs/y", token).json()["imported"] is True
+
+
+def test_dry_run_needs_no_server_and_shows_a_bar_on_a_terminal(workspace):
+    written(workspace.folder / "runs.csv", CSV + "c3;[red]great\n")
+    workspace.env["TERM"] = "xterm"
+    screen, terminal = pty.openpty()
+    with workspace.start("import", "--dry-run", "runs.csv", stderr=terminal) as process:
+        summary = process.stdout.read()
+    shown = os.read(screen, 65536)
+    os.close(screen), os.close(terminal)
+    assert process.returncode == 1
+    assert summary.startswith(b"Would import 2 runs")
+    assert b"Importing" in shown
+    assert b"runs.csv:4: status" in shown
+
+
+def test_server_that_is_away_is_named(workspace):
+    written(workspace.folder / "runs.csv", CSV)
+    workspace.env |= {"NEXUS_URL": f"http://127.0.0.1:{free_port()}", "NEXUS_TOKEN": "unchecked"}
+    done = workspace.nexus("import", "runs.csv")
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert "cannot reach" in done.stderr
