@@ -1,0 +1,1 @@
+"""OTLP over HTTP: the route by which OpenTelemetry's exporters send traces."""

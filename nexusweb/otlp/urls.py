@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from nexusweb.otlp.views import export_traces
+
+urlpatterns = [path("v1/traces", export_traces, name="otlp-traces")]

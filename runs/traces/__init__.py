@@ -1,0 +1,1 @@
+"""OpenTelemetry traces, each of which is a run."""

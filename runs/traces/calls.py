@@ -1,0 +1,106 @@
+"""Finds the calls in a trace: one span for each, and each token on exactly one of them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from runs.traces.spans import Span
+
+
+def calls_of(spans: Mapping[str, Span]) -> list[Span]:
+    """In the order in which they started."""
+    beneath: dict[str, list[Span]] = defaultdict(list)
+    for span in reversed(list(_parents_first(spans))):
+        calls = _calls_within(span, beneath.pop(span.span_id, []))
+        beneath[span.parent_id] += calls
+    # What is left is filed under the parents that are not there.
+    return sorted((call for calls in beneath.values() for call in calls), key=start_order)
+
+
+def tops_of(spans: Mapping[str, Span]) -> list[Span]:
+    """The spans whose parent is not there, if they have one."""
+    return sorted((s for s in spans.values() if s.parent_id not in spans), key=start_order)
+
+
+def start_order(span: Span) -> tuple[int, int, str]:
+    return span.start_us, span.end_us, span.span_id
+
+
+def end_order(span: Span) -> tuple[int, int, str]:
+    return span.end_us, span.start_us, span.span_id
+
+
+def _parents_first(spans: Mapping[str, Span]) -> Iterator[Span]:
+    children: dict[str, list[Span]] = defaultdict(list)
+    for span in spans.values():
+        children[span.parent_id].append(span)
+    seen = set()
+    # Spans that are their own ancestors hang from no top, and still count.
+    for start in (*tops_of(spans), *sorted(spans.values(), key=start_order)):
+        waiting = [start]
+        while waiting:
+            if (span := waiting.pop()).span_id not in seen:
+                seen.add(span.span_id)
+                waiting += children[span.span_id]
+                yield span
+
+
+def _calls_within(span: Span, calls: list[Span]) -> list[Span]:
+    """`calls` are those beneath `span`. It wraps them, joins them or only holds them."""
+    if not span.role and not _has_usage(span):
+        return calls
+    if span.role and any(call.stage == span.stage for call in calls if span.role != "agent"):
+        calls = _unwrapped(span, calls)
+    elif _is_a_call(span, calls):
+        return [*calls, _without_repeated_usage(span, calls)]
+    return _with_usage_of(span, calls) if _has_usage(span) else calls
+
+
+def _is_a_call(span: Span, calls: Sequence[Span]) -> bool:
+    """An agent is one only where its model calls are not traced."""
+    if span.role != "agent":
+        return span.role is not None
+    return not calls or (_has_usage(span) and not any(map(_can_use_tokens, calls)))
+
+
+def _unwrapped(wrapper: Span, calls: list[Span]) -> list[Span]:
+    """Two libraries traced one call. The inner spans stand for it, and for any retries in it."""
+    last = max((call for call in calls if call.stage == wrapper.stage), key=end_order)
+
+    def lifted(call: Span) -> Span:
+        if call is last and wrapper.error is not None:
+            call = replace(call, error=wrapper.error | (call.error or {}))
+        if call.stage == wrapper.stage:
+            call = replace(call, parent_id=wrapper.parent_id, model=call.model or wrapper.model)
+        return call
+
+    return [lifted(call) for call in calls]
+
+
+def _with_usage_of(parent: Span, calls: list[Span]) -> list[Span]:
+    """A parent's usage repeats its children's, so it counts only where they state none."""
+    users = [call for call in calls if _can_use_tokens(call)] or calls
+    if not users:
+        return calls
+    last = taker = max(users, key=lambda call: (call.error is None, end_order(call)))
+    if parent.tokens and not any(call.tokens for call in calls):
+        taker = replace(taker, tokens=parent.tokens, estimated_usd=parent.estimated_usd)
+    if parent.cost_usd is not None and all(call.cost_usd is None for call in calls):
+        taker = replace(taker, cost_usd=parent.cost_usd)
+        return [taker if call is last else replace(call, estimated_usd=None) for call in calls]
+    return [taker if call is last else call for call in calls]
+
+
+def _without_repeated_usage(span: Span, calls: Sequence[Span]) -> Span:
+    """A model call's usage is its own, whatever ran beneath it. A tool's can be a sum."""
+    if span.role != "model" and any(map(_has_usage, calls)):
+        return replace(span, tokens={}, cost_usd=None, estimated_usd=None)
+    return span
+
+
+def _has_usage(span: Span) -> bool:
+    return bool(span.tokens) or span.cost_usd is not None
+
+
+def _can_use_tokens(call: Span) -> bool:
+    return call.role != "tool" or _has_usage(call)

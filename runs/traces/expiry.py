@@ -1,0 +1,44 @@
+"""What becomes of a trace that has gone silent."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from runs.access.models import Project
+from runs.ingestion.storing import writing
+from runs.traces.models import StoredSpan, Trace
+from runs.traces.service import TRACES_PER_TRANSACTION, load, rebuild
+
+PATIENCE = timedelta(hours=1)
+SPANS_KEPT_FOR = timedelta(days=7)
+
+
+def expire_traces(*, now: datetime | None = None) -> None:
+    now = now or timezone.now()
+    _in_batches(Trace.State.WAITING, now - PATIENCE, _give_up)
+    _in_batches(Trace.State.ENDED, now - SPANS_KEPT_FOR, _close)
+
+
+def _in_batches(
+    state: Trace.State, silent_since: datetime, act: Callable[[Project, QuerySet[Trace]], None]
+) -> None:
+    """Each batch is chosen under the lock, so a trace that has just had a span is spared."""
+    due = Trace.objects.filter(state=state, last_span_at__lte=silent_since)
+    for project in Project.objects.filter(pk__in=due.values("project"), is_deleted=False):
+        keys = due.filter(project=project).values_list("pk", flat=True)
+        while keys.exists():
+            with writing(project):
+                act(project, Trace.objects.filter(pk__in=list(keys[:TRACES_PER_TRANSACTION])))
+
+
+def _give_up(project: Project, traces: QuerySet[Trace]) -> None:
+    traces.filter(run=None).delete()
+    rebuild(project, load(traces), gave_up=True)
+    traces.update(state=Trace.State.ENDED)
+
+
+def _close(project: Project, traces: QuerySet[Trace]) -> None:
+    StoredSpan.objects.filter(trace__in=traces).delete()
+    traces.update(state=Trace.State.CLOSED)

@@ -1,0 +1,175 @@
+"""Taking in spans, and rebuilding each run from all that its trace has had."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from nexuscore.reporting.wire import MAX_ATTEMPTS
+from runs.access.models import Project
+from runs.ingestion.service import ingest
+from runs.ingestion.storing import writing
+from runs.records import AttemptKey, RunRecord
+from runs.revising import revise
+from runs.traces.conventions import read_span
+from runs.traces.models import StoredSpan, Trace
+from runs.traces.reports import Document, report_of
+from runs.traces.spans import SentSpan, Span, moment
+
+MAX_TRACE_SPANS = 20_000
+TRACES_PER_TRANSACTION = 100
+_MAX_AHEAD = timedelta(days=1)
+
+Spans = dict[str, Span]
+
+
+@dataclass
+class Update:
+    """A trace's spans as they are stored, and those that are new or have changed."""
+
+    trace: Trace
+    stored: Spans
+    new: Spans = field(default_factory=dict)
+    refusal: str | None = None
+
+
+def ingest_spans(
+    project: Project, sent: Iterable[SentSpan], *, now: datetime | None = None
+) -> Counter[str]:
+    """Store spans, and return how many were rejected for each reason."""
+    now = now or timezone.now()
+    rejected: Counter[str] = Counter()
+    traces: dict[str, Spans] = defaultdict(dict)
+    for span in sent:
+        if fault := _fault(span, now):
+            rejected[fault] += 1
+        else:
+            traces[span.trace_id][span.span_id] = read_span(span)
+    ids = list(traces)
+    for start in range(0, len(ids), TRACES_PER_TRANSACTION):
+        part = {trace_id: traces[trace_id] for trace_id in ids[start:][:TRACES_PER_TRANSACTION]}
+        with writing(project):
+            rejected += _store(project, part, now)
+    return rejected
+
+
+def _fault(span: SentSpan, now: datetime) -> str | None:
+    ids = ((span.trace_id, 32), (span.span_id, 16), (span.parent_id or "f" * 16, 16))
+    if any(len(text) != length or not text.strip("0") for text, length in ids):
+        return "a trace id must be 16 bytes and a span id 8, and not all zero"
+    if not (span.start_us and span.end_us):
+        return "a span needs a start and an end time"
+    if moment(max(span.start_us, span.end_us)) > now + _MAX_AHEAD:
+        return "a span's times must be at most a day ahead of the server's clock"
+    return None
+
+
+def _store(project: Project, sent: Mapping[str, Spans], now: datetime) -> Counter[str]:
+    known = project.traces.filter(trace_id__in=list(sent))
+    updates = {update.trace.trace_id: update for update in load(known)}
+    rejected: Counter[str] = Counter()
+    for trace_id, spans in sent.items():
+        update = updates.setdefault(trace_id, Update(Trace(project=project, trace_id=trace_id), {}))
+        rejected += _admit(project, update, spans)
+    changed = [update for update in updates.values() if update.new]
+    rebuild(project, changed)
+    for update in changed:
+        if update.refusal:
+            rejected[update.refusal] += len(update.new)
+    _save([update for update in changed if not update.refusal], now)
+    return rejected
+
+
+def load(traces: Iterable[Trace]) -> list[Update]:
+    updates = {trace.pk: Update(trace, {}) for trace in traces}
+    rows = StoredSpan.objects.filter(trace__in=list(updates))
+    for trace_key, span_id, facts in rows.values_list("trace", "span_id", "facts"):
+        updates[trace_key].stored[span_id] = Span(**facts)
+    return list(updates.values())
+
+
+def _admit(project: Project, update: Update, spans: Spans) -> Counter[str]:
+    """Note which of `spans` are news, and return the reasons why others are turned away."""
+    news = [span for span in spans.values() if span != update.stored.get(span.span_id)]
+    if update.trace.state == Trace.State.CLOSED:
+        return Counter({"the trace had been silent for so long that it was closed": len(news)})
+    started_at = moment(min(span.start_us for span in (*spans.values(), *update.stored.values())))
+    if project.is_sealed(started_at):
+        return Counter({"the trace began on a day that retention has sealed": len(news)})
+    # The root comes last and decides the outcome, so there is always room for one.
+    has_root = any(not span.parent_id for span in update.stored.values())
+    room = MAX_TRACE_SPANS - len(update.stored)
+    for span in sorted(news, key=lambda span: bool(span.parent_id)):
+        if span.span_id in update.stored:
+            update.new[span.span_id] = span
+        elif room > 0 or not (span.parent_id or has_root):
+            update.new[span.span_id] = span
+            room, has_root = room - 1, has_root or not span.parent_id
+    return Counter({f"a trace may have {MAX_TRACE_SPANS:,} spans": len(news) - len(update.new)})
+
+
+def rebuild(project: Project, updates: Sequence[Update], *, gave_up: bool = False) -> None:
+    """Bring each trace's run into line with its spans. Call it in `writing`."""
+    runs = project.runs.filter(run_id__in=[update.trace.trace_id for update in updates])
+    revisions = dict(runs.values_list("run_id", "revision"))
+    parts: list[tuple[Update, Document]] = []
+    outdated: dict[str, set[AttemptKey]] = {}
+    for update in updates:
+        trace = update.trace
+        report = report_of(trace.trace_id, update.stored | update.new, gave_up=gave_up)
+        has_ended = report and report["status"] != "running"
+        trace.state = Trace.State.ENDED if has_ended else Trace.State.WAITING
+        if report:
+            before, after = _by_key(report_of(trace.trace_id, update.stored)), _by_key(report)
+            if keys := {key for key in before if before[key] != after.get(key)}:
+                outdated[trace.trace_id] = keys
+            report["revision"] = revisions.get(trace.trace_id, 0) + 1
+            fresh = [attempt for key, attempt in after.items() if attempt != before.get(key)]
+            parts += [(update, part) for part in _in_parts(report, fresh)]
+    _drop_attempts(project, outdated)
+    for (update, _), receipt in zip(parts, ingest(project, [p for _, p in parts]), strict=True):
+        if receipt.run:
+            update.trace.run = receipt.run
+        else:
+            update.refusal = receipt.errors[0]["detail"]
+
+
+def _by_key(report: Document | None) -> dict[AttemptKey, Document]:
+    return {(a["stage"], a["call"], a["number"]): a for a in (report["attempts"] if report else ())}
+
+
+def _in_parts(report: Document, attempts: Sequence[Document]) -> list[Document]:
+    starts = range(0, len(attempts) or 1, MAX_ATTEMPTS)
+    return [report | {"attempts": attempts[start : start + MAX_ATTEMPTS]} for start in starts]
+
+
+def _drop_attempts(project: Project, outdated: Mapping[str, set[AttemptKey]]) -> None:
+    """A late span can move others along. Merged, each would keep its forerunner's tokens."""
+
+    def drop(record: RunRecord) -> bool:
+        keys = outdated[record.run.run_id] & record.attempts.keys()
+        record.dropped += [record.attempts.pop(key).attempt for key in keys]
+        return True
+
+    if outdated:
+        revise(project, project.runs.filter(run_id__in=list(outdated)), drop)
+
+
+def _save(updates: Sequence[Update], now: datetime) -> None:
+    traces = [update.trace for update in updates]
+    for trace in traces:
+        trace.last_span_at = now
+    Trace.objects.bulk_update([t for t in traces if t.pk], ["run", "state", "last_span_at"])
+    Trace.objects.bulk_create([trace for trace in traces if not trace.pk])
+    StoredSpan.objects.bulk_create(
+        (
+            StoredSpan(trace=update.trace, span_id=span.span_id, facts=span.facts())
+            for update in updates
+            for span in update.new.values()
+        ),
+        update_conflicts=True,
+        unique_fields=["trace", "span_id"],
+        update_fields=["facts"],
+    )

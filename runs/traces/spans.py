@@ -1,0 +1,63 @@
+"""A span as it arrives, and the little that is kept of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+Attributes = Mapping[str, str | int | float | bool]
+Role = Literal["model", "tool", "agent"]
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass(frozen=True)
+class SentSpan:
+    """Ids are in hexadecimal. `exception` holds the attributes of the last exception event."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str
+    has_remote_parent: bool
+    name: str
+    start_us: int
+    end_us: int
+    status: Literal["unset", "ok", "error"]
+    status_message: str
+    attributes: Attributes
+    exception: Attributes
+    resource: Attributes
+
+
+@dataclass(frozen=True)
+class Span:
+    """Holds no prompt, completion or tool argument, and all of its text is redacted."""
+
+    span_id: str
+    start_us: int
+    end_us: int
+    name: str = ""
+    parent_id: str = ""
+    has_remote_parent: bool = False
+    is_ok: bool = False
+    """Its author said so, which an unset status does not."""
+    role: Role | None = None
+    stage: str = ""
+    model: str = ""
+    requested_model: str = ""
+    tokens: dict[str, int] = field(default_factory=dict)
+    cost_usd: float | None = None
+    estimated_usd: float | None = None
+    resends: int = 0
+    error: dict[str, str] | None = None
+    """`type`, `message` and `stacktrace`, as far as they are known. None unless it failed."""
+    run: dict[str, Any] = field(default_factory=dict)
+    """What it says of the whole run, as fields of a report."""
+
+    def facts(self) -> dict[str, Any]:
+        blank = vars(Span("", -1, -1))
+        return {name: value for name, value in vars(self).items() if value != blank[name]}
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)

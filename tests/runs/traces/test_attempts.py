@@ -1,0 +1,128 @@
+import random
+
+import pytest
+
+from runs.traces.models import StoredSpan
+from tests.support import secrets
+from tests.support.reports import Api, make_project
+from tests.support.spans import TRACE, agent, chat, export, span, tool, traced
+
+THROTTLED = "Error code: 429 - Too Many Requests"
+
+
+def keys(run):
+    return [(a["stage"], a["call"], a["number"]) for a in run["attempts"]]
+
+
+@pytest.mark.parametrize(
+    ("calls", "retries"),
+    [
+        ([chat(2, 1, 1, 2, error=THROTTLED), chat(3, 1, 4, 5)], 1),
+        ([chat(2, 1, 1, 2), chat(3, 1, 4, 5)], 0),
+        ([chat(2, 1, 1, 2, error=THROTTLED), chat(3, 1, 3, 4), chat(4, 1, 5, 6)], 1),
+        ([chat(2, 1, 1, 3, error=THROTTLED), chat(3, 1, 2, 5)], 0),
+        ([chat(2, 1, 1, 2, error=THROTTLED), chat(3, 1, 4, 5, model="gpt-4.1-mini")], 0),
+        ([chat(2, 1, 1, 2, error=THROTTLED), span(9, 1, 3, 6), chat(3, 9, 4, 5)], 0),
+        ([tool(2, 1, 1, 2, error="no"), chat(3, 1, 3, 4), tool(4, 1, 5, 6)], 1),
+        ([tool(2, 1, 1, 2, error="no"), tool(3, 1, 5, 6, "edit")], 0),
+    ],
+    ids=["retry", "two", "next", "parallel", "failover", "other parent", "tool", "other tool"],
+)
+def test_only_a_call_repeated_after_its_failure_is_a_retry(api, calls, retries):
+    run = traced(api, agent(1), *calls)
+    assert (run["outcome"], run["retry_count"]) == ("succeeded", retries)
+
+
+def test_usage_that_parents_repeat_is_counted_once_and_priced(api):
+    wrapper = {"openinference__span__kind": "LLM", "llm__token_count__prompt": 1000}
+    twice_traced = [span(2, 1, 1, 4, **wrapper), chat(3, 2, 2, 3, tokens=1000)]
+    run = traced(api, agent(1, tokens=3000), *twice_traced, chat(4, 1, 5, 6, tokens=2000))
+    assert keys(run) == [("chat", 1, 1), ("chat", 2, 1)]
+    assert (run["input_tokens"], run["cost_usd"], run["cost_estimated"]) == (3000, 0.006, True)
+
+
+def test_usage_and_cost_that_only_a_parent_states_are_not_lost(api):
+    root = agent(1, tokens=3000, llm__cost__total=0.5)
+    run = traced(api, root, chat(2, 1, 1, 2), chat(3, 1, 3, 4))
+    assert (run["input_tokens"], run["cost_usd"], run["cost_estimated"]) == (3000, 0.5, False)
+
+
+def test_retry_is_seen_through_a_second_librarys_spans(api):
+    first = [chat(2, 1, 1, 4, error=THROTTLED), chat(3, 2, 2, 3, error=THROTTLED)]
+    run = traced(api, agent(1), *first, chat(4, 1, 5, 8), chat(5, 4, 6, 7))
+    assert keys(run) == [("chat", 1, 1), ("chat", 1, 2)]
+
+
+def test_agent_whose_calls_are_not_traced_is_the_attempt(api):
+    run = traced(api, agent(1, tokens=70))
+    assert (keys(run), run["input_tokens"]) == ([("agent triage", 1, 1)], 70)
+
+
+def test_root_that_fails_after_a_recovery_takes_the_blame(api):
+    calls = [chat(2, 1, 1, 2, error=THROTTLED), chat(3, 1, 4, 5)]
+    run = traced(api, agent(1, error="KeyError: 'plan'"), *calls)
+    assert (run["failure_class"], run["cause"]) == ("unexpected", "KeyError: 'plan'")
+
+
+@pytest.mark.parametrize(
+    ("code", "failure_class"), [(0, "rate_limit"), (1, None), (2, "rate_limit")]
+)
+def test_last_call_that_failed_ends_the_run_unless_the_root_says_ok(api, code, failure_class):
+    run = traced(api, agent(1) | {"status": {"code": code}}, chat(2, 1, 1, 2, error__type="429"))
+    assert (run["failure_class"], len(run["attempts"])) == (failure_class, 1)
+
+
+def test_spans_that_are_their_own_ancestors_count_once(api):
+    run = traced(api, chat(1, 1, 1, 2, tokens=1), span(2, 3), tool(3, 2, 3, 4))
+    assert (len(run["attempts"]), run["input_tokens"]) == (2, 1)
+
+
+def test_no_content_and_no_secret_is_stored(api):
+    key = secrets.anthropic_key()
+    content = {"gen_ai__input__messages": "a private prompt", "output__value": "a private answer"}
+    failed = chat(2, 1, 1, 2, error=f"bad key {key}", **content)
+    failed["events"] = [{"name": "gen_ai.choice", "attributes": failed["attributes"]}]
+    run = traced(api, agent(1), failed, tool(3, 1, 3, 4, key))
+    kept = str([run, api.log(run["attempts"][0]), *StoredSpan.objects.values_list("facts")])
+    assert "private" not in kept
+    assert not secrets.leaks(key, kept)
+
+
+def test_more_calls_than_a_report_holds_all_count(api):
+    calls = [chat(n, 1, n, n + 0.5, model=None, tokens=1) for n in range(2, 1004)]
+    export(api, *calls)
+    run = traced(api, agent(1, end=2000), chat(5000, 1, 1002.6, 1002.7, error=THROTTLED))
+    assert (len(run["attempts"]), run["input_tokens"], run["retry_count"]) == (1003, 1002, 1)
+
+
+def random_trace(rng):
+    spans = [agent(1, tokens=rng.choice([None, 999]), error=rng.choice([None, "broke"]))]
+    for number in range(2, rng.randrange(4, 12)):
+        where = (number, rng.choice([1, 1, rng.randrange(1, number)]), number * 2, number * 2 + 1)
+        error = rng.choice([None, THROTTLED, "Request timed out"])
+        tokens = None if error else rng.randrange(1000)
+        choices = [chat(*where, error=error, tokens=tokens)] * 3
+        spans.append(rng.choice([*choices, tool(*where, error=error), span(*where), agent(*where)]))
+    return spans
+
+
+def comparable(api):
+    run = api.run(TRACE)
+    for attempt in run["attempts"]:
+        attempt["log_refs"] = [api.get(ref["url"]).content for ref in attempt["log_refs"]]
+    return run | {"url": None, "revision": None}, api.summary()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_order_repeats_and_splits_of_spans_change_nothing(api, seed):
+    rng = random.Random(seed)
+    spans = random_trace(rng)
+    export(api, *spans)
+    piecemeal = Api(make_project("piecemeal"))
+    spans += rng.choices(spans, k=3)
+    rng.shuffle(spans)
+    while spans:
+        size = rng.randrange(1, 4)
+        assert export(piecemeal, *spans[:size]) is None
+        del spans[:size]
+    assert comparable(piecemeal) == comparable(api)
