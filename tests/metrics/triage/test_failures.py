@@ -1,0 +1,126 @@
+import re
+
+import pytest
+
+from metrics.dashboards import facets
+from runs.grouping import group_of
+from tests.support.pages import Shown, runs_on, words
+from tests.support.reports import failed, report, store, succeeded
+
+FAILURES = "/projects/demo/failures/"
+BROKE = f"{FAILURES}{group_of('sandbox', 'broke').key}/"
+
+
+def rows(page):
+    return [words(row) for row in re.findall(r'<tr id="group-.*?</th>', page.html, re.DOTALL)]
+
+
+def standing_out(page):
+    found = re.findall(r'<tr class="stands-out">(.*?)</th>', page.html, re.DOTALL)
+    return [words(row) for row in found]
+
+
+def test_failures_are_ranked_by_runs_lost_and_not_by_errors(project, viewer):
+    store(
+        project,
+        *runs_on(20, succeeded=9, attempts=[failed("timeout", "slow"), succeeded()]),
+        *runs_on(20, failures=1, error_class="auth", message="no key"),
+        *runs_on(20, failures=1, message="test 1 failed"),
+        *runs_on(19, failures=1, message="test 22 failed"),
+    )
+
+    page = Shown(viewer, FAILURES)
+
+    assert page.answer == "Fix one sandbox failure first: it ended 2 of 3 failed runs."
+    assert [row.split()[0] for row in rows(page)] == ["test", "no", "slow"]
+
+
+def test_a_trend_is_named_only_when_chance_does_not_explain_it(project, viewer):
+    store(
+        project,
+        *runs_on(20, succeeded=30, failures=20, message="over"),
+        *runs_on(20, failures=1, message="steady"),
+        *runs_on(1, succeeded=30, failures=20, message="fresh"),
+        *runs_on(1, failures=2, message="steady"),
+    )
+
+    badges = {
+        row.split()[0]: re.findall("New|Rising|Falling", row)
+        for row in rows(Shown(viewer, FAILURES))
+    }
+
+    assert badges == {"over": ["Falling"], "fresh": ["New", "Rising"], "steady": []}
+
+
+def test_a_resolved_failure_is_regressed_only_by_a_later_run(project, engineer):
+    store(project, *runs_on(2, failures=1))
+    engineer.post(f"{BROKE}state/", {"state": "resolved"})
+    store(project, *runs_on(1, failures=1))
+
+    assert rows(Shown(engineer, FAILURES)) == []
+    assert "Resolved" in rows(Shown(engineer, FAILURES, state="resolved"))[0]
+
+    store(project, report(status="failed", attempts=[failed("sandbox", "broke")]))
+
+    assert "Regressed" in rows(Shown(engineer, FAILURES))[0]
+    assert "and has returned" in Shown(engineer, BROKE).text
+
+
+def test_an_ignored_failure_stays_out_of_the_way_until_it_is_reopened(project, engineer):
+    store(project, *runs_on(2, failures=1))
+    engineer.post(f"{BROKE}state/", {"state": "ignored"})
+    store(project, report(status="failed", attempts=[failed("sandbox", "broke")]))
+
+    assert Shown(engineer, FAILURES).answer.endswith("is resolved or ignored.")
+    assert engineer.post(f"{BROKE}state/", {"state": "gone"}).status_code == 400
+
+    engineer.post(f"{BROKE}state/", {"state": "open"})
+
+    assert len(rows(Shown(engineer, FAILURES))) == 1
+
+
+@pytest.mark.parametrize("filters", [{}, {"host": "h"}])
+def test_a_groups_page_names_what_sets_its_runs_apart(project, viewer, filters):
+    for model in "ab":
+        shared = {"model": model, "host": "h"}
+        store(project, *runs_on(1, succeeded=20, failures=1, agent_version="1", **shared))
+        newer = {"agent_version": "2", "labels": {"prompt": "v7"}}
+        store(project, *runs_on(1, succeeded=5, failures=9, **newer, **shared))
+
+    page = Shown(viewer, BROKE, **filters)
+
+    assert page.answer == (
+        "This failure ended 20 runs. "
+        "Of the runs that had it, 90% have version 2, against 20% of the rest."
+    )
+    assert standing_out(page) == ["Version 2", "prompt v7"]
+    assert "Model a May be chance" in page.text
+
+
+def test_an_outage_shows_as_a_day_and_a_few_runs_show_nothing(project, viewer):
+    store(project, *runs_on(9, succeeded=3, host="a"), *runs_on(5, failures=2, host="b"))
+    assert standing_out(Shown(viewer, BROKE)) == []
+
+    store(project, *runs_on(9, succeeded=30), *runs_on(5, succeeded=2, failures=12))
+    assert "100% started on" in Shown(viewer, BROKE).answer
+
+
+def test_without_rollups_the_comparison_is_bounded_and_ends_at_the_last_sighting(
+    project, viewer, monkeypatch
+):
+    monkeypatch.setattr(facets, "MOST_UNROLLED_RUNS", 20)
+    store(project, *runs_on(6, succeeded=30, host="h", model="a"))
+    store(project, *runs_on(5, failures=10, host="h", model="b"))
+    store(project, *runs_on(1, succeeded=30, host="h", model="a"))
+
+    page = Shown(viewer, BROKE, host="h")
+
+    assert "only the latest runs are compared" in page.text
+    assert re.search(r"Model b 100% 10 of 10 \S+ 0% 0 of 10", page.text)
+
+
+def test_a_range_without_the_failure_says_so(project, viewer):
+    store(project, *runs_on(20, failures=1))
+
+    assert Shown(viewer, BROKE, days=7).answer == "No run in this range had this failure."
+    assert Shown(viewer, FAILURES, days=7).answer == "There are no runs in this range."
