@@ -1,5 +1,6 @@
 """`nexus run`: a command, with retries, evidence and a report."""
 
+import gc
 import math
 import sys
 from collections.abc import Iterator
@@ -115,6 +116,8 @@ def command(
         recording.finish(result.status, signals, *lines, **_agent_fields(result))
     if not signals.stop:
         recording.comment(cost_usd=result.cost_usd, cost_estimated=result.cost_estimated)
+    # Collecting garbage at exit would take an eighth of a short run's time.
+    gc.freeze()
     agent_failed = result.last.account and result.last.account.error and not signals.stop
     raise typer.Exit(result.last.exit.code if keep_exit_code and agent_failed else result.exit_code)
 

@@ -2,11 +2,13 @@ import secrets as random_names
 import signal
 import subprocess
 
+import httpx2
 import pytest
 
 from tests.support import agent_output as said
 from tests.support import secrets
 from tests.support.commands import THROTTLED, THROTTLED_ONCE, Workspace, python, sh
+from tests.support.people import submit, text_of
 from tests.support.site import free_port
 
 
@@ -103,6 +105,7 @@ def test_with_the_server_down_the_error_survives_and_the_key_does_not(
     assert texts["stderr"] == f"{error}\n"
     assert texts["stdout"].splitlines()[-1].startswith("using [")
     assert not secrets.leaks(key, texts["stdout"])
+    assert error in text_of(as_admin(site, stored()["url"]))
     assert not leaked_in(site.folder, key)
 
 
@@ -126,6 +129,13 @@ def test_without_a_server_or_a_pull_request_the_card_goes_to_the_job_summary(tmp
     card = (tmp_path / "summary").read_text()
     assert "| Retry | 1 |" in card
     assert "| Cost | $0.5000 USD |" in card
+
+
+def as_admin(site, url):
+    username, password = site.admin
+    with httpx2.Client(timeout=60, trust_env=False) as browser:
+        submit(browser, f"{site.url}/accounts/login/", username=username, password=password)
+        return browser.get(url)
 
 
 def leaked_in(folder, secret):

@@ -1,9 +1,13 @@
+import json
+import re
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.action import ACTION, use_action
+from tests.support.action import ACTION, ROOT, use_action
 from tests.support.commands import NEXUS, Workspace
 from tests.support.forge import GitHub
 
@@ -28,6 +32,21 @@ def use(tmp_path, forge):
 
 def test_no_script_holds_an_expression():
     assert [step["name"] for step in ACTION["runs"]["steps"] if "${{" in step["run"]] == []
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="Needs `actionlint` on PATH")
+def test_actionlint_accepts_the_steps_and_the_documented_workflow(tmp_path, shell):
+    """actionlint reads only workflows, so the action's steps are given to it as one."""
+    inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
+    job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
+    steps = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"steps": job}}
+    recipe = re.search("```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
+    (workflows := tmp_path / ".github/workflows").mkdir(parents=True)
+    (workflows / "steps.yml").write_text(json.dumps(steps))
+    (workflows / "recipe.yml").write_text(recipe.replace("OWNER/nexus@COMMIT", "./"))
+    shutil.copy(ROOT / "action.yml", tmp_path)
+    done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")
 
 
 def test_a_failed_command_is_reported_and_commented_on_with_its_inputs_as_text(

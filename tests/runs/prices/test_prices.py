@@ -119,7 +119,7 @@ def admin(project):
 
 def test_an_admin_sets_edits_and_removes_a_price_and_each_is_audited(project, admin):
     run, url = store(project, report(**USED)), reverse("project-prices", args=[project.slug])
-    assert 'href="?model=own#price"' in text_of(admin.get(url))
+    assert 'href="?model=own"' in text_of(admin.get(url))
     form = {"model": " own ", "input_usd": "2", "output_usd": "10", "cache_read_usd": "0.075"}
     assert "Cache read $0.075" in text_of(admin.post(url, form, follow=True))
     assert 'value="0.075"' in text_of(admin.get(url, {"model": "own"}))
