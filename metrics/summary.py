@@ -1,11 +1,15 @@
 """A selection's headline figures, as the API gives them."""
 
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, get_args
 
 from metrics.rollups.counting import tally
 from metrics.rollups.tallies import Tally
 from nexuscore.core.taxonomy import FAILURE_CLASSES
 from nexuscore.reporting.wire import Outcome
+from runs.access.models import Project
+from runs.rows import fetch
 from runs.selection import RECENT_WINDOW, Selection
 
 
@@ -23,7 +27,7 @@ def summary(selection: Selection) -> dict[str, Any]:
 
 
 def recent_success(selection: Selection) -> dict[str, Any]:
-    outcomes = list(selection.recent().values_list("outcome", flat=True))
+    outcomes = [outcome for [outcome] in _recent_outcomes(selection)]
     succeeded = outcomes.count("succeeded")
     return {
         "window": RECENT_WINDOW,
@@ -31,6 +35,18 @@ def recent_success(selection: Selection) -> dict[str, Any]:
         "succeeded": succeeded,
         "rate": _rate(succeeded, len(outcomes)),
     }
+
+
+def _recent_outcomes(selection: Selection) -> Iterable[tuple[str]]:
+    if selection.where:
+        return selection.recent().values_list("outcome")
+    return fetch(*_recent_statement(selection.project, selection.project.sealed_before))
+
+
+@lru_cache(maxsize=256)
+def _recent_statement(project: Project, sealed_before: object) -> tuple[str, Sequence[Any]]:
+    """Every report's answer needs it, and it takes longer to write than to run."""
+    return Selection(project).recent().values_list("outcome").query.sql_with_params()
 
 
 def runs_by_retries(figures: Tally) -> dict[str, int]:

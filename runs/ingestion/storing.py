@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC
 from typing import TypeVar
 
-from django.db import models, transaction
+from django.db import connection, models, transaction
 
 from runs.access.models import Project
 from runs.facts import Change, RunFacts, digest, encode_changes
+from runs.grouping import Group
 from runs.models import (
     Attempt,
     ClassifiedError,
@@ -18,6 +20,7 @@ from runs.models import (
     RunTag,
 )
 from runs.records import RunRecord
+from runs.rows import fetch, insert, insert_missing, insert_objects
 
 Row = TypeVar("Row", bound=models.Model)
 
@@ -30,8 +33,13 @@ def writing(project: Project) -> Iterator[None]:
     between overlapping batches.
     """
     with transaction.atomic():
-        locked = Project.objects.select_for_update(no_key=True)
-        project.sealed_before = locked.values_list("sealed_before", flat=True).get(pk=project.pk)
+        lock = " FOR NO KEY UPDATE" if connection.vendor == "postgresql" else ""
+        found = fetch(f"SELECT sealed_before FROM access_project WHERE id = %s{lock}", [project.pk])
+        if not found:
+            raise Project.DoesNotExist
+        [[sealed_before]] = found
+        # SQLite keeps times in UTC, without saying so.
+        project.sealed_before = sealed_before and sealed_before.replace(tzinfo=UTC)
         yield
 
 
@@ -40,9 +48,10 @@ def save(project: Project, records: Sequence[RunRecord]) -> None:
     _save_rows(Run, [record.run for record in records])
     _save_attempts(records)
     groups = {group for record in records for group in record.groups}
-    FailureGroup.objects.bulk_create(
-        (FailureGroup(project=project, **group._asdict()) for group in groups),
-        ignore_conflicts=True,
+    insert_missing(
+        FailureGroup,
+        ["project_id", "state", *Group._fields],
+        ((project.pk, FailureGroup.State.OPEN.value, *group) for group in groups),
     )
     moved = [(r, facts) for r in records if (facts := RunFacts.of(r.run)) != r.counted_as]
     _save_tags(project, moved)
@@ -55,7 +64,7 @@ def save(project: Project, records: Sequence[RunRecord]) -> None:
 
 def note_changes(project: Project, changes: Iterable[Change]) -> None:
     if counted := [change for change in changes if not project.is_sealed(change[1].started_at)]:
-        RunChange.objects.create(project=project, entries=encode_changes(counted))
+        insert(RunChange, ["project_id", "entries"], [(project.pk, encode_changes(counted))])
 
 
 def _save_attempts(records: Sequence[RunRecord]) -> None:
@@ -74,29 +83,25 @@ def _save_attempts(records: Sequence[RunRecord]) -> None:
         for child in (item.error, *item.logs.values()):
             if child:
                 child.attempt_id = item.attempt.pk
-    ClassifiedError.objects.bulk_create(item.error for item in unsaved if item.error)
+    insert_objects([item.error for item in unsaved if item.error])
     _save_rows(LogArtifact, [log for item in unsaved for log in item.logs.values()])
 
 
 def _save_tags(project: Project, moved: Sequence[tuple[RunRecord, RunFacts]]) -> None:
     if stale := [record.run.pk for record, _ in moved if record.counted_as]:
         RunTag.objects.filter(run__in=stale).delete()
-    RunTag.objects.bulk_create(
-        RunTag(
-            project_id=project.pk,
-            run_id=record.run.pk,
-            digest=digest(*tag),
-            started_at=facts.started_at,
-        )
+    rows = (
+        (project.pk, record.run.pk, digest(*tag), facts.started_at)
         for record, facts in moved
         for tag in facts.tags()
     )
+    insert(RunTag, ["project_id", "run_id", "digest", "started_at"], rows)
 
 
 def _save_rows(model: type[Row], rows: Sequence[Row]) -> None:
     """Insert the new rows and overwrite the others."""
     new, stored = [row for row in rows if not row.pk], [row for row in rows if row.pk]
-    model._default_manager.bulk_create(new)
+    insert_objects(new)
     if stored:
         columns = [field.name for field in model._meta.fields if not field.primary_key]
         model._default_manager.bulk_create(

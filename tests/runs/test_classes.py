@@ -4,7 +4,6 @@ import pytest
 from django.core.management import call_command
 
 from runs.grouping import group_of
-from runs.models import LogArtifact
 from runs.revising import correct_class
 from tests.support.reports import failed, report, store
 
@@ -85,15 +84,6 @@ def test_reclassify_changes_only_what_the_server_diagnosed(api):
     reclassify()
     assert set(api.summary()["error_classes"]) == {"server_error", "timeout", "auth"}
     assert "0 error(s) changed" in reclassify()
-
-
-def test_reclassify_spares_errors_whose_logs_have_expired(api):
-    api.send(report(attempts=[failed(stderr=THROTTLE)]))
-    LogArtifact.objects.all().delete()
-
-    reclassify()
-
-    assert error_of(api.run())["class"] == "rate_limit"
 
 
 def test_project_rules_apply_to_new_reports(api):

@@ -79,6 +79,7 @@ def test_deleting_needs_the_slug_typed(root, project):
     assert not Project.objects.get().is_deleted
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_deleted_project_is_gone_at_once_and_its_rows_follow(root, project, client):
     kept = Project.objects.create(slug="kept", name="Kept")
     attempt = {"status": "failed", "logs": [{"stream": "stderr", "text": "boom"}]}
