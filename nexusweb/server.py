@@ -5,14 +5,18 @@ all the processes share the memory of the site that was loaded before they were 
 """
 
 import gc
+import socket
+import struct
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
 from django.db import connection
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
+from gunicorn.util import close_graceful
 from gunicorn.workers.gthread import ThreadWorker
 
 from nexusweb import worker
@@ -20,7 +24,7 @@ from nexusweb.jobs import JOBS
 from nexusweb.wsgi import application
 
 # Threads start on demand. There are many so that slow uploads leave some free.
-_THREADS = 64
+_THREADS = 256
 _STALLED_CLIENT_S = 30
 
 
@@ -70,9 +74,24 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 self.notify()
                 time.sleep(0.2)
 
+    def handle(self, conn: Any) -> Any:
+        # gunicorn would wait for ever for a request's headers, and resets Python's own timeout.
+        patience = struct.pack("ll", _STALLED_CLIENT_S, 0)
+        conn.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, patience)
+        if not (stays_open := super().handle(conn)):
+            _see_off(conn.sock)
+        return stays_open
+
     def handle_request(self, req: Any, conn: Any) -> Any:
         conn.sock.settimeout(_STALLED_CLIENT_S)
         return super().handle_request(req, conn)
+
+
+def _see_off(client: socket.socket) -> None:
+    """Wait for a client to hang up here. gunicorn would, in the one thread that accepts others."""
+    with suppress(OSError):
+        close_graceful(client.dup())
+        client.shutdown(socket.SHUT_RD)
 
 
 def _assign_jobs(arbiter: Any, new: Worker) -> None:

@@ -2,10 +2,9 @@
 
 import json
 import os
-import signal
 import socket
 import stat
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import httpx2
 import pytest
@@ -46,21 +45,6 @@ def test_it_prints_a_setup_link_that_works(site):
 
 def test_the_secret_key_is_for_its_owner_alone(site):
     assert stat.S_IMODE((site.data_dir / "secret-key").stat().st_mode) == 0o600
-
-
-def test_a_killed_background_worker_is_replaced(site):
-    first = site.worker_pid
-    os.kill(first, signal.SIGKILL)
-    wait_for(lambda: site.worker_pid != first)
-    assert is_alive(site.worker_pid)
-
-
-def test_stalled_uploads_do_not_starve_other_requests(site, token):
-    with ExitStack() as uploads:
-        for number in range(20):
-            uploads.enter_context(begin_report(site, token, f"stalled-{number}"))
-        report = {"run_id": "prompt", "status": "succeeded"}
-        assert site.post("/api/v1/runs", token, report).status_code == 201
 
 
 def test_sigterm_finishes_the_request_in_hand_and_a_restart_changes_nothing(site, token):

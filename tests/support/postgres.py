@@ -12,7 +12,9 @@ from tests.support.site import free_port
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, *, parent=None, durable=False):
+        """Its files go in a new folder in `parent`. Unless `durable`, it never waits for a disk."""
+        self._parent, self._durable = parent, durable
         found = shutil.which("pg_ctl") or max(
             Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None
         )
@@ -25,7 +27,7 @@ class Postgres:
         self._user = "nobody" if os.getuid() == 0 else None
 
     def __enter__(self):
-        self._folder = tempfile.mkdtemp(prefix="nexus-postgres-")
+        self._folder = tempfile.mkdtemp(prefix="nexus-postgres-", dir=self._parent)
         if self._user:
             shutil.chown(self._folder, self._user)
         self._control("init", "-o", "--username=nexus --auth=trust --encoding=UTF8 --no-sync")
@@ -33,14 +35,19 @@ class Postgres:
         return self
 
     def __exit__(self, *_):
-        self._control("stop", "--mode=immediate", check=False)
+        self.stop("immediate")
         shutil.rmtree(self._folder)
 
     def start(self):
-        self._control("start", "--log=log", "-o", f"-p {self._port} -h 127.0.0.1 -k '' -F")
+        options = f"-p {self._port} -h 127.0.0.1 -k '' -c fsync={self._durable}"
+        self._control("start", "--log=log", "-o", options)
 
-    def stop(self):
-        self._control("stop", "--mode=fast")
+    def stop(self, mode="fast"):
+        self._control("stop", f"--mode={mode}", check=False)
+
+    @property
+    def is_running(self):
+        return Path(self._folder, "data/postmaster.pid").exists()
 
     def _control(self, *args, check=True):
         command = [self._pg_ctl, "--pgdata=data", "--silent", *args]

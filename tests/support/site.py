@@ -117,6 +117,12 @@ class Site:
         pattern = r"background worker is running as process (\d+)"
         return int(wait_for(lambda: re.findall(pattern, self.output))[-1])
 
+    @property
+    def pids(self):
+        """All of the server's processes, the first one included."""
+        children = subprocess.check_output(["pgrep", "-P", str(self.process.pid)])
+        return [self.process.pid, *map(int, children.split())]
+
     def manage(self, *args, check=True, env=None):
         """Run a `nexusweb` command, and return the finished process."""
         done = subprocess.run(

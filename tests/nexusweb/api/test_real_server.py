@@ -1,6 +1,5 @@
 import gzip
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -34,17 +33,3 @@ def test_run_id_with_slashes_and_percent_signs_survives_the_path(site, token):
     answer = site.get("/api/v1/runs/a%2F%2Fb%252F%2F%C3%A9%3F", token)
 
     assert answer.json()["run_id"] == "a//b%2F/é?"
-
-
-def test_many_writers_of_one_run_create_it_once_and_lose_no_attempt(site, token):
-    def send(number):
-        attempts = [failed("timeout", number=number)]
-        return site.post(
-            "/api/v1/runs", token, report("shared", revision=number, attempts=attempts)
-        )
-
-    with ThreadPoolExecutor(8) as pool:
-        statuses = [answer.status_code for answer in pool.map(send, range(1, 17))]
-
-    assert sorted(statuses) == [200] * 15 + [201]
-    assert site.get("/api/v1/runs/shared", token).json()["retry_count"] == 15

@@ -1,0 +1,46 @@
+"""Many faults against real servers, checking after each that no run is lost or doubled."""
+
+import argparse
+import os
+from collections import Counter
+from contextlib import nullcontext
+from itertools import cycle, islice
+
+from rich.progress import track
+
+from tests.support import faults
+from tests.support.trial import DATABASES, small_disk, trial_on
+
+
+def soak(database: str, *, rounds: int, seed: int) -> None:
+    can_mount = os.getuid() == 0
+    kinds = faults.FAULTS[database] + (faults.disk_filled,) * can_mount
+    done: Counter[str] = Counter()
+    with (
+        small_disk() if can_mount else nullcontext() as disk,
+        trial_on(database, disk=disk, seed=seed) as trial,
+    ):
+        for fault in track(islice(cycle(kinds), rounds), database, total=rounds):
+            fault(trial)
+            trial.verify()
+            done[fault.__name__] += 1
+        trial.verify_rollups()
+    print(f"{database}: {rounds} faults and {trial.total:,} runs, none lost or doubled")
+    print(f"  faults: {dict(done)}\n  answers: {dict(trial.statuses)}")
+    if not can_mount:
+        print("  A full disk was not tried: only root can mount a small one.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=1000, help="in all (default: %(default)s)")
+    parser.add_argument("--database", choices=DATABASES, help="default: half on each")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    databases = [options.database] if options.database else DATABASES
+    for database in databases:
+        soak(database, rounds=options.faults // len(databases), seed=options.seed)
+
+
+if __name__ == "__main__":
+    main()
