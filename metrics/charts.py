@@ -12,8 +12,9 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from metrics.periods import Period
+from metrics.templatetags.figures import share_range
 from runs.browsing import runs_url
-from runs.templatetags.formats import day, number
+from runs.templatetags.formats import number
 
 Json = dict[str, Any]
 Unit = Literal["count", "share", "seconds", "usd"]
@@ -33,7 +34,11 @@ class Point:
     text: str  # The value in words.
     url: str = ""  # The runs behind it.
     tick: str = ""  # A shorter label, for the axis.
-    interval: tuple[float, float] | None = None
+    interval: tuple[float, float] | None = None  # Of a share.
+
+    @property
+    def interval_words(self) -> str:
+        return share_range(*self.interval) if self.interval else ""
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ class Chart:
     across: str = ""
     target: float | None = None
     nothing: str = ""  # What to say in place of an empty chart.
+    # Names to flag, each with the position of its point.
+    marks: Sequence[tuple[int, str]] = ()
 
     @property
     def is_empty(self) -> bool:
@@ -73,8 +80,10 @@ class Chart:
     @property
     def figure(self) -> Json:
         draw = _bars if self.kind == "bars" else _line
-        traces = [trace for series in self.series for trace in draw(series)]
-        return {"data": traces, "layout": self._layout()}
+        traces = [draw(series) for series in self.series]
+        # Bands that overlap hide each other, so only the first series has one.
+        band = _band(self.series[0]) if self.kind == "lines" else []
+        return {"data": band + traces, "layout": self._layout()}
 
     def _layout(self) -> Json:
         points = self.series[0].points
@@ -84,9 +93,18 @@ class Chart:
             "ticktext": [plain(point.tick or point.label) for point in points],
         }
         up = {"rangemode": "tozero", **_AXES[self.unit]}
-        if self.unit == "count" and max(sum(p.value or 0 for p in row) for row in self.rows) < 5:
+        highest = max(sum(point.value or 0 for point in row) for row in self.rows)
+        if self.unit == "count" and highest < 5:
             up["dtick"] = 1
-        return {"barmode": "stack", "xaxis": across, "yaxis": up, **_target_line(self.target)}
+        if self.unit == "usd" and highest >= 0.05:
+            up["tickformat"] = "$,.2f"
+        return {
+            "barmode": "stack",
+            "xaxis": across,
+            "yaxis": up,
+            "shapes": [*_target_line(self.target), *(_mark_line(x) for x, _name in self.marks)],
+            "annotations": [_mark_label(x, name, len(points)) for x, name in self.marks],
+        }
 
 
 def counted_series(
@@ -110,7 +128,7 @@ def period_point(
     url: str = "",
     interval: tuple[float, float] | None = None,
 ) -> Point:
-    return Point(period.label, value, text, url, day(period.first_day), interval)
+    return Point(period.label, value, text, url, period.tick, interval)
 
 
 def class_colour(error_class: str) -> str:
@@ -122,12 +140,12 @@ def plain(text: str) -> str:
     return escape(str(text), quote=False)
 
 
-def _bars(series: Series) -> list[Json]:
+def _bars(series: Series) -> Json:
     marker = {"color": _variable(series.colour), "line": {"color": "var(--surface)", "width": 0.5}}
-    return [{"type": "bar", "marker": marker, **_points(series)}]
+    return {"type": "bar", "marker": marker, **_points(series)}
 
 
-def _line(series: Series) -> list[Json]:
+def _line(series: Series) -> Json:
     values = [None, *(point.value for point in series.points), None]
     # A point between two gaps has no line to show it.
     alone = [values[i] is None and values[i + 2] is None for i in range(len(series.points))]
@@ -138,7 +156,7 @@ def _line(series: Series) -> list[Json]:
         "marker": {"size": [7 if is_alone else 0 for is_alone in alone], "line": {"width": 0}},
         "cliponaxis": False,
     }
-    return [*_band(series), line | _points(series)]
+    return line | _points(series)
 
 
 def _band(series: Series) -> list[Json]:
@@ -169,21 +187,38 @@ def _points(series: Series) -> Json:
         "y": [point.value for point in series.points],
         "customdata": [point.url for point in series.points],
         "hoverinfo": "text",
-        "hovertext": [
-            f"{plain(point.label)}<br>{plain(series.name)}  <b>{plain(point.text)}</b>"
-            if point.value is not None
-            else ""
-            for point in series.points
-        ],
+        "hovertext": [_hover_text(series, point) for point in series.points],
     }
 
 
-def _target_line(target: float | None) -> Json:
+def _hover_text(series: Series, point: Point) -> str:
+    if point.value is None:
+        return ""
+    lines = [plain(point.label), f"{plain(series.name)}  <b>{plain(point.text)}</b>"]
+    if point.interval:
+        lines.append(plain(_("95%% interval %(range)s") % {"range": point.interval_words}))
+    return "<br>".join(lines)
+
+
+def _target_line(target: float | None) -> list[Json]:
     if target is None:
-        return {}
+        return []
     line = {"color": "var(--text-3)", "width": 1, "dash": "4px,4px"}
     span = {"xref": "paper", "x0": 0, "x1": 1, "y0": target, "y1": target}
-    return {"shapes": [{"type": "line", "line": line, **span}]}
+    return [{"type": "line", "line": line, **span}]
+
+
+def _mark_line(x: int) -> Json:
+    span = {"yref": "paper", "x0": x, "x1": x, "y0": 0, "y1": 1}
+    line = {"color": "var(--line-strong)", "width": 1}
+    return {"type": "line", "layer": "below", "line": line, **span}
+
+
+def _mark_label(x: int, name: str, points: int) -> Json:
+    place = {"x": x, "yref": "paper", "y": 0.04, "yanchor": "bottom"}
+    side = "left" if x < points * 0.9 else "right"
+    look = {"showarrow": False, "bgcolor": "var(--hover)", "font": {"color": "var(--text-2)"}}
+    return {"text": plain(name), "xanchor": side, "borderpad": 2, **place, **look}
 
 
 def _variable(colour: str) -> str:

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cached_property
 
 from metrics.rollups.counting import sum_tallies
 from metrics.rollups.tallies import Tally
 from runs.days import ONE_DAY, day_of, start_of, today
 from runs.selection import Selection
+from runs.templatetags import formats
 from runs.templatetags.navigation import range_words
 
 _MOST_DAYS = 92
@@ -21,6 +23,10 @@ class Period:
     selection: Selection
     tally: Tally  # Empty if there were no runs.
     label: str
+
+    @cached_property
+    def tick(self) -> str:
+        return formats.day(self.first_day)
 
 
 def periods(selection: Selection, by_day: Mapping[date, Tally]) -> list[Period]:

@@ -21,6 +21,7 @@ from runs.selection import Selection
 from runs.templatetags.formats import day
 
 MOST_SIDES = 12
+_RUNS_FOR_LATEST = 200
 
 
 class Side(NamedTuple):
@@ -96,8 +97,7 @@ class Comparison:
             )
         else:
             words = _(
-                "The true difference is probably between %(low)s and %(high)s. "
-                "It may be chance; more runs would tell."
+                "The true difference is probably between %(low)s and %(high)s. It may be chance."
             )
         low, high = map(points, found.difference.interval)
         return Sentence(words, low=low, high=high)
@@ -130,7 +130,7 @@ def by_dimension(asked: Selection, dimension: str, *, baseline: str = "") -> Com
     ]
     every.sort(key=lambda side: -side.figures.success.rate.of)
     is_succession = dimension == "agent_version" or dimension.startswith(LABEL_PREFIX)
-    wanted = {baseline, *(_latest_value(selection, dimension) if is_succession else ())}
+    wanted = {baseline, *(_latest_values(selection, dimension) if is_succession else ())}
     kept = {side.name for side in sorted(every, key=lambda s: s.name not in wanted)[:MOST_SIDES]}
     sides = [side for side in every if side.name in kept]
     if is_succession and sides:
@@ -161,11 +161,12 @@ def middle_day(selection: Selection) -> date:
     return days[len(days) // 2] if days else today()
 
 
-def _latest_value(selection: Selection, dimension: str) -> list[str]:
-    """The value in use now, which must be shown however few runs it has yet."""
-    latest = selection.runs().values_list("agent_version", "labels")[:1]
+def _latest_values(selection: Selection, dimension: str) -> list[str]:
+    """The two values used last, which must be shown however few runs they have yet."""
+    latest = selection.runs().values_list("agent_version", "labels")[:_RUNS_FOR_LATEST]
     label = dimension.removeprefix(LABEL_PREFIX)
-    return [version if label == dimension else labels.get(label, "") for version, labels in latest]
+    values = (version if label == dimension else labels.get(label) for version, labels in latest)
+    return list(dict.fromkeys(filter(None, values)))[:2]
 
 
 def _newest_first(sides: list[Side]) -> list[Side]:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from metrics.dashboards.wording import Link
+from metrics.dashboards.wording import Link, RateLink
 from metrics.rollups.counting import tally
 from metrics.rollups.tallies import Tally
 from metrics.statistics import Difference, Rate, difference
-from metrics.templatetags.figures import rate_words
 from nexuscore.core.taxonomy import FAILURE_CLASSES
 from runs.browsing import runs_url
 from runs.selection import Selection
@@ -28,8 +27,8 @@ class Share(NamedTuple):
     of_url: str
 
     @property
-    def link(self) -> Link:
-        return Link(rate_words(self.rate), self.of_url)
+    def link(self) -> RateLink:
+        return RateLink(self.rate, self.of_url)
 
     def misses(self, target: float) -> bool:
         return self.rate.value is not None and self.rate.value < target

@@ -16,12 +16,14 @@ from runs.templatetags.formats import percent
 
 _CLASSES_TO_TEST = 4
 _MOST_BURSTS = 2
+_LARGE_PART = 1 / 3
 
 
 class Finding(NamedTuple):
     sentence: Sentence
     failure_class: str
     action: Link
+    toll: float  # The share of its runs that the class ended.
 
 
 def findings(whole: Figures, periods: Sequence[Period]) -> list[Finding]:
@@ -38,10 +40,17 @@ def findings(whole: Figures, periods: Sequence[Period]) -> list[Finding]:
         _("The model %(name)s succeeded in %(rate)s of its runs, and the others in %(rest)s."),
         _("Compare models"),
     )
-    # The days of a bad version would only say the same thing again.
-    explained = version and version.failure_class
-    bursts = [burst for burst in _bursts(whole, periods) if burst.failure_class != explained]
+    bursts = list(_bursts(whole, periods))
+    version, model = (None if _is_explained(each, bursts) else each for each in (version, model))
     return list(filter(None, (version, *bursts[:_MOST_BURSTS], model)))
+
+
+def _is_explained(laggard: Finding | None, bursts: list[Finding]) -> bool:
+    """A version is not to blame for an outage that was far worse than the rest of its time."""
+    return laggard is not None and any(
+        burst.failure_class == laggard.failure_class and burst.toll > 2 * laggard.toll
+        for burst in bursts
+    )
 
 
 def _laggard(whole: Figures, dimension: str, words: str, action: str) -> Finding | None:
@@ -62,14 +71,17 @@ def _laggard(whole: Figures, dimension: str, words: str, action: str) -> Finding
     if not found or found.tone != "bad":
         return None
     classes = [name for name, _share in part.endings]
+    cause = max(classes, key=lambda name: _excess(part, whole, f"failure_class={name}"))
     return Finding(
         Sentence(words, name=Name(value), rate=part.success.link, rest=percent(rest.value)),
-        max(classes, key=lambda name: _excess(part, whole, f"failure_class={name}")),
+        cause,
         Link(action, page_url("compare", selection, by=dimension)),
+        part.ended_by(cause).rate.value or 0,
     )
 
 
 def _bursts(whole: Figures, periods: Sequence[Period]) -> Iterator[Finding]:
+    """For each common class, the period that holds a large part of the runs that it ended."""
     parts = [Figures(period.selection, period.tally) for period in periods]
     classes = [name for name, _share in whole.endings[:_CLASSES_TO_TEST]]
     for name in classes:
@@ -77,14 +89,15 @@ def _bursts(whole: Figures, periods: Sequence[Period]) -> Iterator[Finding]:
         excesses = [_excess(part, whole, key) for part in parts]
         peak = excesses.index(max(excesses))
         share, rest = parts[peak].share(key), _rest(parts[peak], whole, key)
+        if share.rate.count < whole.tally[key] * _LARGE_PART:
+            continue
         found = change(share.rate, rest, comparisons=len(parts) * len(classes))
         if found and found.is_clear and found.difference.value > 0:
-            words = _(
-                "%(when)s: one class ended %(rate)s of runs, against %(rest)s at other times."
-            )
+            words = _("%(when)s: %(name)s ended %(rate)s of runs, against %(rest)s at other times.")
             values = {"when": periods[peak].label, "rest": percent(rest.value)}
-            sentence = Sentence(words, rate=share.link, **values)
-            yield Finding(sentence, name, Link(_("See the failed runs"), share.count_url))
+            sentence = Sentence(words, name=Name(name), rate=share.link, **values)
+            action = Link(_("See the failed runs"), share.count_url)
+            yield Finding(sentence, name, action, share.rate.value or 0)
 
 
 def _excess(part: Figures, whole: Figures, key: str) -> float:

@@ -1,11 +1,13 @@
 """Windows of 30 counted runs: the latest one, and each one in turn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from math import ceil
 from typing import NamedTuple
 
 from django.db.models import QuerySet
+from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from metrics.charts import Chart, Point, Series
@@ -20,14 +22,18 @@ from runs.templatetags.formats import day, moment, number
 # However busy the project, the rolling chart reads no more runs than this.
 MOST_ROLLING_RUNS = 1000
 _MOST_POINTS = 125
+_MOST_VERSIONS = 5
+_VERSION_CHARS = 12
 _SPAN_WITH_TIMES = timedelta(days=7)
 
 
 class CountedRun(NamedTuple):
     pk: int
+    run_id: str
     counted_at: datetime
     outcome: str
     first_try: bool
+    agent_version: str
 
     @property
     def result(self) -> str:
@@ -69,43 +75,58 @@ def latest_window(selection: Selection) -> Window:
 def rolling_chart(selection: Selection) -> Chart:
     """The window that ends with each run that finished in the range, or with every few of them."""
     ends = _oldest_first(_finished_in(selection)[:MOST_ROLLING_RUNS])
+    windows = _windows(selection, ends) if ends else []
     note = _("Each point is a run and the 29 before it. The band is its 95% interval.")
     if len(ends) == MOST_ROLLING_RUNS:
         note = _(
-            "Each point is a run and the 29 before it, over the range’s last %(count)s runs. "
-            "The daily charts cover the whole range."
+            "Each point is a run and the 29 before it, over the last %(count)s runs only. "
+            "The charts below cover the whole range."
         ) % {"count": number(len(ends))}
+    is_brief = bool(ends) and ends[-1].counted_at - ends[0].counted_at < _SPAN_WITH_TIMES
+    points = [_point(window, moment if is_brief else day) for window in windows]
     return Chart(
         "rolling",
         _("Rolling 30-run success rate"),
-        [Series(_("Succeeded"), "accent", _rolling_points(selection, ends) if ends else [])],
+        [Series(_("Succeeded"), "accent", points)],
         kind="lines",
         unit="share",
         note=note,
         target=selection.project.target_rate,
+        marks=_new_versions(windows),
     )
 
 
 def _finished_in(selection: Selection) -> QuerySet[Run]:
     bounds = {"counted_at__gte": selection.since, "counted_at__lt": selection.until}
-    runs = selection.between(None, None).runs().filter(counted_at__isnull=False)
-    runs = runs.filter(**{lookup: bound for lookup, bound in bounds.items() if bound})
-    return runs.order_by("-counted_at", "-run_id")
+    return selection.counted().filter(**{lookup: at for lookup, at in bounds.items() if at})
 
 
-def _rolling_points(selection: Selection, ends: list[CountedRun]) -> list[Point]:
-    first = Run.objects.filter(pk=ends[0].pk).first()
-    lead_in = _oldest_first(selection.recent(ending_with=first))[:-1] if first else []
+def _windows(selection: Selection, ends: list[CountedRun]) -> list[Window]:
+    first = Run(run_id=ends[0].run_id, counted_at=ends[0].counted_at)
+    lead_in = _oldest_first(selection.recent(ending_with=first))[:-1]
     runs, url = lead_in + ends, runs_url(selection.between(None, None))
-    tick = moment if ends[-1].counted_at - ends[0].counted_at < _SPAN_WITH_TIMES else day
-    points = []
-    for end in reversed(range(len(runs), len(lead_in), -ceil(len(ends) / _MOST_POINTS))):
-        window = Window(runs[max(0, end - RECENT_WINDOW) : end], url)
-        rate, at = window.success.rate, window.runs[-1].counted_at
-        points.append(
-            Point(moment(at), rate.value, rate_words(rate), window.url, tick(at), rate.interval)
-        )
-    return points
+    stops = range(len(runs), len(lead_in), -ceil(len(ends) / _MOST_POINTS))
+    return [Window(runs[max(0, stop - RECENT_WINDOW) : stop], url) for stop in reversed(stops)]
+
+
+def _point(window: Window, tick: Callable[[datetime], str]) -> Point:
+    rate, at = window.success.rate, window.runs[-1].counted_at
+    return Point(moment(at), rate.value, rate_words(rate), window.url, tick(at), rate.interval)
+
+
+def _new_versions(windows: list[Window]) -> list[tuple[int, str]]:
+    """Where each version first appears, unless they come too thick to read."""
+    firsts: dict[str, int] = {}
+    for position, window in enumerate(windows):
+        for run in window.runs:
+            firsts.setdefault(run.agent_version, position)
+    # A version met while the first window was still filling may have been there all along.
+    marks = [
+        (position, Truncator(version).chars(_VERSION_CHARS))
+        for version, position in firsts.items()
+        if version and position and len(windows[position - 1].runs) == RECENT_WINDOW
+    ]
+    return marks if len(marks) <= _MOST_VERSIONS else []
 
 
 def _oldest_first(latest_first: QuerySet[Run]) -> list[CountedRun]:

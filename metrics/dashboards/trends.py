@@ -8,6 +8,7 @@ from metrics.charts import Chart, Point, Series, Unit, class_colour, period_poin
 from metrics.dashboards.figures import Figures, Share
 from metrics.periods import Period
 from metrics.summary import runs_by_retries
+from metrics.templatetags.figures import rate_words
 from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.templatetags.formats import OUTCOME_NAMES, number
 
@@ -121,9 +122,9 @@ class Trends:
 
     def _rates(self, name: str, colour: str, share_of: Callable[[Figures], Share]) -> Series:
         def point(period: Period, share: Share) -> Point:
-            if not share.rate:
+            if not (rate := share.rate):
                 return period_point(period, None, "")
-            return period_point(period, share.rate.value, *share.link, share.rate.interval)
+            return period_point(period, rate.value, rate_words(rate), share.of_url, rate.interval)
 
         return Series(name, colour, [point(p, share_of(figures)) for p, figures in self.periods])
 

@@ -6,7 +6,10 @@ from typing import NamedTuple
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
+from metrics.statistics import Rate
+from metrics.templatetags.figures import counts, rate_words
 from nexuscore.integration.markdown import inert
+from runs.templatetags.formats import percent
 
 MakeLink = Callable[[str], str]
 
@@ -25,6 +28,20 @@ class Link(NamedTuple):
         return f"[{text}]({link(self.url)})"
 
 
+class RateLink(NamedTuple):
+    """A rate with its counts, which a page sets smaller."""
+
+    rate: Rate
+    url: str
+
+    def __str__(self) -> str:
+        markup = '<a class="nowrap" href="{}">{} <small>({})</small></a>'
+        return format_html(markup, self.url, percent(self.rate.value), counts(self.rate))
+
+    def markdown(self, link: MakeLink) -> str:
+        return Link(rate_words(self.rate), self.url).markdown(link)
+
+
 class Name(NamedTuple):
     """Text that a run or a person supplied."""
 
@@ -40,7 +57,7 @@ class Name(NamedTuple):
 class Sentence:
     """A translated text with `%(name)s` places. A plain string among its values is our own."""
 
-    def __init__(self, text: str, /, **values: "str | Link | Name") -> None:
+    def __init__(self, text: str, /, **values: str | Link | RateLink | Name) -> None:
         self.text, self.values = text, values
 
     def __str__(self) -> str:

@@ -28,9 +28,11 @@ def rate_words(rate: Rate) -> str:
 @register.filter
 def interval(rate: Rate) -> str:
     """From 64 to 94.8%, written with a dash."""
-    if rate.interval is None:
-        return UNKNOWN
-    return f"{percent(rate.interval.low).removesuffix('%')}–{percent(rate.interval.high)}"
+    return share_range(*rate.interval) if rate.interval else UNKNOWN
+
+
+def share_range(low: float, high: float) -> str:
+    return f"{percent(low).removesuffix('%')}–{percent(high)}"
 
 
 @register.filter

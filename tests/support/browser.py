@@ -5,10 +5,13 @@ from contextlib import contextmanager
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 WIDE = {"width": 1360, "height": 900}
 PHONE = {"width": 390, "height": 844}
+
+# As patient as Playwright's actions are, for a machine that is busy with other tests.
+expect.set_options(timeout=30_000)
 
 
 @contextmanager

@@ -1,0 +1,143 @@
+from datetime import date
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from metrics.dashboards import recent
+from metrics.rollups.folding import fold
+from nexusweb.retention.expiring import expire
+from tests.support.pages import runs_on
+from tests.support.reports import report, store
+
+PAGE = "/projects/demo/"
+EVERY_PAGE = ["/", PAGE, f"{PAGE}compare/", f"{PAGE}weekly/"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [(20, 2, "Getting more reliable"), (2, 20, "Getting less reliable"), (2, 4, "No clear change")],
+)
+def test_the_answer_claims_only_what_chance_does_not_explain(project, show, before, after, verdict):
+    for day, failures in ((9, before), (2, after)):
+        store(project, *runs_on(day, succeeded=40 - failures, failures=failures))
+    assert show(PAGE).answer.startswith(f"{verdict}: ")
+
+
+def test_an_empty_project_gives_the_command_for_a_first_run(show):
+    text = show(PAGE).text
+    assert "export NEXUS_URL=http://testserver " in text
+    assert "nexus run --task hello -- echo hello" in text
+
+
+def test_a_range_without_runs_is_not_taken_for_an_empty_project(project, show):
+    store(project, *runs_on(50, succeeded=1))
+    assert show(PAGE).answer == "No runs match this range and these filters."
+
+
+@pytest.mark.parametrize("status", ["succeeded", "failed", "running", "skipped"])
+def test_every_page_copes_with_a_single_bare_run(project, show, status):
+    store(project, report(status=status))
+    for path in EVERY_PAGE:
+        text = show(path).text
+        assert "None" not in text.replace("None failed", "").replace("None in", "")
+        assert "$0" not in text
+
+
+def test_a_day_without_runs_and_an_unknown_cost_are_gaps(project, show):
+    store(project, *runs_on(3, failures=1), *runs_on(1, succeeded=1))
+    store(project, *runs_on(0, succeeded=1, cost_usd=0.5), *runs_on(0, succeeded=1))
+    page = show(PAGE, days=4)
+    assert page.series("success")["Succeeded in the end"]["y"] == [0, None, 1, 1]
+    assert page.series("cost")["Cost"]["y"] == [None, None, None, 0.5]
+    assert "$0.50 known for 1 of 3 runs" in page.text
+
+
+@pytest.mark.parametrize(
+    ("day", "first", "last"),
+    [
+        (date(2026, 3, 8), "2026-03-08T05:00:00Z", "2026-03-09T03:59:59Z"),
+        (date(2025, 11, 2), "2025-11-02T04:00:00Z", "2025-11-03T04:59:59Z"),
+    ],
+)
+def test_a_day_on_which_the_clocks_change_keeps_its_runs(project, show, settings, day, first, last):
+    settings.TIME_ZONE = "America/New_York"
+    store(project, report("first", started_at=first), report("last", started_at=last))
+    page = show(PAGE, since=day.replace(day=day.day - 1), until=day.replace(day=day.day + 2))
+    assert page.series("outcomes")["First try"]["y"] == [None, 2, None]
+    assert "Date (America/New_York)" in page.text
+
+
+def test_a_busy_project_draws_its_latest_runs_in_whole_windows(project, show, monkeypatch):
+    monkeypatch.setattr(recent, "MOST_ROLLING_RUNS", 10)
+    store(project, *runs_on(1, succeeded=50, failures=10))
+    page = show(PAGE)
+    assert page.series("rolling")["Succeeded"]["y"] == [n / 30 for n in range(29, 19, -1)]
+    assert "over the last 10 runs only" in page.text
+
+
+def test_a_version_is_not_blamed_for_an_outage_in_its_time(project, show):
+    for day in range(1, 11):
+        store(project, *runs_on(day, succeeded=20, agent_version="2" if day < 6 else "1"))
+    store(project, *runs_on(3, failures=25, error_class="server_error", agent_version="2"))
+    text = show(PAGE).text
+    assert "server_error ended 55.6% (25 of 45) of runs" in text
+    assert "Version 2" not in text
+
+
+def test_nothing_stands_out_when_failures_are_spread_evenly(project, show):
+    for day in range(1, 7):
+        store(project, *runs_on(day, succeeded=18, failures=1 + day % 2, agent_version=str(day)))
+    assert "What stands out" not in show(PAGE).text
+
+
+@pytest.mark.django_db(transaction=True)
+def test_figures_outlive_their_runs_and_pages_say_so(project, show):
+    old = runs_on(20, succeeded=3, failures=1, agent_version="1")
+    store(project, *old, *runs_on(1, succeeded=4, agent_version="2"))
+    project.run_retention_days = 10
+    project.save()
+    expire(project)
+    week = {"week": old[0]["started_at"][:10]}
+    for page in (show(PAGE), show(f"{PAGE}compare/"), show(f"{PAGE}weekly/", **week)):
+        assert "75% (3 of 4)" in page.answer
+        assert "have expired" in page.text
+
+
+def test_sample_projects_are_labelled_on_every_page(project, show):
+    project.is_sample = True
+    project.save()
+    assert all("Sample data" in show(path).text for path in EVERY_PAGE)
+
+
+def test_more_days_runs_and_versions_take_no_more_queries(project, show):
+    def queries_after_adding(days):
+        for day in days:
+            store(project, *runs_on(day, succeeded=3, failures=1, agent_version=str(day)))
+        fold(project)
+        with CaptureQueriesContext(connection) as queries:
+            for path in EVERY_PAGE:
+                show(path)
+        return len(queries)
+
+    assert queries_after_adding([1, 7]) == queries_after_adding(range(2, 28))
+
+
+def test_range_and_filters_follow_the_reader_to_other_pages(project, show):
+    assert f"{PAGE}compare/?days=7&amp;model=m" in show(PAGE, days=7, model="m").html
+
+
+@pytest.mark.parametrize(
+    ("path", "named"),
+    [
+        ("?days=soon", "days"),
+        ("compare/?by=colour", "by"),
+        ("compare/?by=date&on=9999-12-31", "on"),
+        ("weekly/?week=0001-01-01", "week"),
+        ("weekly.md?week=last", "week"),
+    ],
+)
+def test_a_bad_address_is_explained(viewer, path, named):
+    response = viewer.get(PAGE + path)
+    assert response.status_code == 400
+    assert f"{named} must be" in response.content.decode()
