@@ -1,0 +1,79 @@
+"""Runs committed a second, beside the bare endpoint, and what the server takes to stay up."""
+
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+import httpx2
+
+from benchmarks.server.load import bodies, seconds_to_send
+from benchmarks.server.sites import WORKERS, ask, site_on, stored_bytes, stored_runs
+from tests.support.site import Site, wait_for
+
+ROUNDS = 3
+RUNS_BY_BATCH_SIZE = {1: 1500, 100: 8000}
+
+
+def measure_ingestion(database: str) -> None:
+    with site_on(database) as nexus, site_on(database) as bare:
+        token = nexus.token()
+        bare.token()
+        empty_bytes = stored_bytes(nexus.start())
+        with _bare_endpoint(bare):
+            for batch, runs in RUNS_BY_BATCH_SIZE.items():
+                # In turns, so that both meet the same machine. The first round only warms up.
+                rounds = [
+                    [_runs_a_second(site, token, some, batch) for site in (nexus, bare)]
+                    for some in [runs // 10 + 4 * batch, *[runs] * ROUNDS]
+                ]
+                ours, theirs = map(median, zip(*rounds[1:], strict=True))
+                print(f"{batch} at once: {ours:,.0f} runs/s, {ours / theirs:.0%} of {theirs:,.0f}")
+        print(f"Disk: {(stored_bytes(nexus) - empty_bytes) / stored_runs(nexus):,.0f} bytes a run")
+        print(f"Idle memory after that load: {_pss_mb(nexus):.0f} MB")
+        restarts = [_seconds_to_restart(nexus) for _ in range(ROUNDS)]
+        print(f"Restart to first answer: {median(restarts):.1f} s")
+        print(f"Idle memory after a restart: {_pss_mb(nexus):.0f} MB")
+
+
+def _runs_a_second(site: Site, token: str, runs: int, batch: int) -> float:
+    before, waiting = stored_runs(site), bodies(runs, batch=batch)
+    seconds = seconds_to_send(site.port, token, waiting, batch=batch)
+    # Folding into the rollups is part of the work, so what is left of it is timed too.
+    started = time.perf_counter()
+    wait_for(lambda: ask(site, "SELECT count(*) FROM runs_runchange") <= 500 // batch)
+    return (stored_runs(site) - before) / (seconds + time.perf_counter() - started)
+
+
+@contextmanager
+def _bare_endpoint(site: Site) -> Iterator[None]:
+    command = [
+        *(sys.executable, "-m", "gunicorn", "benchmarks.server.bare", "--log-level=warning"),
+        *(f"--bind=127.0.0.1:{site.port}", f"--workers={WORKERS}", "--threads=8"),
+        "--no-control-socket",
+    ]
+    with subprocess.Popen(command, env=site.env) as server:
+        try:
+            transport = httpx2.HTTPTransport(retries=8)
+            with httpx2.Client(transport=transport, timeout=60, trust_env=False) as client:
+                client.get(f"{site.url}/api/v1/openapi.json").raise_for_status()
+            yield
+        finally:
+            server.terminate()
+
+
+def _seconds_to_restart(site: Site) -> float:
+    started = time.perf_counter()
+    site.stop()
+    site.start()
+    return time.perf_counter() - started
+
+
+def _pss_mb(site: Site) -> float:
+    time.sleep(3)
+    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in site.pids)
+    return sum(int(re.findall(r"^Pss: +(\d+)", text, re.M)[0]) for text in rollups) * 1024 / 1e6
