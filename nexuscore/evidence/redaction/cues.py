@@ -20,14 +20,14 @@ def _compile() -> re.Pattern[bytes]:
     `re` skips quickly over characters that begin no alternative, so this is three times as fast
     as a plain list.
     """
-    branches: dict[str, list[str]] = {}
+    branches: dict[str, list[str]] = {character: [] for character in _COMMONEST_FIRST}
     for number, cue in enumerate(_CUES):
         rarest = max(cue, key=_COMMONEST_FIRST.find)
         rest = re.escape(cue.partition(rarest)[2])
         branch = f"{rest}(?<={re.escape(cue)}){_CONDITIONS[cue]}(?P<_{number}>)"
-        branches.setdefault(re.escape(rarest), []).append(branch)
-    source = "|".join(f"{first}(?:{'|'.join(rest)})" for first, rest in branches.items())
-    return re.compile(source.encode())
+        branches[rarest].append(branch)
+    sources = (f"{re.escape(at)}(?:{'|'.join(rest)})" for at, rest in branches.items() if rest)
+    return re.compile("|".join(sources).encode())
 
 
 _CUE = _compile()

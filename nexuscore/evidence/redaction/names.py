@@ -52,7 +52,7 @@ LOCAL_NAMES = {
 
 _KEY_OWNERS = """
     api access secret private priv signing sign encryption encrypt crypto master license licence
-    account subscription app application auth client admin service role session shared hmac aes
+    account subscription app application auth client admin service role shared hmac aes
     jwt deploy ssh tls functions consumer write ingest server webhook storage preshared unseal
 """
 _PLAIN_KEYS = """

@@ -57,7 +57,7 @@ _WEBHOOKS = r"""
 """
 _WEBHOOK = "|".join(_WEBHOOKS.replace("/", r"\\?/").split())
 _ANY_WEBHOOK = r"[\w.:-]{1,80}+(?:/[\w-]{1,20}+){0,3}?/(?:web)?hooks?/"
-_USER = r"""(?:\w{1,32}+\\{1,8}+(?=\w))?[^\s"'/:\\\0]{0,128}+"""
+_USER = r"""(?!\[)(?:\w{1,32}+\\{1,8}+(?=\w))?[^\s"'/:\\\0]{0,128}+"""
 # The last "@" ends the password, which people often leave unencoded.
 _URL_PASSWORD = r"""(?!\d{1,5}[/?#,])([^\s"\\\0/]{1,512}|[^\s"'`<>\\\0]{1,128}?)@(?=[\w\[/$%{-])"""
 
@@ -85,6 +85,12 @@ RULES = (
             rf"""(?<![^\s"'])(?:-[uU]{_NEXT}?|--(?:proxy-)?user{_NEXT})[\w.@+/${{}}-]{{0,80}}+"""
             rf""":(?!\d{{1,5}}(?![^\s"'\\])|//|{_GROUPS}|\$\()([^\s"'\\\0]{{3,512}}+)"""
         ),
+    ),
+    Rule(
+        "api_key",
+        ("-u", "--user"),
+        pattern(rf"""(?<![^\s"'])-[\w-]++{_NEXT}([\w-]{{20,256}}+):(?![^\s"'\\])"""),
+        random_only=True,
     ),
     Rule(
         "password",

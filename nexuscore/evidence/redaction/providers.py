@@ -39,7 +39,8 @@ PREFIXES = {
     "api_key": """
         SG. xkeysib- xsmtpsib- re_ mlsn. key- shpat_ shpca_ shppa_ shpss_ sq0atp- sq0csp- EAAA
         lin_api_ lin_oauth_ ntn_ secret_ figd_ figu_ PMAK- PMAT- pat-na1- pat-eu1- sl. sk.eyJ
-        CFPAT- duffel_live_ duffel_test_ shippo_live_ shippo_test_ EZAK EZTK FLWSECK- rdme_
+        CFPAT- duffel_live_ duffel_test_ shippo_live_ shippo_test_ EZAK EZTK FLWSECK- FLWSECK_
+        rdme_
         access-sandbox- access-production- access-development- fio-u- apify_api_ waka_ fc-
         APP_USR- p8e- dnkey- ory_ ptlc_ ptla_ sess- y0_ akab- mfa.
         sk_ ak- ak_ pdl_live_apikey_ pdl_sdbx_apikey_ tr_dev_ tr_prod_ signkey-

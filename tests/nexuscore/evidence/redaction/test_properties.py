@@ -1,5 +1,4 @@
 import json
-import os
 import random
 from itertools import pairwise
 
@@ -20,9 +19,7 @@ GLUE = [*" \n\"'\\=:,{}", "\r\n", "\x1b[0m", "です", "password", "token=", "[R
 
 pieces = st.sampled_from(SAMPLES) | st.sampled_from([*GLUE, private_key()]) | st.text(max_size=4)
 texts = st.builds(str.join, st.sampled_from(["", " ", "\n"]), st.lists(pieces, max_size=6))
-seeded = settings(
-    max_examples=int(os.environ.get("N", 200)), derandomize=True, database=None, deadline=None
-)
+seeded = settings(max_examples=200, derandomize=True, database=None, deadline=None)
 
 
 def redact(text):
