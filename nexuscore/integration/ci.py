@@ -67,8 +67,8 @@ def _github_fields(env: Environment, cwd: Path | None) -> dict[str, Any]:
     # For these events GITHUB_SHA is a merge commit, or the head of the default branch.
     match _github_event(env):
         case {"pull_request": {"number": number, "head": {"sha": sha, **head}}}:
-            branch = head.get("ref") or fields["branch"]
-            fields |= {"pr_number": number, "commit": sha, "branch": branch}
+            fields |= {"pr_number": number, "commit": sha}
+            fields["branch"] = head.get("ref") or fields["branch"]
         case {"issue": {"number": number, "pull_request": _}}:
             here = git.checkout_fields(cwd)
             fields |= {name: here.get(name) for name in ("branch", "commit")}
