@@ -1,6 +1,7 @@
 """The run list, and exporting or deleting what it shows."""
 
 import time
+from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -88,11 +89,19 @@ def delete(request: ProjectRequest, selection: Selection) -> HttpResponse:
         newest = str(Run.objects.aggregate(key=Max("pk", default=0))["key"])
     elif not (newest.isdecimal() and len(newest) < 19):
         raise BadRequest("newest must be the number that the confirmation page gave")
-    elif not (cursor := _delete_some(request, query, int(newest))):
+    elif not (cursor := _delete_some(request, _as_confirmed(request, query), int(newest))):
         return redirect("runs", selection.project.slug)
     context: dict[str, Any] = {"query": query, "selection": query.selection, "newest": newest}
     context |= {"cursor": cursor, "count": query.count(query.page(cursor))}
     return render(request, "triage/delete_runs.html", context)
+
+
+def _as_confirmed(request: ProjectRequest, query: RunQuery) -> RunQuery:
+    """A window fills up again with older runs, so only those that were shown may go."""
+    if query.among is None:
+        return query
+    shown = request.POST.getlist("run")
+    return replace(query, among=[run for run in query.among if str(run.pk) in shown])
 
 
 def _delete_some(request: ProjectRequest, query: RunQuery, newest: int) -> str:
@@ -165,7 +174,7 @@ def _classes(request: ProjectRequest, query: RunQuery, figures: Tally | None) ->
 
 
 def _group_keys(selection: Selection) -> list[str]:
-    return [key for name, key in selection.where.items() if name in ("group", "failure_group")]
+    return [key for name, key in selection.where.items() if name.endswith("group")]
 
 
 def _run_query(request: ProjectRequest, query: RunQuery) -> dict[str, str]:

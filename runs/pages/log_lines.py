@@ -21,6 +21,7 @@ class ShownLog(NamedTuple):
     artifact: LogArtifact
     anchor: str
     cause_line: int | None
+    cut_line: int | None
     lines: SafeString
     redactions: int
 
@@ -35,7 +36,9 @@ def shown_logs(record: AttemptRecord) -> list[ShownLog]:
 def _shown(log: LogArtifact, cause_line: int | None) -> ShownLog:
     text, anchor = log.text, f"{log.stream}-{log.attempt_id}"
     lines = _lines(text, anchor=anchor, cause_line=cause_line, truncated=log.truncated)
-    return ShownLog(log, anchor, cause_line, lines, len(MARKER.findall(text)))
+    cut = CUT_MARKER.search(text) if log.truncated else None
+    cut_line = text.count("\n", 0, cut.start()) + 1 if cut else None
+    return ShownLog(log, anchor, cause_line, cut_line, lines, len(MARKER.findall(text)))
 
 
 def _lines(text: str, *, anchor: str, cause_line: int | None, truncated: bool) -> SafeString:

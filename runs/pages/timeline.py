@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.core.paginator import Page, Paginator
 
 from runs.ingestion.blaming import blamed_attempt
-from runs.models import LogArtifact
+from runs.models import LogArtifact, Run
 from runs.prices.estimating import cost_fields
 from runs.records import AttemptRecord, RunRecord, duration_ms_of, time_of
 
@@ -99,21 +99,21 @@ def timeline_of(
         return None
     pages_before, place = divmod(attempts.index(opened), STEPS_PER_PAGE)
     page = Paginator(attempts, STEPS_PER_PAGE).page(pages_before + 1)
-    axis = _axis_of(record)
+    axis = _axis_of(record.run, page)
     steps = [_step_of(record, attempt, axis) for attempt in page]
     earlier = attempts[page.start_index() - 2] if page.has_previous() else None
     later = attempts[page.end_index()] if page.has_next() else None
     return Timeline(axis, page, steps, steps[place], earlier, later)
 
 
-def _axis_of(record: RunRecord) -> Axis | None:
-    """The time that the run spans, if its attempts can be placed in it."""
-    times = _times(*(attempt.stated for attempt in record.attempts.values()))
+def _axis_of(run: Run, page: Page[AttemptRecord]) -> Axis | None:
+    """The time that these attempts span, if they state any; with one page, the whole run's."""
+    times = _times(*(attempt.stated for attempt in page))
     if not times:
         return None
-    run = record.run
-    times += _times(run.stated)
-    if run.outcome == "running" or run.is_lost:
+    if not page.has_other_pages():
+        times += _times(run.stated)
+    if (run.outcome == "running" or run.is_lost) and not page.has_next():
         times.append(run.last_contact_at)
     return Axis(min(times), max(times)) if min(times) < max(times) else None
 

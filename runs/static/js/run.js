@@ -96,5 +96,9 @@ addEventListener("hashchange", () => {
 
 const opened = document.querySelector("#steps [aria-current]");
 if (opened) centre(opened.closest("ol"), opened);
+// On a small screen, the attempt that the reader has just chosen would lie out of sight.
+const panel = document.getElementById("attempt");
+const wasChosen = new URL(location).searchParams.has("attempt") && !location.hash;
+if (wasChosen && panel?.getBoundingClientRect().top > innerHeight * 0.7) panel.scrollIntoView();
 openNewLogs();
 document.addEventListener("htmx:afterSettle", openNewLogs);

@@ -93,9 +93,9 @@ def test_by_keyboard_a_search_leads_to_its_match_in_the_log(page, seeded):
     page.keyboard.type("/STEP 45")
     with page.expect_navigation():
         page.keyboard.press("Enter")
-    page.wait_for_load_state()
     page.keyboard.press("j")
-    page.keyboard.press("Enter")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
 
     expect(page.locator(".log output")).to_have_text("1 / 11")
     page.get_by_label("Find in stderr").press("Shift+Enter")

@@ -3,6 +3,7 @@ import io
 import json
 import re
 from random import Random
+from urllib.parse import urlencode
 
 import pytest
 
@@ -29,8 +30,8 @@ def exported(client, suffix, **parameters):
 
 
 def confirm_deletion(client, page, address):
-    fields = dict(re.findall(r'name="(newest|cursor)" value="([^"]*)"', page))
-    return client.post(address, fields)
+    fields = re.findall(r'name="(newest|cursor|run)" value="([^"]*)"', page)
+    return client.post(address, urlencode(fields), "application/x-www-form-urlencoded")
 
 
 def test_older_pages_hold_every_run_once_under_the_whole_count(project, viewer):
@@ -159,6 +160,17 @@ def test_deletion_takes_what_was_confirmed_and_is_audited_without_the_search(api
     assert api.summary()["error_classes"] == {"sandbox": {"errors": 1, "failed_runs": 1}}
     entry = api.project.audit_entries.get(action="runs.deleted")
     assert (entry.actor, entry.detail) == ("ada", "3 matching days=30, outcome=failed, q=…")
+
+
+def test_confirming_twice_deletes_one_window(project, admin):
+    store(project, *runs_on(1, succeeded=35))
+    address = f"{RUNS}delete/?recent=latest"
+    page = Shown(admin, address).html
+
+    confirm_deletion(admin, page, address)
+    confirm_deletion(admin, page, address)
+
+    assert project.runs.count() == 5
 
 
 def test_a_long_deletion_asks_to_go_on(project, admin, monkeypatch):

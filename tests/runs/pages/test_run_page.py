@@ -119,7 +119,8 @@ def test_cuts_and_redactions_are_marked_and_the_download_is_the_stored_text(proj
 
 
 def test_a_viewer_sees_the_cause_and_nothing_that_amounts_to_a_log(project, viewer):
-    attempt = failed("auth", "RAW\nError: no key", stderr="RAW\nError: no key", command="RAW")
+    log = "RAW\n" + "working\n" * 50 + "Error: no key"
+    attempt = failed(message=log, stderr=log, command="RAW")
     attempt["details"] = {"tail": "RAW"}
     run = store(project, report(status="failed", attempts=[attempt], details={"tail": "RAW"}))
 
