@@ -18,7 +18,7 @@ _MAX_BYTES = 50_000_000
 def command(
     file: Annotated[
         typer.FileBinaryRead,
-        typer.Argument(metavar="[FILE]", help="A failed command's output. - is standard input."),
+        typer.Argument(metavar="FILE", help="A saved log. Without one, or for -, standard input."),
     ] = "-",  # type: ignore[assignment]  # Typer opens it.
     exit_code: Annotated[
         int | None, typer.Option(metavar="N", help="The command's exit code, if you know it.")

@@ -18,6 +18,7 @@ _LAST_LINES = 6
 _MAX_STATEMENT_CHARS = 12_000
 _MAX_STATEMENT_LINES = 3000  # Node prints an HTTP error with its whole socket.
 _DUMP_LINES = 100
+_SHORT_LINES = 60
 _MAX_WRAPPED_LINES = 6
 _NARROWEST_TERMINAL = 40
 
@@ -30,6 +31,7 @@ _GUTTER = "|".join(
         r"(?:\[\d{4}-\d\d-\d\dT[\d:.]+Z\]|#\d+ \d+\.\d+)(?: |$)",  # Jenkins, BuildKit
         r"(?:[\w.-]+[-_]\d+ +|\d+\|[\w.-]+ *)\|(?: |$)",  # Compose, pm2
         r"\[(?:pod/[\w./-]+|\d)\](?: |$)",  # kubectl, concurrently
+        r"[a-z@][\w@/-]*:[a-z][\w-]*:(?: |$)",  # Turborepo
         r"\w{3} [ \d]\d [\d:]{8} \S+ [\w.-]+\[\d+\]:(?: |$)",  # The journal
         r" *[|│┃](?: |$)| +\+ ",  # Boxes and exception groups
         r"<ref \*\d+> ",  # Node, before an error that refers to itself
@@ -168,7 +170,13 @@ class Log:
     def statement(self, head: int) -> Statement:
         parts: list[list[Line]] = [[(head, self[head])]]
         last, wrapped, indent = head, 0, _indent(self[head])
-        for index in range(head + 1, min(head + _MAX_STATEMENT_LINES, len(self))):
+        # Only an error brings a dump. Reading far below every line would take quadratic time.
+        most = (
+            _MAX_STATEMENT_LINES
+            if not indent and marks.ERROR.found_in(self[head])
+            else _SHORT_LINES
+        )
+        for index in range(head + 1, min(head + most, len(self))):
             line = self[index]
             if not line:
                 continue

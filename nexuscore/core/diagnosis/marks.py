@@ -58,7 +58,10 @@ QUOTATION = Pattern(
     r"^(Running|Executing|Run|Command|Task|Title|Query|Question|Input):? .*[\"'`]",
     r"^\s*[A-Z]+(_[A-Z]+)+=",
     r'^\s+--?[a-z][\w-]*.*  +\w|"(GET|POST|PUT|HEAD) /\S* HTTP/[\d.]+" \d',
-    r"\.\.\. ok$|^(Applying: |Subject: |\[\S+ [0-9a-f]{7}\] |[0-9a-f]{7,12} [A-Za-z]|diff |usage:)",
+    r"^\s*(\[\w+\] |[-*] )\S+\.\w{1,4}:\d+ \w|^\S+\.(log|txt|md|out|jsonl?|csv):[^ ]",
+    r"\.\.\. ok$",
+    r"^(Applying: |HEAD is now |Subject: |\[\S+ [0-9a-f]{7}\] |[0-9a-f]{7,12} [A-Za-z])",
+    r"^(diff |usage:)",
     r"^\W*(I|I'(ve|ll|m|d)|Let me|Let's|Here('s| is| are)|Now|Next,|Summary:) ",
     r"^\s*([-*]|\d+\.) +(\*\*|`|(Add|Fix|Handle|Retr|Updat|Implement)\w* )",
     r"^[^:]*`\w*(Error|Exception)",
@@ -100,6 +103,7 @@ RETRYING = any_case(
     r"\b(attempt|retry|try) #?\d+( ?(/|of) ?\d+| failed)|\bsleeping (for )?\d",
     r"再試行します|リトライ(します|中)|正在重试|后重试\.\.\.|재시도 중",
 )
+RETRY_ADVICE = any_case(r"\b(before|consider|try) retrying\W*$")
 RECOVERED = any_case(
     r"\b200 ok\b|http/[\d.]+.? 200\b|status(_code)?[=: ]+200\b|\b(recovered|reconnected)\b",
     r"\b(retry|request|attempt|call|fallback)( #?[\d/]+)? (succeeded|successful|ok)\b",
@@ -135,7 +139,7 @@ EPILOGUE = any_case(
     r"for more information|re-?run (with|maven)|\[help \d\]|^\W*error\W*$|^node\.js v\d",
     r"did not (produce|complete|finish|succeed)[^:]*$",
     r"(step|job|task|stage|run) (\S+ )?failed[^:]*$",
-    r"command failed|(失敗しました|失败)。?$",
+    r"command (failed|exited)|(失敗しました|失败)。?$",
 )
 
 # How the lines of one error hang together.

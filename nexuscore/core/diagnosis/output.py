@@ -18,7 +18,9 @@ from nexuscore.core.taxonomy import UNEXPECTED, Stream
 
 _HEADER_LINES = 25
 _HEADER = any_case(r"^[<\s]*(retry-after(-ms)?|date): ")
-_ROUTINE = Pattern(marks.MINOR, marks.FRAME, marks.RETRYING, marks.RECOVERED, r'^\{"|^Node\.js v')
+_ROUTINE = Pattern(
+    marks.MINOR, marks.FRAME, marks.RETRYING, marks.RECOVERED, r'^\{"|^Node\.js v|^https?://\S+$'
+)
 # In a sandbox an error is the code's own, unless it came from a provider or a package registry.
 _OUTSIDE_SERVICE = any_case(
     r"openai|anthropic|litellm|genai|gemini|bedrock|ollama|api error|\bllm\b|nexuscore",

@@ -24,8 +24,8 @@ _SHORTHANDS = {
     " … ": r"(?:[^.]|\.[^ ])*",  # Any words of the same sentence.
     "<status>": (
         r"(?:(?:\bhttp(?:/[\d.]+)?|status(?:[ _]?code)?|\bcode|error|exception|\bresponse"
-        r"|\b(?:returned|responded|answered|replied|failed|rejected)(?: with)?|\b(?:got|received)(?: an?)?"
-        r"|mã|kod|código|codice|код|코드|状态码|错误码?"
+        r"|\b(?:returned|responded|answered|replied|failed|rejected)(?: with)?"
+        r"|\b(?:got|received)(?: an?)?|\b(?:mã|kod|código|codice)|код|코드|状态码|错误码?"
         r"|ステータス(?:コード)?|エラー"
         r"|fehler|erreur|errore|erro|ошибка|오류|에러|錯誤|błąd|hata|lỗi|fout)"
         r"""[ :=："'(\[（-]{0,5}|": |^\[?)"""

@@ -247,4 +247,5 @@ def _is_chatter(line: str) -> bool:
 
 
 def _announces_retry(line: str) -> bool:
-    return marks.RETRYING.found_in(line) and not marks.GAVE_UP.found_in(line)
+    planned = marks.RETRYING.found_in(line) and not marks.RETRY_ADVICE.found_in(line)
+    return planned and not marks.GAVE_UP.found_in(line)

@@ -15,6 +15,7 @@ _MAX_MESSAGE_LINES = 50
 _ADJACENT_LINES = 8
 _MAX_GROUP_LINES = 2000
 _ANOTHER_WAY = any_case(r"fall(ing)?.?back|fail.?over|switch|rotat|refresh|trying|next|primary")
+_FAILING = Pattern(r"^ +[1-9]\d* failing$")
 _IN_GROUP = Pattern(r"(^| ) +[|+]")
 _GROUP_RULE = Pattern(r" \+-{16} \d+ -{16}")
 # What a program dies of when it takes an error page or an error's body for the answer.
@@ -32,7 +33,7 @@ def terminal_error(
         return stated
     findings = _standing([f for log in logs if (f := last_error(log, kind))], logs, exit_code)
     found = max(findings, key=lambda finding: _rank(finding, kind), default=None)
-    found = _worst_of_group(found, kind) if found else None
+    found = _test_verdict(found, kind) or _worst_of_group(found, kind) if found else None
     chosen = _better(stated, found) if stated and found else stated or found
     return (_behind(chosen, findings, kind) or chosen) if chosen else None
 
@@ -62,6 +63,14 @@ def _standing(findings: list[Finding], logs: list[Log], exit_code: int | None) -
 def _rank(finding: Finding, kind: str | None) -> tuple[bool, bool, int, bool]:
     verdict = kind == "sandbox" and finding.rule_name == "tests.failed"
     return finding.error_class == "sandbox_security", verdict, finding.weight, not finding.vague
+
+
+def _test_verdict(last: Finding, kind: str | None) -> Finding | None:
+    """Mocha gives its count first, and each test's error, indented, below it."""
+    above = range(last.index, max(last.index - _MAX_GROUP_LINES, -1), -1)
+    indented = takewhile(lambda index: last.log[index][:1] in " ", above)
+    count = next((index for index in indented if _FAILING.found_in(last.log[index])), None)
+    return None if count is None else last_error(last.log, kind, before=count + 1)
 
 
 def _worst_of_group(last: Finding, kind: str | None) -> Finding:

@@ -1,5 +1,6 @@
 """Real clients, each pointed at a loopback provider with its own retries off."""
 
+import asyncio
 import json
 import os
 import socket
@@ -74,7 +75,8 @@ def ask_bedrock(url, timeout=PATIENT_S, stream=False):
 def ask_litellm(url, timeout=PATIENT_S, model="openai/m", **options):
     # Otherwise it downloads its price list on import.
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
-    with warnings.catch_warnings(action="ignore"):
+    # Without an event loop it makes one, and never closes it.
+    with warnings.catch_warnings(action="ignore"), asyncio.Runner():
         import litellm
 
         settings = {"api_base": url, "api_key": "test", "num_retries": 0, "max_retries": 0}

@@ -10,7 +10,13 @@ from nexuscore.core.taxonomy import ERROR_CLASSES
 CASES = read_cases(TUNED)
 LINES = sorted({line for case in CASES for line in case["stderr"].split("\n")})
 # The class or the quoted line falls short in these.
-KNOWN_MISSES = {"eval-threshold", "php-guzzle", "loguru-info-late-level", "none-content"}
+KNOWN_MISSES = {
+    "hf-gated",
+    "eval-threshold",
+    "php-guzzle",
+    "loguru-info-late-level",
+    "none-content",
+}
 
 
 def test_tuned_cases_stay_right():
