@@ -2,7 +2,7 @@
 FROM python:3.11-slim AS build
 WORKDIR /src
 COPY . .
-RUN python -m venv /opt/nexus && /opt/nexus/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/nexus && /opt/nexus/bin/pip install --no-cache-dir -c constraints.txt .
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home nexus && install -d -o nexus -m 700 /data

@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -12,17 +13,22 @@ from nexuscore.cli import commands
 
 
 def main() -> None:
+    app(sys.argv[1:2])(prog_name="nexus")
+
+
+def app(wanted: Sequence[str] = ()) -> typer.Typer:
+    """With the wanted subcommands, or with all if none of those exists."""
     # A trailing underscore lets a module stand for a keyword, such as `import`.
     modules = {m.name.rstrip("_"): m.name for m in pkgutil.iter_modules(commands.__path__)}
-    asked = [name for name in sys.argv[1:2] if name in modules]
+    asked = [name for name in wanted if name in modules]
     # Plain tracebacks: Typer's own can print local variables, and so secrets.
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback()(_nexus)
+    nexus = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    nexus.callback()(_nexus)
     for name in asked or modules:
         module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
         settings = getattr(module, "CONTEXT_SETTINGS", None)
-        app.command(name, context_settings=settings)(module.command)
-    app(prog_name="nexus")
+        nexus.command(name, context_settings=settings)(module.command)
+    return nexus
 
 
 def _print_version(asked: bool) -> None:

@@ -9,7 +9,7 @@ import pytest
 from django.db import transaction
 from django.http import HttpResponse
 from django.test import Client
-from django.urls import URLResolver, get_resolver, path, reverse
+from django.urls import get_resolver, path, reverse
 from django.utils import timezone
 
 from runs.access import members
@@ -17,6 +17,7 @@ from runs.access.models import Project, Role, Scope, Token
 from runs.access.permissions import Audience, public
 from runs.access.tokens import create_token, digest_of
 from tests.support.people import person, signed_in
+from tests.support.routes import routes
 
 # Only members may ever see the first, and only those who may read logs the second.
 PRIVATE = "belongs-to-ours"
@@ -51,15 +52,6 @@ class Caller:
             transaction.set_rollback(True)
         self.client.cookies = cookies
         return response, body
-
-
-def routes(patterns, prefix="/"):
-    for pattern in patterns:
-        route = prefix + str(pattern.pattern)
-        if isinstance(pattern, URLResolver):
-            yield from routes(pattern.url_patterns, route)
-        else:
-            yield route, pattern
 
 
 def stated_rules(pattern):
