@@ -7,6 +7,7 @@ from nexuscore.core.taxonomy import FAILURE_CLASSES
 from nexuscore.reporting import wire
 from runs.ingestion.classifying import known_class
 from runs.models import LogArtifact, Run
+from runs.prices.estimating import PRICED_USD, cost_fields
 from runs.records import UNKNOWN_FIELDS, AttemptRecord, RunRecord, Stated, details_of, time_of
 
 Document = dict[str, Any]
@@ -73,7 +74,8 @@ def exported_report(record: RunRecord) -> Document:
 
 
 def _known_fields(stated: Stated) -> Document:
-    return {name: value for name, value in stated.items() if name != UNKNOWN_FIELDS}
+    known = {name: stated[name] for name in stated if name not in (UNKNOWN_FIELDS, PRICED_USD)}
+    return known | cost_fields(stated)
 
 
 def _details(run: Run, attempts: list[AttemptRecord]) -> Document:

@@ -1,10 +1,11 @@
 """Changing stored runs by other means than a report. The figures follow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from django.db.models import QuerySet
 
 from runs.access.models import Project
+from runs.batching import BATCH_RUNS, batches  # noqa: F401
 from runs.facts import RunFacts
 from runs.ingestion.blaming import blamed_attempt
 from runs.ingestion.classifying import reclassify, rules_of
@@ -13,8 +14,6 @@ from runs.ingestion.storing import note_changes, save, writing
 from runs.models import Attempt, LogArtifact, Run
 from runs.prices.estimating import prices_of
 from runs.records import RunRecord, load_records
-
-BATCH_RUNS = 200
 
 
 def revise(
@@ -29,7 +28,7 @@ def revise(
     `change` alters what is stated or corrected, and sets `unsaved` on the attempts it touches.
     """
     count = 0
-    for batch in _batches(runs):
+    for batch in batches(runs):
         with writing(project):
             records = load_records(batch, logs=LogArtifact.objects.all())
             changed = [record for record in records if change(record)]
@@ -44,22 +43,13 @@ def revise(
 
 def delete_runs(project: Project, runs: QuerySet[Run]) -> int:
     count = 0
-    for batch in _batches(runs):
+    for batch in batches(runs):
         with writing(project):
             doomed = list(batch.defer("stated"))
             note_changes(project, [(-1, RunFacts.of(run)) for run in doomed])
             Run.objects.filter(pk__in=[run.pk for run in doomed]).only("pk").delete()
         count += len(doomed)
     return count
-
-
-def _batches(runs: QuerySet[Run]) -> Iterator[QuerySet[Run]]:
-    """Each batch is evaluated late, under the lock, so a run that no longer matches is spared."""
-    keys = runs.order_by("pk").values_list("pk", flat=True)
-    after = 0
-    while batch := list(keys.filter(pk__gt=after)[:BATCH_RUNS]):
-        yield runs.filter(pk__in=batch).order_by()
-        after = batch[-1]
 
 
 def correct_class(run: Run, error_class: str, *, attempt: Attempt | None = None) -> None:

@@ -18,6 +18,7 @@ from runs.ingestion.validation import FieldError, ReportRefused, field_error, va
 from runs.models import LogArtifact, Run
 from runs.prices.estimating import has_a_price, no_prices, prices_of
 from runs.records import RunRecord, load_records
+from runs.rows import fetch
 
 # Bounds how long one transaction keeps other writers waiting, and how much is held in memory.
 _ROWS_PER_TRANSACTION = 2000
@@ -106,9 +107,12 @@ def _store(project: Project, accepted: Sequence[_Accepted], *, complete: bool) -
 
 
 def _stored_records(project: Project, sent: Sequence[RunRecord]) -> dict[str, RunRecord]:
-    runs = list(project.runs.filter(run_id__in={record.run.run_id for record in sent}))
-    if not runs:
+    run_ids = [record.run.run_id for record in sent]
+    marks = ",".join(["%s"] * len(run_ids))
+    statement = f"SELECT id FROM runs_run WHERE project_id = %s AND run_id IN ({marks})"
+    if not (found := fetch(statement, [project.pk, *run_ids])):
         return {}
+    runs = project.runs.filter(pk__in=[key for [key] in found])
     # A heartbeat names no attempt, and so needs no logs.
     logs = LogArtifact.objects.all() if any(record.attempts for record in sent) else None
     return {record.run.run_id: record for record in load_records(runs, logs=logs)}

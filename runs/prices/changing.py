@@ -8,11 +8,12 @@ from django.db.models import Exists, OuterRef, Q
 
 from runs.access.audit import audit
 from runs.access.models import Project
+from runs.batching import BATCH_RUNS
 from runs.ingestion.storing import writing
 from runs.models import Attempt
 from runs.prices.models import ModelPrice, Repricing
 from runs.records import RunRecord
-from runs.revising import BATCH_RUNS, revise
+from runs.revising import revise
 
 _KINDS = ("input", "output", "cache read", "cache write")
 # SQLite has no queue of writers: one that is waiting gets in only during a pause.

@@ -103,6 +103,7 @@ def test_an_export_gives_the_same_cost_where_there_are_no_prices(project):
     exported = json.dumps(exported_report(load_record(run)), cls=DjangoJSONEncoder)
     copy = store(make_project("other"), json.loads(exported))
     assert cost(copy) == cost(run) == (pytest.approx(2 * USD), True)
+    assert copy.retries == run.retries
 
 
 @pytest.mark.parametrize(("fields", "queries"), [(USED, 1), (USED | {"cost_usd": 1}, 0), ({}, 0)])
