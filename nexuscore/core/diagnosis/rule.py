@@ -3,7 +3,7 @@
 import tomllib
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,8 @@ def recognise(text: str, kind: str | None = None, status: int | None = None) -> 
     return rule
 
 
+# A server meets the same few errors, and the lines around them, over and over.
+@lru_cache(maxsize=512)
 def _first_fit(words: str, kind: str | None, status: int | None) -> Rule | None:
     for rule in built_in_rules():
         subject = f"status {status}" if status and rule.tier is Tier.STATUS else words
