@@ -22,10 +22,11 @@ from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.access.audit import audit
 from runs.access.models import Role
 from runs.access.permissions import ProjectRequest, project_view
+from runs.batching import BATCH_RUNS
 from runs.browsing import carried, range_query, selecting
 from runs.days import today
 from runs.models import Run
-from runs.revising import BATCH_RUNS, delete_runs
+from runs.revising import delete_runs
 from runs.selection import Selection
 from runs.templatetags.formats import OUTCOME_NAMES, number
 from runs.templatetags.navigation import address_with
