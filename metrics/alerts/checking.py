@@ -1,6 +1,7 @@
 """Checking projects against their rules. Ingestion has no part in it."""
 
 import logging
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -9,7 +10,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from metrics.alerts.delivering import queue
-from metrics.alerts.incidents import Memory, decide
+from metrics.alerts.incidents import Event, Memory, decide
 from metrics.alerts.look import Look
 from metrics.alerts.messages import message_of
 from metrics.alerts.models import Channel, Watch
@@ -58,14 +59,20 @@ def check(watch: Watch, *, now: datetime) -> None:
             checked_at=now,
             newest_run=watch.newest_run,
         ):
-            channels = listening_channels().filter(project=watch.project)
             for event, message in zip(events, messages, strict=True):
-                # A channel that did not get an alert would be puzzled by its recovery.
-                for channel in channels.filter(created_at__lte=event.incident.opened_at):
+                for channel in _audience(watch, event):
                     queue(channel, message)
 
 
-def _due(now: datetime) -> list[Watch]:
+def _audience(watch: Watch, event: Event) -> QuerySet[Channel]:
+    channels = listening_channels().filter(project=watch.project)
+    if event.kind == "alert.recovered":
+        # A channel that did not get an alert would be puzzled by its recovery.
+        return channels.filter(created_at__lte=event.incident.opened_at)
+    return channels
+
+
+def _due(now: datetime) -> Sequence[Watch]:
     counted = Run.objects.filter(project=OuterRef("pk"), counted_at__isnull=False)
     newest = Subquery(counted.order_by("-counted_at", "-run_id").values("pk")[:1])
     watches = Watch.objects.filter(Exists(listening_channels().filter(project=OuterRef("pk"))))

@@ -59,6 +59,7 @@ def _figures(project: Project) -> Iterator[_Figure]:
     errors = {name: totals[f"errors:{name}"] for name in ERROR_CLASSES}
     failures = {name: totals[f"failure_class={name}"] for name in FAILURE_CLASSES}
     last_at = selection.runs().values_list("started_at", flat=True).first()
+    last_s = last_at.timestamp() if last_at else None
     yield "nexus_runs", "Runs, by outcome.", "outcome", outcomes
     yield "nexus_errors", "Failed attempts, by error class.", "class", errors
     yield "nexus_failed_runs", "Failed runs, by the class that ended them.", "class", failures
@@ -68,6 +69,6 @@ def _figures(project: Project) -> Iterator[_Figure]:
         ("recent_success_rate", f"Of the last {RECENT_WINDOW} counted runs.", recent["rate"]),
         ("recent_runs", "The runs behind the recent success rate.", recent["counted"]),
         ("target_success_rate", "The project's target.", project.target_rate),
-        ("last_run_timestamp_seconds", "The latest start.", last_at and last_at.timestamp()),
+        ("last_run_timestamp_seconds", "The latest start.", last_s),
     ):
         yield f"nexus_{name}", meaning, None, {"": value}

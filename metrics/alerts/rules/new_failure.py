@@ -7,13 +7,13 @@ from django import forms
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from metrics.alerts.look import CALM_RUNS, Look
+from metrics.alerts.look import LiveRun, Look
 from metrics.alerts.rules.rule import Finding, Rule
 from metrics.triage.groups import GroupSummary
+from runs.selection import RECENT_WINDOW
 
 NEW_FOR = timedelta(days=7)
-# An outage begins as a new failure too. This is how long the other rules get to recognise one.
-_LONGEST_WAIT = timedelta(hours=1)
+_LONGEST_WAIT = timedelta(hours=3)
 _REGRESSED = "regressed"
 
 
@@ -55,13 +55,13 @@ class NewFailure(Rule):
         count = self.settings["min_runs"]
         return ngettext(
             "Tells you once when a failure never seen before has ended %(count)d run, or a "
-            "resolved one is back. In case an outage is beginning, it first waits for %(calm)d "
-            "successes in a row, or for an hour.",
+            "resolved one is back. In case an outage is beginning, it first waits for %(window)d "
+            "more runs or three hours.",
             "Tells you once when a failure never seen before has ended %(count)d runs, or a "
-            "resolved one is back. In case an outage is beginning, it first waits for %(calm)d "
-            "successes in a row, or for an hour.",
+            "resolved one is back. In case an outage is beginning, it first waits for %(window)d "
+            "more runs or three hours.",
             count,
-        ) % {"count": count, "calm": CALM_RUNS}
+        ) % {"count": count, "window": RECENT_WINDOW}
 
     def standing(self, look: Look) -> str:
         if not (count := len(list(self.find(look)))):
@@ -81,10 +81,16 @@ class NewFailure(Rule):
                 runs,
                 subject=f"{group.standing}:{group.key}",
                 at=since,
-                is_ripe=look.is_calm or look.now - runs[-needed].arrived_at >= _LONGEST_WAIT,
+                is_ripe=_has_waited(runs[-needed], look),
                 filters={"failure_group": group.key},
             )
 
 
 def _is_new(first_seen: datetime, look: Look) -> bool:
     return first_seen >= max(look.since, look.now - NEW_FOR)
+
+
+def _has_waited(run: LiveRun, look: Look) -> bool:
+    """An outage begins as a new failure too, so the other rules get time to recognise one."""
+    later = sum(each.finished_at > run.finished_at for each in look.runs[:RECENT_WINDOW])
+    return later == RECENT_WINDOW or look.now - run.arrived_at >= _LONGEST_WAIT
