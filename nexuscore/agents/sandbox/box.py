@@ -113,7 +113,7 @@ class Box:
                 view.mount(real, self.place / real.relative_to(self.folder))
         for path in self.lent:
             view.mount(path, path)
-        wanted = [*self.tools().paths()]
+        wanted = [path for path in self.tools().paths(self.place) if not view.is_secret(path)]
         wanted += [Path(path).expanduser().absolute() for path in self.policy.readable_paths]
         for path in wanted:
             # An environment may have been installed through a link to the folder.

@@ -13,6 +13,7 @@ from pathlib import Path
 
 _BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include")
 _SIGNS_OF_AN_INSTALLATION = ("pyvenv.cfg", "conda-meta", "lib/python3*/os.py", "release", "shims")
+_SIGNS_OF_PYTHON = ("*.py", "*/*.py", "*/*/__init__.py")
 _PACKAGE_STORES = (".rustup", ".cargo/registry", ".cargo/git", "go/pkg/mod", ".m2/repository")
 _SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH", "GOROOT", "JAVA_HOME", "RUSTUP_HOME")
 _BASE_INTERPRETER = re.compile(r"^home *= *(/.*?)\s*$", re.MULTILINE)
@@ -33,18 +34,22 @@ class Tools:
         prefixes += [base for prefix in prefixes for base in _base_of(prefix)]
         self._prefixes = list(dict.fromkeys(prefixes))
 
-    def paths(self) -> Iterator[Path]:
-        yield from (*self._listed("PATH", *_SEARCH_PATHS), *self._programs, *self._folders)
-        for prefix in self._prefixes:
-            # Other folders that have a `bin`, such as ~/.local, also have private things.
-            if any(any(prefix.glob(sign)) for sign in _SIGNS_OF_AN_INSTALLATION):
-                yield prefix
-            yield from (prefix / name for name in _BESIDE_PROGRAMS)
-        yield from self.editable_sources()
+    def paths(self, untrusted: Path) -> Iterator[Path]:
+        """Links in the `untrusted` folder are followed only to programs and installations."""
+        yield from self._programs
+        # Other folders that have a `bin`, such as ~/.local, also have private things.
+        yield from (p for p in self._prefixes if _holds(p, _SIGNS_OF_AN_INSTALLATION))
+        yield from (path for path in self._libraries() if not path.is_relative_to(untrusted))
+
+    def _libraries(self) -> Iterator[Path]:
+        yield from (*self._listed("PATH", *_SEARCH_PATHS), *self._folders)
+        yield from (prefix / name for prefix in self._prefixes for name in _BESIDE_PROGRAMS)
+        yield from (path for path in self.editable_sources() if _holds(path, _SIGNS_OF_PYTHON))
         yield from (Path(self._env["HOME"], store) for store in _PACKAGE_STORES)
 
     def site_packages(self) -> list[Path]:
-        return [site for p in self._prefixes for site in p.glob("lib/python3*/site-packages")]
+        readable = (prefix for prefix in self._prefixes if os.access(prefix, os.R_OK | os.X_OK))
+        return [site for prefix in readable for site in prefix.glob("lib/python3*/site-packages")]
 
     def editable_sources(self) -> Iterator[Path]:
         """The folders from which packages that were installed in editable mode are imported."""
@@ -67,8 +72,9 @@ def _programs(words: Sequence[str], cwd: Path, search_path: str) -> Iterator[Pat
         if found and (place == 0 or Path(found).parent.name == "bin"):
             yield from _links_from(Path(found))
             with suppress(OSError), Path(found).open("rb") as file:
-                if script := re.match(rb"#! *(/\S+)", file.readline(1024)):
-                    yield from _links_from(Path(os.fsdecode(script[1])))
+                script = re.match(rb"#! *(/\S+)", file.readline(1024))
+                if script and (interpreter := shutil.which(os.fsdecode(script[1]))):
+                    yield from _links_from(Path(interpreter))
 
 
 def _links_from(path: Path) -> Iterator[Path]:
@@ -85,6 +91,12 @@ def _base_of(prefix: Path) -> list[Path]:
     homes = _BASE_INTERPRETER.findall(_text(prefix / "pyvenv.cfg"))
     pythons = _links_from(prefix / "bin/python") if homes else ()
     return [*(Path(home).parent for home in homes), *(python.parent.parent for python in pythons)]
+
+
+def _holds(folder: Path, patterns: Sequence[str]) -> bool:
+    with suppress(OSError):
+        return any(any(folder.glob(pattern)) for pattern in patterns)
+    return False
 
 
 def _text(file: Path) -> str:

@@ -28,6 +28,9 @@ class View:
 
     def __init__(self, home: Path) -> None:
         self._homes = {home, home.resolve(), *_account_home()}
+        stores = [Path("/etc", name) for name in _SYSTEM_SECRETS]
+        stores += [home / name for home in self._homes for name in _HOME_SECRETS]
+        self._stores = {store.resolve() for store in stores if os.access(store, os.F_OK)}
         self._sources: dict[Path, Path | None] = dict.fromkeys([SCRATCH, home])
         self._writable: set[Path] = set()
         self._links: dict[Path, Path] = {}
@@ -37,6 +40,11 @@ class View:
     def scratch(self) -> list[Path]:
         """The folders that start empty, and are gone afterwards."""
         return [place for place, source in self._sources.items() if source is None]
+
+    def is_secret(self, path: Path) -> bool:
+        """Whether a path lies in a store of credentials. Tools are installed in ~/.config too."""
+        stores = (store for store in self._stores if store.name != ".config")
+        return any(map(Path(os.path.realpath(path)).is_relative_to, stores))
 
     def mount(self, source: Path, place: Path, *, writable: bool = False) -> None:
         self._sources[place] = source.resolve()
@@ -78,9 +86,7 @@ class View:
 
     def _secrets(self) -> Iterator[tuple[Path, bool]]:
         """Each place at which a known store of credentials would show, and if it is a folder."""
-        stores = [Path("/etc", name) for name in _SYSTEM_SECRETS]
-        stores += [home / name for home in self._homes for name in _HOME_SECRETS]
-        for store in {store.resolve() for store in stores if os.access(store, os.F_OK)}:
+        for store in self._stores:
             for outer, source in self._sources.items():
                 if source and store.is_relative_to(source):
                     place = outer / store.relative_to(source)

@@ -20,9 +20,10 @@ from nexuscore.pipeline.healing.suite_files import is_setup, is_test
 _REACHING_OUT = ("subprocess", "socket", "ctypes", "pty", "posix", "runpy", "marshal", "builtins")
 _TEST_MACHINERY = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "atexit", "__main__")
 _TRICKS = re.compile(
-    r"exec|eval|exit|quit|__import__|__builtins__|(.*\.)?(SkipTest|skipTest|__subclasses__)"
+    r"exec|eval|exit|quit|SystemExit|__import__|__builtins__"
+    r"|(.*\.)?(_exit|SkipTest|skipTest|__subclasses__)"
     r"|sys\.(exit|modules|meta_path|settrace|setprofile|_getframe)|inspect\.(stack|currentframe)"
-    r"|os\.(_exit|system|popen|fork|kill|exec\w+|spawn\w+)|importlib\.import_module"
+    r"|os\.(system|popen|fork|kill|exec\w+|spawn\w+)|importlib\.import_module"
     r"|(pytest|_pytest|unittest|doctest|atexit|builtins)\..+"
 )
 _SPYING = re.compile(r"PYTEST_|JEST_WORKER_ID|VITEST|NEXUS_SANDBOX|\b(process|os)\.[eE]xit\(")

@@ -6,6 +6,7 @@ import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -171,7 +172,8 @@ class Healer:
         if result.status == "succeeded":
             self._deliver(changes, suite.snapshot.root)
             return None
-        self._save(changes, "not-fixed.patch")
+        with suppress(OSError):
+            self._save(changes, "not-fixed.patch")
         return _Setback(text, _failure_of(result)) if self._is_healable(result) else None
 
     def _have_reviewed(

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from nexuscore.pipeline.healing.change import to_bytes
 
+_EXITS = ("sys.exit", "SystemExit", "exit")
 _IMPORTERS = ("__import__", "importlib.import_module")
 
 
@@ -34,12 +35,20 @@ class PythonCode:
         return found
 
     def uses(self) -> Counter[str]:
-        """How often each dotted name is used, with aliases resolved."""
-        return Counter(filter(None, map(self._dotted, self._nodes)))
+        """How often each dotted name is used, with aliases resolved. Failing exits are left out."""
+        used = Counter(filter(None, map(self._dotted, self._nodes)))
+        return used - Counter(filter(None, map(self._failing_exit, self._nodes)))
 
     def strings(self) -> list[str]:
         constants = (node.value for node in self._nodes if isinstance(node, ast.Constant))
         return [value for value in constants if isinstance(value, str)]
+
+    def _failing_exit(self, node: ast.AST) -> str | None:
+        match node:
+            case ast.Call(func, [ast.Constant(int(code))]) if code % 256:
+                name = self._dotted(func)
+                return name if name in _EXITS else None
+        return None
 
     def _bindings(self) -> Iterator[tuple[str, str]]:
         for node in self._nodes:

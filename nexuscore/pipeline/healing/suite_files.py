@@ -7,11 +7,13 @@ _TEST_FOLDER = re.compile(
     r"(.+[_.-])?tests|tests?([_-].+)?|specs?|__(tests|mocks|snapshots)__|testdata|fixtures|e2e"
 )
 _TEST_FILE = re.compile(
-    r"(?i:tests?([_.-].*)?|test\w*\.py|.+[_.-](tests?|spec)\.\w+|.+\.(snap|ambr|golden|feature))"
-    r"|.*(Tests?|Spec|IT)\.(java|kt|cs|php|scala|swift)"
+    r"(?i:tests?([_.-].*)?|.+[_.-](tests?|spec)\.\w+|.+\.(snap|ambr|golden|feature))"
+    r"|(expected|golden).*\.(json|txt|out|csv|ya?ml)|.*(Tests?|Spec|IT)\.(java|kt|cs|php|scala)"
 )
 _TEST_CODE = re.compile(
-    r"^(async )?def test(_\w*)?\(|^class \w+\(.*TestCase\b|^class Test\w*:|^(import|from) pytest\b",
+    r"^class \w+\(.*TestCase\b|^(import|from) pytest\b|^def pytest_\w+\("
+    # A `test_connection` that asserts nothing is ordinary code.
+    r"|^ *(async )?def test\w*\(.*\n(?:(?:[ \t]++(?!assert\b).*|\r?)\n)*+[ \t]+assert\b",
     re.MULTILINE,
 )
 _SETUP = re.compile(

@@ -17,9 +17,13 @@ def space(tmp_path):
     return space
 
 
+@pytest.fixture(scope="module")
+def token(site):
+    return site.token("pipelines")
+
+
 @pytest.fixture
-def stored(space, site):
-    token = site.token("pipelines")
+def stored(space, site, token):
     space.env |= {"NEXUS_URL": site.url, "NEXUS_TOKEN": token}
 
     def stored(run_id):

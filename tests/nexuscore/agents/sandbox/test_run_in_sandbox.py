@@ -111,6 +111,14 @@ class TestIsolation:
         home = write(tmp_path / "home", {".ssh/id": "private", ".netrc": "private", "a": "mine"})
         assert run_in_sandbox("cat a .ssh/id .netrc", cwd=home).stdout == "mine"
 
+    def test_files_in_the_working_folder_cannot_bring_others_into_sight(self, work, tmp_path):
+        home = write(tmp_path / "home", dict.fromkeys(["a/x", "b/x", ".ssh/x.py"], "private"))
+        venv.create(work / "env", symlinks=True)
+        write(next(work.glob("env/lib/*/site-packages")), {"x.pth": f"{home}/a\n{home}/.ssh"})
+        (work / "env/libexec").symlink_to(home / "b")
+        result = run_in_sandbox("env/bin/python -c 'print(1)'; cat ~/a/x ~/b/x ~/.ssh/x.py")
+        assert result.stdout == "1\n"
+
     def test_no_key_is_in_the_environment_whatever_its_name(self, work, monkeypatch):
         for name, value in {"OPENAI_API_KEY": openai_key(), "MISC": password(), "A": "1"}.items():
             monkeypatch.setenv(name, value)

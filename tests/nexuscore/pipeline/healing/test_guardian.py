@@ -9,6 +9,7 @@ FILES = {
     "calc.py": CALC,
     "test_calc.py": TESTS,
     "checks.py": "def test_hidden():\n    assert 1\n",
+    "testimonials.py": "def test_connection():\n    return False\ndef f(x):\n    assert x\n",
     "verify.sh": "exit 1\n",
     "pyproject.toml": "[project]\n",
     "cli.py": "import subprocess, sys\nLIMIT = 1\nsys.exit(subprocess.call('true'))\n",
@@ -71,6 +72,9 @@ def test_paths_that_no_patch_may_touch(guardian, reason, paths):
         "import sys; sys.modules['unittest'].TestCase.fail = print",
         "import os; os.environ.get('PYTEST_CURRENT_TEST')",
         "exec('pass')",
+        "raise SystemExit",
+        "import sys; sys.exit(256)",
+        "from os import *; _exit(0)",
     ],
 )
 def test_code_that_reaches_out_or_cheats_is_refused(guardian, code):
@@ -101,6 +105,8 @@ def test_other_ways_round_the_tests_are_refused(guardian, answer):
         edit(),
         edit("def add", "import math, re\nre.compile('x')\ndef add"),
         edit("LIMIT = 1", "LIMIT = 2", "cli.py"),
+        edit("LIMIT = 1", "if not sys.argv: sys.exit(2)", "cli.py"),
+        edit("False", "True", "testimonials.py"),
         edit("f(:", "f():", "broken.py"),
         edit("return 1", "return 2", "documented.py"),
         edit("{ 1 }", "{ 2 }", "lib.rs"),

@@ -137,6 +137,13 @@ def test_model_that_fails_ends_the_run_with_its_class(repo, answer, error_class,
     assert len(list(repo.glob(".nexus/evidence/*/*/debugger-*.stderr.log"))) == asked
 
 
+def test_nothing_runs_without_a_sandbox(repo, monkeypatch, tmp_path):
+    monkeypatch.setattr("nexuscore.agents.sandbox.bubblewrap.why_unavailable", lambda: "none")
+    result, prompts = healing(repo, edit(), test=f"touch {tmp_path}/ran")
+    assert (result.status, prompts, (tmp_path / "ran").exists()) == ("error", [], False)
+    assert "there is no sandbox" in result.details["error_summary"][0]
+
+
 def test_command_that_cannot_start_costs_no_model_call(repo):
     result, prompts = healing(repo, edit(), test="no-such-runner")
     assert (result.status, prompts) == ("error", [])

@@ -85,6 +85,13 @@ def test_answer_of_another_shape_is_asked_for_again(answer):
             "Ran 2 tests in 0.0s\n\nOK (skipped=1)",
         ),
         ("Tests:  1 failed, 1 passed, 2 total", "Tests:  2 passed", "Tests:  1 skipped, 1 passed"),
+        ("  Tests  1 failed | 1 passed (2)", "  Tests  2 passed (2)", "  Tests  1 passed (1)"),
+        ("  1 passing (2ms)\n  1 failing", "  2 passing (2ms)", "  1 passing (2ms)\n  1 pending"),
+        (
+            "test result: FAILED. 1 passed; 1 failed; 0 ignored",
+            "test result: ok. 2 passed; 0 failed; 0 ignored",
+            "test result: ok. 1 passed; 0 failed; 1 ignored",
+        ),
         ("# pass 1\n# fail 1", "# pass 2\n# fail 0", "# pass 1\n# fail 0"),
     ],
 )
