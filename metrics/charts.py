@@ -167,10 +167,11 @@ def _band(series: Series) -> list[Json]:
             stretches[-1].append((x, *point.interval))
         elif stretches[-1]:
             stretches.append([])
+    overhang = min(0.15, len(series.points) / 200)  # Or a lone point would have no band.
     outline: list[tuple[float | None, float | None]] = []
     for stretch in filter(None, stretches):
         first, last = stretch[0], stretch[-1]
-        edged = [(first[0] - 0.15, *first[1:]), *stretch, (last[0] + 0.15, *last[1:])]
+        edged = [(first[0] - overhang, *first[1:]), *stretch, (last[0] + overhang, *last[1:])]
         outline += [(x, round(high, 4)) for x, _low, high in edged]
         outline += [(x, round(low, 4)) for x, low, _high in reversed(edged)]
         outline.append((None, None))

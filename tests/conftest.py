@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.reports import Api, make_project
 from tests.support.browser import chromium, watched_page
+from tests.support.reports import Api, make_project
 from tests.support.site import Site
 
 

@@ -63,12 +63,26 @@ class Comparison:
 
     def answer(self) -> Sentence:
         subject, baseline = self.subject, self.baseline
-        if baseline is None:
-            return Sentence(_("No run in this range can be compared in this way."))
-        if subject is None or subject.change is None:
-            words = _("There is only “%(name)s” here, so there is nothing to compare it with.")
-            return Sentence(words, name=Name(baseline.name))
-        words = {
+        if subject is None or subject.change is None or baseline is None:
+            return self._why_not()
+        return Sentence(
+            self._verdicts()[subject.change.tone],
+            name=Name(subject.name),
+            other=Name(baseline.name),
+            rate=subject.figures.success.link,
+            baseline=baseline.figures.success.link,
+        )
+
+    def _why_not(self) -> Sentence:
+        if self.baseline is None or self.baseline.name == UNSTATED:
+            return Sentence(
+                _("No counted run in this range states this, so there is nothing to compare.")
+            )
+        words = _("There is only %(name)s in this range, so there is nothing to compare it with.")
+        return Sentence(words, name=Name(self.baseline.name))
+
+    def _verdicts(self) -> dict[str, str]:
+        return {
             "good": _(
                 "%(name)s does better than %(other)s: "
                 "%(rate)s of runs succeeded, against %(baseline)s."
@@ -81,10 +95,7 @@ class Comparison:
                 "No clear difference between %(name)s and %(other)s: "
                 "%(rate)s of runs succeeded, against %(baseline)s."
             ),
-        }[subject.change.tone]
-        names = {"name": Name(subject.name), "other": Name(baseline.name)}
-        rates = {"rate": subject.figures.success.link, "baseline": baseline.figures.success.link}
-        return Sentence(words, **names, **rates)
+        }
 
     def detail(self) -> Sentence | None:
         found = self.subject and self.subject.change
@@ -115,6 +126,18 @@ class Comparison:
             return None
         rates = side.figures.success.rate, self.baseline.figures.success.rate
         return change(*rates, comparisons=len(self.sides) - 1)
+
+
+class BeforeAndAfter(Comparison):
+    def _why_not(self) -> Sentence:
+        return Sentence(_("There is nothing to compare until both sides of the date have runs."))
+
+    def _verdicts(self) -> dict[str, str]:
+        return {
+            "good": _("Better after the change: %(rate)s of runs succeeded, against %(baseline)s."),
+            "bad": _("Worse after the change: %(rate)s of runs succeeded, against %(baseline)s."),
+            "": _("No clear difference: %(rate)s of runs succeeded after, %(baseline)s before."),
+        }
 
 
 def by_dimension(asked: Selection, dimension: str, *, baseline: str = "") -> Comparison:
@@ -153,7 +176,7 @@ def by_date(selection: Selection, first_day_after: date) -> Comparison:
         if not (part.since and part.until and part.since >= part.until)
     ]
     sides = [side for side in sides if side.figures.success.rate]
-    return Comparison(selection, sides, sides[-1] if sides else None)
+    return BeforeAndAfter(selection, sides, sides[-1] if sides else None)
 
 
 def middle_day(selection: Selection) -> date:

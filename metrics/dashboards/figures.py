@@ -65,7 +65,7 @@ class Change(NamedTuple):
 
 def change(rate: Rate, baseline: Rate, *, comparisons: int = 1) -> Change | None:
     found = difference(rate, baseline)
-    return found and Change(found, found.is_clear(comparisons=comparisons))
+    return Change(found, found.is_clear(comparisons=comparisons)) if found else None
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ def findings(whole: Figures, periods: Sequence[Period]) -> list[Finding]:
     )
     bursts = list(_bursts(whole, periods))
     version, model = (None if _is_explained(each, bursts) else each for each in (version, model))
+    # The worst day of a bad version would only say the same thing again.
+    bursts = [b for b in bursts if not version or b.failure_class != version.failure_class]
     return list(filter(None, (version, *bursts[:_MOST_BURSTS], model)))
 
 

@@ -84,9 +84,8 @@ def weekly(request: HttpRequest, selection: Selection) -> HttpResponse:
     context = {
         "selection": week.selection,
         "week": week,
-        "is_unfinished": later > today(),
         "earlier_url": address_with(request, {"week": earlier.isoformat()}),
-        "later_url": later <= today() and address_with(request, {"week": later.isoformat()}),
+        "later_url": not week.is_unfinished and address_with(request, {"week": later.isoformat()}),
         "this_week_url": address_with(request, {"week": today().isoformat()}),
         "query": urlencode({**selection.where, "week": week.monday}),
     }

@@ -20,7 +20,7 @@ from nexuscore.integration.markdown import code, inert
 from nexuscore.reporting.wire import Outcome
 from runs.access.models import Project
 from runs.browsing import page_url, runs_url
-from runs.days import ONE_DAY, day_of, start_of
+from runs.days import ONE_DAY, day_of, start_of, today
 from runs.selection import Selection
 from runs.templatetags.formats import cost, day, number, percent
 from runs.templatetags.navigation import filter_name, range_words
@@ -56,6 +56,10 @@ class Week:
     @property
     def misses_target(self) -> bool:
         return self.whole.success.misses(self.selection.project.target_rate)
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.monday + ONE_WEEK > today()
 
     def days(self) -> Iterator[tuple[date, Figures]]:
         for each in (self.monday + ONE_DAY * offset for offset in range(7)):
@@ -213,6 +217,8 @@ def _scope(week: Week) -> Iterator[Sentence]:
     for name, value in selection.where.items():
         words = _("Only runs whose %(filter)s is %(value)s.")
         yield Sentence(words, filter=Name(filter_name(name)), value=Name(value))
+    if week.is_unfinished:
+        yield Sentence(_("The week is not over."))
     if selection.project.is_sample:
         yield Sentence(_("This is sample data."))
     if selection.project.is_sealed(start_of(week.monday)):

@@ -43,7 +43,7 @@ FILTER_NAMES = {
 # A page's URL name and title, then the names of the pages that lie under it.
 _PROJECT_PAGES = (
     ("project", gettext_lazy("Reliability")),
-    ("runs", gettext_lazy("Runs"), "run"),
+    ("runs", gettext_lazy("Runs"), "run", "runs-delete"),
     ("failures", gettext_lazy("Failures"), "failure"),
     ("retries", gettext_lazy("Retries")),
     ("compare", gettext_lazy("Compare")),

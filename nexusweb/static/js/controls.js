@@ -65,6 +65,7 @@ document.addEventListener("keydown", ({ key }) => {
 
 showTheme();
 
-// On a phone the pages are a row that scrolls sideways.
-const current = document.querySelector(".sidebar > nav [aria-current]");
-if (current) current.parentElement.scrollLeft = current.offsetLeft - innerWidth / 2;
+// On a phone, pages and tabs are rows that scroll sideways.
+for (const current of document.querySelectorAll(":is(.sidebar > nav, .tabs) > [aria-current]")) {
+  current.parentElement.scrollLeft = current.offsetLeft - innerWidth / 2;
+}

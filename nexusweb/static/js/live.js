@@ -15,25 +15,34 @@ function isInUse(region) {
   );
 }
 
+// Counted from the nearest element with an id, so that links added elsewhere do not move it.
+function focusIn(region) {
+  const active = document.activeElement;
+  if (active === region || !region.contains(active)) return null;
+  const part = active.closest("[id]");
+  return { id: part.id, index: [...part.querySelectorAll(FOCUSABLE)].indexOf(active), link: active.href };
+}
+
+function refocus({ id, index, link }) {
+  const part = document.getElementById(id);
+  const focusable = [...(part?.querySelectorAll(FOCUSABLE) ?? [])];
+  const inPlace = index < 0 ? part : focusable[index];
+  const moved = inPlace?.href !== link && focusable.find(({ href }) => href === link);
+  (moved || inPlace)?.focus({ preventScroll: true });
+}
+
 function placeIn(region) {
   const parts = [...region.querySelectorAll("details[id], .scroll[id], pre[id]")];
-  const focusable = [...region.querySelectorAll(FOCUSABLE)];
   return {
     parts: parts.map(({ id, open, scrollTop, scrollLeft }) => ({ id, open, scrollTop, scrollLeft })),
-    focus: focusable.indexOf(document.activeElement),
-    link: document.activeElement.href,
+    focus: focusIn(region),
     top: scrollY,
   };
 }
 
-function restore(region, place) {
+function restore(place) {
   for (const { id, ...state } of place.parts) Object.assign(document.getElementById(id) ?? {}, state);
-  if (place.focus >= 0) {
-    const focusable = [...region.querySelectorAll(FOCUSABLE)];
-    const inPlace = focusable[place.focus];
-    const moved = inPlace?.href !== place.link && focusable.find(({ href }) => href === place.link);
-    (moved || inPlace)?.focus({ preventScroll: true });
-  }
+  if (place.focus) refocus(place.focus);
   scrollTo({ top: place.top });
 }
 
@@ -57,4 +66,4 @@ on("htmx:beforeSwap", (region, { detail }) => {
   places.set(region, placeIn(region));
 });
 
-on("htmx:afterSwap", (region) => restore(region, places.get(region)));
+on("htmx:afterSwap", (region) => restore(places.get(region)));

@@ -1,8 +1,14 @@
+import json
 import re
+from datetime import UTC, date, datetime
+from random import Random
 
 import pytest
 from playwright.sync_api import expect
 
+from nexusweb.sample.reports import sample_reports
+from nexusweb.sample.story import STORIES
+from runs.days import today
 from tests.support.browser import (
     PHONE,
     scrolls_sideways,
@@ -12,34 +18,37 @@ from tests.support.browser import (
     watched_page,
 )
 from tests.support.pages import runs_on
-from tests.support.site import Site
 
-PROJECT = "/projects/sample-1/"
+PROJECT = "/projects/story/"
+
+
+def send(site, token, reports):
+    site.post("/api/v1/batches", token, {"runs": reports}).raise_for_status()
+
+
+def month_of_the_story():
+    """One fixed month, moved to end yesterday, so that it is the same whenever tests run."""
+    since, until = datetime(2026, 1, 5, tzinfo=UTC), datetime(2026, 2, 3, tzinfo=UTC)
+    reports = list(sample_reports(STORIES[0], range(700), since=since, until=until, rng=Random(1)))
+
+    def moved(day):
+        return str(date.fromisoformat(day[0]) + (today() - until.date()))
+
+    return json.loads(re.sub(r"2026-0[12]-\d\d", moved, json.dumps(reports)))
 
 
 @pytest.fixture(scope="module")
-def seeded(tmp_path_factory):
-    with Site(tmp_path_factory.mktemp("seeded")) as site:
-        site.manage("seed", "--runs=800", "--projects=1", "--days=30")
-        site.writer = site.token("other")
-        yield site
-
-
-@pytest.fixture(scope="module")
-def session(browser, seeded):
+def cookies(browser, site):
+    send(site, site.token("story"), month_of_the_story())
     with watched_page(browser) as page:
-        sign_in(page, seeded)
+        sign_in(page, site)
         return page.context.storage_state()
 
 
 @pytest.fixture
-def page(browser, seeded, session):
-    with watched_page(browser, base_url=seeded.url, storage_state=session) as page:
+def page(browser, site, cookies):
+    with watched_page(browser, base_url=site.url, storage_state=cookies) as page:
         yield page
-
-
-def send(site, reports):
-    site.post("/api/v1/batches", site.writer, {"runs": reports}).raise_for_status()
 
 
 def point_at(page, element):
@@ -52,7 +61,7 @@ def point_at(page, element):
 
 def test_a_red_number_leads_to_the_stderr_within_three_clicks(page):
     page.goto("/")
-    page.locator(".standings a.bad").first.click()
+    page.locator(f".standings a.bad[href^='{PROJECT}']").click()
     page.locator("tr", has_text="invalid_output").locator(".row-link").first.click()
     expect(page.locator("[data-stream=stderr]:visible").first).to_contain_text("Error")
 
@@ -106,19 +115,20 @@ def test_a_filter_and_a_charts_runs_are_reached_by_keyboard(page):
     page.wait_for_url(re.compile(r"/runs/\?since=.*model=gpt-4.1-mini"))
 
 
-def test_an_open_page_fills_in_and_then_refreshes_in_place(page, seeded):
+def test_an_open_page_fills_in_and_then_refreshes_in_place(page, site):
+    token = site.token("filling")
     page.clock.install()
-    page.goto("/projects/other/")
+    page.goto("/projects/filling/")
     expect(page.locator(".answer")).to_have_text("Waiting for the first run.")
     assert serious_faults(page) == []
-    send(seeded, runs_on(1, succeeded=1))
+    send(site, token, runs_on(1, succeeded=1))
     page.clock.fast_forward(31_000)
     expect(page.locator(".answer")).to_contain_text("(1 of 1)")
     page.locator("#outcomes-table summary").press("Enter")
     wait_for_charts(page)
     top = page.evaluate("scrollY")
 
-    send(seeded, runs_on(1, failures=1))
+    send(site, token, runs_on(1, failures=1))
     page.clock.fast_forward(31_000)
     expect(page.locator(".answer")).to_contain_text("(1 of 2)")
     expect(page.locator("#outcomes-plot .trace")).to_have_count(2)
@@ -127,12 +137,13 @@ def test_an_open_page_fills_in_and_then_refreshes_in_place(page, seeded):
     assert page.evaluate("scrollY") == top > 0
 
 
-def test_markup_in_reported_fields_stays_text(page, seeded):
+def test_markup_in_reported_fields_stays_text(page, site):
     markup = "<b>x</b>&lt;"
     fields = {"agent_version": markup, "labels": {markup: markup}, "message": markup}
     reports = runs_on(3, succeeded=40, agent_version="1") + runs_on(1, failures=20, **fields)
-    seeded.post("/api/v1/batches", seeded.token("marked"), {"runs": reports})
-    page.goto("/projects/marked/")
+    send(site, site.token("marked-up"), reports)
+    page.goto("/projects/marked-up/")
+    wait_for_charts(page)
     expect(page.locator("#rolling-plot .annotation-text")).to_have_text(markup)
     expect(page.locator(".findings")).to_contain_text(f"Version {markup} succeeded")
     page.get_by_role("link", name="Compare versions").click()
