@@ -132,6 +132,8 @@ def cost():
     for doublings in (0, 10):
         for step in range(doublings):
             double_history(step)
+        connection.close()
+        mark_as_unchecked()
         check_projects()
         idle_ms, full_ms = median_ms(lambda: None), median_ms(mark_as_unchecked)
         print(f"{Run.objects.count():,} runs: idle {idle_ms:.1f} ms, after a run {full_ms:.1f} ms")
@@ -146,6 +148,7 @@ def double_history(step):
     }
     values = [{**earlier, "run_id": f"run_id || '-{step}'"}.get(name, name) for name in columns]
     with connection.cursor() as cursor:
+        cursor.execute("PRAGMA cache_size = -1000000")
         cursor.execute(
             f"INSERT INTO runs_run ({', '.join(columns)}) SELECT {', '.join(values)} FROM runs_run"
         )

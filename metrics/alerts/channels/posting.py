@@ -38,9 +38,12 @@ class PostingKind(Kind):
     Form = UrlForm
 
     def hint(self, destination: str) -> str:
+        host = urlsplit(destination).hostname or ""
+        labels = host.split(".")
         # Some services put the secret in a subdomain.
-        *hidden, domain, ending = ["", *(urlsplit(destination).hostname or "").split(".")]
-        return f"{'…' if any(hidden) else ''}{domain}.{ending}/…".lstrip(".")
+        if len(labels) > 2 and not labels[-1].isdigit():
+            host = "…" + ".".join(labels[-2:])
+        return f"{host}/…"
 
 
 def post(url: str, body: bytes, headers: Mapping[str, str]) -> None:

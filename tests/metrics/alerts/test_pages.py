@@ -43,6 +43,7 @@ def test_a_destination_and_its_secret_are_never_shown_again(admin, project, rece
     [
         ("slack", "https://hooks.slack.test/services/abc", "…slack.test/…"),
         ("webhook", "https://pager/abc", "pager/…"),
+        ("webhook", "http://127.0.0.1:1/abc", "127.0.0.1/…"),
         ("email", "team@example.com", "…@example.com"),
     ],
 )
