@@ -2,14 +2,15 @@
 
 import hashlib
 import sqlite3
+from collections import Counter
 from collections.abc import Sequence
 
 from pydantic import ValidationError
 
 from nexuscore.evidence.redaction import holds_credential
 from nexuscore.reporting.packing import Document, pack
-from nexuscore.reporting.values import storable_json
-from nexuscore.reporting.wire import MAX_ATTEMPTS, Report
+from nexuscore.reporting.values import lower_case, storable_json
+from nexuscore.reporting.wire import MAX_ATTEMPTS, OUTCOME_OF_STATUS, Report
 
 _LISTED_ERRORS = 5
 
@@ -34,6 +35,16 @@ def packed(report: Document, *, secrets: Sequence[str]) -> list[bytes]:
     return pack(run, _attempts(report), secrets=secrets)
 
 
+def faults_of(invalid: ValidationError) -> str:
+    """Pydantic's own message quotes the values, which nothing has redacted."""
+    faults = [
+        f"{'.'.join(map(str, error['loc']))}: "
+        + ("is required" if error["type"] == "missing" else error["msg"])
+        for error in invalid.errors()[:_LISTED_ERRORS]
+    ]
+    return "; ".join(faults).replace("Value error, ", "").replace(": Input ", ": ")
+
+
 def _attempts(report: Document) -> list[Document]:
     return report.get("attempts") or []
 
@@ -42,13 +53,7 @@ def _valid(raw: Document) -> Document:
     try:
         valid = Report.model_validate(raw)
     except ValidationError as invalid:
-        faults = [
-            f"{'.'.join(map(str, error['loc']))}: "
-            + ("is required" if error["type"] == "missing" else error["msg"])
-            for error in invalid.errors()[:_LISTED_ERRORS]
-        ]
-        message = "; ".join(faults).replace("Value error, ", "").replace(": Input ", ": ")
-        raise ValueError(message) from None
+        raise ValueError(faults_of(invalid)) from None
     report = valid.to_wire()
     # The server would move them too, but an unknown `logs` or `error` would confuse `pack`.
     if unknown := {name: report.pop(name) for name in valid.model_extra or () if name in report}:
@@ -72,18 +77,24 @@ class RunIds:
 
     def __init__(self) -> None:
         self._database = sqlite3.connect("")
-        self._database.execute("CREATE TABLE runs (id PRIMARY KEY, mark, place) WITHOUT ROWID")
+        self._database.execute("CREATE TABLE runs (id PRIMARY KEY, mark, place, outcome)")
 
-    def claim(self, report: Document, place: str, *, is_partial: bool) -> bool:
-        """Whether the run is new to this import. Raises `ValueError` if another has its id."""
-        mark = None if is_partial else _mark(report)
-        query = "SELECT mark, place FROM runs WHERE id = ?"
-        if known := self._database.execute(query, [report["run_id"]]).fetchone():
-            if mark and known[0] and mark != known[0]:
-                raise ValueError(f"run_id: belongs to a different run, at {known[1]}")
-            return False
-        self._database.execute("INSERT INTO runs VALUES (?, ?, ?)", [report["run_id"], mark, place])
-        return True
+    def claim(self, report: Document, place: str, *, is_partial: bool) -> Counter[str]:
+        """How the report changes the count of each outcome. Raises `ValueError` on a clash."""
+        run_id, mark = report["run_id"], None if is_partial else _mark(report)
+        outcome = OUTCOME_OF_STATUS[lower_case(report["status"])]
+        change = Counter[str]([outcome])
+        query = "SELECT mark, place, outcome FROM runs WHERE id = ?"
+        if known := self._database.execute(query, [run_id]).fetchone():
+            known_mark, known_place, known_outcome = known
+            if mark and known_mark and mark != known_mark:
+                raise ValueError(f"run_id: belongs to a different run, at {known_place}")
+            if outcome == "running":
+                return Counter()
+            change[known_outcome] -= 1
+        row = [run_id, mark, place, outcome]
+        self._database.execute("REPLACE INTO runs VALUES (?, ?, ?, ?)", row)
+        return change
 
     def close(self) -> None:
         self._database.close()

@@ -2,62 +2,82 @@
 
 from collections.abc import Generator, Iterator
 
+from pydantic import BaseModel, ConfigDict, Field
+
 from nexuscore.evidence.folder import INDEX, SCHEMA_VERSION
-from nexuscore.importers.json_values import first_object
-from nexuscore.importers.source import Item, Record, Source, Unreadable
+from nexuscore.importers.json_values import first_object, only_object
+from nexuscore.importers.source import Item, Record, Source
 from nexuscore.reporting.packing import Document
+from nexuscore.reporting.values import Time
 
 NAME = "Nexus evidence"
 
-_IDENTITY = ("stage", "call", "number")
+
+class _Entry(BaseModel):
+    stage: str
+    call: int
+    number: int
+
+    @property
+    def key(self) -> tuple[str, int, int]:
+        return self.stage, self.call, self.number
+
+
+class _Failure(_Entry):
+    model_config = ConfigDict(extra="allow")
+    action: str = "abort"
+    finished_at: Time | None = None
+
+
+class _Ref(_Entry):
+    path: str
+    stream: str
+    truncated: bool | None = None
+    original_bytes: int | None = None
+
+
+class _Index(BaseModel):
+    schema_version: int = Field(le=SCHEMA_VERSION)
+    task: str
+    run_id: str
+    attempts: list[_Failure]
+    log_refs: list[_Ref]
 
 
 def recognises(source: Source) -> bool:
-    return source.path.name == INDEX and "task_id" not in first_object(source)
+    keys = first_object(source).keys()
+    return keys >= {"schema_version", "log_refs"} or (not keys and source.path.name == INDEX)
 
 
 def read(source: Source) -> Iterator[Item]:
-    index = first_object(source)
-    if index.get("schema_version") != SCHEMA_VERSION or "attempts" not in index:
-        raise Unreadable(f"is damaged, or is not evidence of version {SCHEMA_VERSION}")
-    failures = []
-    for entry in index["attempts"]:
-        logs = yield from _logs(source, entry, index["log_refs"])
-        failures.append({"status": "failed", **entry, "logs": logs})
-    last_of_stage = {failure["stage"]: failure for failure in failures}.values()
+    index = only_object(source, _Index)
+    last_of_stage = {failure.stage: failure for failure in index.attempts}
     attempts = []
-    for failure in failures:
-        attempts += [failure, *(_sequel(failure) if failure in last_of_stage else ())]
-    aborted = any(failure.get("action", "abort") == "abort" for failure in last_of_stage)
+    for failure in index.attempts:
+        logs = yield from _logs(source, [ref for ref in index.log_refs if ref.key == failure.key])
+        attempts.append({"status": "failed", **failure.model_dump(), "logs": logs})
+        if failure is last_of_stage[failure.stage] and failure.action == "retry":
+            # Had the retry failed too, it would be in the folder.
+            retry = {"stage": failure.stage, "call": failure.call, "number": failure.number + 1}
+            attempts.append(retry | {"status": "succeeded"})
+    aborted = any(failure.action == "abort" for failure in last_of_stage.values())
     report = {
-        "run_id": index["run_id"],
-        "task": index["task"],
+        "run_id": index.run_id,
+        "task": index.task,
         "status": "failed" if aborted else "succeeded",
-        "finished_at": max(filter(None, (f.get("finished_at") for f in failures)), default=None),
+        "finished_at": max((f.finished_at for f in index.attempts if f.finished_at), default=None),
         "attempts": attempts,
     }
-    if failures:
+    if attempts:
         yield Record(report, is_partial=True)
 
 
-def _logs(
-    source: Source, entry: Document, refs: list[Document]
-) -> Generator[Item, None, list[Document]]:
+def _logs(source: Source, refs: list[_Ref]) -> Generator[Item, None, list[Document]]:
     logs = []
     for ref in refs:
-        if all(ref[name] == entry[name] for name in _IDENTITY):
-            if isinstance(text := source.log(ref["path"]), str):
-                sizes = {name: ref.get(name) for name in ("truncated", "original_bytes")}
-                logs.append({"stream": ref["stream"], "text": text, **sizes})
-            else:
-                yield text
+        if isinstance(text := source.log(ref.path), str):
+            facts = ref.model_dump(include={"stream", "truncated", "original_bytes"})
+            logs.append(facts | {"text": text})
+        else:
+            yield text
     return logs
-
-
-def _sequel(failure: Document) -> list[Document]:
-    """The attempt after a stage's last failure. Had it failed too, it would be in the folder."""
-    following = {
-        "retry": {"call": failure["call"], "number": failure["number"] + 1},
-        "failover": {"call": failure["call"] + 1, "number": 1},
-    }.get(failure.get("action", ""))
-    return [{"stage": failure["stage"], "status": "succeeded", **following}] if following else []

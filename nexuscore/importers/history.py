@@ -15,7 +15,8 @@ _STATUSES = {"completed": "succeeded", "interrupted": "cancelled", "stopped": "c
 
 def recognises(source: Source) -> bool:
     first = first_object(source)
-    return "run_id" in first and not first.keys().isdisjoint(_RENAMED)
+    is_a_report = not first.keys().isdisjoint({*_RENAMED.values(), "attempts"})
+    return "run_id" in first and not first.keys().isdisjoint(_RENAMED) and not is_a_report
 
 
 def read(source: Source) -> Iterator[Item]:

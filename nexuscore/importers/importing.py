@@ -11,22 +11,12 @@ from pathlib import Path
 from nexuscore.evidence.redaction import environment_secrets
 from nexuscore.importers.checking import RunIds, checked, packed
 from nexuscore.importers.formats import Format, all_formats, format_of
-from nexuscore.importers.source import (
-    Item,
-    Note,
-    Options,
-    Problem,
-    Record,
-    Source,
-    Unreadable,
-    is_garbled,
-)
+from nexuscore.importers.source import Item, Note, Options, Problem, Record, Source, Unreadable
 from nexuscore.reporting.client import Client
 from nexuscore.reporting.delivery import Delivery, Parcel
 from nexuscore.reporting.outbox import Outbox
 from nexuscore.reporting.settings import Settings
-from nexuscore.reporting.values import lower_case, storable
-from nexuscore.reporting.wire import OUTCOME_OF_STATUS
+from nexuscore.reporting.values import storable
 
 _DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".txt")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
@@ -48,8 +38,7 @@ class Tally:
 class _Sending:
     place: str
     parcels: list[Parcel]
-    outcome: str | None
-    """None if the run was counted with an earlier record."""
+    outcomes: Counter[str]
 
 
 class Import:
@@ -70,7 +59,7 @@ class Import:
     def rehearse(self, paths: Sequence[Path]) -> Iterator[bytes]:
         """Do all but send, and yield the reports that would go."""
         for sending in self._read_all(paths):
-            self._count(sending)
+            self.tally.outcomes += sending.outcomes
             yield from (parcel.body for parcel in sending.parcels if parcel.body)
 
     def send(self, paths: Sequence[Path], settings: Settings) -> str:
@@ -97,11 +86,7 @@ class Import:
             if refusals:
                 self._tell(sending.place, Problem(f"the server refused it: {refusals[0]}"))
             else:
-                self._count(sending)
-
-    def _count(self, sending: _Sending) -> None:
-        if sending.outcome:
-            self.tally.outcomes[sending.outcome] += 1
+                self.tally.outcomes += sending.outcomes
 
     def _read_all(self, paths: Sequence[Path]) -> Iterator[_Sending]:
         total = sum(_size(source.path) for source in self._sources(paths, quiet=True)) or 1
@@ -123,14 +108,13 @@ class Import:
         try:
             report = checked(record.report, secrets=self._secrets)
             parcels = [Parcel(body=body) for body in packed(report, secrets=self._secrets)]
-            is_new = run_ids.claim(report, place, is_partial=record.is_partial)
+            outcomes = run_ids.claim(report, place, is_partial=record.is_partial)
         except ValueError as error:
             self._tell(place, Problem(str(error)))
         except RecursionError:
             self._tell(place, Problem("nests too deeply"))
         else:
-            outcome = OUTCOME_OF_STATUS[lower_case(report["status"])]
-            return _Sending(place, parcels, outcome if is_new else None)
+            return _Sending(place, parcels, outcomes)
         return None
 
     def _items(self, source: Source) -> Iterator[Item]:
@@ -169,13 +153,15 @@ class Import:
         suffix = source.path.suffix.lower()
         if suffix in _WORKBOOK_SUFFIXES:
             yield Problem("is a workbook; save its sheet as CSV")
-        elif suffix != ".txt" and source.folder and _looks_misread(source):
+        elif suffix != ".txt" and source.folder and source.looks_misread:
             yield Problem(source.wrong_encoding)
         elif source.folder:
             self.tally.passed_over += 1
+            if suffix in (".csv", ".tsv"):
+                yield Note("has no columns run_id and status; passed over")
         elif not source.head.strip():
             yield Note("is empty")
-        elif _looks_misread(source):
+        elif source.looks_misread:
             yield Problem(source.wrong_encoding)
         else:
             names = ", ".join(each.NAME for each in all_formats())
@@ -209,10 +195,6 @@ def _data_files(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[P
         # macOS leaves a `._NAME` beside each file that it copies.
         wanted = (n for n in names if n.lower().endswith(_DATA_SUFFIXES) and n[:2] != "._")
         yield from (Path(parent, name) for name in sorted(wanted))
-
-
-def _looks_misread(source: Source) -> bool:
-    return is_garbled(source.head) or "\0" in source.head
 
 
 def _size(path: Path) -> int:

@@ -4,8 +4,11 @@ import json
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
+from pydantic import BaseModel, ValidationError
+
+from nexuscore.importers.checking import faults_of
 from nexuscore.importers.source import Problem, Record, Source, Unreadable, is_garbled
 from nexuscore.reporting.packing import Document
 
@@ -13,9 +16,11 @@ _CHUNK_CHARS = 64 * 1024
 _MAX_VALUE_CHARS = 256 * 1024 * 1024
 # A token that a chunk cuts in two fails no further than this from the cut.
 _LONGEST_TOKEN = 16
-_GAP = re.compile(r"[\s,\ufeff]*")
+_GAP = re.compile(r"(?:[\s,\ufeff]+|```\w*)*+")
 _LIST_START = re.compile(r'\[|\{\s*"(?:runs|items)"\s*:\s*\[')
 _DECODER = json.JSONDecoder()
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def objects(source: Source) -> Generator[Record | Problem]:
@@ -33,6 +38,18 @@ def first_object(source: Source) -> Document:
                 if isinstance(item, Record):
                     return item.report
     return {}
+
+
+def only_object(source: Source, model: type[Model]) -> Model:
+    """A file that holds one object of a known shape. Raises `Unreadable`."""
+    with closing(objects(source)) as items:
+        item = next(items, Problem("is empty"))
+    if isinstance(item, Problem):
+        raise Unreadable(item.message, item.line)
+    try:
+        return model.model_validate(item.report)
+    except ValidationError as invalid:
+        raise Unreadable(faults_of(invalid)) from None
 
 
 def _unwrapped(record: Record) -> Iterator[Record | Problem]:

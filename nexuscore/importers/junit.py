@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -89,7 +90,7 @@ def _parse(source: Source, parser: XMLParser) -> None:
 
 
 class _Results(TreeBuilder):
-    """Takes each test case out of the tree as it ends, so that passing tests cost no memory."""
+    """Takes each test case out of the tree as it ends, so a passing test costs only its name."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -125,19 +126,21 @@ class _Results(TreeBuilder):
         element = super().end(tag.rpartition("}")[2])
         self._open.pop()
         words = [element.tag, *map("=".join, sorted(element.items())), element.text or ""]
-        self.digest.update(" ".join([*" ".join(words).split(), "\0"]).encode())
+        content = unicodedata.normalize("NFC", " ".join(" ".join(words).split()))
+        self.digest.update(f"{content}\0".encode())
         suite = self._open_suites[-1]
         if element.tag == "property" and element.get("name") == "go.version":
             suite.is_go = True
         elif element.tag == "testcase":
-            self._add_case(suite, TestCase.fromelem(element))
+            self._add_case(suite, element)
         elif element is suite.element:
             self._add_suite(self._open_suites.pop())
         if element.tag in ("testcase", "testsuite") and self._open:
             self._open[-1].remove(element)
         return element
 
-    def _add_case(self, suite: _Suite, case: Any) -> None:
+    def _add_case(self, suite: _Suite, element: Element) -> None:
+        case = TestCase.fromelem(element)  # type: ignore[no-untyped-call]
         # jest-junit repeats the name as the class, and gotestsum's TestMain has no class.
         parts = dict.fromkeys([case.classname or suite.element.get("name"), case.name])
         name = "::".join(part.strip() for part in parts if part) or "test"
@@ -147,7 +150,7 @@ class _Results(TreeBuilder):
         element = suite.element
         if any(element.find(tag) is not None for tag in ("error", "failure")):
             # A file that could not be loaded fails outside any test case.
-            self._add_case(suite, TestCase.fromelem(element))
+            self._add_case(suite, element)
         if element.tag == "testsuite" and (suite.cases or not self._open_suites[1:]):
             self.suites.append(dict(element.attrib))
         is_pytest = element.get("name") == "pytest" or self.root.get("name") == "pytest tests"
@@ -173,7 +176,8 @@ class _Results(TreeBuilder):
 
 def _tries(case: Any) -> list[_Try]:
     """Surefire nests a test's other tries: `flaky…` before a pass, `rerun…` after a failure."""
-    before, after = [], []
+    before: list[_Try] = []
+    after: list[_Try] = []
     for other in case.interim_result:
         tries = before if isinstance(other, FlakyFailure | FlakyError) else after
         tries.append(_failure([other], other.stack_trace, other))
@@ -282,7 +286,7 @@ def _starts(suites: Iterable[dict[str, str]]) -> Iterator[datetime]:
 
 
 def _seconds(suite: dict[str, str]) -> float | None:
-    """Some writers follow the locale, and none groups thousands without also giving a fraction."""
+    """Some writers follow the locale. A time nearly always has a fraction, after its last mark."""
     text = suite.get("time", "")
     mark = DecimalMark.COMMA if text.rfind(",") > text.rfind(".") else DecimalMark.POINT
     with suppress(ValueError):

@@ -13,7 +13,8 @@ def recognises(source: Source) -> bool:
     if source.folder:
         # A folder can hold any JSON, and much of it has one of these names.
         return "run_id" in first_object(source) and '"status"' in source.head
-    return source.head.lstrip().startswith(("{", "[")) or "run_id" in first_object(source)
+    is_named = source.path.suffix.lower() in (".json", ".jsonl", ".ndjson")
+    return (is_named and not source.looks_misread) or bool(first_object(source))
 
 
 def read(source: Source) -> Iterator[Item]:

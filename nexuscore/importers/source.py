@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import TextIO
 
 from nexuscore.evidence.excerpt import cut_marker
 from nexuscore.importers.spellings import DateOrder, DecimalMark
@@ -70,7 +70,7 @@ class Source:
         self.path = path
         self.options = options
         self.folder = folder
-        self._reading: BinaryIO | None = None
+        self._reading: TextIO | None = None
 
     @cached_property
     def head(self) -> str:
@@ -79,8 +79,12 @@ class Source:
             return file.read(_HEAD_CHARS)
 
     @property
+    def looks_misread(self) -> bool:
+        return is_garbled(self.head) or "\0" in self.head
+
+    @property
     def bytes_read(self) -> int:
-        return self._reading.tell() if self._reading and not self._reading.closed else 0
+        return self._reading.buffer.tell() if self._reading and not self._reading.closed else 0
 
     @contextmanager
     def text(self, *, newline: str | None = None) -> Iterator[TextIO]:
@@ -88,7 +92,7 @@ class Source:
         encoding = codecs.lookup(self.options.encoding or "utf-8").name
         encoding = "utf-8-sig" if encoding == "utf-8" else encoding
         with self.path.open(encoding=encoding, errors="surrogateescape", newline=newline) as file:
-            self._reading = file.buffer
+            self._reading = file
             yield file
 
     @property

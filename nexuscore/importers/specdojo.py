@@ -4,19 +4,20 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Generator, Iterator
-from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field
 
 from nexuscore.core.diagnosis import diagnose
 from nexuscore.core.taxonomy import UNEXPECTED
-from nexuscore.importers.json_values import first_object
+from nexuscore.importers.json_values import first_object, only_object
 from nexuscore.importers.source import Item, Record, Source, Unreadable, shortened
 from nexuscore.reporting.packing import Document
-from nexuscore.reporting.values import MAX_NAME_CHARS
+from nexuscore.reporting.values import MAX_NAME_CHARS, Time
 from nexuscore.reporting.wire import MAX_ATTEMPTS
 
 NAME = "SpecDojo evidence"
 
-# The first describes the executor alone. Only the second knows how later stages ended.
 _EVIDENCE, _STATE = "evidence.json", "pipeline-state.json"
 _LOG_NAME = re.compile(
     r"(?P<stage>[a-z]+)(?:-attempt-(?P<number>[1-9]\d{0,2}))?(?:\.(?P<stream>stdout|stderr))?\.log"
@@ -27,16 +28,62 @@ _FAILED = ("failed", "rate_limited", "blocked")
 _Logs = dict[int, list[Document]]
 
 
+class _Stage(BaseModel):
+    status: Literal["pending", "running", "succeeded", "failed", "rate_limited", "blocked"]
+    actor: str | None = None
+    attempts: int = Field(1, ge=0, le=MAX_ATTEMPTS)
+    started_at: Time | None = None
+    completed_at: Time | None = None
+    exit_code: int | None = None
+    command: str | None = None
+
+
+class _Ref(BaseModel):
+    path: str
+    truncated: bool | None = None
+
+
+class _File(BaseModel):
+    schema_version: int = Field(le=1)
+    task_id: str
+    run_id: str
+
+
+class _Evidence(_File):
+    """It describes the executor alone, though it may list the reporter's logs."""
+
+    stage: _Stage
+    command: dict[str, Any] | None = None
+    diff_summary: dict[str, Any] = {}
+    final_message: Any = None
+    validations: Any = None
+    log_refs: list[_Ref] = []
+
+
+class _State(_File):
+    updated_at: Time | None = None
+    stages: dict[str, _Stage]
+
+
+_Kind = TypeVar("_Kind", bound=_File)
+
+
 def recognises(source: Source) -> bool:
-    name = source.path.name
-    return name == _STATE or (name == _EVIDENCE and "task_id" in first_object(source))
+    keys = first_object(source).keys()
+    is_ours = keys >= {"schema_version", "task_id"} and not keys.isdisjoint({"stage", "stages"})
+    return is_ours or source.path.name == _STATE
 
 
 def read(source: Source) -> Iterator[Item]:
-    if source.folder and source.path.name == _STATE and source.beside(_EVIDENCE).exists():
+    evidence: _Evidence | None
+    state: _State | None
+    if "stage" in first_object(source):
+        evidence, state = only_object(source, _Evidence), _neighbour(source, _STATE, _State)
+    elif source.folder and source.beside(_EVIDENCE).exists():
         return
-    evidence, state = _load(source, _EVIDENCE), _load(source, _STATE)
-    logs = yield from _read_logs(source, evidence)
+    else:
+        evidence, state = _neighbour(source, _EVIDENCE, _Evidence), only_object(source, _State)
+    logs = yield from _read_logs(source, evidence.log_refs if evidence else [])
     stages = _stages(evidence, state, logs)
     attempts = [
         attempt for name, stage in stages.items() for attempt in _attempts(name, stage, logs[name])
@@ -44,23 +91,22 @@ def read(source: Source) -> Iterator[Item]:
     yield Record(_run(evidence, state, stages) | {"attempts": attempts})
 
 
-def _load(source: Source, name: str) -> Document:
-    path = source.beside(name)
-    if not path.is_file():
-        return {}
-    if path != source.path and not source.holds(path):
+def _neighbour(source: Source, name: str, kind: type[_Kind]) -> _Kind | None:
+    if not (path := source.beside(name)).is_file():
+        return None
+    if not source.holds(path):
         raise Unreadable(f"{name} leads out of the imported folder")
-    document = first_object(Source(path, source.options))
-    if document.get("schema_version") != 1:
-        raise Unreadable(f"{name} is damaged, or is not of SpecDojo's version 1")
-    return document
+    try:
+        return only_object(Source(path, source.options), kind)
+    except Unreadable as error:
+        raise Unreadable(f"{name}, beside it: {error}") from error
 
 
-def _read_logs(source: Source, evidence: Document) -> Generator[Item, None, dict[str, _Logs]]:
+def _read_logs(source: Source, refs: list[_Ref]) -> Generator[Item, None, dict[str, _Logs]]:
     """A ref's path starts at the repository's root, and only its name tells whose log it is."""
-    refs = {source.beside(ref["path"]).name: ref for ref in evidence.get("log_refs") or ()}
+    truncated = {source.beside(ref.path).name: ref.truncated for ref in refs}
     logs: dict[str, _Logs] = defaultdict(lambda: defaultdict(list))
-    for name in sorted({*refs, *(path.name for path in source.path.parent.glob("*.log"))}):
+    for name in sorted({*truncated, *(path.name for path in source.path.parent.glob("*.log"))}):
         if not (parts := _LOG_NAME.fullmatch(name)):
             continue
         if not isinstance(text := source.log(name), str):
@@ -68,48 +114,48 @@ def _read_logs(source: Source, evidence: Document) -> Generator[Item, None, dict
             continue
         stage = "executor" if parts["stage"] == "command" else parts["stage"]
         log = {"stream": parts["stream"] or "output", "text": text}
-        truncated = refs.get(name, {}).get("truncated")
-        logs[stage][int(parts["number"] or 0)].append(log | {"truncated": truncated})
+        logs[stage][int(parts["number"] or 0)].append(log | {"truncated": truncated.get(name)})
     return logs
 
 
-def _stages(evidence: Document, state: Document, logs: dict[str, _Logs]) -> dict[str, Document]:
-    stages = {name: dict(stage) for name, stage in state.get("stages", {}).items()}
+def _stages(
+    evidence: _Evidence | None, state: _State | None, logs: dict[str, _Logs]
+) -> dict[str, _Stage]:
+    stages = dict(state.stages) if state else {}
     if evidence:
-        noted = stages.get("executor", {})
-        has_ended = noted.get("status") in ("succeeded", *_FAILED)
-        executor = evidence["stage"] | noted if has_ended else noted | evidence["stage"]
-        executor["command"] = (evidence.get("command") or {}).get("value")
-        stages = {"executor": executor} | {n: s for n, s in stages.items() if n != "executor"}
-    if stages.get("integrate", {}).get("status") == "running":
+        executor = stages.pop("executor", evidence.stage)
+        if executor.status in ("pending", "running"):
+            executor = evidence.stage
+        executor.exit_code = evidence.stage.exit_code
+        executor.command = (evidence.command or {}).get("value")
+        stages = {"executor": executor} | stages
+    if "integrate" in stages and stages["integrate"].status == "running":
         # This stage commits the state file, which in Git therefore never sees it end.
-        stages["integrate"]["status"] = "succeeded"
+        stages["integrate"].status = "succeeded"
     for name, kept in logs.items():
         if name not in stages and max(kept):
             # Numbered logs are written only when their stage fails.
-            stages[name] = {"status": "failed", "attempts": max(kept)}
+            stages[name] = _Stage(status="failed", attempts=max(kept))
     return stages
 
 
-def _run(evidence: Document, state: Document, stages: dict[str, Document]) -> Document:
+def _run(evidence: _Evidence | None, state: _State | None, stages: dict[str, _Stage]) -> Document:
     named = evidence or state
-    starts, ends = (
-        [datetime.fromisoformat(stage[name]) for stage in stages.values() if stage.get(name)]
-        for name in ("started_at", "completed_at")
-    )
-    updates = [datetime.fromisoformat(state["updated_at"])] if "updated_at" in state else []
+    assert named
+    ends = [stage.completed_at for stage in stages.values() if stage.completed_at]
+    changes = [moment.timestamp() for moment in (*ends, state and state.updated_at) if moment]
     return {
         # Many tasks have an `attempt-1`.
-        "run_id": shortened(f"{named['task_id']}/{named['run_id']}", MAX_NAME_CHARS),
-        "task": named["task_id"],
-        "status": _status([stage["status"] for stage in stages.values()]),
+        "run_id": shortened(f"{named.task_id}/{named.run_id}", MAX_NAME_CHARS),
+        "task": named.task_id,
+        "status": _status([stage.status for stage in stages.values()]),
         # A resumed run replaces its earlier import, whichever copy comes first.
-        "revision": round(max((t.timestamp() for t in ends + updates), default=0) * 1000),
-        "started_at": min(starts, default=None),
+        "revision": round(max(changes, default=0) * 1000),
+        "started_at": min((s.started_at for s in stages.values() if s.started_at), default=None),
         "finished_at": max(ends, default=None),
-        "agent": stages.get("executor", {}).get("actor"),
-        "files_changed": (evidence.get("diff_summary") or {}).get("files_changed"),
-        "details": {n: evidence[n] for n in ("final_message", "validations") if evidence.get(n)},
+        "agent": stages["executor"].actor if "executor" in stages else None,
+        "files_changed": evidence and evidence.diff_summary.get("files_changed"),
+        "details": evidence and evidence.model_dump(include={"final_message", "validations"}),
     }
 
 
@@ -120,45 +166,44 @@ def _status(statuses: list[str]) -> str:
     return "succeeded" if set(statuses) == {"succeeded"} else "cancelled"
 
 
-def _attempts(name: str, stage: Document, logs: _Logs) -> list[Document]:
-    if stage["status"] == "pending":
+def _attempts(name: str, stage: _Stage, logs: _Logs) -> list[Document]:
+    if stage.status == "pending":
         return []
-    count = max(stage.get("attempts") or 1, 1)
-    if count > MAX_ATTEMPTS:
-        raise Unreadable(f"the stage {name} claims more than {MAX_ATTEMPTS} attempts")
-    if max(logs, default=0) <= count:
-        return _call(name, stage, count, logs, call=1)
+    if max(logs, default=0) <= max(stage.attempts, 1):
+        return _call(name, stage, logs, call=1)
     # Logs past the count are those of a failure from which the stage was resumed.
-    earlier = _call(name, {"status": "failed"}, max(logs), logs | {0: []}, call=1)
-    return earlier + _call(name, stage, count, {0: logs.get(0, [])}, call=2)
+    earlier = _call(name, _Stage(status="failed", attempts=max(logs)), logs | {0: []}, call=1)
+    return earlier + _call(name, stage, {0: logs.get(0, [])}, call=2)
 
 
-def _call(name: str, stage: Document, count: int, logs: _Logs, *, call: int) -> list[Document]:
+def _call(name: str, stage: _Stage, logs: _Logs, *, call: int) -> list[Document]:
     """Only a count is kept of the attempts before the last, and perhaps their logs."""
+    count = max(stage.attempts, 1)
     common = {
         "stage": name,
         "call": call,
-        "kind": "sandbox" if stage.get("command") else None if name == "integrate" else "agent",
-        "command": stage.get("command"),
-        "details": {"actor": stage["actor"]} if stage.get("actor") else None,
+        "kind": "sandbox" if stage.command else None if name == "integrate" else "agent",
+        "command": stage.command,
+        "details": {"actor": stage.actor} if stage.actor else None,
     }
     attempts: list[Document] = [
         common | {"number": n, "status": "failed", "action": "retry", "logs": logs.get(n, [])}
         for n in range(1, count + 1)
     ]
-    attempts[0]["started_at"] = stage.get("started_at")
-    status = stage["status"]
+    attempts[0]["started_at"] = stage.started_at
     by_stream = {log["stream"]: log for log in (*logs.get(0, ()), *logs.get(count, ()))}
     attempts[-1] |= {
-        "status": "failed" if status in _FAILED else _status([status]),
-        "action": "abort" if status in _FAILED else None,
-        "finished_at": stage.get("completed_at"),
-        "exit_code": stage.get("exit_code"),
+        "status": "failed" if stage.status in _FAILED else _status([stage.status]),
+        "action": "abort" if stage.status in _FAILED else None,
+        "finished_at": stage.completed_at,
+        "exit_code": stage.exit_code,
         "logs": list(by_stream.values()),
     }
     for attempt in attempts:
         if attempt["status"] == "failed":
-            attempt["error"] = _error(attempt, status if attempt is attempts[-1] else "failed")
+            attempt["error"] = _error(
+                attempt, stage.status if attempt is attempts[-1] else "failed"
+            )
     return attempts
 
 

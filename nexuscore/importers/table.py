@@ -84,9 +84,8 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Item]:
     if not (layout := _layout(source)):
-        garbled = is_garbled(source.head) or "\0" in source.head
         missing = "has no header row with the columns run_id and status"
-        raise Unreadable(source.wrong_encoding if garbled else missing)
+        raise Unreadable(source.wrong_encoding if source.looks_misread else missing)
     yield from _check_header(layout, source)
     habits = _habits(source, layout)
     unsettled: Counter[str] = Counter()
@@ -209,7 +208,7 @@ def _item(row: _Row, layout: _Layout, habits: _Habits) -> Item:
     if not cells.get("status", "").replace("_", "").isalpha() or "run_id" not in cells:
         if _TOTAL.match(first):
             return Note("passed over a row of totals", line)
-        if first.startswith("#") and "status" not in cells:
+        if first.startswith(("#", "```")) and "status" not in cells:
             return Note("passed over a comment", line)
     if any(text.strip() for text in texts[len(layout.columns) :]):
         hint = f"a value that holds {layout.separator!r} needs quotation marks"

@@ -14,6 +14,7 @@ class Imported:
         self.said = []
         job = Import(Options(**options), say=self.said.append)
         self.reports = [json.loads(body) for body in job.rehearse(paths)]
+        self.outcomes = job.tally.outcomes
         self.problems = job.tally.problems
         self.run_ids = [report["run_id"] for report in self.reports]
 

@@ -99,9 +99,16 @@ def test_logs_are_read_only_from_inside_the_imported_folder(tmp_path):
     assert (result.run_ids, result.problems) == (["T-1/attempt-1"], 1)
 
 
-@pytest.mark.parametrize("text", ["{", '{"schema_version": 1, "task_id": "T", "stage": 7}'])
-def test_damaged_folder_stops_no_other(tmp_path, text):
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("{", "evidence.json:1: is not valid JSON"),
+        ('{"schema_version": 2, "task_id": "T", "stage": {}}', "stage.status: is required"),
+    ],
+)
+def test_damaged_folder_says_why_and_stops_no_other(tmp_path, text, reason):
     written(specdojo(tmp_path, "T-1") / "evidence.json", text)
     specdojo(tmp_path, "T-2")
     result = Imported(tmp_path)
     assert (result.run_ids, result.problems) == (["T-2/attempt-1"], 1)
+    assert reason in result.said[0]

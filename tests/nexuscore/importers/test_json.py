@@ -52,6 +52,11 @@ def test_bad_record_in_an_indented_list_stops_no_other(tmp_path):
     assert "runs.json:6: is not valid JSON" in result.said[0]
 
 
+def test_several_reports_of_one_run_are_one_run_in_the_summary(tmp_path):
+    runs = [report("a", "running"), report("a", "failed"), report("a", "running"), report("b")]
+    assert Imported(written(tmp_path / "runs.json", runs)).outcomes == {"failed": 1, "succeeded": 1}
+
+
 def test_list_that_is_cut_short_is_a_problem(tmp_path):
     result = Imported(written(tmp_path / "runs.json", json.dumps([report()])[:-1]))
     assert (result.run_ids, result.problems) == (["run-1"], 1)
@@ -112,6 +117,8 @@ def test_csv_export_gives_the_same_figures_but_for_those_of_attempts(api, tmp_pa
     here, there = api.summary(), elsewhere.summary()
     for name in ("runs", "recent", "retries"):
         assert there[name] == here[name]
+    ended = [{n: c["failed_runs"] for n, c in s["error_classes"].items()} for s in (here, there)]
+    assert ended[0] == ended[1]
     assert listed(elsewhere) == listed(api)
 
 
