@@ -49,7 +49,7 @@ def _calls_within(span: Span, calls: list[Span]) -> list[Span]:
     """`calls` are those beneath `span`. It wraps them, joins them or only holds them."""
     if not span.role and not _has_usage(span):
         return calls
-    if span.role and any(call.stage == span.stage for call in calls if span.role != "agent"):
+    if span.role in ("model", "tool") and any(call.stage == span.stage for call in calls):
         calls = _unwrapped(span, calls)
     elif _is_a_call(span, calls):
         return [*calls, _without_repeated_usage(span, calls)]

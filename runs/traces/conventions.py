@@ -115,6 +115,9 @@ def _error(sent: SentSpan) -> dict[str, str] | None:
     message = str(sent.exception.get("exception.message") or sent.status_message)
     if http_status.startswith(("4", "5")) and http_status not in message:
         message = f"{message} (HTTP {http_status})" if message else f"HTTP {http_status}"
+    if not message and stated_type == "connection_error":
+        # Anthropic's SDK gives this code alone, and diagnosis goes by the words of an exception.
+        message = "Connection error."
     parts = {
         "type": _short(str(sent.exception.get("exception.type") or stated_type)),
         "message": cut(_redacted(message)).text,

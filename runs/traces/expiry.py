@@ -17,15 +17,21 @@ SPANS_KEPT_FOR = timedelta(days=7)
 
 def expire_traces(*, now: datetime | None = None) -> None:
     now = now or timezone.now()
-    _in_batches(Trace.State.WAITING, now - PATIENCE, _give_up)
-    _in_batches(Trace.State.ENDED, now - SPANS_KEPT_FOR, _close)
+    _in_batches(_silent(Trace.State.WAITING, now - PATIENCE), _give_up)
+    _in_batches(_silent(Trace.State.ENDED, now - SPANS_KEPT_FOR), _close)
+    # Spans hold stack traces, which must not outlast the logs that were made from them.
+    hasty = Project.objects.filter(log_retention_days__range=(1, SPANS_KEPT_FOR.days - 1))
+    for project in hasty:
+        since = now - timedelta(days=project.log_retention_days or 0)
+        _in_batches(_silent(Trace.State.ENDED, since).filter(project=project), _close)
 
 
-def _in_batches(
-    state: Trace.State, silent_since: datetime, act: Callable[[Project, QuerySet[Trace]], None]
-) -> None:
+def _silent(state: Trace.State, since: datetime) -> QuerySet[Trace]:
+    return Trace.objects.filter(state=state, last_span_at__lte=since)
+
+
+def _in_batches(due: QuerySet[Trace], act: Callable[[Project, QuerySet[Trace]], None]) -> None:
     """Each batch is chosen under the lock, so a trace that has just had a span is spared."""
-    due = Trace.objects.filter(state=state, last_span_at__lte=silent_since)
     for project in Project.objects.filter(pk__in=due.values("project"), is_deleted=False):
         keys = due.filter(project=project).values_list("pk", flat=True)
         while keys.exists():

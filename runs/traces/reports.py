@@ -13,6 +13,8 @@ Document = dict[str, Any]
 
 # Some SDKs round a span's start to the millisecond, and not its end.
 _CLOCK_SLACK_US = 1000
+# Keeps the work linear when thousands of calls fail side by side.
+_FAILURES_IN_SIGHT = 200
 _RELEASE_DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 _LABELS = ("service", "environment")
 _ROOT_STAGE = "trace"
@@ -87,7 +89,8 @@ def _with_retries(calls: Sequence[Span]) -> list[list[Span]]:
     failing: dict[tuple[str, str], list[list[Span]]] = defaultdict(list)
     for call in calls:
         siblings = failing[call.parent_id, call.stage]
-        found = (at for at in reversed(range(len(siblings))) if _repeats(call, siblings[at][-1]))
+        latest = range(len(siblings))[::-1][:_FAILURES_IN_SIGHT]
+        found = (at for at in latest if _repeats(call, siblings[at][-1]))
         if (at := next(found, None)) is None:
             chains.append(chain := [])
         else:

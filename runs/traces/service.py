@@ -49,7 +49,7 @@ def ingest_spans(
             traces[span.trace_id][span.span_id] = read_span(span)
     ids = list(traces)
     for start in range(0, len(ids), TRACES_PER_TRANSACTION):
-        part = {trace_id: traces[trace_id] for trace_id in ids[start:][:TRACES_PER_TRANSACTION]}
+        part = {each: traces[each] for each in ids[start : start + TRACES_PER_TRANSACTION]}
         with writing(project):
             rejected += _store(project, part, now)
     return rejected
@@ -85,8 +85,8 @@ def _store(project: Project, sent: Mapping[str, Spans], now: datetime) -> Counte
 def load(traces: Iterable[Trace]) -> list[Update]:
     updates = {trace.pk: Update(trace, {}) for trace in traces}
     rows = StoredSpan.objects.filter(trace__in=list(updates))
-    for trace_key, span_id, facts in rows.values_list("trace", "span_id", "facts"):
-        updates[trace_key].stored[span_id] = Span(**facts)
+    for key, facts in rows.values_list("trace__pk", "facts"):
+        updates[key].stored[facts["span_id"]] = Span(**facts)
     return list(updates.values())
 
 

@@ -72,6 +72,18 @@ def test_last_call_that_failed_ends_the_run_unless_the_root_says_ok(api, code, f
     assert (run["failure_class"], len(run["attempts"])) == (failure_class, 1)
 
 
+@pytest.mark.parametrize(
+    ("error_type", "error_class"),
+    [
+        ("connection_error", "connection"),
+        ("client_timeout_error", "timeout"),
+        ("529", "server_error"),
+    ],
+)
+def test_failure_that_gives_only_a_type_is_diagnosed(api, error_type, error_class):
+    assert traced(api, chat(1, None, 1, 2, error__type=error_type))["failure_class"] == error_class
+
+
 def test_spans_that_are_their_own_ancestors_count_once(api):
     run = traced(api, chat(1, 1, 1, 2, tokens=1), span(2, 3), tool(3, 2, 3, 4))
     assert (len(run["attempts"]), run["input_tokens"]) == (2, 1)

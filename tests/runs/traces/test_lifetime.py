@@ -1,5 +1,6 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from django.utils import timezone
 
 from runs.revising import delete_runs
@@ -46,9 +47,14 @@ def test_spans_go_with_their_run(api):
     assert not StoredSpan.objects.exists()
 
 
-def test_closed_trace_keeps_its_run_and_takes_no_more_spans(api):
+@pytest.mark.parametrize(("log_days", "days"), [(None, 7), (30, 7), (2, 2)])
+def test_closed_trace_keeps_its_run_and_takes_no_more_spans(api, log_days, days):
+    api.project.log_retention_days = log_days
+    api.project.save()
     run = traced(api, agent(1), chat(2, 1, 1, 2))
-    wait(days=8)
+    wait(days=days, hours=-1)
+    assert StoredSpan.objects.count() == 2
+    wait(days=days, hours=1)
     assert not StoredSpan.objects.exists()
     assert "closed" in export(api, chat(3, 1, 3, 4))["errorMessage"]
     assert api.run(TRACE) == run
