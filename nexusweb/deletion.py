@@ -1,10 +1,8 @@
 """Removing many runs, in batches so small that ingestion does not wait."""
 
-import time
-
 from django.db.models import QuerySet
 
-from nexusweb.disk import PAUSE_S, give_back_space
+from nexusweb.disk import give_back_space
 from runs.access.models import Project
 from runs.batching import BATCH_RUNS
 from runs.models import Run
@@ -23,5 +21,4 @@ def purge(runs: QuerySet[Run]) -> int:
     while keys := list(runs.values_list("pk", flat=True)[:BATCH_RUNS]):
         Run.objects.filter(pk__in=keys).only("pk").delete()
         count += len(keys)
-        time.sleep(PAUSE_S)
     return count

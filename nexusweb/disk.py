@@ -1,11 +1,8 @@
 """Giving the space of deleted rows back."""
 
-import time
+from django.db import connection, transaction
 
-from django.db import connection
-
-# SQLite has no queue of writers: one that is waiting gets in only during a pause.
-PAUSE_S = 0.05
+PAUSE_S = 0.0
 _PAGES_AT_ONCE = 2000
 
 
@@ -24,7 +21,8 @@ def give_back_space() -> None:
             return
         [free_pages] = cursor.execute("PRAGMA freelist_count").fetchone()
         for _ in range(0, free_pages, _PAGES_AT_ONCE):
-            # Each step of the statement frees one page, and only a script runs them all.
-            cursor.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
-            time.sleep(PAUSE_S)
+            with transaction.atomic():
+                # Python runs only the statement's first step, which frees one page.
+                for _ in range(_PAGES_AT_ONCE):
+                    cursor.execute("PRAGMA incremental_vacuum(1)")
         cursor.execute("PRAGMA wal_checkpoint(PASSIVE)")

@@ -16,6 +16,8 @@ from django.http.request import split_domain_port
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
 _MIN_KEY_LENGTH = 50
+# The last one lets the write-ahead log shrink again after a burst.
+_SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", f"journal_size_limit={2**24}")
 
 
 class SettingError(Exception):
@@ -106,9 +108,9 @@ def database(folder: Path) -> dict[str, Any]:
         options |= {
             "transaction_mode": "IMMEDIATE",
             "timeout": 10,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+            "init_command": ";".join(f"PRAGMA {pragma}" for pragma in _SQLITE_PRAGMAS),
         }
-        return config | {"OPTIONS": options, "CONN_MAX_AGE": None}
+        return config | {"OPTIONS": options, "CONN_MAX_AGE": None, "ENGINE": "nexusweb.sqlite3"}
     pool = {"min_size": 1, "max_size": 16, "timeout": 5, "reconnect_timeout": 3}
     options = {"connect_timeout": 5, **options, "pool": pool}
     return config | {"OPTIONS": options, "ENGINE": "nexusweb.postgresql"}

@@ -1,6 +1,5 @@
 """Applying each project's retention."""
 
-import time
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from django.utils import timezone
 
 from metrics.rollups.recounting import seal
 from nexusweb.deletion import purge
-from nexusweb.disk import PAUSE_S, give_back_space
+from nexusweb.disk import give_back_space
 from runs.access.audit import audit
 from runs.access.models import Project
 from runs.batching import batches
@@ -76,7 +75,6 @@ def _expire_logs(project: Project) -> int:
     for runs in batches(_older_runs(project, project.log_retention_days).filter(has_logs)):
         with writing(project):
             count += _remove_logs(list(runs.values_list("pk", flat=True)))
-        time.sleep(PAUSE_S)
     return count
 
 

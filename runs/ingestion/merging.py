@@ -26,6 +26,9 @@ def _merge_stated(stored: Run | Attempt, sent: Run | Attempt) -> bool:
     old, new = stored.stated, sent.stated
     weaker, stronger = (old, new) if sent.revision >= stored.revision else (new, old)
     merged = weaker | stronger
+    if "imported" not in old:
+        # A run that was reported live stays live when its evidence is imported too.
+        merged.pop("imported", None)
     if UNKNOWN_FIELDS in old and UNKNOWN_FIELDS in new:
         merged[UNKNOWN_FIELDS] = weaker[UNKNOWN_FIELDS] | stronger[UNKNOWN_FIELDS]
     if sent.revision == stored.revision and lower_case(new["status"]) == "running":

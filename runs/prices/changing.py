@@ -1,7 +1,6 @@
 """Setting and removing prices, and bringing the stored runs into line with them."""
 
 import json
-import time
 from decimal import Decimal
 
 from django.db.models import Exists, OuterRef, Q
@@ -16,8 +15,6 @@ from runs.records import RunRecord
 from runs.revising import revise
 
 _KINDS = ("input", "output", "cache read", "cache write")
-# SQLite has no queue of writers: one that is waiting gets in only during a pause.
-_PAUSE_S = 0.1
 
 
 def set_price(project: Project, model: str, *, actor: str, **amounts: Decimal | None) -> None:
@@ -43,25 +40,22 @@ def reprice_runs() -> None:
     """The worker's job. A change reaches the newest runs at once, and the others from here."""
     pending = Repricing.objects.filter(project__is_deleted=False).select_related("project")
     while repricings := list(pending.all()):
-        if sum(map(_advance, repricings)):
-            time.sleep(_PAUSE_S)
+        for repricing in repricings:
+            _advance(repricing)
 
 
-def _advance(repricing: Repricing) -> int:
-    """Look at one more batch of runs, and count those that were derived again."""
+def _advance(repricing: Repricing) -> None:
+    """Look at one more batch of runs."""
     project, row = repricing.project, Repricing.objects.filter(pk=repricing.pk)
     runs = project.runs.filter(pk__lt=repricing.before) if repricing.before else project.runs
     keys = list(runs.order_by("-pk").values_list("pk", flat=True)[:BATCH_RUNS])
     names_it = Q(stated__contains=json.dumps(repricing.model, ensure_ascii=False))
     attempts = Attempt.objects.filter(names_it, run=OuterRef("pk"))
-    count = revise(
-        project, project.runs.filter(names_it | Exists(attempts), pk__in=keys), _uncosted
-    )
+    revise(project, project.runs.filter(names_it | Exists(attempts), pk__in=keys), _uncosted)
     if len(keys) < BATCH_RUNS:
         row.delete()
     else:
         row.update(before=keys[-1])
-    return count
 
 
 def _uncosted(record: RunRecord) -> bool:

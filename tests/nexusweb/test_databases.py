@@ -2,12 +2,15 @@
 
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import httpx2
 import pytest
+from django.db import connection
 
+from runs.ingestion.storing import writing
 from tests.support.postgres import Postgres
 from tests.support.site import Site, wait_for
 
@@ -70,3 +73,22 @@ def test_an_interrupted_migration_can_be_run_again(tmp_path):
         assert "Run `nexusweb migrate`" in refused.stderr
 
         assert site.manage("createtoken", "demo").stdout.startswith("nxs_")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_job_that_writes_without_a_pause_lets_other_writers_in(project):
+    turns = []
+
+    def write(name, times):
+        for _ in range(times):
+            with writing(project):
+                turns.append(name)
+                time.sleep(0.02)
+        connection.close()
+
+    with ThreadPoolExecutor(2) as pool:
+        job = pool.submit(write, "job", 50)
+        wait_for(lambda: turns)
+        pool.submit(write, "report", 3).result()
+        job.result()
+    assert turns[-1] == "job"

@@ -145,3 +145,7 @@ def test_complete_report_drops_the_attempts_that_it_leaves_out(api):
 
     assert keys(api.run()) == [("b", 1, 1)]
     assert api.summary()["error_classes"] == {}
+
+
+def test_importing_a_run_that_was_reported_live_leaves_it_live(project):
+    assert not store(project, report(), report(imported=True)).imported
