@@ -119,7 +119,7 @@ def test_cuts_and_redactions_are_marked_and_the_download_is_the_stored_text(proj
 
 
 def test_a_viewer_sees_the_cause_and_nothing_that_amounts_to_a_log(project, viewer):
-    log = "RAW\n" + "working\n" * 50 + "Error: no key"
+    log = "Error: no key\n" + "working\n" * 100 + "RAW"
     attempt = failed(message=log, stderr=log, command="RAW")
     attempt["details"] = {"tail": "RAW"}
     run = store(project, report(status="failed", attempts=[attempt], details={"tail": "RAW"}))
