@@ -97,7 +97,7 @@ FILTERS: dict[str, Filter] = {
         "such as rate_limit:2:succeeded",
         f"({'|'.join(ERROR_CLASSES)})(:[2-{LAST_RETRY_NUMBER}](:({'|'.join(COUNTED)}))?)?",
         _retry,
-        lambda value: ("class", value.partition(":")[0]),
+        lambda value: ("retry", value) if value.count(":") == 2 else ("class", value.split(":")[0]),
     ),
 }
 

@@ -63,6 +63,12 @@ class Run(models.Model):
             models.Index(fields=["project", "started_at", "id"], name="run_by_start"),
             models.Index(fields=["project", "counted_at", "run_id"], name="run_by_counted"),
             models.Index(fields=["project", "outcome", "started_at"], name="run_by_outcome"),
+            models.Index(fields=["project", "retry_count", "started_at"], name="run_by_retries"),
+            models.Index(
+                fields=["project", "failure_class", "started_at"],
+                name="run_by_failure",
+                condition=models.Q(outcome="failed"),
+            ),
             models.Index(
                 fields=["lost_after"],
                 name="run_awaited",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from django.db.models import QuerySet
 
 from runs.access.models import Project
-from runs.batching import BATCH_RUNS, batches  # noqa: F401
+from runs.batching import batches
 from runs.facts import RunFacts
 from runs.ingestion.blaming import blamed_attempt
 from runs.ingestion.classifying import reclassify, rules_of

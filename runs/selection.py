@@ -74,14 +74,16 @@ class Selection:
     def counted(self) -> QuerySet[Run]:
         """The counted runs, the last to finish first, whatever the range."""
         whole = self.between(None, None)
-        keys = whole.runs().values_list("pk", flat=True)[:_MOST_RUNS_TO_SORT]
+        latest = whole.runs().values_list("pk", "started_at")[:_MOST_RUNS_TO_SORT]
         # No index has both a filter and the finishing time. A few runs are quickest to sort, and
-        # many are quickest to meet on the way back through all runs.
-        if self.where and len(few := list(keys)) < _MOST_RUNS_TO_SORT:
-            runs = Run.objects.filter(pk__in=few)
-        else:
-            runs = self.project.runs.alias(at=F("started_at"))
-            runs = runs.filter(self.condition(), whole._range())
+        # many are quickest to meet on the way back from the latest possible end.
+        runs = self.project.runs.alias(at=F("started_at")).filter(self.condition(), whole._range())
+        if self.where and len(latest) < _MOST_RUNS_TO_SORT:
+            runs = Run.objects.filter(pk__in=[key for key, _ in latest])
+        elif self.where:
+            self.project.refresh_from_db(fields=["longest_run_s"])
+            last_end = latest[0][1] + timedelta(seconds=self.project.longest_run_s)
+            runs = runs.filter(counted_at__lte=last_end)
         return runs.filter(counted_at__isnull=False).order_by("-counted_at", "-run_id")
 
     def recent(self, *, ending_with: Run | None = None) -> QuerySet[Run]:

@@ -16,7 +16,7 @@ from metrics.dashboards.reliability import Reliability
 from metrics.dashboards.weekly import ONE_WEEK, Week, as_markdown, last_complete_week
 from metrics.periods import monday_of
 from runs.access.models import Role
-from runs.access.pages.tokens import _first_run_commands
+from runs.access.pages.tokens import first_run_commands
 from runs.access.permissions import SignedInRequest, project_view, signed_in, visible_projects
 from runs.browsing import selecting
 from runs.days import today
@@ -41,7 +41,7 @@ def project(request: HttpRequest, selection: Selection) -> HttpResponse:
     context: dict[str, object] = {"selection": selection, "page": page}
     if not (page.by_day or selection.project.sealed_before or selection.project.runs.exists()):
         site_url = request.build_absolute_uri(get_script_prefix())
-        context["first_run"] = _first_run_commands(site_url, "YOUR_TOKEN")
+        context["first_run"] = first_run_commands(site_url, "YOUR_TOKEN")
     return render(request, "metrics/project.html", context)
 
 

@@ -20,6 +20,8 @@ class Project(models.Model):
     run_retention_days = models.PositiveIntegerField(null=True, blank=True)
     # Runs that started earlier have expired, and live on only in sealed rollups.
     sealed_before = models.DateTimeField(null=True, blank=True)
+    # No counted run has finished longer than this after its start.
+    longest_run_s = models.BigIntegerField(default=0)
     # Nobody can reach it any more, and the worker is removing its rows.
     is_deleted = models.BooleanField(default=False)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC
+from datetime import UTC, timedelta
+from math import ceil
 from typing import TypeVar
 
 from django.db import connection, models, transaction
@@ -46,6 +47,7 @@ def writing(project: Project) -> Iterator[None]:
 def save(project: Project, records: Sequence[RunRecord]) -> None:
     """Store derived records, and note what they change for the rollups. Call it in `writing`."""
     _save_rows(Run, [record.run for record in records])
+    _note_longest(project, [record.run for record in records])
     _save_attempts(records)
     groups = {group for record in records for group in record.groups}
     insert_missing(
@@ -65,6 +67,14 @@ def save(project: Project, records: Sequence[RunRecord]) -> None:
 def note_changes(project: Project, changes: Iterable[Change]) -> None:
     if counted := [change for change in changes if not project.is_sealed(change[1].started_at)]:
         insert(RunChange, ["project_id", "entries"], [(project.pk, encode_changes(counted))])
+
+
+def _note_longest(project: Project, runs: Iterable[Run]) -> None:
+    spans = (run.counted_at - run.started_at for run in runs if run.counted_at)
+    longest_s = ceil(max(spans, default=timedelta()).total_seconds())
+    if longest_s > project.longest_run_s:
+        shorter = Project.objects.filter(pk=project.pk, longest_run_s__lt=longest_s)
+        shorter.update(longest_run_s=longest_s)
 
 
 def _save_attempts(records: Sequence[RunRecord]) -> None:

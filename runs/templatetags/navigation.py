@@ -38,6 +38,7 @@ FILTER_NAMES = {
     "failure_class": gettext_lazy("Ended by"),
     "group": gettext_lazy("Failure"),
     "failure_group": gettext_lazy("Ended by failure"),
+    "without_group": gettext_lazy("Without failure"),
     "retry": gettext_lazy("Retried"),
 }
 # A page's URL name and title, then the names of the pages that lie under it.

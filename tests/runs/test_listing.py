@@ -87,3 +87,13 @@ def test_failure_groups_are_ranked_by_the_runs_that_they_ended(api):
         ("key <n> has expired", 1, 1),
         ("slow", 0, 3),
     ]
+
+
+def test_the_last_30_of_a_common_value_include_a_run_that_took_very_long(project, monkeypatch):
+    monkeypatch.setattr("runs.selection._MOST_RUNS_TO_SORT", 2)
+    store(project, report("slow", task="old", started_at="2026-01-01", finished_at="2026-06-01"))
+    store(project, *(report(name, task="old", started_at="2026-02-01") for name in "ab"))
+
+    recent = Selection(project, where={"task": "old"}).recent()
+
+    assert [run.run_id for run in recent] == ["slow", "b", "a"]

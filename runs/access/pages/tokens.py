@@ -62,11 +62,11 @@ def revoke(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
 def _show_once(request: ProjectRequest, text: str, *, name: str, scopes: list[str]) -> HttpResponse:
     context = {"project": request.project, "name": name, "text": text}
     if Scope.INGEST in scopes:
-        context |= _first_run_commands(request.build_absolute_uri(get_script_prefix()), text)
+        context |= first_run_commands(request.build_absolute_uri(get_script_prefix()), text)
     return render(request, "access/new_token.html", context)
 
 
-def _first_run_commands(site_url: str, text: str) -> dict[str, str]:
+def first_run_commands(site_url: str, text: str) -> dict[str, str]:
     report = json.dumps({"run_id": "hello-1", "task": "hello", "status": "succeeded"})
     return {
         "runner_command": (
