@@ -8,6 +8,7 @@ from itertools import cycle, islice
 
 from rich.progress import track
 
+from benchmarks import with_django  # noqa: F401
 from tests.support import faults
 from tests.support.trial import DATABASES, small_disk, trial_on
 

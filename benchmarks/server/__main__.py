@@ -2,6 +2,7 @@ import argparse
 import os
 import platform
 
+from benchmarks import with_django  # noqa: F401
 from benchmarks.server.ingestion import measure_ingestion
 from benchmarks.server.pages import measure_pages
 from tests.support.trial import DATABASES
