@@ -13,9 +13,8 @@ from nexuscore.core.policy import RetryPolicy
 from nexuscore.core.taxonomy import Kind
 from nexuscore.evidence.captured import Captured
 from nexuscore.evidence.process import Command, Exit
-from nexuscore.evidence.redaction import holds_credential
 from nexuscore.evidence.stdin import Stdin
-from nexuscore.reporting.values import MAX_NAME_CHARS
+from nexuscore.reporting.recorder import check_name
 
 _TIMEOUT_SETTINGS = {
     "llm": ("NEXUS_LLM_TIMEOUT_SEC", "0"),
@@ -54,10 +53,7 @@ class Stage:
 
     def __post_init__(self) -> None:
         """Refuse now what the recorder would refuse once the run had begun."""
-        if not (self.name.strip() and self.name.isprintable() and len(self.name) <= MAX_NAME_CHARS):
-            raise ValueError(f"the stage must be 1 to {MAX_NAME_CHARS} printable characters")
-        if holds_credential(self.name):
-            raise ValueError("the stage holds what looks like a credential")
+        check_name("stage", self.name)
         if not self.commands or not all(c.argv and c.argv[0] for c in self.commands):
             raise ValueError("the command is empty")
 

@@ -4,19 +4,28 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from nexuscore.evidence.redaction import redact_sensitive_text
 from nexuscore.reporting.client import Client, ServerError
 from nexuscore.reporting.delivery import Delivery, Parcel
 from nexuscore.reporting.outbox import Outbox
-from nexuscore.reporting.receipt import Receipt
 from nexuscore.reporting.settings import Settings
 
 # All that a run may spend waiting for its server. With the imports, it stays under 3 s.
 PATIENCE_S = 2.0
 _LOOKUP_S = 1.0
 _BACKGROUND_S = 20.0
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """`problem` is a line for the user if a server is set and a report did not reach it."""
+
+    delivered: bool = False
+    url: str | None = None
+    problem: str | None = None
 
 
 class Courier:

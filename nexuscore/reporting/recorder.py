@@ -22,11 +22,11 @@ from pydantic import ValidationError
 
 from nexuscore.core.retry_context import RetryContext
 from nexuscore.evidence.redaction import environment_secrets, holds_credential, redact_json
-from nexuscore.reporting.courier import Courier
+from nexuscore.reporting.courier import Courier, Receipt
 from nexuscore.reporting.ledger import Ledger
 from nexuscore.reporting.packing import Document, pack
-from nexuscore.reporting.receipt import Receipt
 from nexuscore.reporting.settings import Settings
+from nexuscore.reporting.values import MAX_NAME_CHARS
 from nexuscore.reporting.wire import DEFAULT_STAGE, Attempt, Report, WireModel
 
 HEARTBEAT_S = 30.0
@@ -72,7 +72,7 @@ class Recorder:
 
         self.update(**fields)
         self.run_id = self._fields["run_id"]
-        self.check_name("run id", self.run_id)
+        check_name("run id", self.run_id)
         self._ledger = Ledger(settings, self.run_id)
         self._courier = Courier(settings) if settings.url else None
         if self._courier and run_id is not None and (stored := self._courier.look_up(self.run_id)):
@@ -90,6 +90,8 @@ class Recorder:
 
     def update(self, **fields: Any) -> None:
         """Set fields of the report. None changes nothing; `labels` and `details` are merged."""
+        if fields.get("attempts"):
+            raise ValueError("attempts are recorded as they are made, and cannot be stated")
         stated = _stated(Report, {"status": "running", **fields, "run_id": self.run_id})
         del stated["status"]
         with self._lock:
@@ -101,15 +103,9 @@ class Recorder:
             self._fields |= stated
             self._has_news = True
 
-    def check_name(self, what: str, name: str) -> None:
-        """Refuse a run id or stage that holds a secret, since neither is ever rewritten."""
-        if holds_credential(name):
-            raise ValueError(f"the {what} holds what looks like a credential")
-
     def next_call(self, stage: str) -> int:
         """The number of a new use of `stage`, which no earlier use of this run id has taken."""
-        _stated(Attempt, {"status": "running", "stage": stage})
-        self.check_name("stage", stage)
+        check_name("stage", stage)
         with self._lock:
             return self._ledger.next_call(stage)
 
@@ -128,13 +124,14 @@ class Recorder:
     def finish(self, status: str, **fields: Any) -> Receipt:
         """End the run, and deliver it and any backlog if that takes no more than a moment."""
         _stated(Report, {"run_id": self.run_id, "status": status})
-        self.update(**{"finished_at": _now(), **fields})
+        self.update(**fields)
         with self._lock:
             if self._finished.is_set():
                 return Receipt(url=self.url)
             self._finished.set()
             if self._courier is None:
                 return Receipt()
+            self._fields.setdefault("finished_at", _now())
             for key, attempt in self._running.items():
                 self._unreported[key] = attempt | {"status": "cancelled", "finished_at": _now()}
             reports = self._pack(status=status)
@@ -176,6 +173,16 @@ class Recorder:
 
 def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+
+
+def check_name(what: str, name: str) -> None:
+    """Refuse a run id or stage that the server would, since neither is ever rewritten."""
+    try:
+        _stated(Attempt, {"status": "running", "stage": name})
+    except ValueError:
+        raise ValueError(f"the {what} must be 1 to {MAX_NAME_CHARS} printable characters") from None
+    if holds_credential(name):
+        raise ValueError(f"the {what} holds what looks like a credential")
 
 
 def _add_up(earlier: Document, context: RetryContext) -> Document:

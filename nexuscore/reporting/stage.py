@@ -1,16 +1,16 @@
 """Turns what the retry loop tells into attempts of a run."""
 
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from nexuscore.core.errors import InvalidModelOutputError, diagnose_exception
+from nexuscore.core.errors import diagnose_exception
 from nexuscore.core.policy import Decision
 from nexuscore.core.retry_events import Ended, Try
 from nexuscore.core.retry_loop import given_up, next_serial
 from nexuscore.core.taxonomy import Kind
 from nexuscore.reporting.recorder import Recorder
+from nexuscore.reporting.tracebacks import logs_of, with_safe_cause
 from nexuscore.reporting.wire import DEFAULT_STAGE
 
 Fields = Mapping[str, Any]
@@ -60,7 +60,8 @@ class StageObserver:
         self._recorder.record(status="running", **self._known)
 
     def attempt_ended(self, ended: Ended[Any]) -> None:
-        fields = self._known | {"finished_at": datetime.now(UTC)} | outcome_fields(ended)
+        ended = with_safe_cause(ended)
+        fields = self._known | _outcome_fields(ended)
         described = self._describe(ended) if self._describe else {}
         for name, value in described.items():
             if name == "error" and value:
@@ -85,16 +86,17 @@ def escape_of(exception: BaseException) -> Ended[None]:
 
 def record_escape(recorder: Recorder, ended: Ended[None]) -> Fields:
     """Give an attempt to an exception that no recorded call raised, so that it has a cause."""
+    ended = with_safe_cause(ended)
     recorder.context.attempt_ended(ended)
     place = {"stage": DEFAULT_STAGE, "call": recorder.next_call(DEFAULT_STAGE), "number": 1}
-    fields = place | {"finished_at": datetime.now(UTC)} | outcome_fields(ended)
+    fields = place | _outcome_fields(ended)
     recorder.record(**fields)
     return fields
 
 
-def outcome_fields(ended: Ended[Any]) -> dict[str, Any]:
+def _outcome_fields(ended: Ended[Any]) -> dict[str, Any]:
     """The fields of an `Attempt` that follow from how it ended."""
-    fields: dict[str, Any] = {"status": ended.status}
+    fields: dict[str, Any] = {"status": ended.status, "finished_at": datetime.now(UTC)}
     if decision := ended.decision:
         fields["action"] = decision.action
         fields["wait_s"] = round(decision.wait_s, 3) if decision.action == "retry" else None
@@ -109,13 +111,5 @@ def outcome_fields(ended: Ended[Any]) -> dict[str, Any]:
         }
         if ended.exception is not None:
             fields["error"]["type"] = type(ended.exception).__name__
-            fields["logs"] = _evidence(ended.exception)
+            fields["logs"] = logs_of(ended.exception)
     return fields
-
-
-def _evidence(exception: BaseException) -> list[dict[str, str]]:
-    """What a process would have left: a model's answer on stdout, the traceback on stderr."""
-    logs = [{"stream": "stderr", "text": "".join(traceback.format_exception(exception))}]
-    if isinstance(exception, InvalidModelOutputError) and exception.output is not None:
-        logs.insert(0, {"stream": "stdout", "text": exception.output})
-    return logs

@@ -1,11 +1,13 @@
 import asyncio
 import contextlib
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from nexuscore import BaseAgent, ModelRateLimitError, record_run, retry
+from tests.support import secrets
 from tests.support.inbox import problem
 
 RESPONSE = {"model": "gpt-4.1", "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
@@ -145,3 +147,34 @@ def test_trouble_with_the_server_is_logged(inbox, caplog):
     with record_run(), contextlib.suppress(ModelRateLimitError):
         throttled()
     assert "does not accept NEXUS_TOKEN" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "shape", ["db:\n  password: |\n    {}\n  host: a", "[db]\npassword = {}\na = 1"]
+)
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda fail: fail(),
+        lambda fail: retry(fail)(),
+        lambda fail: BaseAgent(fail).execute_llm_task(""),
+    ],
+    ids=["block", "retry", "agent"],
+)
+def test_secret_that_only_its_line_gives_away_is_not_in_the_one_line_cause(inbox, shape, call):
+    password = "".join(filter(str.isalpha, secrets.password())).lower()[:8]
+
+    def fail(prompt=None):
+        raise ValueError(f"bad settings:\n{shape.format(password)}")
+
+    with pytest.raises(Exception, match="bad settings"), record_run():
+        call(fail)
+    assert inbox.attempts[0]["error"]["message"].startswith("ValueError: bad settings: ")
+    assert password not in json.dumps(inbox.reports)
+
+
+def test_a_stated_end_is_kept_and_stated_attempts_are_refused_aloud(inbox, caplog):
+    with record_run(finished_at="2026-01-12T09:00:00Z", attempts=[{"status": "failed"}]):
+        pass
+    assert (final(inbox)["finished_at"], inbox.attempts) == ("2026-01-12T09:00:00Z", [])
+    assert "left out attempts" in caplog.text

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nexuscore.reporting.receipt import Receipt
+from nexuscore.reporting.courier import Receipt
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.wire import MAX_ATTEMPTS, Report
 from tests.support.inbox import problem
