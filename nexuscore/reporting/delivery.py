@@ -3,13 +3,13 @@
 import contextlib
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from nexuscore.reporting.client import Client, Result, ServerError
 from nexuscore.reporting.outbox import Outbox, set_aside
-from nexuscore.reporting.packing import MAX_PART_BYTES, halve
+from nexuscore.reporting.packing import halve, in_groups
 from nexuscore.reporting.state_files import locked, remove_older
 
 # Small enough for the server to store within the time that a command may be delayed.
@@ -45,7 +45,8 @@ class Delivery:
 
     def send(self, parcels: Iterable[Parcel]) -> None:
         """Send these, and give each its result."""
-        for batch in self._batches(parcels):
+        readable = ((parcel, body) for parcel in parcels if (body := self._read(parcel)))
+        for batch in in_groups(readable, BATCH_REPORTS, lambda pair: len(pair[1])):
             self._send_batch(batch)
         if self._faults:
             raise self._faults[-1]
@@ -69,20 +70,6 @@ class Delivery:
             server=self.outbox.settings.server, project_uid=self.client.project_uid
         )
         return str(self.client.project_uid)
-
-    def _batches(self, parcels: Iterable[Parcel]) -> Iterator[list[tuple[Parcel, bytes]]]:
-        batch: list[tuple[Parcel, bytes]] = []
-        size = 0
-        for parcel in parcels:
-            if (body := self._read(parcel)) is None:
-                continue
-            if batch and (len(batch) == BATCH_REPORTS or size + len(body) > MAX_PART_BYTES):
-                yield batch
-                batch, size = [], 0
-            batch.append((parcel, body))
-            size += len(body)
-        if batch:
-            yield batch
 
     def _read(self, parcel: Parcel) -> bytes | None:
         if parcel.body is not None or parcel.path is None:

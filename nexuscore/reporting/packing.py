@@ -1,14 +1,15 @@
 """Makes a report safe to store, and small enough to send."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from nexuscore.evidence.excerpt import cut
 from nexuscore.evidence.redaction import redact_json
 from nexuscore.reporting.wire import MAX_ATTEMPTS, MAX_JSON_DEPTH
 
 Document = dict[str, Any]
+T = TypeVar("T")
 
 # Far below the server's limit, so that a slow link gets one through in the time allowed.
 MAX_PART_BYTES = 4 * 1024 * 1024
@@ -25,7 +26,8 @@ def pack(run: Document, attempts: Sequence[Document], *, secrets: Iterable[str])
     """
     known = tuple(secrets)
     run = _clean(run, known, depth=1)
-    groups = list(_group([_encode(_clean(attempt, known, depth=3)) for attempt in attempts]))
+    encoded = (_encode(_clean(attempt, known, depth=3)) for attempt in attempts)
+    groups = list(in_groups(encoded, MAX_ATTEMPTS, len))
     unfinished = {**run, "status": "running", "finished_at": None}
     return [
         *(_assemble(unfinished, group) for group in groups[:-1]),
@@ -39,6 +41,20 @@ def halve(report: bytes) -> list[bytes]:
     attempts = [_encode(attempt) for attempt in run.pop("attempts", None) or ()]
     middle = len(attempts) // 2
     return [_assemble(run, attempts[:middle]), _assemble(run, attempts[middle:])] if middle else []
+
+
+def in_groups(items: Iterable[T], most: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """Groups of at `most` so many items, each small enough for one request."""
+    group: list[T] = []
+    size = 0
+    for item in items:
+        if group and (len(group) == most or size + size_of(item) > MAX_PART_BYTES):
+            yield group
+            group, size = [], 0
+        group.append(item)
+        size += size_of(item)
+    if group:
+        yield group
 
 
 def _clean(document: Document, secrets: Sequence[str], *, depth: int) -> Document:
@@ -71,19 +87,6 @@ def _bound(value: Any, depth: int) -> Any:
     if isinstance(value, list):
         return [_bound(item, depth + 1) for item in value]
     return cut(value).text if isinstance(value, str) else value
-
-
-def _group(attempts: Iterable[bytes]) -> Iterator[list[bytes]]:
-    group: list[bytes] = []
-    size = 0
-    for attempt in attempts:
-        if group and (len(group) == MAX_ATTEMPTS or size + len(attempt) > MAX_PART_BYTES):
-            yield group
-            group, size = [], 0
-        group.append(attempt)
-        size += len(attempt)
-    if group:
-        yield group
 
 
 def _assemble(run: Document, attempts: Sequence[bytes]) -> bytes:
