@@ -12,13 +12,14 @@ from itertools import chain
 
 from nexuscore.agents.command_json import check_answer, check_output
 from nexuscore.agents.command_logs import stored_logs
+from nexuscore.agents.command_nested import gave_up_itself, was_killed_inside, without_inner_remarks
 from nexuscore.agents.command_stage import Stage
 from nexuscore.agents.readers.listener import AUTO, NONE, Listener
 from nexuscore.agents.readers.reader import Account
 from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.core.policy import Failure
-from nexuscore.core.retry_loop import Verdict, gave_up_itself
+from nexuscore.core.retry_loop import Verdict
 from nexuscore.core.taxonomy import UNEXPECTED, Stream
 from nexuscore.evidence.capture import Capture
 from nexuscore.evidence.captured import Captured
@@ -104,10 +105,16 @@ class Attempter:
         logs, diagnosis = stored_logs(attempted.stdout, attempted.stderr, diagnosis)
         if diagnosis is None:
             return replace(attempted, logs=logs, verdict="cancelled" if cancelled else None)
-        futile = exit.echo_error is not None or not self.stage.stdin.repeatable
-        futile = futile or gave_up_itself(attempted.stderr.text)
-        failure = Failure(diagnosis, exit.timed_out and not futile, False if futile else None)
+        killed = exit.timed_out or was_killed_inside(attempted.stderr.text)
+        failure = Failure(diagnosis, killed, obstacle=self._obstacle(attempted))
         return replace(attempted, logs=logs, verdict=failure)
+
+    def _obstacle(self, attempted: Attempted) -> str | None:
+        if attempted.exit.echo_error:
+            return "its output could not be passed on"
+        if not self.stage.stdin.repeatable:
+            return "there was no room to keep its input"
+        return "it has made retries of its own" if gave_up_itself(attempted.stderr.text) else None
 
     def _diagnose(self, attempted: Attempted, command: Command, spool: Spool) -> Diagnosis | None:
         stage, exit = self.stage, attempted.exit
@@ -119,7 +126,7 @@ class Attempter:
         if exit.code or error:
             found = diagnose(
                 stdout=attempted.stdout.text,
-                stderr=attempted.stderr.text,
+                stderr=without_inner_remarks(attempted.stderr.text),
                 exit_code=exit.code,
                 kind=stage.kind,
                 message=self.redact(error or ""),

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.taxonomy import ERROR_CLASSES, Action
 
+KILLED = "it was killed, perhaps half-way through a change"
+
 _FORBIDDEN = "sandbox_security"
 # Doubling further would overflow a float, long after any wait has reached `max_delay`.
 _MAX_DOUBLINGS = 64
@@ -44,12 +46,13 @@ class Failure:
     """A failed attempt.
 
     `killed` means that Nexus ended the process at its timeout. `retryable` overrules the class,
-    for a caller that knows better.
+    for a caller that knows better. An `obstacle` says why no retry is possible, whatever the class.
     """
 
     diagnosis: Diagnosis
     killed: bool = False
     retryable: bool | None = None
+    obstacle: str | None = None
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,9 @@ def decide(
     backoff_s = min(backoff_s * (1 + policy.jitter * chance), policy.max_delay)
     wait_s = max(backoff_s, failure.diagnosis.retry_after_s or 0.0)
 
-    reason = _why_futile(failure, policy) or _why_spent(failure, policy, retried)
+    reason = (
+        failure.obstacle or _why_futile(failure, policy) or _why_spent(failure, policy, retried)
+    )
     if not reason and wait_s > policy.max_delay:
         reason = f"the provider asks for {wait_s:g} s, more than the limit of {policy.max_delay:g}"
     if not reason and wait_s >= left_s:
@@ -96,7 +101,7 @@ def decide(
 
 def _why_futile(failure: Failure, policy: RetryPolicy) -> str | None:
     if failure.killed:
-        return None if policy.retry_timeouts else "it was killed, perhaps half-way through a change"
+        return None if policy.retry_timeouts else KILLED
     retryable = failure.diagnosis.retryable if failure.retryable is None else failure.retryable
     return None if retryable else "retrying cannot help"
 

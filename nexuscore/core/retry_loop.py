@@ -36,7 +36,6 @@ _MARK = "_nexus_given_up"
 RETRIED_ALREADY = "Nexus has retried this already."
 # The blank line keeps it out of the quoted cause.
 _NOTE = f"\n{RETRIED_ALREADY}"
-_OWN_LINE = "nexus: "
 
 
 class Stop:
@@ -252,16 +251,6 @@ def given_up(exception: BaseException, *, since: int = 0) -> tuple[int | None, b
     """The serial of a later attempt that raised the exception, and whether it was retried there."""
     marks = (vars(link).get(_MARK) for link in _chain(exception))
     return next((mark for mark in marks if mark and mark[0] > since), (None, False))
-
-
-def gave_up_itself(stderr: str) -> bool:
-    """Whether a process died of a failure on which it had spent retries of its own."""
-    for line in reversed(stderr.rstrip().splitlines()):
-        if line.removeprefix(_OWN_LINE) == RETRIED_ALREADY:
-            return True
-        if not line.startswith(_OWN_LINE):
-            break
-    return False
 
 
 def _chain(exception: BaseException) -> Iterator[BaseException]:

@@ -65,6 +65,7 @@ def retry_with_context(
         deadline=deadline,
     )
     kinds = _exception_types(retry_on)
+    _check_can_be_retried(func)
     name = stage or _name_of(func)
 
     def loop(arguments: Mapping[str, Any]) -> RetryLoop:
@@ -104,11 +105,14 @@ def _exception_types(retry_on: RetryOn) -> tuple[type[BaseException], ...]:
     return kinds
 
 
-def _name_of(func: object) -> str:
+def _check_can_be_retried(func: object) -> None:
     if not callable(func):
         raise TypeError(f"only a function can be retried, not {func!r}; give options by name")
     if inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func):
         raise TypeError("a generator fails while it is read: retry the function that reads it")
+
+
+def _name_of(func: object) -> str:
     inner = func.func if isinstance(func, functools.partial) else func
     return str(getattr(inner, "__name__", type(inner).__name__))
 

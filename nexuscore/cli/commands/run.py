@@ -2,9 +2,10 @@
 
 import gc
 import math
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +19,7 @@ from nexuscore.agents.command_usage import main_model
 from nexuscore.agents.readers.listener import reader_choice
 from nexuscore.cli.messages import refusing_bad_values, say
 from nexuscore.cli.recording import Recording
-from nexuscore.cli.report_options import ReportOptions, with_report_options
+from nexuscore.cli.report_options import EvidenceDir, ReportOptions, RulesFile, with_report_options
 from nexuscore.core.diagnosis import local_rules
 from nexuscore.core.policy import RetryPolicy
 from nexuscore.core.taxonomy import Kind
@@ -75,25 +76,15 @@ def command(
     redact_output: Annotated[
         bool, _flag("--redact-output", "Mask secrets in the output that is passed on, too.")
     ] = False,
-    evidence_dir: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            envvar="NEXUS_EVIDENCE_DIR",
-            show_default=".nexus/evidence",
-            help="Where failed attempts are kept.",
-        ),
-    ] = None,
-    rules: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The project's own diagnosis rules.")
-    ] = None,
+    evidence_dir: EvidenceDir = None,
+    rules: RulesFile = None,
 ) -> None:
     """Run a command, retry it when that can help, and report every attempt."""
     with _stdin(repeat=max_retries > 0) as stdin, Signals().catching() as signals:
         with refusing_bad_values():
             timeout_s = default_timeout_s(kind) if timeout is None else timeout or None
             plan = Stage(
-                commands=[Command(argv, timeout_s=timeout_s, attached=True)],
+                commands=[Command(argv, env=_environment(), timeout_s=timeout_s, attached=True)],
                 name=stage,
                 kind=kind,
                 policy=RetryPolicy(
@@ -122,6 +113,16 @@ def command(
     raise typer.Exit(result.last.exit.code if keep_exit_code and agent_failed else result.exit_code)
 
 
+def _environment() -> dict[str, str]:
+    """Ours, less the LC_CTYPE that Python sets for itself where the locale is C."""
+    env = dict(os.environ)
+    with suppress(OSError):
+        given = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        env.pop("LC_CTYPE", None)
+        env.update(entry.split("=", 1) for entry in given if entry.startswith("LC_CTYPE="))
+    return env
+
+
 def _stdin(*, repeat: bool) -> AbstractContextManager[Stdin]:
     if sys.stdin is None:
         return nullcontext(Stdin())
@@ -143,7 +144,7 @@ def _outcome_lines(
 ) -> Iterator[str]:
     if result.status == "failed" and result.diagnosis and result.decision:
         yield f"failed ({result.diagnosis.error_class}): {result.diagnosis.cause}"
-        if result.diagnosis.retryable and not signals.stop:
+        if (result.diagnosis.retryable or result.last.exit.timed_out) and not signals.stop:
             yield f"not tried again, as {result.decision.reason}"
     if result.has_evidence:
         yield f"evidence in {evidence.shown}"

@@ -31,4 +31,13 @@ def test_one_layer_retries(tmp_path, inner):
     assert (tmp_path / "requests").read_text() == "x\n" * 3
     causes = [line for line in done.stderr.splitlines() if line.startswith("nexus: failed")]
     assert causes[-1].startswith("nexus: failed (rate_limit)")
-    assert "429" in causes[-1]
+    assert causes[-1].endswith("Too Many Requests")
+    assert causes[-1].count("nexus: ") == 1
+    assert "retrying cannot help" not in done.stderr
+
+
+@pytest.mark.parametrize(("options", "attempts"), [([], 1), (["--retry-timeouts"], 2)])
+def test_what_an_inner_run_killed_is_retried_only_on_request(tmp_path, options, attempts):
+    inner = [NEXUS, "run", "--kind=sandbox", "--timeout=0.05", "sleep", "60"]
+    done = Workspace(tmp_path).run("--max-retries=1", *options, *inner)
+    assert (done.returncode, done.stderr.count("failed (sandbox)")) == (124, attempts)

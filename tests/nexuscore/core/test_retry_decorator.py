@@ -17,7 +17,7 @@ from nexuscore import (
     retry,
     retry_with_context,
 )
-from nexuscore.core.retry_loop import gave_up_itself
+from nexuscore.agents.command_nested import gave_up_itself
 
 
 class Flaky:
@@ -124,7 +124,7 @@ def test_what_cannot_be_retried_is_refused():
         yield
 
     with pytest.raises(TypeError, match="generator"):
-        retry(chunks)
+        retry(chunks, stage="reading")
     with pytest.raises(TypeError, match="async def"):
         retry(lambda: asyncio.sleep(0))()
     with pytest.raises(TypeError, match="by name"):
