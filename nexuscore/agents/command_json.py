@@ -1,8 +1,8 @@
 """Checks that a command, or the agent behind it, answered in JSON."""
 
 import json
-from typing import NoReturn
 
+from nexuscore.agents.answers import refuse_constant
 from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.evidence.captured import Captured
@@ -17,7 +17,7 @@ def check_output(spool: Spool, captured: Captured) -> Diagnosis | None:
     """Judge the raw bytes, but quote only the redacted text."""
     if spool.size > MAX_JSON_BYTES:
         return _invalid(f"The output is over {MAX_JSON_BYTES >> 20} MiB, too long to check as JSON")
-    error = _fault(b"".join(spool.chunks()).decode("utf-8-sig", errors="replace"))
+    error = _fault(b"".join(spool.chunks()))
     if error is None:
         return None
     text, line = captured.text.rstrip(), None
@@ -27,21 +27,18 @@ def check_output(spool: Spool, captured: Captured) -> Diagnosis | None:
 
 
 def check_answer(answer: str, redacted: str) -> Diagnosis | None:
-    error = _fault(answer)
+    error = _fault(answer.encode(errors="replace"))
     return _invalid(_cause("answer", error, redacted)) if error else None
 
 
-def _fault(text: str) -> Exception | None:
+def _fault(data: bytes) -> Exception | None:
     try:
+        text = data.decode("utf-8-sig")
         # Nothing is kept: the values would take many times the memory of their text.
-        json.loads(text, object_pairs_hook=len, parse_int=len, parse_constant=_refuse)
+        json.loads(text, object_pairs_hook=len, parse_int=len, parse_constant=refuse_constant)
     except (ValueError, RecursionError) as error:
         return error
     return None
-
-
-def _refuse(name: str) -> NoReturn:
-    raise ValueError(f"JSON has no {name}")
 
 
 def _cause(what: str, error: Exception, text: str) -> str:

@@ -47,11 +47,14 @@ class EvidenceFolder:
         task = redact_sensitive_text(task, known_secrets=environment_secrets())
         self._ignores_itself = root is None
         root = root or beside / DEFAULT_ROOT
-        self.root = root.absolute()
+        self.root = root
+        # The working folder may have been removed, which must not stop the command.
+        with suppress(FileNotFoundError):
+            self.root = root.absolute()
         self._identity = {"schema_version": SCHEMA_VERSION, "task": task, "run_id": run_id}
         self.shown = root / safe_name(task) / safe_name(run_id)
         """The path as the user gave it, which may be relative."""
-        self.path = self.shown.absolute()
+        self.path = self.root / self.shown.relative_to(root)
         self._first_calls: dict[str, int] = {}
 
     def keep(

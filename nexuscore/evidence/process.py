@@ -1,6 +1,8 @@
 """Runs one process to its end: the only way in which Nexus runs other people's commands."""
 
+import errno
 import math
+import shutil
 import signal
 import subprocess
 import time
@@ -25,6 +27,7 @@ LINGER_S = 1.0
 """How long Nexus listens to the processes that a command leaves behind."""
 
 _POLL_S = 0.05
+_NO_INTERPRETER = "its interpreter was not found; check its #! line and its line ends"
 
 
 @dataclass(frozen=True)
@@ -59,16 +62,7 @@ def run_process(
     beside_us = command.attached and command.timeout_s is None and has_terminal()
     with stdin.opened() as input_fd:
         try:
-            child = subprocess.Popen(
-                [*command.launcher, *command.argv],
-                cwd=command.cwd,
-                env=command.env,
-                stdin=input_fd,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                close_fds=not command.attached,
-                start_new_session=not beside_us,
-            )
+            child = _start(command, input_fd, beside_us=beside_us)
         except OSError as error:
             return _not_started(command, error)
         except ValueError as error:
@@ -80,11 +74,36 @@ def run_process(
         return _Supervisor(child, group, pumps, signals, earlier_signals).run(command.timeout_s)
 
 
+def _start(command: Command, input_fd: int, *, beside_us: bool) -> subprocess.Popen[bytes]:
+    def start(*shell: str) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            [*shell, *command.launcher, *command.argv],
+            cwd=command.cwd,
+            env=command.env,
+            stdin=input_fd,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            close_fds=not command.attached,
+            start_new_session=not beside_us,
+        )
+
+    try:
+        return start()
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    # The kernel refuses a script without a "#!" line, which a shell would run.
+    return start("/bin/sh", "-c", 'exec "$@"', "sh")
+
+
 def _not_started(command: Command, error: OSError) -> Exit:
     name = command.argv[0]
-    if isinstance(error, FileNotFoundError) and error.filename == name:
-        return Exit(NOT_FOUND, start_error=f"{name}: command not found")
-    return Exit(CANNOT_EXECUTE, start_error=f"{error.filename or name}: {error.strerror}")
+    if not (isinstance(error, FileNotFoundError) and error.filename == name):
+        return Exit(CANNOT_EXECUTE, start_error=f"{error.filename or name}: {error.strerror}")
+    path = Path(command.cwd or "").joinpath(name) if "/" in name else None
+    exists = path.is_file() if path else shutil.which(name, path=(command.env or {}).get("PATH"))
+    why = _NO_INTERPRETER if exists else "command not found"
+    return Exit(NOT_FOUND, start_error=f"{name}: {why}")
 
 
 class _Supervisor:

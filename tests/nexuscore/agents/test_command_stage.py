@@ -42,6 +42,20 @@ def test_exit_codes_follow_the_shell(work, argv, code):
     assert actions(work) == [(1, 1, "abort")]
 
 
+def test_a_script_without_an_interpreter_line_runs_as_in_the_shell(work):
+    (work.folder / "script").write_text('echo "$1"')
+    (work.folder / "script").chmod(0o700)
+    assert work.stage(["./script", "a b"]).last.stdout.text == "a b\n"
+
+
+def test_a_script_whose_interpreter_is_missing_is_not_said_to_be_missing_itself(work):
+    (work.folder / "script").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    (work.folder / "script").chmod(0o700)
+    result = work.stage(["./script"])
+    assert result.exit_code == 127
+    assert result.diagnosis.cause.startswith("./script: its interpreter was not found")
+
+
 def test_prose_is_retried_then_failed_over_and_all_six_streams_are_kept(work):
     result = work.stage(sh("echo Sure, here it is"), sh("echo {}"), expect_json=True)
     assert result.status == "succeeded"
@@ -59,9 +73,10 @@ def test_prose_is_retried_then_failed_over_and_all_six_streams_are_kept(work):
         (b"", "failed"),
         (b"NaN", "failed"),
         (b"{} {}", "failed"),
+        (b'"\xff"', "failed"),
         (b"[" * 100_000, "failed"),
     ],
-    ids=["bom", "long number", "empty", "nan", "two", "deep"],
+    ids=["bom", "long number", "empty", "nan", "two", "not UTF-8", "deep"],
 )
 def test_what_counts_as_json(work, output, status):
     (work.folder / "out").write_bytes(output)

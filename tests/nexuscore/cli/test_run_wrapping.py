@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import secrets
-from tests.support.commands import THROTTLED, THROTTLED_ONCE, Workspace, python, sh
+from tests.support.commands import NEXUS, THROTTLED, THROTTLED_ONCE, Workspace, python, sh
 
 
 @pytest.fixture
@@ -96,6 +96,22 @@ def test_other_open_descriptors_reach_the_command(work):
     with (work.folder / "extra").open() as file:
         done = work.run("cat", f"/dev/fd/{file.fileno()}", pass_fds=[file.fileno()])
     assert done.stdout == b"inherited"
+
+
+@pytest.mark.skipif(not Path("/proc/self/environ").exists(), reason="needs /proc")
+def test_the_environment_gains_only_the_run_id_and_the_attempt(work):
+    work.env = {name: work.env[name] for name in ("PATH", "NEXUS_STATE_DIR")}
+    names = {line.partition("=")[0] for line in work.run("env").stdout.decode().splitlines()}
+    assert names == {*work.env, "NEXUS_RUN_ID", "NEXUS_ATTEMPT"}
+
+
+def test_the_command_runs_in_a_folder_that_was_removed(work):
+    script = sh('mkdir gone; cd gone; rmdir ../gone; "$0" run sh -c "exit 3"')
+    done = subprocess.run(
+        [*script, NEXUS], cwd=work.folder, env=work.env, input="", capture_output=True, text=True
+    )
+    assert done.returncode == 3
+    assert "could not keep evidence" in done.stderr
 
 
 def test_a_nested_run_has_an_id_of_its_own(work):
