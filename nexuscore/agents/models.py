@@ -4,6 +4,7 @@ import contextvars
 import functools
 import importlib
 import importlib.util
+import inspect
 import os
 import queue
 import threading
@@ -140,6 +141,8 @@ class FunctionModel(Model):
     """Calls `func(prompt, **options)`, with any system prompt put before the prompt."""
 
     def __init__(self, func: Callable[..., object]) -> None:
+        if inspect.iscoroutinefunction(func):
+            raise TypeError("an agent cannot await an async function: put it under `retry` instead")
         self._func = func
 
     def ask(self, question: Question, timeout_s: float | None) -> object:

@@ -217,3 +217,11 @@ def test_anthropic_stream_must_reach_its_end(provider):
         ask("claude-test", stream=True)
     provider.script(stream(*events, {"type": "message_stop"}))
     assert ask("claude-test", stream=True) == "Hi"
+
+
+def test_an_async_function_is_refused_as_a_model():
+    async def ask(prompt):
+        return "Hello"
+
+    with pytest.raises(TypeError, match="async"):
+        BaseAgent(ask)
