@@ -8,10 +8,12 @@ from nexuscore.core.taxonomy import Stream
 
 _BANNER = re.compile(r"Aider v(\d\S*)\s*$")
 _MODEL = re.compile(r"(?:Main model|Model): (\S+) with ")
+_NO_REPLY = "Empty response received"
 _ERROR = re.compile(
     r"litellm\.(?:\w+Error|Timeout)\b|Model \S+ has hit a token limit"
-    r"|The LLM did not conform to the edit format"
+    rf"|The LLM did not conform to the edit format|Exception while updating files|{_NO_REPLY}"
 )
+_GAVE_UP = re.compile(r"Only \d+ reflections allowed")
 _RETRY = re.compile(r"Retrying in [\d.]+ seconds")
 _USAGE = re.compile(r"Tokens: \S+ sent, ")
 _AMOUNT = re.compile(r"\b(\d{1,6}(?:\.\d)?)(k?) (sent|received|cache hit|cache write)")
@@ -47,6 +49,11 @@ class Aider(Reader):
             self.account.model = self.account.model or model[1]
         elif _ERROR.match(line):
             self.account.error, self._in_error = line.strip(), True
+        elif _GAVE_UP.match(line):
+            self.account.error = self.account.error or line.strip()
+        # After a reply, a traceback may be that of the project's own tests.
+        elif line.startswith("Traceback (most recent call last)") and not self.account.turns:
+            self.account.error = self.account.error or "aider crashed before the model replied"
         elif _RETRY.match(line):
             self.count_retry()
             self._start_afresh()
@@ -73,7 +80,7 @@ class Aider(Reader):
             self._said.write(f"{line}\n")
 
     def _read_usage(self, line: str) -> None:
-        """A line of usage follows each reply, and only a reply."""
+        """A line of usage follows each reply, even an empty one."""
         account = self.account
         amounts = {
             name: round(float(n) * (1000 if k else 1)) for n, k, name in _AMOUNT.findall(line)
@@ -82,7 +89,9 @@ class Aider(Reader):
         account.tokens = {None: account.tokens.get(None, Tokens()) + tokens}
         account.turns = (account.turns or 0) + 1
         account.answer = self._said.getvalue()
+        error = account.error or ""
         self._start_afresh()
+        account.error = error if error.startswith(_NO_REPLY) else None
         self._usage_without_cost = "" if self._read_cost(line) else line
 
     def _read_cost(self, line: str) -> bool:

@@ -36,12 +36,8 @@ class Codex(Reader):
                 said = text(mapping(event.get("error")).get("message"))
                 account.error = said or account.error or "Codex reported a failed turn"
             case "turn.completed":
-                account.error = None
-                # The figures are the thread's totals so far.
-                usage = mapping(event.get("usage"))
-                account.tokens = {None: Tokens(*(count(usage.get(key)) for key in _USAGE))}
-                account.facts["reasoning_tokens"] = count(usage.get("reasoning_output_tokens"))
-                account.answer = account.answer or ""
+                account.error, account.answer = None, account.answer or ""
+                self._read_usage(mapping(event.get("usage")))
 
     def read_line(self, line: str, stream: Stream) -> None:
         """Without `--json`, a banner names the version and the model."""
@@ -49,6 +45,12 @@ class Codex(Reader):
             self.account.version = banner[1]
         elif self.account.version and not self.account.model and line.startswith("model: "):
             self.account.model = text(line.removeprefix("model: ").strip())
+
+    def _read_usage(self, usage: Event) -> None:
+        """The figures are the thread's totals so far, or zeros if the provider gave none."""
+        if any(counts := [count(usage.get(key)) for key in _USAGE]):
+            self.account.tokens = {None: Tokens(*counts)}
+            self.account.facts["reasoning_tokens"] = count(usage.get("reasoning_output_tokens"))
 
     def _read_item(self, item: Event) -> None:
         if item.get("type") == "error":

@@ -69,7 +69,8 @@ class GeminiCli(Reader):
         account, stats = self.account, mapping(result.get("stats"))
         if result.get("status") == "error":
             account.error = _error(result) or account.error or "Gemini CLI reported an error"
-        else:
+        # At its turn limit it can stop with an error and no answer, and still claim success.
+        elif account.answer:
             account.error = None
         models = mapping(stats.get("models")).items() or [(None, stats)]
         account.tokens = {name: _streamed(mapping(used)) for name, used in models}

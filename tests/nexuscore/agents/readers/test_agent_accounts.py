@@ -69,6 +69,12 @@ def test_codex_fails_with_its_turn():
     assert (reader.name, reader.account.error) == ("codex", "401 Unauthorized")
 
 
+def test_codexs_zeros_mean_that_the_provider_gave_no_usage():
+    done = {"type": "turn.completed", "usage": {"input_tokens": 0, "output_tokens": 0}}
+    reader = hear(said.lines(done), argv=["codex", "-m", "gpt-4.1"])
+    assert figures(reader, "input_tokens", "output_tokens", "cost_usd") == (None, None, None)
+
+
 def test_gemini_counts_thinking_as_output_and_each_retry_once():
     reader = hear(said.GEMINI, "Attempt 1 failed with status 429. Retrying with backoff...\n")
     assert (reader.name, reader.account.answer) == ("gemini", "All good.")
@@ -89,6 +95,16 @@ def test_geminis_streamed_answer_is_what_follows_its_last_tool():
     )
     assert (reader.account.answer, reader.account.error) == ("[1, 2]", None)
     assert reader.account.tokens == {None: Tokens(100, 50, 0)}
+
+
+@pytest.mark.parametrize(("answer", "error"), [("", "Too many turns"), ("Done.", None)])
+def test_geminis_success_after_an_error_needs_an_answer(answer, error):
+    events = said.lines(
+        {"type": "message", "role": "assistant", "content": answer},
+        {"type": "error", "severity": "error", "message": "Too many turns"},
+        {"type": "result", "status": "success"},
+    )
+    assert hear(events, agent="gemini").account.error == error
 
 
 def test_geminis_fatal_error_is_found_on_stderr():
@@ -123,12 +139,20 @@ def test_aiders_cost_is_read_when_the_line_wraps_inside_it():
     [
         ("litellm.APIError: no\nmore credit\n\n", "litellm.APIError: no more credit"),
         ("Model gpt-4.1 has hit a token limit!\n", "Model gpt-4.1 has hit a token limit!"),
+        ("Only 3 reflections allowed, stopping.\n", "Only 3 reflections allowed, stopping."),
+        ("Empty response received\n\nTokens: 5 sent, 0 received.\n", "Empty response received"),
+        ("Traceback (most recent call last):\nLoggedByATest\n1 passed\n", None),
         ("litellm.APIError: no\nCommit 0a1b2c3 (no commit message provided)\n", None),
         ("litellm.RateLimitError is raised here.\n\nTokens: 5 sent, 5 received.\n", None),
     ],
 )
 def test_aider_fails_only_by_an_error_that_nothing_follows(ending, error):
     assert hear(said.AIDER + ending).account.error == error
+
+
+def test_aider_that_crashes_before_any_reply_has_failed():
+    crash = 'Traceback (most recent call last):\n  File "a.py", line 1\nKeyError: 1\n'
+    assert hear(f"Aider v0.86.1\n\n{crash}").account.error
 
 
 def test_a_result_is_found_among_floods_and_lines_too_long_to_hold():
