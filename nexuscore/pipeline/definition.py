@@ -12,6 +12,7 @@ from nexuscore.agents.command_stage import Stage, default_timeout_s
 from nexuscore.core.policy import RetryPolicy
 from nexuscore.core.taxonomy import Kind
 from nexuscore.evidence.process import Command
+from nexuscore.evidence.redaction import redact_sensitive_text
 
 _MAX_FILE_BYTES = 1024 * 1024
 
@@ -66,7 +67,7 @@ def read_pipeline(file: Path) -> list[StageTable]:
         if not mistakes:
             stages.append(StageTable.model_validate(table))
     if mistakes:
-        raise ValueError("\n".join(f"{file}: {mistake}" for mistake in mistakes))
+        raise ValueError("\n".join(f"{file}: {redact_sensitive_text(m)}" for m in mistakes))
     return stages
 
 

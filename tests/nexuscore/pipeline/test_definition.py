@@ -1,6 +1,7 @@
 import pytest
 
 from nexuscore.pipeline.definition import read_pipeline
+from tests.support.secrets import leaks, openai_key
 
 STAGE = '[[stage]]\nname = "a"\ncommand = ["true"]\n'
 
@@ -53,3 +54,11 @@ def test_mistake_is_named(read, text, words):
     with pytest.raises(ValueError, match=r"p\.toml") as raised:
         read(text)
     assert words in str(raised.value)
+
+
+def test_credential_in_a_stages_name_is_not_repeated(tmp_path):
+    key, file = openai_key(), tmp_path / "p.toml"
+    file.write_text(f'[[stage]]\nname = "{key}"\ncommand = ["true"]')
+    with pytest.raises(ValueError, match="looks like a credential") as refusal:
+        read_pipeline(file)
+    assert not leaks(key, str(refusal.value))
