@@ -89,4 +89,4 @@ else:
         return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
 
     def __dir__():
-        return sorted({*globals(), *_MODULE_OF})
+        return [*__all__, "__version__"]

@@ -1,7 +1,7 @@
 """The card that sums up a run on its pull request."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from nexuscore.integration.markdown import cell, code, inert
 
@@ -9,18 +9,22 @@ DEFAULT_TITLE = "🤖 Self-Healing Summary"
 
 _UNKNOWN = "unknown"
 _SMALLEST_COST_USD = 0.0001
-_FIELDS = (
-    "run_id",
-    "status",
-    "repo",
-    "model",
-    "duration_s",
-    "retry_count",
-    "last_error_class",
-    "files_changed",
-    "cost_usd",
-    "cost_estimated",
-)
+
+
+class _Fields(TypedDict, total=False):
+    run_id: str | None
+    status: str | None
+    repo: str | None
+    model: str | None
+    duration_s: float | None
+    retry_count: int | None
+    last_error_class: str | None
+    files_changed: int | None
+    cost_usd: float | None
+    cost_estimated: bool | None
+
+
+_FIELDS = tuple(_Fields.__annotations__)
 
 
 def render_summary_card(
@@ -29,13 +33,12 @@ def render_summary_card(
     project: str | None = None,
     success_rate: float | None = None,
     title: str | None = None,
-    **fields: Any,
+    **fields: Unpack[_Fields],
 ) -> str:
     """The card as Markdown. Whatever is left out or None shows as unknown.
 
-    `run` is a run as the API returns it. Keywords can stand in for its fields: `run_id`,
-    `status`, `repo`, `model`, `duration_s`, `retry_count`, `last_error_class`, `files_changed`,
-    `cost_usd` and `cost_estimated`. `success_rate` is the recent rate, from 0 to 1.
+    `run` is a run as the API returns it, or a healing's `details`. Keywords of the same names
+    stand in for its fields. `success_rate` is the recent rate, from 0 to 1.
     """
     if strays := sorted(fields.keys() - _FIELDS):
         raise TypeError(f"the card has no {', '.join(strays)}; it has {', '.join(_FIELDS)}")

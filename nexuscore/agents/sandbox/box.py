@@ -13,7 +13,7 @@ from pathlib import Path
 from nexuscore.agents.command_stage import Stage
 from nexuscore.agents.sandbox.bubblewrap import INSIDE, launcher
 from nexuscore.agents.sandbox.environment import sandbox_environment
-from nexuscore.agents.sandbox.policy import SandboxPolicy
+from nexuscore.agents.sandbox.policy import SandboxPolicy, protected_in
 from nexuscore.agents.sandbox.tools import Tools
 from nexuscore.agents.sandbox.view import View
 from nexuscore.core.diagnosis import Diagnosis
@@ -108,7 +108,7 @@ class Box:
     def _view(self, home: Path, notes: Path) -> View:
         view = View(home)
         view.mount(self.folder, self.place, writable=True)
-        for path in self.policy.protected_in(self.folder):
+        for path in protected_in(self.folder, self.policy):
             if (real := path.resolve()).is_relative_to(self.folder) and real.exists():
                 view.mount(real, self.place / real.relative_to(self.folder))
         for path in self.lent:
@@ -165,7 +165,7 @@ class _Inspector:
     def _identities(self) -> dict[str, tuple[int, int]]:
         """Without mounts, the time of a change is all that tells of it."""
         box = self._box
-        found = {path: path.lstat() for path in box.policy.protected_in(box.folder)}
+        found = {path: path.lstat() for path in protected_in(box.folder, box.policy)}
         return {
             str(path.relative_to(box.folder)): (
                 info.st_ino,

@@ -41,17 +41,19 @@ class SandboxPolicy:
         if min(self.memory_mb, self.max_processes) < 1:
             raise ValueError("the limits on memory and processes must be 1 or more")
 
-    def protects(self, path: PurePosixPath) -> bool:
-        """Whether a path, relative to the working folder, is protected or lies in one that is."""
-        return any(_covers(pattern.parts, path.parts) for pattern in self._patterns)
 
-    def protected_in(self, folder: Path) -> list[Path]:
-        """The protected files and folders that exist now."""
-        return sorted({path for pattern in self._patterns for path in folder.glob(str(pattern))})
+def is_protected(path: PurePosixPath, policy: SandboxPolicy) -> bool:
+    """Whether a path, relative to the working folder, is protected or lies in one that is."""
+    return any(_covers(pattern.parts, path.parts) for pattern in _patterns(policy))
 
-    @property
-    def _patterns(self) -> list[PurePosixPath]:
-        return [PurePosixPath(pattern) for pattern in (*_ALWAYS_PROTECTED, *self.protected_paths)]
+
+def protected_in(folder: Path, policy: SandboxPolicy) -> list[Path]:
+    """The protected files and folders that exist now."""
+    return sorted({path for pattern in _patterns(policy) for path in folder.glob(str(pattern))})
+
+
+def _patterns(policy: SandboxPolicy) -> list[PurePosixPath]:
+    return [PurePosixPath(pattern) for pattern in (*_ALWAYS_PROTECTED, *policy.protected_paths)]
 
 
 def _covers(pattern: Sequence[str], parts: Sequence[str]) -> bool:

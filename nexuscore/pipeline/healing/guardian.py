@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from nexuscore.agents.sandbox.policy import SandboxPolicy
+from nexuscore.agents.sandbox.policy import SandboxPolicy, is_protected
 from nexuscore.core.errors import PatchApplyError, SandboxSecurityError
 from nexuscore.pipeline.healing.change import FileChange
 from nexuscore.pipeline.healing.proposal import changes_in
@@ -53,7 +53,7 @@ class Guardian:
 
     def why_untouchable(self, path: PurePosixPath) -> str | None:
         """What a path is, if no patch may touch it."""
-        if self._policy.protects(path):
+        if is_protected(path, self._policy):
             return "a protected path"
         if self._snapshot.is_foreign(path):
             return "ignored by Git, or an installed dependency"
