@@ -97,7 +97,7 @@ def command(
         finally:
             recording.finish(healer.status, signals, *healer.outcome_lines(), **healer.fields())
             if not signals.stop:
-                recording.comment()
+                recording.comment(**healer.cost)
     if healer.status == "fixed":
         typer.echo(healer.patch_path)
     if healer.status not in ("fixed", "no_issues"):

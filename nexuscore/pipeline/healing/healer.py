@@ -80,11 +80,19 @@ class Healer:
             self.status = "cancelled"
             raise
 
+    @property
+    def cost(self) -> dict[str, Any]:
+        return self._steps.cost
+
     def fields(self) -> dict[str, Any]:
-        """Those of the run's report. The recorder adds its tally of retries to the details."""
-        facts = {"model": self._steps.model or self._plan.model_name, **self._steps.cost}
-        facts["files_changed"] = len(self.changes)
+        """Those of the run's report. The recorder adds its tally of retries to the details.
+
+        The run's own cost is left for the server to sum, as its id may have been used before.
+        """
+        model = self._steps.model or self._plan.model_name
+        facts = {"model": model, "files_changed": len(self.changes)}
         details = facts | {
+            **self.cost,
             "duration_s": round(time.monotonic() - self._began, 3),
             "rounds": self.rounds,
             "changed_paths": [str(change.path) for change in self.changes],
@@ -162,7 +170,11 @@ class Healer:
         text = json.dumps(answer, indent=2, ensure_ascii=False)
         try:
             changes = self._steps.check(
-                "guardian", lambda: guardian.checked(answer), text, has_sequel=has_sequel
+                "guardian",
+                lambda: guardian.checked(answer),
+                text,
+                has_sequel=has_sequel,
+                shown=_changed_lines,
             )
             self._have_reviewed(changes, briefing, has_sequel=has_sequel)
         except PatchApplyError as error:
@@ -225,6 +237,11 @@ class Healer:
 
     def _redacted(self, text: str) -> str:
         return redact_sensitive_text(text, known_secrets=self._steps.known_secrets)
+
+
+def _changed_lines(changes: Sequence[FileChange]) -> str:
+    """Without context, which could be the middle of a secret that no rule would know by it."""
+    return to_bytes(as_patch(changes, context=0)).decode(errors="replace")
 
 
 def _failure_of(result: StageResult) -> str:

@@ -40,12 +40,22 @@ class Steps:
         with watching(self._observe), self._runner.signals.interrupting():
             return dict(json.loads(agent.execute_llm_task(prompt, as_json=True, task_type=stage)))
 
-    def check(self, stage: str, work: Callable[[], T], about: str, *, has_sequel: bool) -> T:
-        """Do `work` once. If it fails, what it was `about` is kept as its stdout."""
+    def check(
+        self,
+        stage: str,
+        work: Callable[[], T],
+        about: str,
+        *,
+        has_sequel: bool,
+        shown: Callable[[T], str] | None = None,
+    ) -> T:
+        """Do `work` once. Its stdout is its result as `shown`, or else what it failed `about`."""
 
         def describe(ended: Ended[T]) -> Fields:
             if ended.diagnosis is None:
-                return {}
+                if shown is None or ended.value is None:
+                    return {}
+                return {"logs": [{"stream": "stdout", "text": shown(ended.value)}]}
             goes_on = has_sequel and isinstance(ended.exception, PatchApplyError)
             logs = {"stdout": about, "stderr": f"{ended.exception}\n"}
             return {

@@ -63,6 +63,15 @@ def test_two_throttles_and_a_good_patch_make_a_fixed_run(space, provider, stored
     assert all(row in card for row in ("Retry | 2", "Files Changed | 1", "Error | rate_limit"))
 
 
+def test_run_id_that_is_used_again_costs_both_healings(space, provider, stored):
+    provider.script(answer(json.dumps(edit(old="absent"))))
+    for _ in range(2):
+        space.nexus(*HEAL, "--model=gpt-4.1", "--run-id=again", "--max-rounds=1")
+    run = stored("again")
+    # Twice 10 input and 5 output tokens, at $2 and $8 a million.
+    assert (run["input_tokens"], run["cost_usd"]) == (20, pytest.approx(0.00012))
+
+
 def test_wrong_patch_is_not_fixed(space, provider, stored):
     provider.script(answer(json.dumps(edit(new="a * b"))))
     done = space.nexus(*HEAL, "--model=claude-sonnet-4-5", "--run-id=wrong", "--apply")

@@ -71,6 +71,16 @@ def test_later_rounds_hear_the_last_failure_and_are_not_retries(repo, inbox):
     assert kept == {f"{stem}-attempt-1.stderr.log" for stem in stems}
 
 
+def test_report_holds_each_patch_that_was_tried_redacted(repo, inbox):
+    token = github_token()
+    write(repo, {"calc.py": f"KEY = {token!r}\n{CALC}"})
+    healing(repo, WRONG, edit())
+    wrong, right = (a["logs"][0]["text"] for a in inbox.attempts if a["stage"] == "guardian")
+    assert "+    return a * b" in wrong
+    assert "+    return a + b" in right
+    assert not leaks(token, wrong + right)
+
+
 def test_tree_is_untouched_and_the_saved_patch_applies(repo):
     result, _ = healing(repo, edit(), test=f"touch litter; {UNITTEST}")
     assert git(repo, "status", "--porcelain") == ""
