@@ -3,7 +3,7 @@ BIND ?= 127.0.0.1:8000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test check bench soak
+.PHONY: run test check messages bench soak
 
 run: .venv/server
 	$(BIN)/nexusweb serve --bind $(BIND)
@@ -18,6 +18,10 @@ check: .venv/dev
 	$(BIN)/lint-imports
 	data=$$(mktemp -d) && trap 'rm -r "$$data"' EXIT && export NEXUS_DATA_DIR="$$data" && \
 	unset DATABASE_URL && $(BIN)/mypy && $(BIN)/nexusweb makemigrations --check --dry-run
+
+# Needs gettext. The next run or test compiles what has been translated.
+messages: .venv/dev
+	$(BIN)/python catalogues.py
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks.server $(ARGS)
