@@ -31,6 +31,8 @@ OVER_LIMIT = "runner.sandbox_limit"
 NOT_STARTED = "runner.not_started"
 
 _REFUSED_WRITE = re.compile(r"read-only file system|resource busy", re.IGNORECASE)
+# All that `python -m pytest` prints where pytest is not installed.
+_NO_MODULE = re.compile(r".*python[\d.]*: No module named \S+\s*")
 _MAX_NOTES_CHARS = 64 * 1024
 
 Argv = str | Sequence[str | os.PathLike[str]]
@@ -142,7 +144,8 @@ class _Inspector:
             return _found(FAILED, notes["limit"], OVER_LIMIT)
         last_line = stderr.text.rstrip().rpartition("\n")[2]
         never_began = self._box.isolated and "started" not in notes and exit.code == 1
-        if last_line and (never_began or exit.code in (NOT_FOUND, CANNOT_EXECUTE)):
+        no_module = exit.code == 1 and not stdout.text and _NO_MODULE.fullmatch(stderr.text)
+        if last_line and (never_began or no_module or exit.code in (NOT_FOUND, CANNOT_EXECUTE)):
             return _found(UNEXPECTED, last_line, NOT_STARTED)
         return None
 

@@ -154,8 +154,9 @@ def test_nothing_runs_without_a_sandbox(repo, monkeypatch, tmp_path):
     assert "there is no sandbox" in result.details["error_summary"][0]
 
 
-def test_command_that_cannot_start_costs_no_model_call(repo):
-    result, prompts = healing(repo, edit(), test="no-such-runner")
+@pytest.mark.parametrize("launcher", ["", f"{sys.executable} -m"], ids=["program", "module"])
+def test_command_that_cannot_start_costs_no_model_call(repo, launcher):
+    result, prompts = healing(repo, edit(), test=f"{launcher} no-such-runner")
     assert (result.status, prompts) == ("error", [])
     assert "no-such-runner" in result.details["error_summary"][0]
 
