@@ -44,7 +44,7 @@ class _Ref(BaseModel):
 
 
 class _File(BaseModel):
-    schema_version: int = Field(le=1)
+    schema_version: int = Field(1, le=1)
     task_id: str
     run_id: str
 
@@ -70,8 +70,7 @@ _Kind = TypeVar("_Kind", bound=_File)
 
 def recognises(source: Source) -> bool:
     keys = first_object(source).keys()
-    is_ours = keys >= {"schema_version", "task_id"} and not keys.isdisjoint({"stage", "stages"})
-    return is_ours or source.path.name == _STATE
+    return keys >= {"schema_version", "task_id", "stage"} or source.path.name == _STATE
 
 
 def read(source: Source) -> Iterator[Item]:

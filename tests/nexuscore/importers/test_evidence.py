@@ -71,6 +71,12 @@ def test_counted_attempts_are_retries_and_integration_ends_unrecorded(api, tmp_p
     assert (run["recovered"], run["retry_count"]) == (True, 2)
 
 
+def test_state_file_needs_no_schema_version(api, tmp_path):
+    state = {"task_id": "T-1", "run_id": "attempt-1", "stages": {"reporter": stage("failed")}}
+    written(specdojo(tmp_path) / "pipeline-state.json", state)
+    assert Imported(tmp_path).into(api)["outcome"] == "failed"
+
+
 def test_runs_of_one_name_in_two_tasks_are_two_runs(api, tmp_path):
     specdojo(tmp_path, "T-1", executor="rate_limited", reporter=stage("pending", 0))
     specdojo(tmp_path, "T-2", reporter=stage("pending", 0))
