@@ -23,7 +23,7 @@ from nexuscore.reporting.values import MAX_NAME_CHARS
 
 NAME = "JUnit XML"
 
-_ROOT = re.compile(r"[^<]{0,8}(?:<\?.*?\?>\s*|<!--.*?-->\s*)*+<(?:!DOCTYPE )?testsuites?\b", re.S)
+_ROOT = re.compile(r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*)*+<(?:!DOCTYPE )?testsuites?\b", re.S)
 _CHUNK = 64 * 1024
 _NO_OUTPUT = "The test failed and was run again; pytest keeps no output of such a try"
 # gotestsum's only message, and the lines in which Go says which test is running.
@@ -53,8 +53,7 @@ class _Suite:
 
 
 def recognises(source: Source) -> bool:
-    # XML states its own encoding, and in UTF-16 every other byte of the markup is NUL.
-    return bool(_ROOT.match(source.head.replace("\0", "")))
+    return bool(_ROOT.match(source.head))
 
 
 def read(source: Source) -> Iterator[Item]:
@@ -78,7 +77,8 @@ def read(source: Source) -> Iterator[Item]:
 
 
 def _parse(source: Source, parser: XMLParser) -> None:
-    with source.text() if source.options.encoding else source.path.open("rb") as file:
+    """A mark or the flag overrules the XML declaration, which saving again leaves stale."""
+    with source.text() if source.encoding else source.path.open("rb") as file:
         while chunk := file.read(_CHUNK):
             if isinstance(chunk, str) and is_garbled(chunk):
                 raise Unreadable(source.wrong_encoding)

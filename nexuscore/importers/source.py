@@ -17,6 +17,11 @@ from nexuscore.reporting.packing import Document
 _HEAD_CHARS = 64 * 1024
 # Far more than is kept of a log, so that the seam is never in what is sent.
 _LOG_END_BYTES = 2 * 1024 * 1024
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -73,6 +78,13 @@ class Source:
         self._reading: TextIO | None = None
 
     @cached_property
+    def encoding(self) -> str | None:
+        """As the file's byte-order mark states it, or else the user. It is never guessed."""
+        with self.path.open("rb") as file:
+            start = file.read(3)
+        return _MARKS.get(start) or _MARKS.get(start[:2]) or self.options.encoding
+
+    @cached_property
     def head(self) -> str:
         """Enough of the text to recognise a format by."""
         with self.text() as file:
@@ -87,19 +99,19 @@ class Source:
         return self._reading.buffer.tell() if self._reading and not self._reading.closed else 0
 
     @contextmanager
-    def text(self, *, newline: str | None = None) -> Iterator[TextIO]:
+    def text(self) -> Iterator[TextIO]:
         """Bytes that do not decode are left for `is_garbled`, so that they cost one record."""
-        encoding = codecs.lookup(self.options.encoding or "utf-8").name
-        encoding = "utf-8-sig" if encoding == "utf-8" else encoding
-        with self.path.open(encoding=encoding, errors="surrogateescape", newline=newline) as file:
+        with self.path.open(encoding=self.encoding or "utf-8", errors="surrogateescape") as file:
             self._reading = file
             yield file
 
     @property
     def wrong_encoding(self) -> str:
+        if self.encoding != self.options.encoding:
+            return "is not in the encoding that its byte-order mark states"
         return (
-            f"is not {self.options.encoding or 'UTF-8'} text; name the encoding with --encoding, "
-            "such as cp932 (Shift JIS), cp1252 (Western) or utf-16 (Excel's Unicode text)"
+            f"is not {self.encoding or 'UTF-8'} text; name the encoding with --encoding, "
+            "such as cp932 (Shift JIS) or cp1252 (Western)"
         )
 
     def beside(self, name: str) -> Path:

@@ -41,11 +41,12 @@ _NUMBERS = {
 _CLOCK = re.compile(
     r"(?P<before>午前|午後)?\s*(?<![\d:])(?P<hour>\d{1,2})[:時]\s*(?P<minute>\d{1,2})"
     r"(?:[:分]\s*(?P<second>\d{1,2}(?:[.,]\d+)?)秒?|分)?\s*(?:(?P<after>[ap])\.?m\b\.?)?\s*"
-    r"(?P<zone>z\b|utc|gmt|jst)?\s*(?P<offset>[+-]\d\d?(?::?\d\d)?(?!\d))?"
+    # After an offset, the zone's name in brackets adds nothing.
+    r"\(?(?P<zone>z\b|utc|gmt|jst)?\s*(?:(?P<offset>[+-]\d\d?(?::?\d\d)?(?!\d))(?:\s*\(.*\))?)?"
 )
 _FILLER = re.compile(
-    r"\(.*?\)|[月火水木金土日]曜日?|\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|\b(?:at|of)\b"
-    r"|(?<=\d)(?:st|nd|rd|th|t)\b"
+    r"\([月火水木金土日]\)|[月火水木金土日]曜日?|\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+    r"|\b(?:at|of)\b|(?<=\d)(?:st|nd|rd|th|t)\b"
 )
 _ERA = re.compile(r"^(令和|平成|[rh])\s*(\d{1,2}|元)")
 _YEAR_BEFORE_ERA = {"令和": 2018, "r": 2018, "平成": 1988, "h": 1988}

@@ -45,7 +45,9 @@ _NESTED = re.compile(r"(label|detail)s?\s*\.(.+)", re.IGNORECASE)
 
 _NO_TEXT = {"", "NULL", "N/A", "#N/A", "NaN", "\\N"}
 _NO_VALUE = {"-", "–", "—", "n/a", "na", "nan", "nat", "null", "none"}
-_TOTAL = re.compile(r"(grand |sub)?totals?\b|sum(me)?\b|gesamt|average\b|[合総小]計|平均", re.I)
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|sum(me)?|average)(?![\w/-])|gesamt|[合総小]計|平均", re.I
+)
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 # How a spreadsheet is told that a cell is text: `'=1+1`, or `="007"`.
 _GUARDED = re.compile(r"""'(\s*[=+\-@＝＋－＠].*)|="(.*)\"""", re.DOTALL)

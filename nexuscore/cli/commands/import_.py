@@ -29,7 +29,7 @@ def command(
     ] = False,
     encoding: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="If not UTF-8: cp932 (Shift JIS), cp1252, utf-16…"),
+        typer.Option(metavar="NAME", help="If not UTF-8: cp932 (Shift JIS), cp1252…"),
     ] = None,
     date_order: Annotated[
         DateOrder | None, typer.Option(help="How to read a CSV date such as 03/04/2026.")

@@ -138,6 +138,13 @@ def test_more_failures_than_a_report_holds_all_count(api, xml):
     assert api.summary()["error_classes"]["sandbox"] == {"errors": 1001, "failed_runs": 1}
 
 
+def test_file_saved_again_as_utf16_is_the_same_run(tmp_path):
+    text = '<?xml version="1.0" encoding="utf-8"?><testsuite><testcase name="é"/></testsuite>'
+    copies = [written(tmp_path / f"{name}.xml", text, name) for name in ("utf-8", "utf-16")]
+    result = Imported(*copies)
+    assert (result.said, result.outcomes.total()) == ([], 1)
+
+
 def test_names_of_any_kind_cost_no_run(api, xml):
     key = secrets.github_token()
     names = [f"t[{key}]", "long" * 100 + "a", "long" * 100 + "b", "two&#10;lines"]

@@ -50,7 +50,13 @@ def test_file_as_people_save_it_gives_the_clean_result(csv, name):
     assert [r | {"status": r["status"].lower()} for r in saved.reports] == csv(CLEAN).reports
 
 
-@pytest.mark.parametrize("encoding", ["cp932", "utf-16"])
+@pytest.mark.parametrize("saved_in", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("flag", [None, "cp932"])
+def test_byte_order_mark_states_the_encoding(csv, saved_in, flag):
+    assert csv(f"\ufeff{CLEAN}", saved_in, encoding=flag).reports == csv(CLEAN).reports
+
+
+@pytest.mark.parametrize("encoding", ["cp932", "utf-16-le"])
 def test_other_encoding_needs_the_flag_that_the_message_names(csv, encoding):
     unnamed = csv(CLEAN, encoding)
     assert "--encoding" in unnamed.said[0]
@@ -67,6 +73,8 @@ def test_other_encoding_needs_the_flag_that_the_message_names(csv, encoding):
         ("２０２６／０１／１３ １５：０５ JST", "2026-01-13T15:05:00+09:00"),
         ("Tue, 13 Jan 2026 15:05:00 -0530", "2026-01-13T15:05:00-05:30"),
         ("January 13th, 2026 at 12:05 a.m.", "2026-01-13T00:05:00"),
+        ("2026/01/13 (Tue) 15:05 (JST)", "2026-01-13T15:05:00+09:00"),
+        ("Tue Jan 13 2026 15:05:00 GMT-0800 (Pacific Standard Time)", "2026-01-13T15:05:00-08:00"),
         ("13-Jan-26", "2026-01-13T00:00:00"),
         ("03.04.2026", "2026-04-03T00:00:00"),
         ("2026-01-13 15:05:00.25 UTC", "2026-01-13T15:05:00.250000Z"),
@@ -119,6 +127,8 @@ def test_ambiguous_amount_is_settled_by_the_flag(csv):
         ("x,passed,1.77E+09,", "not a date"),
         ("x,passed,2026-02-30,", "not a date"),
         ("x,passed,2026/01/13 09:00 EST,", "not a date"),
+        ("x,passed,2026/01/13 09:00 (PST),", "not a date"),
+        ("sum-check-7,,,", "status: is required"),
         ("x,passed,,¥120", "not in US dollars"),
         ("x,passed,,0,5", "more cells than the header"),
         ('x,"passed,,', "quotation mark"),
