@@ -1,7 +1,7 @@
 """Email, through the site's mail server."""
 
 from email.utils import parseaddr
-from smtplib import SMTPRecipientsRefused, SMTPResponseException
+from smtplib import SMTPDataError, SMTPRecipientsRefused, SMTPResponseException
 
 from django import forms
 from django.conf import settings
@@ -40,12 +40,15 @@ class Mail(Kind):
         try:
             _mail(channel.destination, letter).send()
         except SMTPRecipientsRefused as error:
-            [(status, _text)] = error.recipients.values()
+            [(code, _text)] = error.recipients.values()
             problem = gettext_noop("The mail server refused the address.")
-            raise Undelivered(problem, status, is_final=status >= 500) from None
+            raise Undelivered(problem, code, is_final=code >= 500) from None
         except SMTPResponseException as error:
             problem = gettext_noop("The mail server refused the message or the sign-in.")
-            raise Undelivered(problem, error.smtp_code if error.smtp_code > 0 else None) from None
+            # The operator can mend a sign-in. A refused message would only hold up the next.
+            is_final = isinstance(error, SMTPDataError) and error.smtp_code >= 500
+            status = error.smtp_code if error.smtp_code > 0 else None
+            raise Undelivered(problem, status, is_final=is_final) from None
         except OSError:
             problem = gettext_noop("The mail server could not be used. Check NEXUS_SMTP_URL.")
             raise Undelivered(problem) from None

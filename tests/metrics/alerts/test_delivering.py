@@ -137,6 +137,20 @@ def test_a_refused_mail_is_logged_without_its_address(project, mailbox, caplog, 
     assert "team@" not in delivery.problem + caplog.text
 
 
+def test_a_mail_that_is_refused_for_good_holds_up_no_later_alert(project, mailbox, monkeypatch):
+    async def too_large(*_):
+        return "552 Message too large"
+
+    channel = channel_to(project, "team@example.com", "email")
+    queued(channel, "Weekly report")
+    queued(channel, "Down")
+    with monkeypatch.context() as patch:
+        patch.setattr(mailbox, "handle_DATA", too_large)
+        send_due()
+    send_due()
+    assert [mail["Subject"] for mail in mailbox.mails] == ["[demo] Down"]
+
+
 def test_the_weekly_report_is_mailed_once_a_week(project, mailbox):
     monday = datetime(2026, 1, 12, 8, tzinfo=UTC)
     attempts = [failed("sandbox", "<script>alert(1)</script> ![x](http://example.com/x)")]
