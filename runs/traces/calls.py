@@ -9,6 +9,7 @@ from runs.traces.spans import Span
 
 def calls_of(spans: Mapping[str, Span]) -> list[Span]:
     """In the order in which they started."""
+    spans = _with_resends(spans)
     beneath: dict[str, list[Span]] = defaultdict(list)
     for span in reversed(list(_parents_first(spans))):
         calls = _calls_within(span, beneath.pop(span.span_id, []))
@@ -28,6 +29,16 @@ def start_order(span: Span) -> tuple[int, int, str]:
 
 def end_order(span: Span) -> tuple[int, int, str]:
     return span.end_us, span.start_us, span.span_id
+
+
+def _with_resends(spans: Mapping[str, Span]) -> dict[str, Span]:
+    """An HTTP client counts resends on spans of its own, beneath the call that they belong to."""
+    counted = dict(spans)
+    for span in spans.values():
+        call = counted.get(span.parent_id)
+        if call and call.role and not span.role and span.resends > call.resends:
+            counted[call.span_id] = replace(call, resends=span.resends)
+    return counted
 
 
 def _parents_first(spans: Mapping[str, Span]) -> Iterator[Span]:

@@ -53,6 +53,13 @@ def test_retry_is_seen_through_a_second_librarys_spans(api):
     assert keys(run) == [("chat", 1, 1), ("chat", 1, 2)]
 
 
+def test_resends_on_a_calls_http_spans_are_its_internal_retries(api):
+    resends = [span(4 + n, 2, 2 + n, 3 + n, http__request__resend_count=n) for n in range(3)]
+    run = traced(api, agent(1), chat(2, 1, 1, 9), *resends, chat(3, 1, 10, 11))
+    assert [attempt["internal_retries"] for attempt in run["attempts"]] == [2, None]
+    assert run["retry_count"] == 0
+
+
 def test_agent_whose_calls_are_not_traced_is_the_attempt(api):
     run = traced(api, agent(1, tokens=70))
     assert (keys(run), run["input_tokens"]) == ([("agent triage", 1, 1)], 70)
