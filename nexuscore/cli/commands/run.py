@@ -80,11 +80,14 @@ def command(
     rules: RulesFile = None,
 ) -> None:
     """Run a command, retry it when that can help, and report every attempt."""
+    env = _environment()
+    # Looking for plugins means reading every installed package's metadata.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     with _stdin(repeat=max_retries > 0) as stdin, Signals().catching() as signals:
         with refusing_bad_values():
             timeout_s = default_timeout_s(kind) if timeout is None else timeout or None
             plan = Stage(
-                commands=[Command(argv, env=_environment(), timeout_s=timeout_s, attached=True)],
+                commands=[Command(argv, env=env, timeout_s=timeout_s, attached=True)],
                 name=stage,
                 kind=kind,
                 policy=RetryPolicy(
@@ -119,7 +122,7 @@ def _environment() -> dict[str, str]:
     with suppress(OSError):
         given = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
         env.pop("LC_CTYPE", None)
-        env.update(entry.split("=", 1) for entry in given if entry.startswith("LC_CTYPE="))
+        env |= dict(entry.split("=", 1) for entry in given if entry.startswith("LC_CTYPE="))
     return env
 
 
