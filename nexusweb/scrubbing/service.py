@@ -34,13 +34,14 @@ def scrub(
 ) -> Findings:
     """`advance` is told how many more runs have been read. A scrub cut short can be run again."""
     findings, outcome = Findings(), "Stopped while applying"
+    tables = TablesScrub(eraser, dry_run)
     try:
+        tables.prices()
         for project in Project.objects.order_by("pk"):
             # The worker may finish deleting a project meanwhile.
             with suppress(Project.DoesNotExist):
                 _scrub_history(HistoryScrub(project, eraser, dry_run=dry_run), findings, advance)
-        tables = TablesScrub(eraser, dry_run)
-        tables.run()
+        tables.others()
         findings.rows += tables.changed
         findings.left, outcome = tables.left, "Applied"
     finally:

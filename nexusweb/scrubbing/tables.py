@@ -13,6 +13,7 @@ from nexusweb.scrubbing.batches import in_batches
 from nexusweb.scrubbing.erasers import Eraser, ValueEraser
 from runs.fields import JsonTextField
 from runs.models import Attempt, ClassifiedError, FailureGroup, LogArtifact, Run, RunChange
+from runs.prices.models import ModelPrice
 
 _OWN_PACKAGES = ("runs", "metrics", "nexusweb")
 _HISTORY = (
@@ -39,13 +40,20 @@ class TablesScrub:
     left: list[str] = field(default_factory=list)
     """The places that still hold a secret, for a person to change."""
 
-    def run(self) -> None:
+    def prices(self) -> None:
+        """To come before the runs, whose costs are worked out again under the model's new name."""
+        self._scrub_table(ModelPrice)
+
+    def others(self) -> None:
         for model in apps.get_models():
             is_own = model.__module__.partition(".")[0] in _OWN_PACKAGES
-            if is_own and model not in _HISTORY and any(_text_columns(model)):
-                for batch in in_batches(model._base_manager.all()):
-                    for row in batch:
-                        self._scrub(row)
+            if is_own and model not in (*_HISTORY, ModelPrice) and any(_text_columns(model)):
+                self._scrub_table(model)
+
+    def _scrub_table(self, model: type[models.Model]) -> None:
+        for batch in in_batches(model._base_manager.all()):
+            for row in batch:
+                self._scrub(row)
 
     def _scrub(self, row: models.Model) -> None:
         names = set(self._changes(row))

@@ -1,6 +1,7 @@
 import base64
 import json
 from datetime import UTC, datetime
+from decimal import Decimal
 from urllib.parse import quote
 
 import pytest
@@ -16,6 +17,7 @@ from runs.access.audit import audit
 from runs.access.models import AuditEntry
 from runs.ingestion import cleaning
 from runs.models import LogArtifact
+from runs.prices.changing import set_price
 from runs.selection import Selection
 from tests.support.reports import failed, report, store, succeeded
 from tests.support.secrets import github_token, leaks, password, slack_webhook_url
@@ -224,3 +226,15 @@ def test_a_time_is_not_spoilt(api, project):
 def test_a_value_that_would_do_harm_is_refused(value):
     with pytest.raises(ValueError, match="The value"):
         ValueEraser(value)
+
+
+def test_runs_keep_their_cost_when_the_name_of_a_priced_model_is_scrubbed(project):
+    model = f"gateway/{VALUE}"
+    set_price(project, model, actor="ann", input_usd=Decimal(2), output_usd=Decimal(10))
+    store(project, report(attempts=[succeeded(model=model, input_tokens=10**6)]))
+
+    scrub(ValueEraser(VALUE))
+
+    assert project.runs.get().cost_usd == 2
+    assert not leaks(VALUE, everything_stored())
+    assert wrong_days(project) == []
