@@ -129,10 +129,8 @@ class _Pass:
         if checkpoint.worktree:
             return checkpoint.worktree.files_changed()
         ours = [self._recording.evidence.root]
-        count = self._changes.files_changed(ignoring=ours) if self._changes else None
-        if count is not None:
-            checkpoint.files_changed = max(count, checkpoint.files_changed or 0)
-        return checkpoint.files_changed
+        paths = self._changes.changed_paths(ignoring=ours) if self._changes else None
+        return None if paths is None else checkpoint.note_changes(paths)
 
     def _agent_fields(self) -> dict[str, Any]:
         """Those of the first stage in which a known agent worked."""

@@ -34,6 +34,10 @@ class ChangeWatch:
         self._tree_before = None if dirty is None else self._head_tree()
 
     def files_changed(self, *, ignoring: Iterable[Path] = ()) -> int | None:
+        paths = self.changed_paths(ignoring=ignoring)
+        return None if paths is None else len(paths)
+
+    def changed_paths(self, *, ignoring: Iterable[Path] = ()) -> set[str] | None:
         """Files added, edited or removed, committed or not; None where Git cannot say.
 
         `ignoring` names folders that Nexus itself writes to.
@@ -48,7 +52,7 @@ class ChangeWatch:
             if _fingerprint(self._root / path, by_content=before.digest is not None) != before:
                 changed.add(path)
         folders = [folder.resolve() for folder in ignoring]
-        return sum(not any(map((self._root / path).is_relative_to, folders)) for path in changed)
+        return {p for p in changed if not any(map((self._root / p).is_relative_to, folders))}
 
     def _dirty_paths(self) -> set[str] | None:
         # Not `git diff`, which rewrites the index as it goes.

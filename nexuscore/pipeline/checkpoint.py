@@ -30,7 +30,8 @@ class Checkpoint(BaseModel):
     worktree: Worktree | None = None
     finished: list[str] = []
     """The stages that succeeded or were skipped."""
-    files_changed: int | None = None
+    changed: set[str] = set()
+    """The paths that its passes changed in place. Digests, since a path need not be text."""
 
     @property
     def folder(self) -> Path:
@@ -42,6 +43,11 @@ class Checkpoint(BaseModel):
 
     def output_of(self, stage: str) -> Path:
         return self.outputs / safe_name(stage)
+
+    def note_changes(self, paths: set[str]) -> int:
+        """Return how many files all passes have changed between them."""
+        self.changed |= set(map(_digest, paths))
+        return len(self.changed)
 
     def save(self) -> None:
         write_state(self.folder / _STATE, self.model_dump_json().encode())

@@ -100,19 +100,19 @@ def test_resume_goes_on_from_the_failed_stage_and_replaces_its_evidence(space, s
     names = [f"use-call-2-attempt-1.{stream}.log" for stream in ("stderr", "stdout")]
     assert sorted(file.name for file in space.evidence.glob("*.log")) == names
 
-    mended = stage("use", "test -f built && wc -l", input="make")
+    mended = stage("use", "test -f built && touch built used && wc -l", input="make")
     done = pipeline(space, first, mended, flags=["--resume", *flags])
     assert (done.returncode, done.stdout.strip()) == (0, b"50001")
     assert (marks / "made").read_text() == "x\n"
     assert not kept.exists()
     assert space.log("use-call-2-attempt-1.stderr") == "again\n"
     run = stored(run_id)
-    assert (run["outcome"], run["retry_count"], run["files_changed"]) == ("succeeded", 2, 1)
+    assert (run["outcome"], run["retry_count"], run["files_changed"]) == ("succeeded", 2, 2)
     assert [attempt["call"] for attempt in run["attempts"][1:]] == [1, 1, 1, 2, 3]
     assert (space.folder / "built").exists() == (not where)
     if where:
         branch = done.stderr.partition("on the branch ")[2].split()[0]
-        assert git(space.folder, "diff", "--name-only", "HEAD", branch) == "built"
+        assert git(space.folder, "diff", "--name-only", "HEAD", branch) == "built\nused"
         assert len(git(space.folder, "worktree", "list").splitlines()) == 1
 
 
