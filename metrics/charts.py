@@ -3,18 +3,18 @@
 Colours are the stylesheet's variables, which the browser resolves for the theme in use.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from typing import Any, Literal
 
 from django.utils import timezone
+from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
-from metrics.periods import Period
 from metrics.templatetags.figures import share_range
-from runs.browsing import runs_url
-from runs.templatetags.formats import number
+from runs.templatetags.formats import UNKNOWN
 
 Json = dict[str, Any]
 Unit = Literal["count", "share", "seconds", "usd"]
@@ -36,9 +36,19 @@ class Point:
     tick: str = ""  # A shorter label, for the axis.
     interval: tuple[float, float] | None = None  # Of a share.
 
-    @property
+    @cached_property
     def interval_words(self) -> str:
         return share_range(*self.interval) if self.interval else ""
+
+    @property
+    def cell(self) -> str:
+        """Its markup in the table. A page has about a thousand, which is slow in a template."""
+        cell = escape(self.text) or UNKNOWN
+        if self.url:
+            cell = f'<a href="{escape(self.url)}">{cell}</a>'
+        if self.interval:
+            cell += f' <span class="muted">{escape(self.interval_words)}</span>'
+        return f'<td class="num">{cell}</td>'
 
 
 @dataclass(frozen=True)
@@ -56,8 +66,6 @@ class Chart:
     kind: Literal["bars", "lines"] = "bars"  # Bars are stacked.
     unit: Unit = "count"
     note: str = ""
-    # What the labels are. Left out, they are days, and the chart names their time zone.
-    across: str = ""
     target: float | None = None
     nothing: str = ""  # What to say in place of an empty chart.
     # Names to flag, each with the position of its point.
@@ -69,13 +77,16 @@ class Chart:
 
     @property
     def heading(self) -> str:
-        zone = timezone.get_default_timezone_name()
-        return self.across or _("Date (%(zone)s)") % {"zone": zone}
+        return _("Date (%(zone)s)") % {"zone": timezone.get_default_timezone_name()}
 
-    @property
+    @cached_property
     def rows(self) -> list[tuple[Point, ...]]:
         rows = zip(*(series.points for series in self.series), strict=True)
         return [row for row in rows if any(point.value is not None for point in row)]
+
+    @property
+    def table_body(self) -> SafeString:
+        return mark_safe("\n".join(map(_table_row, self.rows)))
 
     @property
     def figure(self) -> Json:
@@ -107,30 +118,6 @@ class Chart:
         }
 
 
-def counted_series(
-    name: str, colour: str, periods: Iterable[Period], key: str, *, amount: str = ""
-) -> Series:
-    """The runs of each period that a tally's key counts. With `amount`, that sum is drawn."""
-
-    def point(period: Period) -> Point:
-        value = period.tally[amount or key]
-        if not value:
-            return period_point(period, None, "")
-        return period_point(period, value, number(value), runs_url(period.selection, key))
-
-    return Series(name, colour, [point(period) for period in periods])
-
-
-def period_point(
-    period: Period,
-    value: float | None,
-    text: str,
-    url: str = "",
-    interval: tuple[float, float] | None = None,
-) -> Point:
-    return Point(period.label, value, text, url, period.tick, interval)
-
-
 def class_colour(error_class: str) -> str:
     return f"class-{error_class}"
 
@@ -138,6 +125,11 @@ def class_colour(error_class: str) -> str:
 def plain(text: str) -> str:
     """Plotly reads some HTML in its labels, and reported text must stay text."""
     return escape(str(text), quote=False)
+
+
+def _table_row(row: tuple[Point, ...]) -> str:
+    cells = "".join(point.cell for point in row)
+    return f'<tr><th scope="row">{escape(row[0].label)}</th>{cells}</tr>'
 
 
 def _bars(series: Series) -> Json:

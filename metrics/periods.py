@@ -38,6 +38,14 @@ def periods(selection: Selection, by_day: Mapping[date, Tally]) -> list[Period]:
     return [_period(selection, first, some, by_day) for first, some in grouped.items()]
 
 
+def on_days(selection: Selection, first: date, last: date) -> Selection:
+    """The part of the selection that lies on these days and between them."""
+    since, until = start_of(first), start_of(last + ONE_DAY)
+    return selection.between(
+        max(since, selection.since or since), min(until, selection.until or until)
+    )
+
+
 def monday_of(day: date) -> date:
     return day - timedelta(days=day.weekday())
 
@@ -63,9 +71,6 @@ def _first_day(day: date, days_in_range: int) -> date:
 def _period(
     selection: Selection, first_day: date, days: list[date], by_day: Mapping[date, Tally]
 ) -> Period:
-    since, until = start_of(days[0]), start_of(days[-1] + ONE_DAY)
-    part = selection.between(
-        max(since, selection.since or since), min(until, selection.until or until)
-    )
+    part = on_days(selection, days[0], days[-1])
     total = sum_tallies(by_day[day] for day in days if day in by_day)
     return Period(first_day, part, total, range_words(part))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from django.utils.translation import gettext as _
 
-from metrics.charts import Chart, Point, Series, Unit, class_colour, period_point
+from metrics.charts import Chart, Point, Series, Unit, class_colour
 from metrics.dashboards.figures import Figures, Share
 from metrics.periods import Period
 from metrics.summary import runs_by_retries
@@ -61,7 +61,7 @@ class Trends:
             ("outcome=running", OUTCOME_NAMES["running"], "running"),
         )
         series = [
-            self._runs(str(name), colour, key)
+            self.runs(str(name), colour, key)
             for key, name, colour in parts
             if self.whole.tally[key]
         ]
@@ -96,15 +96,18 @@ class Trends:
     def cost(self) -> Chart:
         return self._means("cost", _("Cost"), "usd", [("cost_nano_usd", _("Cost"), "accent")])
 
+    def runs(self, name: str, colour: str, key: str) -> Series:
+        """The runs that a tally's key counts."""
+        return self._series(name, colour, lambda f: (f.tally[key] or None, *f.count(key)))
+
     def _series(self, name: str, colour: str, read: Callable[[Figures], _Reading]) -> Series:
         def point(period: Period, figures: Figures) -> Point:
             value, text, url = read(figures)
-            return period_point(period, value, *(("",) if value is None else (text, url)))
+            if value is None:
+                return Point(period.label, None, "", tick=period.tick)
+            return Point(period.label, value, text, url, period.tick)
 
         return Series(name, colour, [point(*each) for each in self.periods])
-
-    def _runs(self, name: str, colour: str, key: str) -> Series:
-        return self._series(name, colour, lambda f: (f.tally[key] or None, *f.count(key)))
 
     def _errors(self, name: str) -> Series:
         def read(figures: Figures) -> _Reading:
@@ -122,9 +125,11 @@ class Trends:
 
     def _rates(self, name: str, colour: str, share_of: Callable[[Figures], Share]) -> Series:
         def point(period: Period, share: Share) -> Point:
-            if not (rate := share.rate):
-                return period_point(period, None, "")
-            return period_point(period, rate.value, rate_words(rate), share.of_url, rate.interval)
+            rate = share.rate
+            url = share.of_url if rate else ""
+            return Point(
+                period.label, rate.value, rate_words(rate), url, period.tick, rate.interval
+            )
 
         return Series(name, colour, [point(p, share_of(figures)) for p, figures in self.periods])
 

@@ -11,7 +11,7 @@ from django.utils.translation import ngettext
 
 from metrics.dashboards.figures import Change, Figures, change
 from metrics.dashboards.wording import Link, MakeLink, Name, Sentence
-from metrics.periods import monday_of
+from metrics.periods import monday_of, on_days
 from metrics.rollups.counting import sum_tallies, tally_by_day
 from metrics.statistics import Rate
 from metrics.templatetags.figures import interval, points
@@ -63,7 +63,7 @@ class Week:
 
     def days(self) -> Iterator[tuple[date, Figures]]:
         for each in (self.monday + ONE_DAY * offset for offset in range(7)):
-            part = self.selection.between(start_of(each), start_of(each + ONE_DAY))
+            part = on_days(self.selection, each, each)
             yield each, Figures(part, self.by_day.get(each, sum_tallies([])))
 
     def answer(self) -> Sentence:

@@ -10,7 +10,9 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 from django.views.decorators.http import require_POST
 
-from metrics.charts import Chart, class_colour, counted_series
+from metrics.charts import Chart, class_colour
+from metrics.dashboards.figures import Figures
+from metrics.dashboards.trends import Trends
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.periods import periods
 from metrics.rollups.counting import sum_tallies, tally_by_day
@@ -24,7 +26,7 @@ from runs.listing import page_of
 from runs.models import FailureGroup
 from runs.pages.describing import guidance
 from runs.selection import Selection
-from runs.templatetags.formats import number, percent
+from runs.templatetags.formats import number
 from runs.templatetags.navigation import filter_name
 
 _LATEST_RUNS = 5
@@ -35,9 +37,10 @@ _LATEST_RUNS = 5
 def failure(request: ProjectRequest, selection: Selection, key: str) -> HttpResponse:
     get_object_or_404(selection.project.groups, key=key)
     by_day = tally_by_day(selection, part="groups")
-    [group] = summarise(selection, [key], sum_tallies(by_day.values()))
-    colour = class_colour(group.error_class)
-    series = counted_series(_("Runs"), colour, periods(selection, by_day), f"group={key}")
+    whole = Figures(selection, sum_tallies(by_day.values()))
+    [group] = summarise(selection, [key], whole.tally)
+    trends = Trends(whole, periods(selection, by_day))
+    series = trends.runs(_("Runs"), class_colour(group.error_class), f"group={key}")
     traits = traits_of(selection, key)
     context = {
         "selection": selection,
@@ -99,6 +102,6 @@ def _likeness(trait: Trait) -> Sentence:
         text,
         name=Name(name if trait.dimension.startswith(LABEL_PREFIX) else name.lower()),
         value=Name(trait.value),
-        share=Link(percent(trait.in_group.rate.value), trait.in_group.count_url),
-        rest=Link(percent(trait.in_rest.rate.value), trait.in_rest.count_url),
+        share=trait.in_group.link,
+        rest=trait.in_rest.link,
     )

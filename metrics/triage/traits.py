@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from metrics.dashboards.facets import dimensions_of, has_rollups, within_reach
 from metrics.dashboards.figures import Share, change
+from metrics.periods import on_days
 from metrics.rollups.buckets import facts_of
-from metrics.rollups.counting import tally, tally_by, tally_by_day
+from metrics.rollups.counting import tally_by, tally_by_day
 from metrics.statistics import Rate
 from runs.browsing import runs_url
-from runs.days import ONE_DAY, start_of
 from runs.selection import Selection
 from runs.templatetags.formats import day
 
@@ -58,9 +58,8 @@ def traits_of(selection: Selection, key: str) -> Traits:
         splits = _from_runs(selection, key, dimensions)
     else:
         splits = {name: _from_rollups(selection, key, name) for name in dimensions}
-    splits[DAY] = list(_days(selection, key))
-    in_group = tally(selection, part="groups")[f"group={key}"]
-    whole = _Part(selection, "", in_group, tally(selection)["runs"])
+    days = splits[DAY] = list(_days(selection, key))
+    whole = _Part(selection, "", sum(d.in_group for d in days), sum(d.runs for d in days))
     if not (whole.in_group and whole.rest):
         return Traits(selection, [])
     comparisons = sum(map(len, splits.values()))
@@ -75,8 +74,9 @@ def traits_of(selection: Selection, key: str) -> Traits:
 def _latest_part(selection: Selection, key: str, dimension: str) -> Selection:
     """As many runs as can be read quickly, up to the last one that had the failure."""
     last = selection.narrowed({"group": key}).runs().first()
-    if last is None or within_reach(selection, dimension) == selection:
-        return within_reach(selection, dimension)
+    reached = within_reach(selection, dimension)
+    if last is None or reached == selection:
+        return reached
     until = last.started_at + timedelta(microseconds=1)
     return within_reach(selection.between(selection.since, until), dimension)
 
@@ -113,12 +113,8 @@ def _parts(
 def _days(selection: Selection, key: str) -> Iterator[_Part]:
     groups = tally_by_day(selection, part="groups")
     for date, figures in tally_by_day(selection).items():
-        since, until = start_of(date), start_of(date + ONE_DAY)
-        part = selection.between(
-            max(since, selection.since or since), min(until, selection.until or until)
-        )
         in_group = groups[date][f"group={key}"] if date in groups else 0
-        yield _Part(part, day(date) if in_group else "", in_group, figures["runs"])
+        yield _Part(on_days(selection, date, date), day(date), in_group, figures["runs"])
 
 
 def _gap(part: _Part, whole: _Part) -> float:

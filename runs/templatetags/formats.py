@@ -4,6 +4,7 @@ Each takes None for a value that is not known, and writes a dash for it, never a
 """
 
 from datetime import date, datetime
+from functools import lru_cache
 from typing import Any
 
 from django import template
@@ -11,10 +12,10 @@ from django.template.defaultfilters import date as format_date
 from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html
+from django.utils.translation import get_language, gettext_lazy, ngettext, pgettext
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy, ngettext, pgettext
 
-from runs.days import today
+from runs.days import day_of, today
 
 register = template.Library()
 
@@ -78,8 +79,14 @@ def day(value: date | None) -> str:
     if value is None:
         return UNKNOWN
     if isinstance(value, datetime):
-        value = timezone.localtime(value).date()
-    this_year = value.year == today().year
+        value = day_of(value)
+    return _day_words(value, today().year, get_language())
+
+
+# A page of charts names the same few days hundreds of times.
+@lru_cache(maxsize=1024)
+def _day_words(value: date, year: int, language: str) -> str:
+    this_year = value.year == year
     pattern = pgettext("date format", "j M") if this_year else pgettext("date format", "j M Y")
     return format_date(value, pattern)
 

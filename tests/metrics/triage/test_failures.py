@@ -91,7 +91,7 @@ def test_a_groups_page_names_what_sets_its_runs_apart(project, viewer, filters):
 
     assert page.answer == (
         "This failure ended 20 runs. "
-        "Of the runs that had it, 90% have version 2, against 20% of the rest."
+        "Of the runs that had it, 90% (18 of 20) have version 2, against 20% (10 of 50) of the rest."
     )
     assert standing_out(page) == ["Version 2", "prompt v7"]
     assert "Model a May be chance" in page.text
@@ -102,7 +102,7 @@ def test_an_outage_shows_as_a_day_and_a_few_runs_show_nothing(project, viewer):
     assert standing_out(Shown(viewer, BROKE)) == []
 
     store(project, *runs_on(9, succeeded=30), *runs_on(5, succeeded=2, failures=12))
-    assert "100% started on" in Shown(viewer, BROKE).answer
+    assert "100% (14 of 14) started on" in Shown(viewer, BROKE).answer
 
 
 def test_without_rollups_the_comparison_is_bounded_and_ends_at_the_last_sighting(
