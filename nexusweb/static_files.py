@@ -27,7 +27,7 @@ class PlotlyFinder(finders.BaseFinder):
         self.storage = FileSystemStorage(Path(str(spec.origin)).with_name("package_data"))
         self.storage.prefix = "plotly"  # type: ignore[attr-defined]
 
-    def find(self, path: str, find_all: bool = False, **_: Any) -> Any:  # type: ignore[override]
+    def find(self, path: str, find_all: bool = False, **_: Any) -> Any:
         return self.storage.path("plotly.min.js") if path == "plotly/plotly.min.js" else []
 
     def list(self, ignore_patterns: Any) -> Iterator[tuple[str, Storage]]:
@@ -51,10 +51,9 @@ class StaticFilesMiddleware(WhiteNoiseMiddleware):  # type: ignore[misc]
         is_current = request.GET.get("v") == _version(name)
         response["Cache-Control"] = _FOREVER if is_current else "no-cache"
         response["Vary"] = "Accept-Encoding"
-        wants_gzip = request.method == "GET" and "gzip" in request.headers.get(
-            "Accept-Encoding", ""
-        )
-        if wants_gzip and response.status_code == 200 and name.endswith(_COMPRESSIBLE):
+        has_body = request.method == "GET" and response.status_code == 200
+        wants_gzip = "gzip" in request.headers.get("Accept-Encoding", "")
+        if has_body and wants_gzip and name.endswith(_COMPRESSIBLE):
             response.streaming_content = [_compressed(name)]
             response["Content-Length"] = len(_compressed(name))
             response["Content-Encoding"] = "gzip"

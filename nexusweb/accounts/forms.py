@@ -27,9 +27,10 @@ class SignInForm(auth_forms.AuthenticationForm):
 
 
 class NewAccountForm(auth_forms.UserCreationForm):  # type: ignore[type-arg]
-    class Meta(auth_forms.UserCreationForm.Meta):
+    class Meta:
         model = User
         fields = ("username", "email")
+        field_classes = {"username": auth_forms.UsernameField}
         labels = {"email": _("Email address (optional)")}
         help_texts = {"username": "", "email": _("Used only to reset your password.")}
 
