@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from nexuscore.core.diagnosis import RuleError, parse_rules
 from runs.access.models import Project, Role, Scope
-from runs.access.projects import slug_for
+from runs.access.projects import find_project, slug_for
 from runs.access.tokens import DEFAULT_SCOPES
 
 _EXAMPLE_RULE = """[[rule]]
@@ -31,7 +31,7 @@ class NewProjectForm(forms.Form):
 
     def clean_name(self) -> str:
         name: str = self.cleaned_data["name"]
-        if Project.objects.filter(slug=slug_for(name)).exists():
+        if find_project(name):
             raise ValidationError(_("A project with this name exists. Choose another."))
         return name
 
@@ -84,11 +84,11 @@ class DeletionForm(forms.Form):
 
     def __init__(self, project: Project, data: QueryDict | None) -> None:
         super().__init__(data)
-        self.slug = project.slug
+        self.project = project
         self.fields["slug"].label = _("Type “%(slug)s” to confirm") % {"slug": project.slug}
 
     def clean_slug(self) -> None:
-        if self.cleaned_data["slug"] != self.slug:
+        if self.cleaned_data["slug"] != self.project.slug:
             raise ValidationError(_("That does not match, so nothing was deleted."))
 
 

@@ -21,9 +21,17 @@ def slug_for(name: str) -> str:
     return slug
 
 
+def find_project(name: str) -> Project | None:
+    """By slug, else by name: a renamed project keeps its first slug."""
+    projects = Project.objects.filter(is_deleted=False)
+    return projects.filter(slug=slug_for(name)).first() or projects.filter(name=name).first()
+
+
 @transaction.atomic
 def find_or_create_project(name: str, *, actor: str) -> Project:
     name = name.strip()
+    if found := find_project(name):
+        return found
     project, is_new = Project.objects.get_or_create(slug=slug_for(name), defaults={"name": name})
     if is_new:
         audit(project, actor=actor, action="project.created", detail=name)
@@ -35,7 +43,7 @@ def save_settings(project: Project, fields: list[str], *, actor: str) -> None:
     """Store the named fields alone, so that another change made meanwhile is kept."""
     if fields:
         project.save(update_fields=fields)
-        changes = "; ".join(_change(project, field) for field in fields)
+        changes = "; ".join(f"{field}: {getattr(project, field)}" for field in fields)
         audit(project, actor=actor, action="project.changed", detail=changes)
 
 
@@ -48,7 +56,3 @@ def delete_project(project: Project, *, actor: str) -> None:
     project.tokens.all().delete()
     project.slug, project.is_deleted = f"deleted-{project.uid}", True
     project.save(update_fields=["slug", "is_deleted"])
-
-
-def _change(project: Project, field: str) -> str:
-    return f"{field}: {getattr(project, field)}"

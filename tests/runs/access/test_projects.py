@@ -42,6 +42,18 @@ def test_a_site_administrator_is_admin_of_a_project_that_a_command_made(capsys):
     assert role_of(person("root", is_superuser=True), project) == Role.ADMIN
 
 
+@pytest.mark.parametrize("given", ["demo", "Review bot"])
+def test_a_command_finds_a_renamed_project_by_its_slug_or_its_name(root, project, capsys, given):
+    save_settings(root, name="Review bot")
+    call_command("createtoken", given)
+    assert authenticate(capsys.readouterr().out.strip()).project == project
+
+
+def test_a_new_project_cannot_take_the_name_of_a_renamed_one(root, project):
+    save_settings(root, name="Review bot")
+    assert "exists" in text_of(root.post("/new-project/", {"name": "Review bot"}))
+
+
 @pytest.mark.parametrize(("name", "slug"), [("My Agent", "my-agent"), ("自己修復", "自己修復")])
 def test_a_new_project_leads_to_its_tokens(root, name, slug):
     response = root.post("/new-project/", {"name": name}, follow=True)
