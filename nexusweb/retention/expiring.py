@@ -45,21 +45,26 @@ def expire(project: Project) -> Expired:
     return expired
 
 
-def kept_since(days: int) -> datetime:
+def _kept_since(days: int) -> datetime:
     """Today is not one of the days, so whatever goes is at least that old."""
     return start_of(today() - timedelta(days=days))
 
 
-def _older_runs(project: Project, days: int) -> QuerySet[Run]:
-    return project.runs.filter(started_at__lt=kept_since(days))
+def older_runs(project: Project, days: int) -> QuerySet[Run]:
+    return project.runs.filter(started_at__lt=_kept_since(days))
+
+
+def older_runs_with_logs(project: Project, days: int) -> QuerySet[Run]:
+    logs = LogArtifact.objects.filter(attempt__run=OuterRef("pk"))
+    return older_runs(project, days).filter(Exists(logs))
 
 
 def _expire_runs(project: Project) -> int:
     if days := project.run_retention_days:
         # A sealed day takes no reports, and a run that is still going has its result to send.
-        running = _older_runs(project, days).filter(outcome="running")
+        running = older_runs(project, days).filter(outcome="running")
         earliest = running.aggregate(at=Min("started_at"))["at"]
-        until = start_of(day_of(earliest)) if earliest else kept_since(days)
+        until = start_of(day_of(earliest)) if earliest else _kept_since(days)
         if project.runs.filter(started_at__lt=until).exists():
             seal(project, until)
     if not project.sealed_before:
@@ -70,9 +75,8 @@ def _expire_runs(project: Project) -> int:
 def _expire_logs(project: Project) -> int:
     if not project.log_retention_days:
         return 0
-    has_logs = Exists(LogArtifact.objects.filter(attempt__run=OuterRef("pk")))
     count = 0
-    for runs in batches(_older_runs(project, project.log_retention_days).filter(has_logs)):
+    for runs in batches(older_runs_with_logs(project, project.log_retention_days)):
         with writing(project):
             count += _remove_logs(list(runs.values_list("pk", flat=True)))
     return count

@@ -6,12 +6,14 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext_lazy as _
 
-from nexusweb.retention.expiring import kept_since
+from nexusweb.retention.expiring import older_runs, older_runs_with_logs
 from runs.access.models import Project, Role
 from runs.access.pages.posted import posted
 from runs.access.permissions import ProjectRequest, project_view
 from runs.access.projects import save_settings
-from runs.selection import MAX_DAYS, Selection
+from runs.selection import MAX_DAYS
+
+_AFFECTED = {"log_retention_days": older_runs_with_logs, "run_retention_days": older_runs}
 
 
 class RetentionForm(forms.Form):
@@ -41,7 +43,9 @@ def retention(request: ProjectRequest, project: Project) -> HttpResponse:
     if not form.is_valid():
         return render(request, "retention/settings.html", context)
     changed = {name: form.cleaned_data[name] for name in form.changed_data}
-    doomed = {name: _runs_older_than(project, days) for name, days in changed.items() if days}
+    doomed = {
+        name: _AFFECTED[name](project, days).count() for name, days in changed.items() if days
+    }
     if any(doomed.values()) and "confirmed" not in request.POST:
         return render(request, "retention/confirm.html", {**context, "doomed": doomed})
     for name, days in changed.items():
@@ -49,7 +53,3 @@ def retention(request: ProjectRequest, project: Project) -> HttpResponse:
     save_settings(project, list(changed), actor=request.user.username)
     messages.success(request, _("Saved."))
     return redirect("project-retention", project.slug)
-
-
-def _runs_older_than(project: Project, days: int) -> int:
-    return Selection(project, until=kept_since(days)).runs().count()

@@ -6,7 +6,7 @@ from nexuscore.core.diagnosis import Rule
 from nexuscore.reporting.values import lower_case
 from runs.ingestion.classifying import reclassify
 from runs.models import Attempt, LogArtifact, Run
-from runs.records import UNKNOWN_FIELDS, AttemptRecord, RunRecord
+from runs.records import LOGS_EXPIRED, UNKNOWN_FIELDS, AttemptRecord, RunRecord
 
 
 def merge(stored: RunRecord, sent: RunRecord, *, rules: Sequence[Rule], complete: bool) -> bool:
@@ -66,6 +66,8 @@ def _merge_attempt(stored: AttemptRecord, sent: AttemptRecord, rules: Sequence[R
 
 
 def _merge_logs(stored: AttemptRecord, sent: AttemptRecord) -> bool:
+    if LOGS_EXPIRED in stored.stated and sent.attempt.revision <= stored.attempt.revision:
+        return False
     changed = False
     may_replace = sent.attempt.revision >= stored.attempt.revision
     for stream, log in sent.logs.items():

@@ -13,6 +13,7 @@ from runs.models import Attempt, LogArtifact
 from runs.reclassifying import reclassify_project
 from runs.revising import correct_class
 from runs.selection import Selection
+from runs.templatetags.formats import day
 from tests.support.people import person, signed_in, text_of
 from tests.support.reports import failed, make_project, report, store
 
@@ -153,3 +154,25 @@ def test_an_admin_is_told_what_would_go_before_it_does(project):
     assert project.run_retention_days == 30
     assert project.audit_entries.get().detail == "run_retention_days: 30"
     assert "greater than or equal to 1" in text_of(browser.post(url, {"run_retention_days": 0}))
+
+
+def test_a_replayed_report_does_not_bring_expired_logs_back(api, project):
+    api.send(aged(8))
+    keep(project, logs=7)
+    before = api.run("8 days")
+    assert api.send(aged(8)) == before
+
+
+def test_only_runs_that_have_logs_are_said_to_lose_them(project):
+    store(project, aged(40), aged(30, log=None))
+    browser = signed_in(person("admin", project=project, role=Role.ADMIN))
+    page = browser.post("/projects/demo/settings/retention/", {"log_retention_days": 7})
+    assert "1 run will lose its raw logs" in text_of(page)
+
+
+def test_the_page_names_the_first_kept_day_as_other_pages_do(project):
+    store(project, aged(40))
+    keep(project, runs=30)
+    browser = signed_in(person("admin", project=project, role=Role.ADMIN))
+    page = text_of(browser.get("/projects/demo/settings/retention/"))
+    assert f"before {day(today() - timedelta(days=30))} have expired" in page
