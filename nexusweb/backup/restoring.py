@@ -38,6 +38,7 @@ def restore(file: Path, *, overwrite: bool, progress: Progress) -> Manifest:
         with ZipFile(file) as archive:
             manifest = _manifest_of(archive)
             models = saved_models(manifest.migrations)
+            _check_whole(archive, manifest)
             with all_or_nothing():
                 _drop_tables(overwrite=overwrite)
                 _create_tables(manifest.migrations)
@@ -56,6 +57,13 @@ def _manifest_of(archive: ZipFile) -> Manifest:
         return Manifest.model_validate_json(archive.read(MANIFEST))
     except (KeyError, ValidationError):
         raise BackupError(f"{archive.filename} was not made by `nexusweb backup`.") from None
+
+
+def _check_whole(archive: ZipFile, manifest: Manifest) -> None:
+    """A checksum is otherwise met only at a table's end, after its garbled rows."""
+    missing = set(map(member_of, manifest.tables)) - set(archive.namelist())
+    if bad := min(missing, default=None) or archive.testzip():
+        raise BadZipFile(f"{bad} cannot be read")
 
 
 def _drop_tables(*, overwrite: bool) -> None:

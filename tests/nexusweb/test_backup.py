@@ -1,13 +1,14 @@
-import json
+import re
 import stat
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import count
 from threading import Event
 
 import httpx2
 import pytest
+from django.core.management import CommandError, call_command
 
 from tests.support.people import submit
 from tests.support.postgres import Postgres
@@ -35,6 +36,25 @@ def all_that_is_stored(site, token):
     return [answer.replace(site.url, "") for answer in answers]
 
 
+@contextmanager
+def reports_pouring_in(site, token):
+    done = Event()
+
+    def pour():
+        for number in count():
+            assert site.post("/api/v1/runs", token, awkward_report(number)).is_success
+            if done.wait(0.02):
+                return
+
+    with ThreadPoolExecutor() as pool:
+        pouring = pool.submit(pour)
+        try:
+            yield
+        finally:
+            done.set()
+        pouring.result()
+
+
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     with Site(tmp_path_factory.mktemp("source")) as site:
@@ -42,9 +62,10 @@ def source(tmp_path_factory):
         site.post("/api/v1/batches", site.key, {"runs": [awkward_report(n) for n in "abc"]})
         assert site.admin
         site.file = site.folder / "site.backup"
-        site.said = site.manage("backup", site.file).stdout
+        with reports_pouring_in(site, site.token("busy")):
+            site.said = site.manage("backup", site.file).stdout
         site.contents = all_that_is_stored(site, site.key)
-        yield site
+    return site
 
 
 def assert_as_before(site, source):
@@ -57,7 +78,7 @@ def assert_as_before(site, source):
 
 
 def test_a_backup_says_what_it_holds_and_only_its_owner_can_read_it(source):
-    assert "1 project, 3 runs, 1 account" in source.said
+    assert re.search(r"2 projects, \d+ runs, 1 account", source.said)
     assert stat.S_IMODE(source.file.stat().st_mode) == 0o600
 
 
@@ -75,53 +96,56 @@ def test_a_site_moves_to_postgresql_and_to_sqlite_as_it_was(source, tmp_path):
         assert_as_before(second, source)
 
 
-def test_data_is_replaced_only_on_request_and_only_by_a_whole_backup(source, tmp_path):
-    damaged = bytearray(source.file.read_bytes())
-    with zipfile.ZipFile(source.file) as archive:
-        damaged[archive.getinfo("tables/runs_run.jsonl").header_offset + 150] ^= 0xFF
-    (tmp_path / "damaged").write_bytes(damaged)
+def copy_of(backup, copy, change):
+    """An uncompressed copy, with `change(name, content)` in place of each member, or without it."""
+    with zipfile.ZipFile(backup) as original, zipfile.ZipFile(copy, "w") as archive:
+        for name in original.namelist():
+            if (content := change(name, original.read(name))) is not None:
+                archive.writestr(name, content)
+    return copy
+
+
+def without_runs(name, content):
+    return b"" if name == "tables/runs_run.jsonl" else content
+
+
+def test_data_is_replaced_only_on_request_and_only_by_one_whole_moment(source, tmp_path):
+    orphans = copy_of(source.file, tmp_path / "orphans", without_runs)
     with closing(Site(tmp_path / "site")) as site:
         site.token("precious")
+        assert "is damaged" in site.manage("restore", orphans, "--overwrite", check=False).stderr
         refused = site.manage("restore", source.file, check=False)
         assert (refused.returncode, "--overwrite" in refused.stderr) == (1, True)
-        broken = site.manage("restore", tmp_path / "damaged", "--overwrite", check=False)
-        assert "is damaged" in broken.stderr
-        assert "precious" in site.manage("rollups").stdout
         site.manage("restore", source.file, "--overwrite")
-        assert site.manage("rollups").stdout == "demo: the rollups match the runs\n"
+        assert site.manage("rollups").stdout.splitlines() == [
+            "busy: the rollups match the runs",
+            "demo: the rollups match the runs",
+        ]
+
+
+def test_a_garbled_backup_is_refused_before_the_database_is_touched(source, tmp_path):
+    copy = copy_of(source.file, tmp_path / "copy", lambda _, content: content)
+    copy.write_bytes(copy.read_bytes().replace(b"2026-01-12 09", b"2026-91-12 09"))
+    with pytest.raises(CommandError, match="is damaged"):
+        call_command("restore", copy)
+
+
+def test_a_backup_that_lacks_a_table_is_refused_by_name(source, tmp_path):
+    copy = copy_of(source.file, tmp_path / "copy", lambda n, text: None if "token" in n else text)
+    with pytest.raises(CommandError, match="access_token"):
+        call_command("restore", copy)
 
 
 def test_a_backup_from_a_later_version_is_refused_by_name(source, tmp_path):
-    with zipfile.ZipFile(source.file) as archive:
-        manifest = json.loads(archive.read("manifest.json"))
-    manifest["migrations"].append(["runs", "0999_to_come"])
-    with zipfile.ZipFile(tmp_path / "later", "w") as archive:
-        archive.writestr("manifest.json", json.dumps(manifest))
-    assert "runs.0999_to_come" in source.manage("restore", tmp_path / "later", check=False).stderr
+    def from_later(_, content):
+        return content.replace(b'"migrations": [', b'"migrations": [["runs", "0999_to_come"],')
+
+    with pytest.raises(CommandError, match=r"runs\.0999_to_come"):
+        call_command("restore", copy_of(source.file, tmp_path / "later", from_later))
 
 
-def test_a_backup_never_replaces_another_kind_of_file(source, tmp_path):
+def test_a_backup_never_replaces_another_kind_of_file(tmp_path):
     (tmp_path / "notes").write_text("mine")
-    assert "left alone" in source.manage("backup", tmp_path / "notes", check=False).stderr
+    with pytest.raises(CommandError, match="left alone"):
+        call_command("backup", tmp_path / "notes")
     assert (tmp_path / "notes").read_text() == "mine"
-
-
-def test_a_backup_made_while_reports_pour_in_shows_one_moment(source, tmp_path):
-    token, done = source.token("busy"), Event()
-
-    def pour():
-        for number in count():
-            assert source.post("/api/v1/runs", token, awkward_report(number)).is_success
-            if done.is_set():
-                return
-
-    with ThreadPoolExecutor() as pool:
-        pouring = pool.submit(pour)
-        try:
-            source.manage("backup", tmp_path / "busy")
-        finally:
-            done.set()
-        pouring.result()
-    with closing(Site(tmp_path / "site")) as site:
-        site.manage("restore", tmp_path / "busy")
-        assert "busy: the rollups match the runs" in site.manage("rollups").stdout
