@@ -172,7 +172,8 @@ def report_a_failed_run(project):
 
 
 @pytest.mark.django_db(transaction=True, reset_sequences=True)
-def test_every_route_keeps_the_rule_that_it_states(callers):
+def test_every_route_keeps_the_rule_that_it_states(callers, monkeypatch):
+    monkeypatch.setattr("nexusweb.sample.views.SAMPLE_RUNS", (1, 1, 1))
     assert walk(get_resolver().url_patterns, callers) == []
 
 

@@ -1,13 +1,10 @@
 import secrets
-from email import message_from_bytes, policy
 
 import pytest
-from aiosmtpd.controller import Controller
 from django.test import Client
 
-from nexusweb import environment
+from tests.support.mailbox import Mailbox
 from tests.support.people import PASSWORD, link_in, person, signed_in, text_of
-from tests.support.site import free_port
 
 pytestmark = pytest.mark.django_db
 
@@ -23,21 +20,9 @@ def ada():
 @pytest.fixture
 def mails(settings, monkeypatch):
     """What a real mail server receives, once NEXUS_SMTP_URL names it."""
-    received = []
-
-    class Handler:
-        async def handle_DATA(self, server, session, envelope):
-            received.append(message_from_bytes(envelope.content, policy=policy.default))
-            return "250 OK"
-
-    server = Controller(Handler(), "127.0.0.1", free_port(), server_hostname="localhost")
-    monkeypatch.setenv("NEXUS_SMTP_URL", f"smtp://127.0.0.1:{server.port}")
-    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-    for name, value in environment.mail_server().items():
-        setattr(settings, name, value)
-    server.start()
-    yield received
-    server.stop()
+    with Mailbox() as box:
+        box.serve(settings, monkeypatch)
+        yield box.mails
 
 
 def resets_once(link):
