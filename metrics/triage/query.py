@@ -11,7 +11,7 @@ from metrics.rollups.tallies import Part
 from metrics.summary import runs_by_retries
 from nexuscore.reporting.values import storable
 from runs.access.models import Project
-from runs.facts import DIMENSIONS, LABEL_PREFIX
+from runs.facts import COUNTED, DIMENSIONS, LABEL_PREFIX
 from runs.listing import PAGE_RUNS, Page, in_chunks, matching, page_of, search
 from runs.models import Run
 from runs.selection import BadSelection, Selection
@@ -108,6 +108,9 @@ def tallied(selection: Selection) -> int | None:
     if least := re.fullmatch(r"retries=(\d+)-", asked):
         by_count = runs_by_retries(tally(dimensions))
         return sum(runs for count, runs in by_count.items() if int(count) >= int(least[1]))
+    if asked == "outcome=counted&retries=1-":
+        figures = tally(dimensions)
+        return sum(figures[f"retries=1-&outcome={outcome}"] for outcome in COUNTED)
     if re.fullmatch(r"without_group=\w+", asked):
         in_group = tally(dimensions, part="groups")[asked.removeprefix("without_")]
         return tally(dimensions)["runs"] - in_group

@@ -135,18 +135,26 @@ def retried_classes(selection: Selection) -> list[RetriedClass]:
 @selecting()
 def retries(request: HttpRequest, selection: Selection) -> HttpResponse:
     classes, figures = retried_classes(selection), Figures.of(selection)
-    saved = Rate(figures.tally["retries=1-&outcome=succeeded"], figures.tally["retries=1-"])
-    retried_url = figures.url("retries=1-")
+    any_retried = bool(figures.tally["retries=1-"])
     context = {
         "selection": selection,
-        "answer": _answer(classes, saved),
+        "answer": _answer(classes, any_retried=any_retried),
         "classes": classes,
         "figures": figures,
-        "saved": Share(saved, f"{retried_url}&outcome=succeeded", retried_url),
+        "retried_url": any_retried and figures.url("retries=1-"),
+        "saved": _saved(figures),
         "spent": _spent([step for each in classes for step in each.steps.values()]),
         "worthwhile": advice.WORTHWHILE,
     }
     return render(request, "triage/retries.html", context)
+
+
+def _saved(figures: Figures) -> Share:
+    """The retried runs that succeeded, out of those that count in a rate."""
+    key = "retries=1-&outcome="
+    succeeded, failed = figures.tally[f"{key}succeeded"], figures.tally[f"{key}failed"]
+    urls = figures.url(f"{key}succeeded"), figures.url(f"{key}counted")
+    return Share(Rate(succeeded, succeeded + failed), *urls)
 
 
 def _spent(steps: Sequence[Step]) -> dict[str, Sum]:
@@ -158,7 +166,7 @@ def _spent(steps: Sequence[Step]) -> dict[str, Sum]:
     return {measure: added(measure) for measure in ("wait_ms", "duration_ms", "cost_nano_usd")}
 
 
-def _answer(classes: Sequence[RetriedClass], saved: Rate) -> str:
+def _answer(classes: Sequence[RetriedClass], *, any_retried: bool) -> str:
     names = {v: _listed(each.name for each in classes if each.verdict == v) for v in _VERDICTS}
     if names["pays"] and names["wasted"]:
         return _("Retrying is wasted on %(wasted)s, but pays for %(pays)s.") % names
@@ -166,7 +174,7 @@ def _answer(classes: Sequence[RetriedClass], saved: Rate) -> str:
         return _("Retrying is wasted on %(wasted)s.") % names
     if names["pays"]:
         return _("Retrying pays for %(pays)s.") % names
-    if saved:
+    if any_retried:
         return _("There is not enough data yet to say whether retrying pays.")
     return _("No run was retried in this range.")
 

@@ -4,7 +4,7 @@ from scipy.stats import binomtest, fisher_exact
 from metrics.statistics import Rate
 from metrics.triage import advice
 from tests.support.pages import Shown, runs_on
-from tests.support.reports import failed, store, succeeded
+from tests.support.reports import failed, report, store, succeeded
 
 RETRIES = "/projects/demo/retries/"
 
@@ -64,6 +64,14 @@ def test_attempts_never_made_are_not_failures(project, viewer):
     assert "Attempt 3" not in page.text
     assert "Time spent waiting 24 s" in page.text
     assert "Cost of retries – Not reported" in page.text
+
+
+def test_retried_runs_that_are_running_or_cancelled_are_in_no_rate(project, viewer):
+    attempts = [failed("timeout"), succeeded()]
+    statuses = ("succeeded", "failed", "running", "cancelled", "skipped")
+    store(project, *(report(status, status, attempts=attempts) for status in statuses))
+
+    assert "Retried runs that succeeded 50% 1 of 2" in Shown(viewer, RETRIES).text
 
 
 def test_wasted_retries_are_named_with_their_evidence_and_cost(project, viewer):
