@@ -30,9 +30,11 @@ def test_an_empty_project_gives_the_command_for_a_first_run(show):
     assert "nexus run --task hello -- echo hello" in text
 
 
-def test_a_range_without_runs_is_not_taken_for_an_empty_project(project, show):
-    store(project, *runs_on(50, succeeded=1))
-    assert show(PAGE).answer == "No runs match this range and these filters."
+def test_a_range_without_runs_says_so_and_still_gives_the_last_30(project, show):
+    store(project, *runs_on(50, succeeded=1, failures=1))
+    page = show(PAGE)
+    assert page.answer == "No runs match this range and these filters."
+    assert "Last 30 runs 50% 1 of 2" in page.text
 
 
 @pytest.mark.parametrize("status", ["succeeded", "failed", "running", "skipped"])
