@@ -31,5 +31,4 @@ def filter_menu(request: HttpRequest, selection: Selection) -> HttpResponse:
         (value, runs, urlencode(kept | {name: value}))
         for value, runs in values_of(selection, name)[:_MOST_VALUES]
     ]
-    context = {"name": name, "kept": kept, "values": values}
-    return render(request, "metrics/filter_values.html", context)
+    return render(request, "metrics/filter_values.html", {"name": name, "values": values})

@@ -7,16 +7,18 @@ from urllib.parse import urlencode
 
 from django import template
 from django.http import HttpRequest
-from django.urls import NoReverseMatch, reverse
+from django.template.defaultfilters import yesno
+from django.urls import reverse
+from django.utils.html import format_html_join
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from runs import browsing
 from runs.access.permissions import visible_projects
 from runs.days import day_of, start_of
-from runs.facts import LABEL_PREFIX
+from runs.facts import LABEL_PREFIX, LAST_RETRY_NUMBER
 from runs.selection import Selection
-from runs.templatetags.formats import day, moment
+from runs.templatetags.formats import OUTCOME_NAMES, day, moment
 
 register = template.Library()
 register.simple_tag(browsing.runs_url)
@@ -59,6 +61,34 @@ def filter_name(name: str) -> str:
     return str(FILTER_NAMES.get(name) or name.removeprefix(LABEL_PREFIX))
 
 
+@register.filter
+def filter_value(value: str, name: str) -> str:
+    """A filter's value as people say it, where the address has a code for it."""
+    if name == "retries":
+        return value.replace("-", "+")
+    if name == "outcome":
+        both = (OUTCOME_NAMES["succeeded"], OUTCOME_NAMES["failed"])
+        return str(OUTCOME_NAMES.get(value) or _(", ").join(map(str, both)))
+    if name in ("first_try", "recovered"):
+        return str(yesno(value == "true"))
+    if name == "retry" and ":" in value:
+        error_class, number, *status = value.split(":")
+        attempt = _("attempt %(number)s") % {"number": number}
+        later = "+" if int(number) == LAST_RETRY_NUMBER else ""
+        return _(", ").join(
+            [error_class, attempt + later, *(str(OUTCOME_NAMES[s]) for s in status)]
+        )
+    return value
+
+
+@register.simple_tag(takes_context=True)
+def kept_fields(context: Any, *changed: str) -> str:
+    """The page's parameters as hidden fields, for a form that changes some of them."""
+    query = context["request"].GET
+    kept = (each for each in query.items() if each[1] and each[0] not in (*changed, "cursor"))
+    return format_html_join("", '<input type="hidden" name="{}" value="{}">', kept)
+
+
 @register.simple_tag(takes_context=True)
 def navigation(context: Any) -> dict[str, Any]:
     request = context["request"]
@@ -66,9 +96,14 @@ def navigation(context: Any) -> dict[str, Any]:
     here = request.resolver_match.url_name if request.resolver_match else ""
     query = urlencode(browsing.carried(request.GET))
     pages = [
-        {"name": name, "title": title, "url": url, "is_current": here in (name, *under)}
+        {
+            "name": name,
+            "title": title,
+            "url": _address(name, project.slug, query),
+            "is_current": here in (name, *under),
+        }
         for name, title, *under in _PROJECT_PAGES
-        if project and (url := _address(name, project.slug, query))
+        if project
     ]
     return {
         "here": here,
@@ -93,9 +128,9 @@ def filter_bar(context: Any, selection: Selection, *, with_range: bool = True) -
             for value, title in (presets | {"all": _("All time")}).items()
         ],
         "custom_range": None if days else range_words(selection),
-        "kept": query_with(request.GET, unranged),
+        "request": request,
         "filters": [
-            (filter_name(name), value, address_with(request, {name: None}))
+            (filter_name(name), filter_value(value, name), address_with(request, {name: None}))
             for name, value in selection.where.items()
         ],
         "cleared_url": address_with(request, dict.fromkeys(selection.where)),
@@ -135,7 +170,4 @@ def query_with(query: Mapping[str, Any], changes: Mapping[str, str | None]) -> d
 
 
 def _address(name: str, slug: str, query: str) -> str:
-    try:
-        return reverse(name, args=[slug]) + (f"?{query}" if query else "")
-    except NoReverseMatch:
-        return ""
+    return reverse(name, args=[slug]) + (f"?{query}" if query else "")

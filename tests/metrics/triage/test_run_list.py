@@ -183,3 +183,14 @@ def test_a_long_deletion_asks_to_go_on(project, admin, monkeypatch):
 
     assert confirm_deletion(admin, again.content.decode(), address).status_code == 302
     assert project.runs.count() == 0
+
+
+def test_filters_are_named_in_words_and_survive_a_search(project, viewer):
+    store(project, *runs_on(1, succeeded=1))
+    filters = {"retries": "1-", "recovered": "true", "retry": "timeout:2:succeeded"}
+
+    page = Shown(viewer, "/projects/demo/runs/", **filters)
+
+    assert all(w in page.text for w in ("1+", "Recoveredyes", "timeout, attempt 2, Succeeded"))
+    search = re.search(r'<form role="search".*?</form>', page.html, re.DOTALL)[0]
+    assert dict(re.findall(r'hidden" name="(\w+)" value="([^"]*)"', search)) == filters
