@@ -19,6 +19,7 @@ from runs.days import start_of, today
 from runs.facts import LABEL_PREFIX, UNSTATED
 from runs.selection import Selection
 from runs.templatetags.formats import day
+from runs.templatetags.navigation import filter_name
 
 MOST_SIDES = 12
 _RUNS_FOR_LATEST = 200
@@ -42,6 +43,7 @@ class Comparison:
     baseline: Side | None
     newest_first: bool = False
     left_out: int = 0
+    dimension: str = ""
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -75,9 +77,10 @@ class Comparison:
 
     def _why_not(self) -> Sentence:
         if self.baseline is None or self.baseline.name == UNSTATED:
-            return Sentence(
-                _("No counted run in this range states this, so there is nothing to compare.")
+            words = _(
+                "No counted run in this range states “%(name)s”, so there is nothing to compare."
             )
+            return Sentence(words, name=Name(filter_name(self.dimension)))
         words = _("There is only %(name)s in this range, so there is nothing to compare it with.")
         return Sentence(words, name=Name(self.baseline.name))
 
@@ -160,9 +163,8 @@ def by_dimension(asked: Selection, dimension: str, *, baseline: str = "") -> Com
         sides = _newest_first(sides)
     usual = sides[1:2] if is_succession else []
     candidates = [*(side for side in sides if side.name == baseline), *usual, *sides]
-    return Comparison(
-        selection, sides, next(iter(candidates), None), is_succession, len(every) - len(sides)
-    )
+    chosen, left_out = next(iter(candidates), None), len(every) - len(sides)
+    return Comparison(selection, sides, chosen, is_succession, left_out, dimension)
 
 
 def by_date(selection: Selection, first_day_after: date) -> Comparison:

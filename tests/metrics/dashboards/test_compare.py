@@ -52,3 +52,15 @@ def test_a_mix_that_no_rollup_holds_reads_only_the_latest_runs(project, show, mo
     page = show(PAGE, by="model", host="ci")
     assert page.answer.endswith("100% (2 of 2) of runs succeeded, against 100% (2 of 2).")
     assert "covers only the runs since" in page.text
+
+
+def test_runs_that_state_no_model_are_said_to_state_none(project, show):
+    store(project, *runs_on(1, succeeded=2))
+    assert "states “Model”, so there is nothing to compare" in show(PAGE).answer
+
+
+def test_long_names_that_differ_only_at_their_ends_can_be_told_apart(project, show):
+    models = [f"eu.anthropic.claude-sonnet-4-5-20250929-v{number}" for number in (1, 2)]
+    for model in models:
+        store(project, *runs_on(1, failures=1, model=model))
+    assert "Class" + "".join(models) in show(PAGE).text

@@ -92,3 +92,8 @@ def test_the_download_is_the_week_and_the_filters_on_the_page(project, viewer, s
     assert "demo-2026-03-02.md" in response["Content-Disposition"]
     assert page.answer in words(MarkdownIt().render(response.content.decode()))
     assert "100% (1 of 1)" in page.answer
+
+
+def test_a_day_of_skipped_runs_is_not_said_to_have_had_none(project, show):
+    store(project, report(status="skipped", started_at="2026-01-12T12:00:00Z"))
+    assert "No runs to count Mon" in show("/projects/demo/weekly/", week="2026-01-12").text
