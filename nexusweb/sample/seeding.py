@@ -1,6 +1,6 @@
 """Filling the sample projects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from itertools import islice
 from random import Random
@@ -27,11 +27,19 @@ def seed(
     *, runs: int, projects: int, days: int, advance: Callable[[int], object] = lambda count: None
 ) -> list[Project]:
     """Add `runs` runs in all, spread over the last `days` days of `sample-1` and so on."""
-    samples = [_sample_project(f"sample-{index + 1}") for index in range(projects)]
+    sizes = [len(range(index, runs, projects)) for index in range(projects)]
+    return seed_each(sizes, days=days, advance=advance)
+
+
+def seed_each(
+    sizes: Sequence[int], *, days: int, advance: Callable[[int], object] = lambda count: None
+) -> list[Project]:
+    """Add so many runs to each sample project in turn."""
+    samples = [_sample_project(f"sample-{index + 1}") for index in range(len(sizes))]
     since, until = start_of(today() - timedelta(days=days - 1)), timezone.now()
     for index, project in enumerate(samples):
         first = tally(Selection(project))["runs"] + 1
-        numbers = range(first, first + len(range(index, runs, projects)))
+        numbers = range(first, first + sizes[index])
         story, rng = STORIES[index % len(STORIES)], Random(f"{index} {first}")
         reports = sample_reports(story, numbers, since=since, until=until, rng=rng)
         while batch := list(islice(reports, _BATCH_RUNS)):

@@ -6,9 +6,12 @@ from django.core.management import CommandError, call_command
 
 from metrics.rollups.counting import tally, tally_by
 from nexuscore.core.diagnosis import diagnose
+from nexusweb.sample import views
 from nexusweb.sample.output import OUTPUT_OF_CLASS
 from nexusweb.sample.seeding import seed
+from runs.models import Run
 from runs.selection import Selection
+from tests.support.people import person, signed_in
 from tests.support.reports import make_project, report, store
 
 pytestmark = pytest.mark.django_db
@@ -21,6 +24,17 @@ def test_runs_are_spread_over_sample_projects_within_the_days_and_add_up():
     counts = {p.slug: tally(Selection.parse(p, {"days": "3"}))["runs"] for p in samples}
     assert counts == {"sample-1": 6, "sample-2": 4}
     assert all(project.is_sample for project in samples)
+
+
+def test_a_second_click_on_load_sample_data_adds_nothing(monkeypatch):
+    monkeypatch.setattr(views, "SAMPLE_RUNS", (3, 2, 1))
+    admin = signed_in(person("root", is_superuser=True))
+
+    for _ in range(2):
+        page = admin.post("/sample/", follow=True)
+
+    assert Run.objects.count() == 6
+    assert page.content.decode().count("Sample data") == 3
 
 
 def test_history_holds_a_regression_and_retries_that_do_and_do_not_help():
