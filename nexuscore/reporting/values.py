@@ -13,8 +13,8 @@ MAX_INT64 = 2**63 - 1
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-# Eight digits or fewer are an ISO 8601 date without its hyphens.
-_EPOCH = re.compile(r"\d{9,}(\.\d+)?")
+# Other numbers of eight digits or fewer could be a year, or a date without its hyphens.
+_EPOCH = re.compile(r"(0|\d{9,})(\.\d+)?")
 _TIME_FORMS = "ISO 8601, such as 2026-01-12T09:00:00Z, or epoch seconds (not milliseconds)"
 
 

@@ -154,3 +154,9 @@ def test_batch_takes_no_query_for_each_report(api, django_assert_max_num_queries
         api.batch(batch(revision))
 
     assert api.summary()["retries"]["total"] == 100
+
+
+def test_a_range_can_start_at_epoch_zero(api):
+    api.send(report())
+
+    assert api.summary(since=0)["runs"]["total"] == 1
