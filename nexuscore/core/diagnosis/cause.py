@@ -26,7 +26,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 _FAILED_TEST = (
     Pattern(r"^(FAILED|ERROR) \S+\.py|^(FAIL|ERROR): \w+ \(|^\s*--- FAIL: |^test .* FAILED$"),
     Pattern(r"^\s*not ok \d|^\s*● .*[^e]$|^\s*● .* .* |^\s*FAIL .* > |^\[ERROR\] +\w+\.\w+:\d+"),
-    Pattern(r"^\s*([✖✕×✗]|\d+\)|\(fail\)|Failed) \S|\S FAILED$|<<< (FAILURE|ERROR)"),
+    Pattern(r"^\s*([✖✕×✗]|\d+\)|\(fail\)|Failed|FAIL \[.*\]) \S|\S FAILED$|<<< (FAILURE|ERROR)"),
 )
 _TEST_REASON = (
     Pattern(r"^E {2,}\S|^\s+\w+_test\.go:\d+: |^assertion.* failed|^panic: "),

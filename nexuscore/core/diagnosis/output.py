@@ -79,8 +79,9 @@ def _locate(message: str, logs: list[Log]) -> tuple[Stream | None, int | None]:
 def _wait_nearby(finding: Finding) -> float | None:
     """A wait in the response's headers around the error, or in a sentence just below it."""
     log, last = finding.log, finding.lines[-1][0]
-    around = log.between(finding.index - _HEADER_LINES, last + _HEADER_LINES)
-    headers = filter(_HEADER.found_in, reversed(around))
+    start, end = max(finding.index - _HEADER_LINES, 0), last + _HEADER_LINES
+    has_header = "retry-after" in "".join(log.raw[start:end]).lower()
+    headers = filter(_HEADER.found_in, reversed(log.between(start, end))) if has_header else ()
     lines = [finding.wrapper, *headers, *log.between(last + 1, last + 4)]
     return stated_wait_s("\n".join([line[:500] for line in lines]))
 

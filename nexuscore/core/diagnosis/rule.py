@@ -1,14 +1,14 @@
 """Rules, which put the words of one error in a class. The built-in ones are in `rules/`."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 from nexuscore.core.diagnosis.patterns import Pattern
-from nexuscore.core.diagnosis.wording import name_in_words, wording
+from nexuscore.core.diagnosis.wording import names_in_words, providers_part, wording
 from nexuscore.core.taxonomy import ERROR_CLASSES
 
 # SDKs report a malformed address as a failed connection, but no retry will mend it.
@@ -18,17 +18,18 @@ BAD_URL = "network.bad-url"
 REFUSALS = ("auth", "permission", "quota", "context_length", "invalid_request")
 
 # Within a tier, rules are tried in this order.
-_SUBJECTS = ("program", "workspace", "limits", "access", "answers", "service", "http")
+_SUBJECTS = ("program", "workspace", "hopeless", "limits", "access", "answers", "service", "http")
 
 _SHORTHANDS = {
     " … ": r"(?:[^.]|\.[^ ])*",  # Any words of the same sentence.
+    "<passing>": r"try again|please retry|retry.(after|in)|temporar|slow down|per.?(min|sec)",
     "<status>": (
         r"(?:(?:\bhttp(?:/[\d.]+)?|status(?:[ _]?code)?|\bcode|error|exception|\bresponse"
         r"|\b(?:returned|responded|answered|replied|failed|rejected)(?: with)?"
         r"|\b(?:got|received)(?: an?)?|\b(?:mã|kod|código|codice)|код|코드|状态码|错误码?"
         r"|ステータス(?:コード)?|エラー"
-        r"|fehler|erreur|errore|erro|ошибка|오류|에러|錯誤|błąd|hata|lỗi|fout)"
-        r"""[ :=："'(\[（-]{0,5}|": |^\[?)"""
+        r"|fehler|erreur|errore|erro|ошибка|오류|에러|錯誤|błąd|hata|lỗi|fout|\bfel)"
+        r"""[ :=："'(\[\]（-]{0,5}|": |^\[?)"""
     ),
 }
 
@@ -40,6 +41,7 @@ class Tier(IntEnum):
     STATUS = 2
     WORDING = 3
     HINT = 4  # Counts only in a line marked as an error, and yields to that error's own cause.
+    VETO = 5  # Says nothing alone, and only overturns another rule.
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Rule:
     unless: Pattern | None = None
     tier: Tier = Tier.REASON
     kinds: tuple[str, ...] = ()
+    overturns: tuple[str, ...] = ()  # How the names of the rules that yield to this one begin.
 
     @property
     def retryable(self) -> bool:
@@ -61,22 +64,38 @@ class Rule:
 
 def recognise(text: str, kind: str | None = None, status: int | None = None) -> Rule | None:
     """The first built-in rule that fits one error. A known `status` overrides any in the text."""
-    rule = _first_fit(wording(text), kind, status)
-    if not rule and (name := name_in_words(text)):
-        return _first_fit(name, kind, None)
-    return rule
+    words = wording(text)
+    rule = _first_fit(words, kind, status)
+    if not rule and (names := names_in_words(text)):
+        rule = _first_fit(names, kind, None)
+    return _vetoed(rule, words) if rule and rule.retryable else rule
 
 
 # A server meets the same few errors, and the lines around them, over and over.
 @lru_cache(maxsize=512)
 def _first_fit(words: str, kind: str | None, status: int | None) -> Rule | None:
     for rule in built_in_rules():
+        if rule.tier is Tier.VETO:
+            break
         subject = f"status {status}" if status and rule.tier is Tier.STATUS else words
         # Most rules miss, and the bare call is a third of the cost of `matches`.
         hit = rule.pattern.found_in(subject) and rule.matches(subject)
         if hit and (not rule.kinds or kind in rule.kinds):
             return rule
     return None
+
+
+def _vetoed(rule: Rule, words: str) -> Rule:
+    """A retry stands only if nothing in the same error says that waiting will not help."""
+    for veto in _vetoes(rule.name):
+        if veto.matches(words) and veto.pattern.found_in(providers_part(words)):
+            return replace(veto, tier=rule.tier)
+    return rule
+
+
+@cache
+def _vetoes(name: str) -> list[Rule]:
+    return [rule for rule in built_in_rules() if name.startswith(rule.overturns)]
 
 
 def built_in(name: str) -> Rule:
@@ -92,8 +111,9 @@ def built_in_rules() -> tuple[Rule, ...]:
 
 def _rule(table: dict[str, Any]) -> Rule:
     unless = _pattern(table["unless"]) if "unless" in table else None
-    tier, kinds = Tier[table["tier"].upper()], tuple(table.get("kinds", ()))
-    return Rule(table["name"], table["class"], _pattern(table["pattern"]), unless, tier, kinds)
+    pattern, tier = _pattern(table["pattern"]), Tier[table["tier"].upper()]
+    kinds, overturns = tuple(table.get("kinds", ())), tuple(table.get("overturns", ()))
+    return Rule(table["name"], table["class"], pattern, unless, tier, kinds, overturns)
 
 
 def _pattern(phrases: str | list[str]) -> Pattern:

@@ -10,7 +10,7 @@ from nexuscore.core.diagnosis.log import Log, text_of
 from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.rule import Tier, recognise
 
-_MAX_STATEMENTS = 2000
+_MAX_STATEMENTS = 500
 _NEAR_END_LINES = 100
 _IDLE_LINES = 8
 _ESSAY_LINES = 10
@@ -184,11 +184,13 @@ class _Search:
         later = self.log.between(first, min(self.end, first + _NEAR_END_LINES))
         if any(map(marks.NEXT_TURN.found_in, later)):
             return True
+        if not finding.retryable:
+            return False
         work = [line for line in later if not marks.WINDING_DOWN.found_in(line)]
         done = sum(map(marks.PROGRESS.found_in, work)) >= 2 or any(
             map(marks.TESTS_PASSED.found_in, work)
         )
-        return finding.retryable and done and not any(map(marks.COUNTS_FAILURES.found_in, work))
+        return done and not any(map(marks.COUNTS_FAILURES.found_in, work))
 
     def _was_passing(self, line: str, last: int) -> bool:
         """Whether the process meant to carry on after this error."""

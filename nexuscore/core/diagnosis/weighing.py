@@ -5,9 +5,9 @@ from itertools import islice, takewhile
 from nexuscore.core.diagnosis import marks
 from nexuscore.core.diagnosis.exits import cut_short
 from nexuscore.core.diagnosis.finding import Finding, Weight, judge
-from nexuscore.core.diagnosis.log import Log, Statement
+from nexuscore.core.diagnosis.log import Log, Statement, text_of
 from nexuscore.core.diagnosis.patterns import Pattern, any_case
-from nexuscore.core.diagnosis.rule import REFUSALS
+from nexuscore.core.diagnosis.rule import REFUSALS, Tier, recognise
 from nexuscore.core.diagnosis.search import last_error
 from nexuscore.core.taxonomy import UNEXPECTED
 
@@ -15,6 +15,7 @@ _MAX_MESSAGE_LINES = 50
 _ADJACENT_LINES = 8
 _MAX_GROUP_LINES = 2000
 _ANOTHER_WAY = any_case(r"fall(ing)?.?back|fail.?over|switch|rotat|refresh|trying|next|primary")
+_RESPONSE_BODY = any_case(r"""^\}$|(^|\b(body|response)\W{1,4})\{["'](error|detail|message)\b""")
 _FAILING = Pattern(r"^ +[1-9]\d* failing$")
 _IN_GROUP = Pattern(r"(^| ) +[|+]")
 _GROUP_RULE = Pattern(r" \+-{16} \d+ -{16}")
@@ -35,7 +36,9 @@ def terminal_error(
     found = max(findings, key=lambda finding: _rank(finding, kind), default=None)
     found = _test_verdict(found, kind) or _worst_of_group(found, kind) if found else None
     chosen = _better(stated, found) if stated and found else stated or found
-    return (_behind(chosen, findings, kind) or chosen) if chosen else None
+    if not chosen:
+        return None
+    return _behind(chosen, findings, kind) or _refusal_in_body(chosen, kind) or chosen
 
 
 def _read_message(message: str, kind: str | None) -> Finding | None:
@@ -117,6 +120,23 @@ def _behind(chosen: Finding, findings: list[Finding], kind: str | None) -> Findi
         return None
     causes = [f for f in others if f.weight >= Weight.UNMARKED and f.error_class != UNEXPECTED]
     return min((f for f in causes if not _is_symptom(f)), key=lambda f: f.retryable, default=None)
+
+
+def _refusal_in_body(chosen: Finding, kind: str | None) -> Finding | None:
+    """Programs log a response's body just before or after its status, at any level."""
+    if chosen.rule_name not in ("http.429", "http.5xx"):
+        return None
+    log = chosen.log
+    top = log.margin_above(chosen.index - 1)
+    first = top if marks.TRACEBACK.found_in(log[top]) else chosen.index
+    for index in (chosen.lines[-1][0] + 1, first - 1):
+        if _RESPONSE_BODY.found_in(log[index]) and not _ANOTHER_WAY.found_in(log[index]):
+            start = log.margin_above(index) if log[index] == "}" else index
+            lines = [(each, log[each]) for each in range(start, index + 1)]
+            rule = recognise(text_of(lines), kind)
+            if rule and rule.tier is Tier.REASON and rule.error_class in REFUSALS:
+                return Finding(log, chosen.weight, rule, lines)
+    return None
 
 
 def _just_refused(last: Finding, kind: str | None) -> list[Finding]:

@@ -5,7 +5,15 @@ import re
 from nexuscore.core.diagnosis.patterns import Pattern
 
 _ARGUMENTS = re.compile(r"(?<=command '\[).*(?=\]')", re.DOTALL)
-_EXCEPTION_NAME = re.compile(r"\s*(?:\w+\.)*((?:[A-Z]+[a-z]+){2,8})(?::|$)", re.MULTILINE)
+# No rule reads these, but for a day's seconds. Made alike, repeats of an error share a cached rule.
+_LONG_NUMBER = re.compile(r"(?!86400)[0-9](?<![0-9]{2})[0-9]{3,}")
+_NOT_THE_PROVIDERS = re.compile(r"^[^(]*?: (?=[^:(]*\b[45]\d\d\b)|\bx-[\w-]+")
+_NAME = r"((?:[A-Z]++[a-z]++){1,8}+)"
+# An exception's name, a variant as Rust and Ruby print one, or the code in a response's body.
+_ERROR_NAME = re.compile(
+    rf"""(?:^|thread "main" |Error: )\s?(?:\w++\.)*+(?=[A-Z]++[a-z]++[A-Z]){_NAME}(?::|\n|$)"""
+    rf"""|(?:\w\(|::|kind: |source: |["']code["']: ?["']){_NAME}(?=[)"',]| [{{}}])"""
+)
 
 # Each is a quick test, and what to blank out if it passes.
 _DISTRACTIONS = (
@@ -61,13 +69,18 @@ def wording(text: str) -> str:
     for test, pattern in _BLANKS if _DISTRACTS.found_in(text) else ():
         if test.found_in(text):
             text = re.sub(pattern, "_", text)
-    return text
+    return _LONG_NUMBER.sub("1111111", text)
 
 
-def name_in_words(text: str) -> str:
-    """What an exception's own name says: "out of credits" for `app.OutOfCreditsError: …`."""
-    name = _EXCEPTION_NAME.match(text[:200])
-    return " ".join(re.findall(r"[A-Z][a-z]+", name[1])).lower() if name else ""
+def providers_part(words: str) -> str:
+    """Without the names of headers, or a caller's preface such as "weekly digest: HTTP 429"."""
+    return _NOT_THE_PROVIDERS.sub("", words)
+
+
+def names_in_words(text: str) -> str:
+    """What an error's own names say: "out of credits" for `app.OutOfCreditsError: …`."""
+    names = (name[1] or name[2] for name in _ERROR_NAME.finditer(text[:300].lstrip()))
+    return ": ".join(" ".join(re.findall(r"[A-Z][a-z]+", name)) for name in names).lower()
 
 
 def _without_prompts(command: re.Match[str]) -> str:

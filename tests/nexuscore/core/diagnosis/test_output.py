@@ -75,6 +75,13 @@ def test_silent_process_is_told_by_its_exit_code_and_kind(exit_code, kind, expec
     assert diagnose(exit_code=exit_code, kind=kind).error_class == expected
 
 
+def test_every_rule_that_is_overturned_exists_and_asks_for_a_retry():
+    transient = [rule.name for rule in built_in_rules() if rule.retryable]
+    for rule in built_in_rules():
+        assert not (rule.overturns and rule.retryable)
+        assert all(any(name.startswith(start) for name in transient) for start in rule.overturns)
+
+
 def test_built_in_rules_have_distinct_names_and_known_classes():
     rules = built_in_rules()
     assert len({rule.name for rule in rules}) == len(rules)
