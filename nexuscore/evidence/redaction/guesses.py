@@ -17,7 +17,7 @@ _ID_LABELS = """
     id ids uid uuid guid sha sha1 sha224 sha256 sha384 sha512 md5 h1 hash digest checksum integrity
     etag fingerprint nonce cursor signature version revision commit trace span request public pub
     cache idempotency page continuation boundary base64 kid cid ray address wamid
-    gclid fbclid
+    gclid fbclid next
 """
 _ID_PREFIXES = """
     req msg message toolu srvtoolu mcptoolu call chatcmpl cmpl resp rs fc ws gen run thread asst
@@ -51,7 +51,7 @@ def guess_key(text: str, start: int, end: int) -> Secret | None:
         start, end = around.span()
     elif not _is_key(text[start:end], before=text[max(0, start - 160) : start]):
         return None
-    if _is_labelled_id(text, start) or _AFTER_BASE64_LINE.search(text[max(0, start - 80) : start]):
+    if _is_labelled_id(text, start) or _continues_base64(text, start, end):
         return None
     further = _FURTHER_PARTS.match(text, end)
     return Secret(start, further.end() if further else end, KIND)
@@ -105,6 +105,11 @@ def _is_generated(text: str) -> bool:
     """Random, and with too many of each case to be a name with a hash in it."""
     fewest = min(sum(map(str.isupper, text)), sum(map(str.islower, text)))
     return fewest * 7 >= len(text) and looks_random(text)
+
+
+def _continues_base64(text: str, start: int, end: int) -> bool:
+    could_be_base64 = {"_", "-"}.isdisjoint(text[start:end])
+    return could_be_base64 and bool(_AFTER_BASE64_LINE.search(text[max(0, start - 80) : start]))
 
 
 def _is_labelled_id(text: str, start: int) -> bool:

@@ -22,6 +22,7 @@ _LONG_WORD = re.compile(b"w" * _SHORTEST + b"w*+")
 # Most long words are hashes, ids, or names made of short parts, and need no closer look.
 _ORDINARY = pattern(
     rf"(?<!\.)(?:{UUID.pattern}|[0-9a-f]++)"
+    r"|AAAA(?:B3NzaC1|C3NzaC1|E2VjZHNh)[\w+]++"  # An SSH public key.
     r"|(?:msg_|req_|toolu_|call_|resp_|chatcmpl-)[A-Za-z0-9]++"
     r"|(?:(?:[a-z]{0,15}+|[A-Z][a-z]{1,11}+|[A-Z]{1,11}+|[0-9]{1,10}+)[_+-])*+"
     r"(?:[a-z]{0,15}+[0-9]{0,3}+|[A-Z]{1,11}+|[0-9]++(?:T[0-9]++)?|[0-9a-f]{7,8}+)"

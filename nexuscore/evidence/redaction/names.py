@@ -33,9 +33,9 @@ STEMS = {
     "key": "(?!word|err|board)",
     "auth": r"(?!or[^i]|entic|=?\()",
     "cred": "(?!it)",
-    "sess": "(?=id|ionid|ion=)",
-    **dict.fromkeys(["_pat", "_pem"], r"\b"),
-    **dict.fromkeys(["mnemonic", "appid", "recovery", "kennwort", "senha"], ""),
+    **dict.fromkeys(["sessid", "sessionid", "session="], ""),
+    **dict.fromkeys(["_pat", "_pem", "_pin", "_seed"], r"(?![a-z])"),
+    **dict.fromkeys(["mnemonic", "appid", "recovery", "pepper", "kennwort", "senha"], ""),
 }
 LOCAL_NAMES = {
     **dict.fromkeys(
@@ -69,10 +69,11 @@ _ABOUT_A_SECRET = """
     ids? names? files? paths? dir ur[li] endpoint type kind count len length size limit usage ttl
     expiry expires expiration at time timeout ref arn version policy prefix suffix field env var
     hash digest sha256 fingerprint provider method mode source format sock helper stdin user
+    address
 """
 _QUALIFIERS = """
     [0-9]+ value val data text string str raw plain plaintext b64 base64 hex encoded base header
-    confirm confirmation new old prod production staging dev test live ci
+    json confirm confirmation new old prod production staging dev test live ci
 """
 
 
@@ -90,6 +91,8 @@ _RULES: list[tuple[str, Meaning | None]] = [
     (r"(?:^|_)(?:pwd|psk|(?:require|store|key|db|ssh|root|bind)(?:pass|pw)|masterauth)", _PASSWORD),
     (r"(?:^|_)(?:kennwort|senha)", _PASSWORD),
     (r"_mnemonic|mnemonic_phrase|recovery_(?:codes?|phrase|key)", Meaning("secret", Trust.SECRET)),
+    (r"(?:otp|mfa|2_fa|wallet)_seed|seed_phrase", Meaning("secret", Trust.SECRET)),
+    (r"(?:admin|user|card|sim|hsm|token|security|login)_pin", _PASSWORD),
     (r"appid", Meaning("api_key", Trust.HINT)),
     (r"webhook(?:_url)?", Meaning("webhook_url", Trust.HINT)),
     (r"^(?:pass|pw)", Meaning("password", Trust.SECRET)),
@@ -102,11 +105,11 @@ _RULES: list[tuple[str, Meaning | None]] = [
     (r"authori[sz]ation|(?:^|_)(?:auth|creds?)|credentials?", Meaning("credential", Trust.SECRET)),
     (r"sessionid|sessid|session", Meaning("session", Trust.HINT)),
     (rf"_{_one_of(_ABOUT_A_SECRET)}", None),
-    (r"(?:^|_)(?:key|salt|secrets|passwords)", Meaning("secret", Trust.HINT)),
+    (r"(?:^|_)(?:key|salt|pepper|secrets|passwords)", Meaning("secret", Trust.HINT)),
     (r"(?:^|_)(?:password|secret|token|api_?key)_\w+", Meaning("secret", Trust.HINT)),
 ]
 _WORD = re.compile(r"[A-Z]?[a-z]+[0-9]*|[A-Z]+[0-9]*(?![a-z])|[0-9]+")
-_STEM = re.compile("|".join(STEMS))
+_STEM = re.compile("|".join(stem.rstrip("=") for stem in STEMS))
 _LONGEST_NAME = 96
 
 

@@ -36,10 +36,10 @@ _GROUPS = r"(?:root|node|nobody|nogroup|www-data|users|staff)(?![^\s\"'\\])"
 _READS_STDIN = "(?:--password-stdin|--with-token|sudo -S|chpasswd|--passphrase-fd 0)"
 
 
-def _option(commands: str, flag: str) -> Rule:
+def _option(commands: str, flag: str, *, kind: str = "password") -> Rule:
     """The argument after `flag`, in a command whose name starts with one of `commands`."""
     later = r"""[\w-]{1,16}+(?=[ "'])[^\n|;&]{0,300}?(?<=[ "'])"""
-    return Rule("password", tuple(commands.split()), pattern(later + flag + _ARGUMENT))
+    return Rule(kind, tuple(commands.split()), pattern(later + flag + _ARGUMENT))
 
 
 _WEBHOOKS = r"""
@@ -83,7 +83,7 @@ RULES = (
         ("-u", "--user", "--proxy-user"),
         pattern(
             rf"""(?<![^\s"'])(?:-[uU]{_NEXT}?|--(?:proxy-)?user{_NEXT})[\w.@+/${{}}-]{{0,80}}+"""
-            rf""":(?!\d{{1,5}}(?![^\s"'\\])|//|{_GROUPS}|\$\()([^\s"'\\\0]{{3,512}}+)"""
+            rf""":(?!\d{{1,5}}(?![^\s"'\\])|//|/[a-z]+/|{_GROUPS}|\$\()([^\s"'\\\0]{{3,512}}+)"""
         ),
     ),
     Rule(
@@ -106,7 +106,10 @@ RULES = (
     _option("sshpass", rf"-p{_NEXT}?"),
     _option("login mongo twine", rf"-p{_NEXT}(?!\d+:\d)"),
     _option("redis-cli", rf"-a{_NEXT}"),
-    _option("sqlcmd zip", rf"-P{_NEXT}"),
+    _option("sqlcmd zip mosquitto_", rf"-P{_NEXT}"),
+    _option("ssh-keygen", rf"-[NP]{_NEXT}"),
+    _option("rabbitmqctl", r"(?:add_user|change_password) \S{1,80}+ "),
+    _option("curl", rf"-b{_NEXT}[\w.-]{{1,80}}+=", kind="cookie"),
     _option("ldap", rf"-w{_NEXT}"),
     _option("openssl", rf"-[kK]{_NEXT}"),
     _option("htpasswd", r"-[a-zA-Z]{0,4}b[a-zA-Z]{0,4}+ \S{1,200}+ \S{1,80}+ "),
@@ -143,7 +146,7 @@ _END_OF_HEADER = pattern(r"""[ \t"',+\\]{0,8}+\r*+\n""")
 
 # Go's MySQL driver has no scheme to look for: user:password@tcp(host)/database.
 _GO_ADDRESS_CUE = "@tcp("
-_GO_ACCOUNT = pattern(r"""(?<![^\s"'=(])[\w.-]++:([^\s"'\\\0]++)\Z""")
+_GO_ACCOUNT = pattern(r"""(?<![\w.:/-])[\w.-]++:([^\s"'\\\0]++)\Z""")
 
 CUES = dict.fromkeys([*_RULES_OF_CUE, *_PRIVATE_KEY_CUES, _GO_ADDRESS_CUE])
 

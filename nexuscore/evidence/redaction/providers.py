@@ -7,7 +7,7 @@ PREFIXES = {
     "openrouter_key": "sk-or-",
     "model_api_key": """
         sk- gsk_ xai- pplx- r8_ nvapi- csk- fw_ tgp_v1_ tvly- jina_ pcsk_ lsv2_ ls__ esecret_
-        wandb_v1_ e2b_ rpa_ ABSK bedrock-api-key- llx- sgp_ sgamp_
+        wandb_v1_ e2b_ rpa_ ABSK bedrock-api-key- llx- bce-v3/ sgp_ sgamp_
     """,
     "huggingface_token": "hf_ api_org_",
     "google_key": "AIza GOCSPX- ya29. 1//0 AQ.Ab 4/0A",
@@ -33,7 +33,7 @@ PREFIXES = {
     """,
     "monitoring_token": """
         glsa_ glc_ eyJrIjoi sntrys_ sntryu_ sntrya_ NRAK- NRII- NRIQ- NRAA- dt0c01. dt0s01.
-        dt0s16. phx_ phs_ squ_ sqp_ sqa_ hcaik_ hcxik_ pnu_ pnb_ pylf_v1_
+        dt0s16. phx_ phs_ squ_ sqp_ sqa_ hcaik_ hcxik_ pnu_ pnb_ pylf_v1_ xaat- xapt-
     """,
     "ci_token": "CCIPAT_ CCIPRJ_ bkua_ bkct_ bkaa_ ATATT ATCTT ATBB BBDC- tfp_ endr+",
     "api_key": """
@@ -91,7 +91,12 @@ FORMS = {
     "nuget_key": r"oy2[a-z0-9]{43}\b",
     "crates_token": r"cio[A-Za-z0-9]{32}\b",
     "legacy_vault_token": r"s\.(?=[a-zA-Z]*\d)[A-Za-z0-9]{24}\b",
-    "password_hash": r"\$(?:2[aby]\$\d\d|argon2(?:id|i|d)\$v=\d\d\$[\w=,]{1,40})\$[\w./+$]{40,}+",
+    "llama_key": r"LLM\|\d{10,20}\|[\w-]{20,}+",
+    "k3s_token": r"K10[0-9a-f]{64}::\w{1,16}:\w{16,}+",
+    "nats_seed": r"S[UAO]A[A-Z2-7]{55}\b",
+    "password_hash": (
+        r"\$(?:2[aby]\$\d\d|argon2(?:id|i|d)\$v=\d\d\$[\w=,]{1,40}|[56y])\$[\w./+$=]{40,}+"
+    ),
     # "-----BEGIN", with the kinds of private key, after a second round of base64.
     "private_key": r"LS0tLS1CRUdJTiB(?:SU0EgUFJJ|QUklWQVRF|FQyBQUklW|PUEVOU1NI)[\w+/]++=*+",
 }

@@ -133,7 +133,8 @@ def _find_at_cues(text: str, unsplit: str, data: bytes, start: int) -> Iterator[
         if cue in patterns.CUES:
             findings = patterns.find_at_cue(text, cue, position)
         else:
-            findings = settings.find_setting(text, unsplit, position, position + len(cue))
+            end = position + len(cue.rstrip("="))
+            findings = settings.find_setting(text, unsplit, position, end)
         for found in findings:
             covered = range(found.start, found.end) if isinstance(found, Secret) else covered
             yield found

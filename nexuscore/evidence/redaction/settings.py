@@ -31,6 +31,7 @@ _NAME_START = pattern(r"([\w.-]*+)(?: [A-Za-z]++)?")
 _LINE_LEAD = pattern(r"[ \t\ufeff]*+(?:[-+>] *)?(?:export |set )?")
 _NAME_FIELD = pattern(r"(?i)(?:name|key)\W{1,16}\Z")
 _REST_OF_LINE = pattern(r"[^\r\n\"\\\0#=:]{0,200}[^\s\"\\\0#=:](?=[ \r]*+(?:#|\n|\Z))")
+_REST_OF_LIST = pattern(r",([\w+/-]{16,}+(?:,[\w+/-]{16,}+)*+)(?![=:])")
 _METAVARIABLE = pattern(r"[A-Z_]+\]?|[a-z]{1,5}|[<\[-].*")
 _PARAMETER = pattern(r"\w{1,20}=(?![=\s\"',\\]|\Z)|\w{1,20}=\\*\"\w")
 _PROSE = pattern(r"[a-z]{1,11}+(?:[.,]\s| [a-z]{1,11}+[ .,])")
@@ -89,6 +90,8 @@ def find_setting(text: str, unsplit: str, start: int, end: int) -> Iterator[Secr
     elif secret := _value_after(text, unsplit, joint, label):
         yield secret
         yield from _further_values(text, unsplit, secret, in_list=text[joint.end()] == "[")
+        if label.name.lower().endswith("s") and (rest := _REST_OF_LIST.match(text, secret.end)):
+            yield Secret(*rest.span(1), secret.kind)
 
 
 def _read_label(text: str, stem: int, end: int) -> Label | None:
@@ -156,7 +159,7 @@ def _further_values(text: str, unsplit: str, last: Secret, *, in_list: bool) -> 
 
 
 def _setting_of(text: str, joint: re.Match[str], label: Label, value: Value) -> Setting:
-    if joint["aside"]:
+    if joint["aside"] or joint["loose"]:
         return Setting.MENTIONED
     if joint["space"] or joint["comma"]:
         is_sql = value.quoted and label.name == "PASSWORD"

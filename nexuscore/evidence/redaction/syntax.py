@@ -36,6 +36,8 @@ JOINT = pattern(
         (?P<pair> (?:,|:\ ?\{{)?{_GAP} {_QUOTE}?(?:(?:Parameter)?[Vv]alue|content){_QUOTE}?
                   {_GAP}[:=]{_GAP}
                 | </(?:key|name)>{_GAP}<(?:string|value)> )
+        # env.PASSWORD || "…", password -> … and variable "password" {{ default = "…" }}
+      | (?P<loose> \)?\ (?:\|\||\?\?|or|->|\{{\ (?:default\ =|value:))\ )
         # password: str = "…"
       | :\ [A-Za-z&][\w\[\].|\ ]{{1,24}}\ =\ (?={_QUOTE})
         # Key 1: …, key……: … and Password for 'host': …

@@ -152,3 +152,9 @@ def test_only_a_certain_credential_disqualifies_a_name():
     assert holds_credential(f"token={VALUE}")
     assert not holds_credential(secrets.random_text(40))
     assert not holds_credential(f"auth:{secrets.random_text(40, secrets.HEX)}")
+
+
+def test_a_key_under_a_line_of_base64_is_not_taken_for_its_end():
+    line = secrets.random_text(120)
+    redacted = redact_sensitive_text(f"{line}\n{BY_FORM['possible_key']}")
+    assert redacted.endswith("\n[REDACTED:possible_key]")
