@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from nexuscore.agents.command_attempt import Attempted, Attempter
 from nexuscore.agents.command_stage import Stage
-from nexuscore.agents.command_usage import usage_fields
+from nexuscore.agents.command_usage import main_model, usage_fields
 from nexuscore.core.diagnosis import Diagnosis, Rule
 from nexuscore.core.errors import SandboxExecutionError, SandboxSecurityError
 from nexuscore.core.policy import Decision
@@ -48,6 +48,14 @@ class StageResult:
     cost_usd: float | None = None
     """Of all attempts whose cost is known."""
     cost_estimated: bool = False
+
+    @property
+    def agent_fields(self) -> dict[str, Any]:
+        """The run's fields that a known agent told of itself."""
+        if not (account := self.last.account):
+            return {}
+        agent = {"agent": self.last.agent, "agent_version": account.version}
+        return agent | {"model": main_model(account)}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from nexuscore.agents.command import StageRunner
-from nexuscore.agents.command_usage import main_model
 from nexuscore.agents.readers.listener import reader_choice
 from nexuscore.cli.messages import refusing_bad_values, say
 from nexuscore.cli.recording import Recording
@@ -134,11 +133,7 @@ class _Pass:
 
     def _agent_fields(self) -> dict[str, Any]:
         """Those of the first stage in which a known agent worked."""
-        for result in self._orchestrator.results:
-            if account := result.last.account:
-                agent = {"agent": result.last.agent, "agent_version": account.version}
-                return agent | {"model": main_model(account)}
-        return {}
+        return next(filter(None, (each.agent_fields for each in self._orchestrator.results)), {})
 
     def _leave_for_resuming(self) -> Iterator[str]:
         with contextlib.suppress(OSError):

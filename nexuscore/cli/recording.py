@@ -42,6 +42,7 @@ class Recording:
         duration_s = time.monotonic() - self._began
         if self._changes and "files_changed" not in found:
             found["files_changed"] = self._changes.files_changed(ignoring=[self.evidence.root])
+        self.evidence.note_status(status)
         # Details are merged, so those that were found and those that were stated all stay.
         self.recorder.update(**found)
         receipt = self.recorder.finish(status, **self._stated)

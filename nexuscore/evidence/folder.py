@@ -105,6 +105,12 @@ class EvidenceFolder:
         for ref in old_refs:
             (self.path / Path(str(ref.get("path"))).name).unlink(missing_ok=True)
 
+    def note_status(self, status: str) -> None:
+        """Say how the run ended, if it left evidence and the disk allows."""
+        if (self.path / INDEX).exists():
+            with suppress(OSError), self._editing_index(status=status):
+                pass
+
     def _make(self) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self._ignores_itself and not (self.root / ".gitignore").exists():
@@ -126,7 +132,7 @@ class EvidenceFolder:
         }
 
     @contextmanager
-    def _editing_index(self) -> Iterator[_Entries]:
+    def _editing_index(self, **facts: str) -> Iterator[_Entries]:
         """Stages of one run may fail at the same time, in separate processes."""
         lock = os.open(self.path, os.O_RDONLY)
         try:
@@ -134,7 +140,7 @@ class EvidenceFolder:
                 fcntl.flock(lock, fcntl.LOCK_EX)
             index = self._read_index()
             yield index
-            text = json.dumps(self._identity | index, indent=2, ensure_ascii=False)
+            text = json.dumps(self._identity | facts | index, indent=2, ensure_ascii=False)
             write_private(self.path / INDEX, [f"{text}\n".encode(errors="replace")])
         finally:
             os.close(lock)

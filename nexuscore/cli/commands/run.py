@@ -15,7 +15,6 @@ import typer
 from nexuscore.agents.command import StageResult, StageRunner
 from nexuscore.agents.command_name import program_name
 from nexuscore.agents.command_stage import Stage, default_timeout_s
-from nexuscore.agents.command_usage import main_model
 from nexuscore.agents.readers.listener import reader_choice
 from nexuscore.cli.messages import refusing_bad_values, say
 from nexuscore.cli.recording import Recording
@@ -107,7 +106,7 @@ def command(
         evidence, tell = recording.evidence, partial(say, signals=signals)
         result = StageRunner(recording.recorder, evidence, signals, own_rules, say=tell).run(plan)
         lines = _outcome_lines(result, evidence, signals)
-        recording.finish(result.status, signals, *lines, **_agent_fields(result))
+        recording.finish(result.status, signals, *lines, **result.agent_fields)
     if not signals.stop:
         recording.comment(cost_usd=result.cost_usd, cost_estimated=result.cost_estimated)
     # Collecting garbage at exit would take an eighth of a short run's time.
@@ -130,16 +129,6 @@ def _stdin(*, repeat: bool) -> AbstractContextManager[Stdin]:
     if sys.stdin is None:
         return nullcontext(Stdin())
     return repeating(sys.stdin.fileno()) if repeat else nullcontext(Stdin(sys.stdin.fileno()))
-
-
-def _agent_fields(result: StageResult) -> dict[str, Any]:
-    if not (account := result.last.account):
-        return {}
-    return {
-        "agent": result.last.agent,
-        "agent_version": account.version,
-        "model": main_model(account),
-    }
 
 
 def _outcome_lines(

@@ -81,6 +81,7 @@ def heal(
         healer.run()
     finally:
         found = healer.fields()
+        evidence.note_status(healer.status)
         receipt = recorder.finish(healer.status, **found)
     if receipt.problem:
         logger.warning("Nexus: %s", receipt.problem)
