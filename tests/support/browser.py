@@ -4,11 +4,20 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect, sync_playwright
 
 WIDE = {"width": 1360, "height": 900}
 PHONE = {"width": 390, "height": 844}
+# Those of axe's rules that another theme or width can break.
+VISUAL_RULES = [
+    "button-name",
+    "color-contrast",
+    "link-in-text-block",
+    "link-name",
+    "scrollable-region-focusable",
+    "summary-name",
+]
 
 # As patient as Playwright's actions are, for a machine that is busy with other tests.
 expect.set_options(timeout=30_000)
@@ -21,7 +30,8 @@ def chromium():
         pytest.skip("Needs `chromium` on PATH. On Debian: apt-get install chromium")
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=path) as browser,
+        # Debian's Chromium otherwise draws with an emulated GPU, which is slow.
+        playwright.chromium.launch(executable_path=path, args=["--disable-gpu"]) as browser,
     ):
         yield browser
 
@@ -52,11 +62,15 @@ def wait_for_charts(page):
     page.locator("[data-figure]:not([data-drawn])").first.wait_for(state="detached")
 
 
-def serious_faults(page):
+def serious_faults(page, rules=None):
     """What axe finds seriously wrong with the page, as each rule's name and first element."""
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE_SCRIPT)
+    options = {"resultTypes": ["violations"], **({"runOnly": rules} if rules else {})}
+    faults = page.evaluate("async options => (await axe.run(options)).violations", options)
     return [
         (fault["id"], fault["nodes"][0]["html"])
-        for fault in Axe().run(page).response["violations"]
+        for fault in faults
         if fault["impact"] in ("serious", "critical")
     ]
 

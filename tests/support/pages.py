@@ -4,9 +4,11 @@ import html
 import json
 import re
 from datetime import timedelta
+from functools import cache
 from itertools import count
 
 from runs.days import start_of, today
+from runs.models import Run
 from tests.support.reports import failed, report
 
 _numbers = count()
@@ -29,6 +31,19 @@ def runs_on(day, *, succeeded=0, failures=0, error_class="sandbox", message="bro
 
 def words(markup):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
+
+
+def lister(client):
+    """A function from a link to the runs on its list, which must be as many as the list says."""
+
+    @cache
+    def listed(url):
+        page = client.get(url).content.decode()
+        keys = re.findall(r'<tr id="run-(\d+)"', page)
+        assert f'data-count="{len(keys)}"' in page, url
+        return list(Run.objects.filter(pk__in=keys))
+
+    return listed
 
 
 class Shown:

@@ -2,13 +2,10 @@ from functools import partial
 
 import pytest
 
+from tests.support.members import viewer
 from tests.support.pages import Shown
-from tests.support.people import person, signed_in
 
-
-@pytest.fixture
-def viewer(project):
-    return signed_in(person("vera", project=project, role="viewer"))
+__all__ = ["viewer"]
 
 
 @pytest.fixture

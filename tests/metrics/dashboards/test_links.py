@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime
-from functools import cache
 from random import Random
 
 import pytest
@@ -10,7 +9,7 @@ import pytest
 from metrics.rollups.folding import fold
 from runs.templatetags.formats import cost, duration, percent
 from tests.support.histories import START_S, random_run
-from tests.support.pages import runs_on
+from tests.support.pages import lister, runs_on
 from tests.support.reports import store
 
 DAYS = {"since": "2026-03-05", "until": "2026-03-11"}
@@ -25,13 +24,7 @@ def listed(project, viewer, settings):
     store(project, *runs[:40])
     fold(project)
     store(project, *runs[40:])
-
-    @cache
-    def listed(url):
-        keys = re.findall(r'<tr id="run-(\d+)"', viewer.get(url).content.decode())
-        return list(project.runs.filter(pk__in=keys))
-
-    return listed
+    return lister(viewer)
 
 
 def parts_of(runs):

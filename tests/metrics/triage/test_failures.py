@@ -91,7 +91,8 @@ def test_a_groups_page_names_what_sets_its_runs_apart(project, viewer, filters):
 
     assert page.answer == (
         "This failure ended 20 runs. "
-        "Of the runs that had it, 90% (18 of 20) have version 2, against 20% (10 of 50) of the rest."
+        "Of the runs that had it, 90% (18 of 20) have version 2, "
+        "against 20% (10 of 50) of the rest."
     )
     assert standing_out(page) == ["Version 2", "prompt v7"]
     assert "Model a May be chance" in page.text

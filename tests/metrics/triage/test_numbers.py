@@ -2,7 +2,6 @@
 
 import html
 import re
-from functools import cache
 from random import Random
 from urllib.parse import parse_qs, urlsplit
 
@@ -10,7 +9,7 @@ import pytest
 
 from metrics.rollups.folding import fold
 from tests.support.histories import random_run
-from tests.support.pages import Shown
+from tests.support.pages import Shown, lister
 from tests.support.reports import store
 
 DAYS = {"since": "2026-03-05", "until": "2026-03-11"}
@@ -19,22 +18,13 @@ FILTERS = [{}, {"model": "x"}, {"label.prompt": "v1", "model": "x"}]
 
 @pytest.fixture
 def listed(project, viewer, settings):
-    """The runs on a link's list, which must be as many as the list says."""
     settings.TIME_ZONE = "America/New_York"
     rng = Random(4)
     runs = [random_run(rng, f"r{n}") for n in range(50)]
     store(project, *runs[:40])
     fold(project)
     store(project, *runs[40:])
-
-    @cache
-    def listed(url):
-        page = viewer.get(url).content.decode()
-        keys = re.findall(r'<tr id="run-(\d+)"', page)
-        assert f'data-count="{len(keys)}"' in page, url
-        return list(project.runs.filter(pk__in=keys))
-
-    return listed
+    return lister(viewer)
 
 
 def counts_on(page):
@@ -50,9 +40,9 @@ def test_the_tabs_and_classes_of_the_list(viewer, listed, filters):
     assert {(len(listed(url)), url) for _, url in counts} == counts
 
 
-@pytest.mark.parametrize("count", ["0-", "2-", "02-", "1", "01"])
-def test_the_count_of_runs_by_their_retries(listed, count):
-    assert listed(f"/projects/demo/runs/?days=all&retries={count}")
+def test_the_count_of_runs_by_their_retries(listed):
+    for count in ("0-", "2-", "02-", "1", "01", "1-&outcome=counted"):
+        assert listed(f"/projects/demo/runs/?days=all&retries={count}")
 
 
 @pytest.mark.parametrize("filters", FILTERS)
