@@ -39,10 +39,13 @@ class Difference:
     interval: Interval
     p_value: float
 
+    @property
+    def excludes_zero(self) -> bool:
+        return self.interval.low > 0 or self.interval.high < 0
+
     def is_clear(self, *, comparisons: int = 1) -> bool:
         """Whether chance is an unlikely cause, allowing for how many comparisons were made."""
-        excludes_zero = self.interval.low > 0 or self.interval.high < 0
-        return excludes_zero and self.p_value < SIGNIFICANCE / comparisons
+        return self.excludes_zero and self.p_value < SIGNIFICANCE / comparisons
 
 
 def wilson(count: int, of: int) -> Interval:

@@ -2,7 +2,6 @@
 
 from django.db import connection, transaction
 
-PAUSE_S = 0.0
 _PAGES_AT_ONCE = 2000
 
 

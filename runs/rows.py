@@ -28,7 +28,7 @@ _SENT_AS_THEY_ARE = (
 def fetch(statement: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
     with connection.cursor() as cursor:
         cursor.execute(statement, parameters)
-        return cursor.fetchall()
+        return list(cursor.fetchall())
 
 
 def insert(model: type[models.Model], names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -67,7 +67,8 @@ def _insert(
     values = [value for row in rows for value in row]
     for index, field in converted:
         values[index::width] = [field.get_db_prep_save(v, database) for v in values[index::width]]
-    returned, step = [], _VALUES_AT_ONCE // width * width
+    returned: list[tuple[Any, ...]] = []
+    step = _VALUES_AT_ONCE // width * width
     for start in range(0, len(values), step):
         some = values[start : start + step]
         with _cursor(database) as cursor:

@@ -79,7 +79,7 @@ class Selection:
         # many are quickest to meet on the way back from the latest possible end.
         runs = self.project.runs.alias(at=F("started_at")).filter(self.condition(), whole._range())
         if self.where and len(latest) < _MOST_RUNS_TO_SORT:
-            runs = Run.objects.filter(pk__in=[key for key, _ in latest])
+            runs = Run.objects.alias(at=F("started_at")).filter(pk__in=[key for key, _ in latest])
         elif self.where:
             self.project.refresh_from_db(fields=["longest_run_s"])
             last_end = latest[0][1] + timedelta(seconds=self.project.longest_run_s)

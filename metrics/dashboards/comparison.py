@@ -109,6 +109,11 @@ class Comparison:
                 "The true difference is probably between %(low)s and %(high)s. "
                 "Chance alone is unlikely to explain it."
             )
+        elif found.difference.excludes_zero:
+            words = _(
+                "Taken alone, the difference would lie between %(low)s and %(high)s. "
+                "With this few runs or this many comparisons, it may still be chance."
+            )
         else:
             words = _(
                 "The true difference is probably between %(low)s and %(high)s. It may be chance."

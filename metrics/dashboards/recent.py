@@ -76,6 +76,7 @@ def rolling_chart(selection: Selection) -> Chart:
     """The window that ends with each run that finished in the range, or with every few of them."""
     ends = _oldest_first(_finished_in(selection)[:MOST_ROLLING_RUNS])
     windows = _windows(selection, ends) if ends else []
+    # xgettext:no-python-format
     note = _("Each point is a run and the 29 before it. The band is its 95% interval.")
     if len(ends) == MOST_ROLLING_RUNS:
         note = _(

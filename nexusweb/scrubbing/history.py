@@ -1,6 +1,5 @@
 """Scrubbing a project's runs, and the failure groups and rollups that come from them."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -8,7 +7,6 @@ from functools import partial
 from metrics.models import Rollup
 from metrics.rollups.cuts import bucket_digest, cut_name
 from metrics.rollups.folding import fold, rollups_locked
-from nexusweb.disk import PAUSE_S
 from nexusweb.scrubbing.batches import in_batches
 from nexusweb.scrubbing.erasers import Eraser
 from nexusweb.scrubbing.records import scrub_record
@@ -61,7 +59,6 @@ class HistoryScrub:
         for start in range(0, len(keys), _RUNS_WRITTEN_AT_ONCE):
             some = self.project.runs.filter(pk__in=keys[start : start + _RUNS_WRITTEN_AT_ONCE])
             revise(self.project, some, partial(self._scrub, store=True))
-            time.sleep(PAUSE_S)
 
     def _scrub(self, record: RunRecord, *, store: bool) -> bool:
         before = _groups_of(record)

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Container
+from itertools import takewhile
 from typing import NamedTuple
 
 from django.utils.translation import gettext as _
@@ -19,6 +21,7 @@ from runs.templatetags.formats import moment, number
 from runs.templatetags.navigation import filter_name
 
 _WEB_ADDRESS = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
+_LONG_HASH = re.compile(r"^([0-9a-f]{12})[0-9a-f]{28,52}$")
 _COUNTS = (
     "input_tokens",
     "output_tokens",
@@ -49,7 +52,7 @@ def answer(run: Run, attempts: list[AttemptRecord]) -> str:
             "time": moment(run.finished_at)
         }
     if run.outcome == "failed":
-        return _failure(run, blamed_attempt(run, attempts))
+        return _failure(run, attempts)
     if run.outcome == "succeeded":
         return _success(run)
     if run.outcome == "running":
@@ -59,12 +62,16 @@ def answer(run: Run, attempts: list[AttemptRecord]) -> str:
     return _("Cancelled, so it counts in no rate.")
 
 
-def _failure(run: Run, blamed: AttemptRecord | None) -> str:
+def _failure(run: Run, attempts: list[AttemptRecord]) -> str:
     if run.failure_class == UNKNOWN:
         return _("Failed, and no reported error explains why.")
-    if blamed is None:
+    if (blamed := blamed_attempt(run, attempts)) is None:
         return _("Failed with %(class)s.") % {"class": run.failure_class}
-    stage, _call, count = blamed.attempt.key
+    stage = blamed.attempt.stage
+    # Failovers and rounds of healing are separate calls, and all of them were tries.
+    of_stage = (each for each in reversed(attempts) if each.attempt.stage == stage)
+    tries = takewhile(lambda each: each.attempt.status != "succeeded", of_stage)
+    count = max(blamed.attempt.number, sum(each.error is not None for each in tries))
     return ngettext(
         "Failed in %(stage)s with %(class)s, after %(count)s attempt.",
         "Failed in %(stage)s with %(class)s, after %(count)s attempts.",
@@ -75,7 +82,8 @@ def _failure(run: Run, blamed: AttemptRecord | None) -> str:
 def _success(run: Run) -> str:
     if run.first_try:
         return _("Succeeded at the first try.")
-    values = {"class": run.last_error_class, "count": number(run.retry_count)}
+    classes = ", ".join(dict.fromkeys(error_class for error_class, _group in run.errors))
+    values = {"class": classes, "count": number(run.retry_count)}
     if not run.retry_count:
         return _("Succeeded after getting past %(class)s.") % values
     if not run.last_error_class:
@@ -126,7 +134,7 @@ def context_facts(run: Run) -> list[Fact]:
     facts = [
         *(_filter_fact(run, name, value) for name, value in filtered),
         Fact(_("Repository"), run.stated.get("repo")),
-        Fact(_("Commit"), run.stated.get("commit")),
+        Fact(_("Commit"), _LONG_HASH.sub(r"\1", run.stated.get("commit", ""))),
         Fact(_("Files changed"), run.stated.get("files_changed")),
         Fact(_("CI job"), ci_url, ci_url if is_link else "", is_external=is_link),
     ]
@@ -137,10 +145,11 @@ def label_facts(run: Run) -> list[Fact]:
     return [_filter_fact(run, LABEL_PREFIX + name, value) for name, value in run.labels.items()]
 
 
-def details(stated: Stated) -> list[Fact]:
+def details(stated: Stated, *, without: Container[str] = ()) -> list[Fact]:
     return [
         Fact(name, value if isinstance(value, str) else _json(value))
         for name, value in details_of(stated).items()
+        if name not in without
     ]
 
 

@@ -22,7 +22,7 @@ from runs.models import LogArtifact, Run
 from runs.pages import describing
 from runs.pages.log_lines import shown_logs
 from runs.pages.timeline import attempt_holding, sought_attempt, telling_attempt, timeline_of
-from runs.records import AttemptRecord, RunRecord, load_record
+from runs.records import AttemptRecord, ErrorSummary, RunRecord, load_record
 from runs.revising import correct_class, delete_runs
 from runs.selection import Selection
 
@@ -119,7 +119,8 @@ def _has_own_class(run: Run, attempts: list[AttemptRecord]) -> bool:
 
 def _raw_output(record: RunRecord, opened: AttemptRecord | None) -> dict[str, Any]:
     """Logs, and the free text that can amount to one. A viewer's page is made without them."""
-    raw: dict[str, Any] = {"details": describing.details(record.run.stated)}
+    in_timeline = ErrorSummary.model_fields if record.attempts else ()
+    raw: dict[str, Any] = {"details": describing.details(record.run.stated, without=in_timeline)}
     if opened:
         message = opened.stated.get("error", {}).get("message", "").strip()
         raw |= {

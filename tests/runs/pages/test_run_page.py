@@ -41,6 +41,16 @@ def steps(page):
             {"attempts": [failed("timeout"), failed("auth")]},
             "Failed in main with auth, after 2 attempts.",
         ),
+        (
+            "fixed",
+            {"attempts": [failed("timeout"), failed("auth"), succeeded(call=2)]},
+            "Succeeded after 1 retry, getting past timeout, auth.",
+        ),
+        (
+            "not_fixed",
+            {"attempts": [succeeded(), failed("sandbox", call=2), failed("sandbox", call=3)]},
+            "Failed in main with sandbox, after 2 attempts.",
+        ),
         ("failed", {"details": {"last_error_class": "quota"}}, "Failed with quota."),
         ("not_fixed", {}, "Failed, and no reported error explains why."),
         ("lost", {"finished_at": T}, "Lost: its runner was last heard from on 12 Jan"),
