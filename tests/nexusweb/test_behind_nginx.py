@@ -106,7 +106,7 @@ def test_a_large_report_arrives_and_every_link_on_its_pages_works(browser, beare
     assert browser.get(f"/api/v1/runs/{quote('a//b c', safe='')}", headers=bearer).is_success
 
     pages = "".join(text_of(browser.get(page)) for page in (url, "/projects/demo/", "/api/v1/docs"))
-    links = set(re.findall(r'(?:href|src)="(/[^"]*)"', pages))
+    links = set(re.findall(r'(?:href|src|data-plotly)="(/[^"]*)"', pages))
     assert any("plotly.min.js" in link for link in links)
     assert [link for link in links if not browser.get(browser.base_url.join(link)).is_success] == []
 
