@@ -30,7 +30,7 @@ def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    advice = _("It may have been deleted, or belong to a project of which you are not a member.")
+    advice = _("It may have expired or been deleted, or you may not be a member of its project.")
     if sub_path := _unexpected_sub_path(request):
         advice = _("If a proxy serves Nexus under %(path)s, NEXUS_BASE_URL must end in that path.")
         advice %= {"path": sub_path}

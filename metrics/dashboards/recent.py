@@ -107,7 +107,10 @@ def _windows(selection: Selection, ends: list[CountedRun]) -> list[Window]:
     lead_in = _oldest_first(selection.recent(ending_with=first))[:-1]
     runs, url = lead_in + ends, runs_url(selection.between(None, None))
     stops = range(len(runs), len(lead_in), -ceil(len(ends) / _MOST_POINTS))
-    return [Window(runs[max(0, stop - RECENT_WINDOW) : stop], url) for stop in reversed(stops)]
+    windows = [Window(runs[max(0, stop - RECENT_WINDOW) : stop], url) for stop in reversed(stops)]
+    # Where earlier runs have expired, a short window is not the one that stood at the time.
+    shortest = RECENT_WINDOW if selection.project.sealed_before else 1
+    return [window for window in windows if len(window.runs) >= shortest]
 
 
 def _point(window: Window, tick: Callable[[datetime], str]) -> Point:

@@ -115,7 +115,9 @@ def navigation(context: Any) -> dict[str, Any]:
 
 
 @register.inclusion_tag("components/filter_bar.html", takes_context=True)
-def filter_bar(context: Any, selection: Selection, *, with_range: bool = True) -> dict[str, Any]:
+def filter_bar(
+    context: Any, selection: Selection, *, with_range: bool = True, expired_runs: int = 0
+) -> dict[str, Any]:
     request = context["request"]
     days = browsing.range_query(selection).get("days")
     presets = {str(count): _("%(count)d days") % {"count": count} for count in browsing.PRESET_DAYS}
@@ -135,6 +137,7 @@ def filter_bar(context: Any, selection: Selection, *, with_range: bool = True) -
         ],
         "cleared_url": address_with(request, dict.fromkeys(selection.where)),
         "query": urlencode(query_with(request.GET, {})),
+        "expired_runs": expired_runs,
         "has_expired": selection.project.sealed_before
         and (selection.since is None or selection.project.is_sealed(selection.since)),
     }

@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
+from metrics.dashboards.recent import rolling_chart
 from metrics.rollups.counting import tally_by_day
 from metrics.rollups.recounting import keep_up, rebuild, wrong_days
 from nexusweb.retention.expiring import apply_retention, expire
@@ -57,6 +58,28 @@ def test_old_runs_go_and_their_figures_stay(api, project):
     assert without_recent(api.summary()) == without_recent(before)
     assert tally_by_day(Selection(project)) == by_day
     assert project.audit_entries.get().action == "retention.applied"
+
+
+def test_the_rolling_rate_has_no_point_whose_window_has_lost_runs(project):
+    def points():
+        return [point.text for point in rolling_chart(Selection(project)).series[0].points]
+
+    store(project, aged(40), *(aged(5, "succeeded", name=f" {n:02}") for n in range(32)))
+    before = points()
+    keep(project, runs=30)
+    assert points() == before[-3:]
+
+
+def test_the_run_list_says_once_that_runs_have_expired(project):
+    store(project, aged(40), aged(5))
+    keep(project, runs=30)
+    browser = signed_in(person("viewer", project=project, role=Role.VIEWER))
+    counted, mixed = (
+        text_of(browser.get(f"/projects/demo/runs/?days=all&{filters}"))
+        for filters in ("", "host=a&branch=b")
+    )
+    assert (counted.count("expired"), "1 of these runs has expired" in counted) == (1, True)
+    assert (mixed.count("expired"), "leave them out" in mixed) == (1, True)
 
 
 def test_a_rebuild_and_a_new_time_zone_leave_sealed_days_as_they_were(api, project, settings):
