@@ -9,6 +9,7 @@ from nexuscore.importers.json_values import first_object, only_object
 from nexuscore.importers.source import Item, Record, Source
 from nexuscore.reporting.packing import Document
 from nexuscore.reporting.values import Time
+from nexuscore.reporting.wire import OUTCOME_OF_STATUS
 
 NAME = "Nexus evidence"
 
@@ -40,6 +41,7 @@ class _Index(BaseModel):
     schema_version: int = Field(le=SCHEMA_VERSION)
     task: str
     run_id: str
+    status: str | None = None
     attempts: list[_Failure]
     log_refs: list[_Ref]
 
@@ -52,19 +54,21 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[Item]:
     index = only_object(source, _Index)
     last_of_stage = {failure.stage: failure for failure in index.attempts}
+    aborted = any(failure.action == "abort" for failure in last_of_stage.values())
+    status = index.status or ("failed" if aborted else "lost")
     attempts = []
     for failure in index.attempts:
         logs = yield from _logs(source, [ref for ref in index.log_refs if ref.key == failure.key])
         attempts.append({"status": "failed", **failure.model_dump(), "logs": logs})
-        if failure is last_of_stage[failure.stage] and failure.action == "retry":
+        went_on = failure is not index.attempts[-1] or OUTCOME_OF_STATUS.get(status) == "succeeded"
+        if failure is last_of_stage[failure.stage] and failure.action == "retry" and went_on:
             # Had the retry failed too, it would be in the folder.
             retry = {"stage": failure.stage, "call": failure.call, "number": failure.number + 1}
             attempts.append(retry | {"status": "succeeded"})
-    aborted = any(failure.action == "abort" for failure in last_of_stage.values())
     report = {
         "run_id": index.run_id,
         "task": index.task,
-        "status": "failed" if aborted else "succeeded",
+        "status": status,
         "finished_at": max((f.finished_at for f in index.attempts if f.finished_at), default=None),
         "attempts": attempts,
     }

@@ -37,12 +37,19 @@ def specdojo(root, task="T-1", *, executor="succeeded", logs=None, **later):
     ],
 )
 def test_our_evidence_gives_the_run_that_left_it(api, tmp_path, script, statuses):
-    workspace = Workspace(tmp_path)
-    workspace.stage(sh(script))
+    Workspace(tmp_path).run("--run-id=r1", "--task=t", "--", *sh(script))
     run = Imported(tmp_path / ".nexus").into(api)
     assert [attempt["status"] for attempt in run["attempts"]] == statuses
     assert (run["run_id"], run["task"], run["outcome"]) == ("r1", "t", statuses[-1])
     assert api.log(run["attempts"][0]).strip() == THROTTLED
+
+
+@pytest.mark.parametrize(("signal", "status"), [("INT", "cancelled"), ("KILL", "lost")])
+def test_our_evidence_makes_no_success_of_a_retry_that_was_cut_off(api, tmp_path, signal, status):
+    Workspace(tmp_path).run("--", *sh(f"{THROTTLED_ONCE}; kill -{signal} $PPID; exec sleep 1"))
+    run = Imported(tmp_path / ".nexus").into(api)
+    assert run["status"] == status
+    assert "succeeded" not in [attempt["status"] for attempt in run["attempts"]]
 
 
 def test_our_evidence_overrules_nothing_that_the_run_reported(api, tmp_path):
