@@ -122,7 +122,8 @@ def _time(name: str, text: str | None) -> datetime | None:
     try:
         return zoned(_TIME.validate_python(_LOST_PLUS.sub(r"\1+\2", text)))
     except ValidationError:
-        raise BadSelection(name, "an ISO 8601 date or time, or epoch seconds") from None
+        accepts = "an ISO 8601 date or time, or epoch seconds, in the years 1970 to 9998"
+        raise BadSelection(name, accepts) from None
 
 
 def _start_of_last(days: str) -> datetime | None:
