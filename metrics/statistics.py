@@ -68,10 +68,10 @@ def difference(rate: Rate, baseline: Rate) -> Difference | None:
 def fisher_p_value(first: Rate, second: Rate) -> float:
     """Fisher's exact test, two-sided: the chance of a split no likelier than this one."""
     total, of = first.count + second.count, first.of + second.of
+    all_ways = _log_ways(of, total)
 
     def chance(count: int) -> float:
-        ways = _log_ways(first.of, count) + _log_ways(second.of, total - count)
-        return exp(ways - _log_ways(of, total))
+        return exp(_log_ways(first.of, count) + _log_ways(second.of, total - count) - all_ways)
 
     # Splits further than this from the likeliest add nothing that a float could hold.
     reach = round(10 * sqrt(min(first.of, second.of, total, of - total))) + 10

@@ -9,6 +9,8 @@ from runs.access.models import Project
 from runs.fields import CodePointCharField, JsonTextField
 
 FACET_CHARS = 200
+# PostgreSQL passes over a filter's index unless that also gives the whole order of the run list.
+_ORDER = ("started_at", "id")
 
 
 class Run(models.Model):
@@ -60,12 +62,12 @@ class Run(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "run_id"], name="one_run")]
         indexes = [
-            models.Index(fields=["project", "started_at", "id"], name="run_by_start"),
+            models.Index(fields=["project", *_ORDER], name="run_by_start"),
             models.Index(fields=["project", "counted_at", "run_id"], name="run_by_counted"),
-            models.Index(fields=["project", "outcome", "started_at"], name="run_by_outcome"),
-            models.Index(fields=["project", "retry_count", "started_at"], name="run_by_retries"),
+            models.Index(fields=["project", "outcome", *_ORDER], name="run_by_outcome"),
+            models.Index(fields=["project", "retry_count", *_ORDER], name="run_by_retries"),
             models.Index(
-                fields=["project", "failure_class", "started_at"],
+                fields=["project", "failure_class", *_ORDER],
                 name="run_by_failure",
                 condition=models.Q(outcome="failed"),
             ),
@@ -75,12 +77,12 @@ class Run(models.Model):
                 condition=models.Q(lost_after__isnull=False),
             ),
             models.Index(
-                fields=["project", "pr_number", "started_at"],
+                fields=["project", "pr_number", *_ORDER],
                 name="run_by_pr",
                 condition=models.Q(pr_number__isnull=False),
             ),
             *(
-                models.Index(fields=["project", column, "started_at"], name=f"run_by_{column}")
+                models.Index(fields=["project", column, *_ORDER], name=f"run_by_{column}")
                 for column in ("task", "model", "agent", "agent_version", "branch", "host")
             ),
         ]

@@ -1,6 +1,5 @@
 """Counting a selection: from rollups where they can answer, else from the runs themselves."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -9,6 +8,7 @@ from datetime import date, datetime, timedelta
 from django.db import OperationalError
 from django.db.models import DateField, Q, TextField, Value
 from django.db.models.functions import Cast
+from pydantic_core import from_json
 
 from metrics.rollups.buckets import facts_of
 from metrics.rollups.cuts import Cut, bucket_digest, cut_covering, cut_name
@@ -97,11 +97,11 @@ def _from_whole_days(
     changes: list[Change] = []
     for day, values_json, content in rows:
         if day is None:
-            changes += decode_changes(json.loads(content))
+            changes += decode_changes(from_json(content))
             continue
-        values = dict(zip(cut, json.loads(values_json), strict=True))
+        values = dict(zip(cut, from_json(values_json), strict=True))
         if wanted.items() <= values.items():
-            yield day, values[by] if by else "", json.loads(content)
+            yield day, values[by] if by else "", from_json(content)
     yield from _from_changes(_selected(changes, selection, wanted), part, by)
     if len(changes) > _LONG_BACKLOG:
         with suppress(OperationalError):

@@ -33,6 +33,7 @@ class Migration(migrations.Migration):
                 ("log_retention_days", models.PositiveIntegerField(blank=True, null=True)),
                 ("run_retention_days", models.PositiveIntegerField(blank=True, null=True)),
                 ("sealed_before", models.DateTimeField(blank=True, null=True)),
+                ("longest_run_s", models.BigIntegerField(default=0)),
                 ("is_deleted", models.BooleanField(default=False)),
             ],
         ),
