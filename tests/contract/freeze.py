@@ -1,0 +1,83 @@
+"""`python -m tests.contract.freeze NAME` saves a sample of today's stored formats in `stored/`."""
+
+import gzip
+import json
+import os
+import shutil
+import sys
+import tempfile
+from decimal import Decimal
+from pathlib import Path
+
+import django
+
+os.environ.pop("DATABASE_URL", None)
+os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+django.setup()
+
+from django.contrib.auth.models import User  # noqa: E402
+from django.core.management import call_command  # noqa: E402
+from django.db import connection  # noqa: E402
+
+from metrics.rollups.recounting import seal  # noqa: E402
+from nexusweb.retention.expiring import expire  # noqa: E402
+from runs.prices.changing import set_price  # noqa: E402
+from runs.revising import correct_class  # noqa: E402
+from tests.contract.stored_formats import STORED, answers, open_database, send  # noqa: E402
+from tests.support.commands import THROTTLED, THROTTLED_ONCE, Workspace, sh  # noqa: E402
+from tests.support.reports import failed, make_project, report, store, succeeded  # noqa: E402
+from tests.support.site import free_port  # noqa: E402
+
+
+def on_day(day, run_id, status, *attempts, **fields):
+    times = {"started_at": f"2026-01-{day}T09:00:00Z", "finished_at": f"2026-01-{day}T09:01:00Z"}
+    return report(run_id, status, task="review", attempts=list(attempts), **times, **fields)
+
+
+def freeze_database(folder):
+    """With a sealed day, folded days, and changes that still wait to be folded."""
+    call_command("migrate", verbosity=0)
+    project = make_project("kept")
+    project.memberships.create(user=User.objects.create_user("viewer"), role="viewer")
+    set_price(project, "own", actor="admin", input_usd=Decimal(2), output_usd=Decimal(8))
+    throttled = failed(stderr=f"接続中\n{THROTTLED}\n", wait_s=1, action="retry")
+    priced = succeeded(model="own", input_tokens=1000, output_tokens=100)
+    store(project, on_day(10, "expired", "failed", failed("quota", "No credit")))
+    kept = store(project, on_day(11, "recovered", "fixed", throttled, priced, labels={"p": "v7"}))
+    seal(project, kept.started_at.replace(hour=0))
+    expire(project)
+    correct_class(store(project, on_day(12, "corrected", "failed", throttled)), "quota")
+    details = {"retry_count": 2, "last_error_class": "timeout", "ours": [1.5, None]}
+    store(project, on_day(12, "plain", "error", details=details, cost_usd=0.25))
+
+    call_command("backup", folder / "site.backup")
+    copy = folder / "nexus.sqlite3"
+    connection.cursor().execute("VACUUM INTO %s", [str(copy)])
+    copy.with_suffix(".sqlite3.gz").write_bytes(gzip.compress(copy.read_bytes(), mtime=0))
+    copy.unlink()
+
+
+def freeze_runner(folder, scratch):
+    runner = Workspace(scratch)
+    runner.env |= {"NEXUS_URL": f"http://127.0.0.1:{free_port()}", "NEXUS_TOKEN": "unused"}
+    options = ["--host=ci-1", "--task=review", "--evidence-dir=evidence"]
+    runner.run(*options, "--run-id=recovered", "--", *sh(f"{THROTTLED_ONCE}; true"))
+    runner.run(*options, "--run-id=failed", "--", *sh("echo half; echo 'Error: no' >&2; exit 3"))
+    shutil.copytree(scratch / "state", folder / "state")
+    shutil.copytree(scratch / "evidence", folder / "evidence")
+
+
+def freeze(folder, scratch):
+    folder.mkdir(parents=True)
+    freeze_database(folder)
+    freeze_runner(folder, scratch)
+    with open_database(folder, scratch / "site") as site:
+        expected = {"database": answers(site, site.token("kept", ["read", "logs"]))}
+        for part in ("state", "evidence"):
+            expected[part] = answers(site, send(folder, part, site, scratch / f"from-{part}"))
+    (folder / "answers.json").write_text(json.dumps(expected, indent=1, ensure_ascii=False) + "\n")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        freeze(STORED / sys.argv[1], Path(scratch))
