@@ -1,8 +1,6 @@
 """Real servers under a stream of reports, and the check that none was lost or doubled."""
 
-import os
 import random
-import shutil
 import subprocess
 import tempfile
 import time
@@ -151,9 +149,7 @@ class Trial:
     def disk_full(self):
         ballast = self.disk / "ballast"
         with ballast.open("wb", buffering=0) as file, suppress(OSError):
-            os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(self.disk).free - 2**20)
-            file.seek(0, os.SEEK_END)
-            while file.write(bytes(4096)):
+            while file.write(bytes(2**20)):
                 pass
         try:
             yield
