@@ -10,14 +10,14 @@ from typing import Any
 
 import django
 from django.conf import settings
-from django.core.wsgi import get_wsgi_application
+from django.core.handlers.wsgi import WSGIHandler
 from django.db import transaction
 from django.http import HttpRequest
 from django.urls import path
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "nexusweb.settings"
-settings.MIDDLEWARE, settings.ROOT_URLCONF = [], __name__
 django.setup()
+settings.MIDDLEWARE, settings.ROOT_URLCONF = [], __name__
 
 from ninja import NinjaAPI, Schema  # noqa: E402
 
@@ -101,4 +101,4 @@ def _attempt(run: Run, sent: SentAttempt, number: int) -> Attempt:
 
 
 urlpatterns = [path("api/v1/", api.urls)]
-application = get_wsgi_application()
+application = WSGIHandler()

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
@@ -16,7 +16,7 @@ from benchmarks.server.sites import WORKERS, ask, site_on, stored_bytes, stored_
 from tests.support.site import Site, wait_for
 
 ROUNDS = 3
-RUNS_BY_BATCH_SIZE = {1: 1500, 100: 8000}
+RUNS_BY_BATCH_SIZE = {1: 1000, 100: 5000}
 
 
 def measure_ingestion(database: str) -> None:
@@ -35,8 +35,9 @@ def measure_ingestion(database: str) -> None:
                 print(f"{batch} at once: {ours:,.0f} runs/s, {ours / theirs:.0%} of {theirs:,.0f}")
         print(f"Disk: {(stored_bytes(nexus) - empty_bytes) / stored_runs(nexus):,.0f} bytes a run")
         print(f"Idle memory after that load: {_pss_mb(nexus):.0f} MB")
-        restarts = [_seconds_to_restart(nexus) for _ in range(ROUNDS)]
-        print(f"Restart to first answer: {median(restarts):.1f} s")
+        restarts = [(_seconds(nexus.stop), _seconds(nexus.start)) for _ in range(ROUNDS)]
+        stopping, starting = map(median, zip(*restarts, strict=True))
+        print(f"Restart: {stopping:.1f} s to stop, then {starting:.1f} s to the first answer")
         print(f"Idle memory after a restart: {_pss_mb(nexus):.0f} MB")
 
 
@@ -66,10 +67,9 @@ def _bare_endpoint(site: Site) -> Iterator[None]:
             server.terminate()
 
 
-def _seconds_to_restart(site: Site) -> float:
+def _seconds(step: Callable[[], object]) -> float:
     started = time.perf_counter()
-    site.stop()
-    site.start()
+    step()
     return time.perf_counter() - started
 
 
