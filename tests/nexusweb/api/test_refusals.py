@@ -89,7 +89,7 @@ def test_credential_in_a_name_is_refused_and_not_repeated(api):
         (b'{"run_id": "caf\xe9"}', "", 400, "UTF-8"),
         (b"[" * 100_000, "", 422, "32 levels"),
         (b"{}", "gzip", 400, "gzip"),
-        (gzip.compress(b"{}" * 100)[:-9], "gzip", 400, "gzip"),
+        (gzip.compress(b"{}" * 100, mtime=0)[:-9], "gzip", 400, "gzip"),
         (b"{}", "br", 415, "gzip, deflate"),
     ],
     ids=lambda value: repr(value)[:20],
