@@ -23,7 +23,7 @@ check: .venv/dev
 
 # Needs gettext. The next run or test compiles what has been translated.
 messages: .venv/dev
-	$(BIN)/python catalogues.py
+	$(BIN)/python -m nexusweb.locale.update
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks.server $(ARGS)

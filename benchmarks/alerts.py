@@ -26,12 +26,12 @@ from django.core.management import call_command  # noqa: E402
 from django.db import connection  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
-from metrics.alerts.checking import check_projects  # noqa: E402
-from metrics.alerts.configuring import add_channel  # noqa: E402
+from metrics.alerts.evaluate import check_projects  # noqa: E402
 from metrics.alerts.incidents import Memory, decide  # noqa: E402
-from metrics.alerts.look import MOST_RUNS, NEWS_FOR, LiveRun, Look  # noqa: E402
 from metrics.alerts.models import Watch  # noqa: E402
 from metrics.alerts.rules import rules_with  # noqa: E402
+from metrics.alerts.services import add_channel  # noqa: E402
+from metrics.alerts.snapshot import MOST_RUNS, NEWS_FOR, LiveRun, Look  # noqa: E402
 from metrics.triage.groups import GroupSummary  # noqa: E402
 from runs.access.models import Project  # noqa: E402
 from runs.ingestion.service import ingest  # noqa: E402

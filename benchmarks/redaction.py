@@ -11,7 +11,7 @@ import random
 import time
 from collections import Counter
 
-from nexuscore.evidence.redaction import redact_sensitive_text
+from nexuscore.redaction import redact_sensitive_text
 from tests.support import redaction_samples as tables
 from tests.support.secrets import password
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
 
-from metrics.rollups.counting import sum_tallies
+from metrics.rollups.query import sum_tallies
 from metrics.rollups.tallies import Tally
 from runs.days import ONE_DAY, day_of, start_of, today
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 from runs.templatetags import formats
 from runs.templatetags.navigation import range_words
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, get_args
 
-from metrics.rollups.counting import tally
+from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally
 from nexuscore.core.taxonomy import FAILURE_CLASSES
 from nexuscore.reporting.wire import Outcome
 from runs.access.models import Project
-from runs.rows import fetch
-from runs.selection import RECENT_WINDOW, Selection
+from runs.ingestion.sql import fetch
+from runs.selectors.selection import RECENT_WINDOW, Selection
 
 
 def summary(selection: Selection) -> dict[str, Any]:

@@ -8,9 +8,9 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that the command starts quickly.
 _NAMES_IN_MODULE = {
     "agents.base_agent": ("AnthropicModel", "BaseAgent", "OpenAIModel"),
-    "agents.sandbox.bubblewrap": ("SandboxUnavailableError",),
-    "agents.sandbox.policy": ("SandboxPolicy",),
-    "agents.sandbox.run": ("SandboxExceptionType", "SandboxResult", "run_in_sandbox"),
+    "sandbox.bubblewrap": ("SandboxUnavailableError",),
+    "sandbox.policy": ("SandboxPolicy",),
+    "sandbox.run": ("SandboxExceptionType", "SandboxResult", "run_in_sandbox"),
     "core.diagnosis": ("Diagnosis", "diagnose"),
     "core.errors": (
         "InvalidModelOutputError",
@@ -32,7 +32,7 @@ _NAMES_IN_MODULE = {
         "convert_http_error_to_nexus_error",
     ),
     "core.retry_utils": ("RetryContext", "retry", "retry_with_context"),
-    "evidence.redaction": ("redact_sensitive_text",),
+    "redaction": ("redact_sensitive_text",),
     "integration.github_pr_comment": ("render_summary_card",),
     "pipeline.healing.heal": ("HealResult", "heal"),
     "reporting.record_run": ("Run", "record_run"),
@@ -42,13 +42,6 @@ if TYPE_CHECKING:
     from nexuscore.agents.base_agent import AnthropicModel as AnthropicModel
     from nexuscore.agents.base_agent import BaseAgent as BaseAgent
     from nexuscore.agents.base_agent import OpenAIModel as OpenAIModel
-    from nexuscore.agents.sandbox.bubblewrap import (
-        SandboxUnavailableError as SandboxUnavailableError,
-    )
-    from nexuscore.agents.sandbox.policy import SandboxPolicy as SandboxPolicy
-    from nexuscore.agents.sandbox.run import SandboxExceptionType as SandboxExceptionType
-    from nexuscore.agents.sandbox.run import SandboxResult as SandboxResult
-    from nexuscore.agents.sandbox.run import run_in_sandbox as run_in_sandbox
     from nexuscore.core.diagnosis import Diagnosis as Diagnosis
     from nexuscore.core.diagnosis import diagnose as diagnose
     from nexuscore.core.errors import InvalidModelOutputError as InvalidModelOutputError
@@ -73,12 +66,19 @@ if TYPE_CHECKING:
     from nexuscore.core.retry_utils import RetryContext as RetryContext
     from nexuscore.core.retry_utils import retry as retry
     from nexuscore.core.retry_utils import retry_with_context as retry_with_context
-    from nexuscore.evidence.redaction import redact_sensitive_text as redact_sensitive_text
     from nexuscore.integration.github_pr_comment import render_summary_card as render_summary_card
     from nexuscore.pipeline.healing.heal import HealResult as HealResult
     from nexuscore.pipeline.healing.heal import heal as heal
+    from nexuscore.redaction import redact_sensitive_text as redact_sensitive_text
     from nexuscore.reporting.record_run import Run as Run
     from nexuscore.reporting.record_run import record_run as record_run
+    from nexuscore.sandbox.bubblewrap import (
+        SandboxUnavailableError as SandboxUnavailableError,
+    )
+    from nexuscore.sandbox.policy import SandboxPolicy as SandboxPolicy
+    from nexuscore.sandbox.run import SandboxExceptionType as SandboxExceptionType
+    from nexuscore.sandbox.run import SandboxResult as SandboxResult
+    from nexuscore.sandbox.run import run_in_sandbox as run_in_sandbox
 else:
     _MODULE_OF = {name: module for module, names in _NAMES_IN_MODULE.items() for name in names}
     __all__ = sorted(_MODULE_OF)

@@ -4,8 +4,8 @@ from django.db.models import QuerySet
 
 from nexusweb.disk import give_back_space
 from runs.access.models import Project
-from runs.batching import BATCH_RUNS
 from runs.models import Run
+from runs.selectors.batches import BATCH_RUNS
 
 
 def purge_deleted_projects() -> None:

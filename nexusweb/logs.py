@@ -4,7 +4,7 @@ import logging
 import re
 from typing import Any
 
-from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import environment_secrets, redact_sensitive_text
 
 # Whoever holds one of these links can take an account.
 _SECRET_LINK = re.compile(r"(/accounts/(?:setup|invitation|reset)/)\S+")

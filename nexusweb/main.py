@@ -7,7 +7,7 @@ from django.core.management import execute_from_command_line
 from django.db import DatabaseError, OperationalError, connection
 
 from nexuscore import __version__
-from nexuscore.evidence.redaction import redact_sensitive_text
+from nexuscore.redaction import redact_sensitive_text
 from nexusweb.environment import SettingError
 from nexusweb.schema import is_migrated
 

@@ -7,9 +7,9 @@ from uuid import UUID, uuid4
 
 from pydantic import BaseModel, Field
 
-from metrics.alerts.look import Look
 from metrics.alerts.rules.new_failure import NEW_FOR
 from metrics.alerts.rules.rule import Finding, Rule
+from metrics.alerts.snapshot import Look
 
 Rules = Mapping[str, Rule]
 

@@ -10,14 +10,14 @@ from django.utils.translation import ngettext
 from pydantic import BaseModel
 
 from metrics.alerts.incidents import Event, Incident, Rules
-from metrics.alerts.look import Look
 from metrics.alerts.rules.rule import Finding
-from metrics.rollups.counting import tally
+from metrics.alerts.snapshot import Look
+from metrics.rollups.query import tally
 from metrics.templatetags.figures import rate_words
 from metrics.triage.groups import ranked_keys
 from runs.access.models import Project
-from runs.browsing import runs_url
-from runs.selection import RECENT_WINDOW, Selection
+from runs.selectors.selection import RECENT_WINDOW, Selection
+from runs.selectors.urls import runs_url
 from runs.templatetags.formats import duration
 
 TEST = "test"

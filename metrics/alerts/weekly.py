@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from metrics.alerts.delivering import queue
+from metrics.alerts.delivery import queue
 from metrics.alerts.messages import Message
 from metrics.alerts.models import Channel
 from metrics.dashboards.weekly import weekly_markdown

@@ -12,12 +12,12 @@ from django.utils.translation import gettext as _
 from metrics.dashboards.facets import split, within_reach
 from metrics.dashboards.figures import Change, Figures, Share, change
 from metrics.dashboards.wording import Name, Sentence
-from metrics.rollups.counting import sum_tallies, tally_by_day
+from metrics.rollups.query import sum_tallies, tally_by_day
 from metrics.templatetags.figures import points
 from runs.access.models import Project
 from runs.days import start_of, today
 from runs.facts import LABEL_PREFIX, UNSTATED
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 from runs.templatetags.formats import day
 from runs.templatetags.navigation import filter_name
 

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from metrics.rollups.counting import tally_by
-from metrics.rollups.cuts import cut_covering
+from metrics.rollups.dimensions import cut_covering
+from metrics.rollups.query import tally_by
 from metrics.rollups.tallies import Tally
 from runs.facts import DIMENSIONS, LABEL_PREFIX, UNSTATED
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 
 MOST_UNROLLED_RUNS = 2000
 _RUNS_FOR_LABELS = 300

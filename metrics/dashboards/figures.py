@@ -8,12 +8,12 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from metrics.dashboards.wording import Link, RateLink
-from metrics.rollups.counting import tally
+from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally
 from metrics.statistics import Difference, Rate, difference
 from nexuscore.core.taxonomy import FAILURE_CLASSES
-from runs.browsing import runs_url
-from runs.selection import Selection
+from runs.selectors.selection import Selection
+from runs.selectors.urls import runs_url
 from runs.templatetags.formats import cost, duration, number
 
 _WRITERS = {"duration_ms": duration, "cost_nano_usd": cost}

@@ -8,8 +8,8 @@ from django.shortcuts import render
 from metrics.dashboards.facets import dimensions_of, is_dimension, values_of
 from runs.access.models import Role
 from runs.access.permissions import project_view
-from runs.browsing import selecting
-from runs.selection import Selection
+from runs.selectors.selection import Selection
+from runs.selectors.urls import selecting
 from runs.templatetags.navigation import query_with
 
 _MOST_VALUES = 12

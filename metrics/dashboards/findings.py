@@ -10,8 +10,8 @@ from metrics.dashboards.figures import Figures, change
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.periods import Period
 from metrics.statistics import Rate
-from runs.browsing import page_url
 from runs.facts import UNSTATED
+from runs.selectors.urls import page_url
 from runs.templatetags.formats import percent
 
 _CLASSES_TO_TEST = 4

@@ -13,7 +13,7 @@ from metrics.dashboards.wording import Link, Name, Sentence
 from runs.access.models import Project
 from runs.days import start_of, today
 from runs.models import Run
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 from runs.templatetags.formats import number, percent
 
 _WEEK = timedelta(days=7)

@@ -14,9 +14,9 @@ from metrics.charts import Chart, Point, Series
 from metrics.dashboards.figures import Share
 from metrics.statistics import Rate
 from metrics.templatetags.figures import rate_words
-from runs.browsing import runs_url
 from runs.models import Run
-from runs.selection import RECENT_WINDOW, Selection
+from runs.selectors.selection import RECENT_WINDOW, Selection
+from runs.selectors.urls import runs_url
 from runs.templatetags.formats import day, moment, number
 
 # However busy the project, the rolling chart reads no more runs than this.

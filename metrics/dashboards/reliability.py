@@ -14,10 +14,10 @@ from metrics.dashboards.recent import Window, latest_window, rolling_chart
 from metrics.dashboards.trends import Trends, retry_band_names, retry_bands
 from metrics.dashboards.wording import Link, Sentence
 from metrics.periods import periods
-from metrics.rollups.counting import sum_tallies, tally_by_day
+from metrics.rollups.query import sum_tallies, tally_by_day
 from metrics.summary import error_classes
 from runs.days import start_of
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 from runs.templatetags.formats import day, number, percent
 
 

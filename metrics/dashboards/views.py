@@ -18,9 +18,9 @@ from metrics.periods import monday_of
 from runs.access.models import Role
 from runs.access.pages.tokens import first_run_commands
 from runs.access.permissions import SignedInRequest, project_view, signed_in, visible_projects
-from runs.browsing import selecting
 from runs.days import today
-from runs.selection import BadSelection, Selection
+from runs.selectors.selection import BadSelection, Selection
+from runs.selectors.urls import selecting
 from runs.templatetags.navigation import address_with, filter_name
 
 _BY_DATE = "date"

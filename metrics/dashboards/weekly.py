@@ -12,16 +12,16 @@ from django.utils.translation import ngettext
 from metrics.dashboards.figures import Change, Figures, change
 from metrics.dashboards.wording import Link, MakeLink, Name, Sentence
 from metrics.periods import monday_of, on_days
-from metrics.rollups.counting import sum_tallies, tally_by_day
+from metrics.rollups.query import sum_tallies, tally_by_day
 from metrics.statistics import Rate
 from metrics.templatetags.figures import interval, points
 from metrics.triage.groups import GroupSummary, failure_groups
 from nexuscore.integration.markdown import code, inert
 from nexuscore.reporting.wire import Outcome
 from runs.access.models import Project
-from runs.browsing import page_url, runs_url
 from runs.days import ONE_DAY, day_of, start_of, today
-from runs.selection import Selection
+from runs.selectors.selection import Selection
+from runs.selectors.urls import page_url, runs_url
 from runs.templatetags.formats import cost, day, number, percent
 from runs.templatetags.navigation import filter_name, range_words
 

@@ -6,12 +6,12 @@ from datetime import date
 from typing import NamedTuple
 
 from metrics.models import Rollup
-from metrics.rollups.cuts import Cut, Values, bucket_digest, cut_name, cuts_of
+from metrics.rollups.dimensions import Cut, Values, bucket_digest, cut_name, cuts_of
 from metrics.rollups.tallies import PARTS, Part, Tally, without_zeros
 from runs.access.models import Project
 from runs.days import day_of
 from runs.facts import Change, RunFacts
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 
 
 class Bucket(NamedTuple):

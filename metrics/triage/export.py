@@ -9,9 +9,9 @@ from datetime import datetime
 
 from django.core.serializers.json import DjangoJSONEncoder
 
-from runs.documents import Document, exported_report, run_item
 from runs.models import LogArtifact, Run
 from runs.records import RunRecord, load_records
+from runs.serializers import Document, exported_report, run_item
 
 # A report's own names come first, so that the file can be imported again.
 CSV_COLUMNS = (

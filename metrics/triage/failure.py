@@ -15,17 +15,17 @@ from metrics.dashboards.figures import Figures
 from metrics.dashboards.trends import Trends
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.periods import periods
-from metrics.rollups.counting import sum_tallies, tally_by_day
+from metrics.rollups.query import sum_tallies, tally_by_day
 from metrics.triage.groups import GroupSummary, summarise
 from metrics.triage.traits import DAY, Trait, traits_of
 from runs.access.models import Role
 from runs.access.permissions import ProjectRequest, project_view
-from runs.browsing import carried, page_url, runs_url, selecting
 from runs.facts import LABEL_PREFIX
-from runs.listing import page_of
 from runs.models import FailureGroup
-from runs.pages.describing import guidance
-from runs.selection import Selection
+from runs.pages.summary import guidance
+from runs.selectors.lists import page_of
+from runs.selectors.selection import Selection
+from runs.selectors.urls import carried, page_url, runs_url, selecting
 from runs.templatetags.formats import number
 from runs.templatetags.navigation import filter_name
 

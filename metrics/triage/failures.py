@@ -14,15 +14,15 @@ from django.utils.translation import gettext_lazy, ngettext
 from metrics.dashboards.figures import Figures, change
 from metrics.dashboards.wording import Link, Sentence
 from metrics.periods import Period, periods
-from metrics.rollups.counting import sum_tallies, tally, tally_by_day
+from metrics.rollups.query import sum_tallies, tally, tally_by_day
 from metrics.rollups.tallies import Tally
 from metrics.statistics import Rate
 from metrics.triage.groups import GroupSummary, ranked_keys, summarise
 from runs.access.models import Role
 from runs.access.permissions import ProjectRequest, project_view
-from runs.browsing import runs_url, selecting
 from runs.models import FailureGroup
-from runs.selection import BadSelection, Selection
+from runs.selectors.selection import BadSelection, Selection
+from runs.selectors.urls import runs_url, selecting
 from runs.templatetags.formats import number
 from runs.templatetags.navigation import address_with
 

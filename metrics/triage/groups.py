@@ -6,13 +6,13 @@ from datetime import datetime
 
 from django.db.models import BigIntegerField, Case, OuterRef, Subquery, Value, When
 
-from metrics.rollups.counting import tally, tally_by_day
+from metrics.rollups.query import tally, tally_by_day
 from metrics.rollups.tallies import Tally
 from runs.access.models import Project
 from runs.days import start_of
 from runs.facts import digest
 from runs.models import FailureGroup, RunTag
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 
 _GROUPS_PER_QUERY = 100
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from metrics.rollups.counting import tally
-from metrics.rollups.cuts import cut_covering
+from metrics.rollups.dimensions import cut_covering
+from metrics.rollups.query import tally
 from metrics.rollups.tallies import Part
 from metrics.summary import runs_by_retries
 from nexuscore.reporting.values import storable
 from runs.access.models import Project
 from runs.facts import COUNTED, DIMENSIONS, LABEL_PREFIX
-from runs.listing import PAGE_RUNS, Page, in_chunks, matching, page_of, search
 from runs.models import Run
-from runs.selection import BadSelection, Selection
+from runs.selectors.lists import PAGE_RUNS, Page, in_chunks, matching, page_of, search
+from runs.selectors.selection import BadSelection, Selection
 
 # Where rollups cannot answer, counting stops here, so that no list is slow.
 MAX_COUNTED_RUNS = 20_000

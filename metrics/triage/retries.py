@@ -10,16 +10,16 @@ from django.shortcuts import render
 from django.utils.translation import gettext as _
 
 from metrics.dashboards.figures import Figures, Share
-from metrics.rollups.counting import tally
+from metrics.rollups.query import tally
 from metrics.rollups.tallies import WAIT_BANDS_S, Tally
 from metrics.statistics import Rate
 from metrics.triage import advice
 from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.access.models import Role
 from runs.access.permissions import project_view
-from runs.browsing import runs_url, selecting
 from runs.facts import LAST_RETRY_NUMBER
-from runs.selection import Selection
+from runs.selectors.selection import Selection
+from runs.selectors.urls import runs_url, selecting
 
 _VERDICTS = ("wasted", "pays", "unclear")
 

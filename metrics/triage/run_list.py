@@ -14,7 +14,7 @@ from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from metrics.rollups.counting import tally
+from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally
 from metrics.triage.export import csv_parts, jsonl_parts
 from metrics.triage.query import RunQuery, dimensions_only
@@ -22,12 +22,12 @@ from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.access.audit import audit
 from runs.access.models import Role
 from runs.access.permissions import ProjectRequest, project_view
-from runs.batching import BATCH_RUNS
-from runs.browsing import carried, range_query, selecting
 from runs.days import today
 from runs.models import Run
-from runs.revising import delete_runs
-from runs.selection import Selection
+from runs.selectors.batches import BATCH_RUNS
+from runs.selectors.selection import Selection
+from runs.selectors.urls import carried, range_query, selecting
+from runs.services.corrections import delete_runs
 from runs.templatetags.formats import OUTCOME_NAMES, number
 from runs.templatetags.navigation import address_with
 

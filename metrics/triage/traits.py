@@ -9,10 +9,10 @@ from metrics.dashboards.facets import dimensions_of, has_rollups, within_reach
 from metrics.dashboards.figures import Share, change
 from metrics.periods import on_days
 from metrics.rollups.buckets import facts_of
-from metrics.rollups.counting import tally_by, tally_by_day
+from metrics.rollups.query import tally_by, tally_by_day
 from metrics.statistics import Rate
-from runs.browsing import runs_url
-from runs.selection import Selection
+from runs.selectors.selection import Selection
+from runs.selectors.urls import runs_url
 from runs.templatetags.formats import day
 
 DAY = "day"

@@ -1,1 +1,1 @@
-"""Running models and agent commands."""
+"""One module for each agent CLI, and `BaseAgent` for agents written in Python."""

@@ -4,19 +4,19 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from nexuscore.agents.answers import json_in, text_of
-from nexuscore.agents.command_stage import default_timeout_s
-from nexuscore.agents.models import AnthropicModel, ModelSpec, OpenAIModel, Question, model_from
+from nexuscore.agents.sdk.answers import json_in, text_of
+from nexuscore.agents.sdk.models import AnthropicModel, ModelSpec, OpenAIModel, Question, model_from
 from nexuscore.core.errors import (
     InvalidModelOutputError,
     NexusCoreError,
     convert_http_error_to_nexus_error,
 )
-from nexuscore.core.policy import RetryPolicy
-from nexuscore.core.retry_context import RetryContext
-from nexuscore.core.retry_events import Try
-from nexuscore.core.retry_loop import RetryLoop
-from nexuscore.core.watching import Call, observers_of
+from nexuscore.core.retry.active_run import Call, observers_of
+from nexuscore.core.retry.context import RetryContext
+from nexuscore.core.retry.events import Try
+from nexuscore.core.retry.loop import RetryLoop
+from nexuscore.core.retry.policy import RetryPolicy
+from nexuscore.core.timeouts import default_timeout_s
 
 __all__ = ["AnthropicModel", "BaseAgent", "OpenAIModel"]
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import typer
 
-from nexuscore.evidence.echo import STDERR
-from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
-from nexuscore.evidence.signals import Signals
+from nexuscore.process.echo import STDERR
+from nexuscore.process.signals import Signals
+from nexuscore.redaction import environment_secrets, redact_sensitive_text
 
 BAD_USAGE = 2
 

@@ -8,22 +8,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nexuscore.agents.command import StageRunner
-from nexuscore.agents.readers.listener import reader_choice
+from nexuscore.agents.listener import reader_choice
 from nexuscore.cli.messages import refusing_bad_values, say
 from nexuscore.cli.recording import Recording
 from nexuscore.cli.report_options import ReportOptions
 from nexuscore.core.diagnosis import local_rules
-from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
-from nexuscore.evidence.signals import Signals
 from nexuscore.integration.changes import ChangeWatch
 from nexuscore.integration.ci import ci_run_id
 from nexuscore.pipeline.checkpoint import Checkpoint, forget_abandoned, unfinished
 from nexuscore.pipeline.definition import StageTable, read_pipeline
 from nexuscore.pipeline.orchestrator import Orchestrator
 from nexuscore.pipeline.worktree import Worktree
+from nexuscore.process.signals import Signals
+from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.recorder import new_run_id
 from nexuscore.reporting.stage import escape_of, record_escape
+from nexuscore.supervisor.runner import StageRunner
 
 
 def run_pipeline(

@@ -5,12 +5,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from nexuscore.agents.readers.listener import AUTO, NONE
+from nexuscore.agents.listener import AUTO, NONE
 from nexuscore.cli.messages import say
 from nexuscore.cli.report_options import ReportOptions
 from nexuscore.evidence.folder import EvidenceFolder
-from nexuscore.evidence.signals import Signals
 from nexuscore.integration.ci import ChangeWatch, ci_fields, ci_run_id
+from nexuscore.process.signals import Signals
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.settings import Settings
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, cast, overload
 
 from nexuscore.core.errors import ModelConnectionError, ModelRateLimitError, ModelTimeoutError
-from nexuscore.core.policy import RetryPolicy
-from nexuscore.core.retry_context import RetryContext
-from nexuscore.core.retry_loop import RetryLoop
-from nexuscore.core.watching import Call, observers_of
+from nexuscore.core.retry.active_run import Call, observers_of
+from nexuscore.core.retry.context import RetryContext
+from nexuscore.core.retry.loop import RetryLoop
+from nexuscore.core.retry.policy import RetryPolicy
 
 __all__ = ["RetryContext", "retry", "retry_with_context"]
 

@@ -10,9 +10,9 @@ from itertools import groupby, islice
 from nexuscore.core.diagnosis import Rule, diagnose
 from nexuscore.core.taxonomy import UNEXPECTED
 from nexuscore.evidence.captured import Captured
-from nexuscore.evidence.excerpt import cut_marker
-from nexuscore.evidence.redaction import redact_sensitive_text
 from nexuscore.evidence.terminal import plain_text
+from nexuscore.evidence.truncate import cut_marker
+from nexuscore.redaction import redact_sensitive_text
 
 BLOCK_BYTES = 16 * 1024
 """The unit of keeping. A gap can leave no part of a secret that is shorter than this."""

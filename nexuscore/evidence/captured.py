@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from nexuscore.evidence.excerpt import CUT_MARKER, MAX_LOG_BYTES, Excerpt, cut, cut_marker
+from nexuscore.evidence.truncate import CUT_MARKER, MAX_LOG_BYTES, Excerpt, cut, cut_marker
 
 # Room for the markers' numbers to grow.
 _SPARE_BYTES = 32

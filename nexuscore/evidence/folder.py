@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import environment_secrets, redact_sensitive_text
 
 DEFAULT_ROOT = Path(".nexus/evidence")
 INDEX = "evidence.json"

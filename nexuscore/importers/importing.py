@@ -8,10 +8,10 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nexuscore.evidence.redaction import environment_secrets
-from nexuscore.importers.checking import RunIds, checked, packed
 from nexuscore.importers.formats import Format, all_formats, format_of
 from nexuscore.importers.source import Item, Note, Options, Problem, Record, Source, Unreadable
+from nexuscore.importers.validate import RunIds, checked, packed
+from nexuscore.redaction import environment_secrets
 from nexuscore.reporting.client import Client
 from nexuscore.reporting.delivery import Delivery, Parcel
 from nexuscore.reporting.outbox import Outbox

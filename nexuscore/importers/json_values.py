@@ -8,8 +8,8 @@ from typing import Any, TextIO, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from nexuscore.importers.checking import faults_of
 from nexuscore.importers.source import Problem, Record, Source, Unreadable, is_garbled
+from nexuscore.importers.validate import faults_of
 from nexuscore.reporting.packing import Document
 
 _CHUNK_CHARS = 64 * 1024

@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TextIO
 
-from nexuscore.evidence.excerpt import cut_marker
-from nexuscore.importers.spellings import DateOrder, DecimalMark
+from nexuscore.evidence.truncate import cut_marker
+from nexuscore.importers.values import DateOrder, DecimalMark
 from nexuscore.reporting.packing import Document
 
 _HEAD_CHARS = 64 * 1024

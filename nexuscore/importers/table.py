@@ -13,7 +13,7 @@ from decimal import Decimal
 from typing import Any, TextIO
 
 from nexuscore.importers.source import Item, Note, Problem, Record, Source, Unreadable, is_garbled
-from nexuscore.importers.spellings import (
+from nexuscore.importers.values import (
     Ambiguous,
     DateOrder,
     DecimalMark,

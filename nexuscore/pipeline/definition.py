@@ -8,11 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from nexuscore.agents.command_stage import Stage, default_timeout_s
-from nexuscore.core.policy import RetryPolicy
+from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.core.taxonomy import Kind
-from nexuscore.evidence.process import Command
-from nexuscore.evidence.redaction import redact_sensitive_text
+from nexuscore.core.timeouts import default_timeout_s
+from nexuscore.process.run import Command
+from nexuscore.redaction import redact_sensitive_text
+from nexuscore.supervisor.stage import Stage
 
 _MAX_FILE_BYTES = 1024 * 1024
 

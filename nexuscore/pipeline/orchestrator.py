@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from nexuscore.agents.command import StageResult, StageRunner
-from nexuscore.evidence.stdin import Stdin, repeating
 from nexuscore.pipeline.checkpoint import Checkpoint
 from nexuscore.pipeline.definition import StageTable
+from nexuscore.process.stdin import Stdin, repeating
+from nexuscore.supervisor.runner import StageResult, StageRunner
 
 
 @dataclass

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from nexuscore.evidence.excerpt import cut
-from nexuscore.evidence.redaction import redact_json
+from nexuscore.evidence.truncate import cut
+from nexuscore.redaction import redact_json
 from nexuscore.reporting.wire import MAX_ATTEMPTS, MAX_JSON_DEPTH
 
 Document = dict[str, Any]

@@ -9,10 +9,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, Self, TypeVar
 
-from nexuscore.core.retry_context import RetryContext
-from nexuscore.core.retry_events import Ended, Observer, Try
-from nexuscore.core.watching import Call, watching
-from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.core.retry.active_run import Call, watching
+from nexuscore.core.retry.context import RetryContext
+from nexuscore.core.retry.events import Ended, Observer, Try
+from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.recorder import Recorder, new_run_id
 from nexuscore.reporting.stage import StageObserver, escape_of, record_escape
 from nexuscore.reporting.usage import usage_of

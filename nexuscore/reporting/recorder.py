@@ -20,11 +20,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from nexuscore.core.retry_context import RetryContext
-from nexuscore.evidence.redaction import environment_secrets, holds_credential, redact_json
-from nexuscore.reporting.courier import Courier, Receipt
-from nexuscore.reporting.ledger import Ledger
+from nexuscore.core.retry.context import RetryContext
+from nexuscore.redaction import environment_secrets, holds_credential, redact_json
 from nexuscore.reporting.packing import Document, pack
+from nexuscore.reporting.run_state import Ledger
+from nexuscore.reporting.sender import Courier, Receipt
 from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.values import MAX_NAME_CHARS
 from nexuscore.reporting.wire import DEFAULT_STAGE, Attempt, Report, WireModel

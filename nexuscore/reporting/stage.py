@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from nexuscore.core.errors import diagnose_exception
-from nexuscore.core.policy import Decision
-from nexuscore.core.retry_events import Ended, Try
-from nexuscore.core.retry_loop import given_up, next_serial
+from nexuscore.core.retry.events import Ended, Try
+from nexuscore.core.retry.loop import given_up, next_serial
+from nexuscore.core.retry.policy import Decision
 from nexuscore.core.taxonomy import Kind
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.tracebacks import logs_of, with_safe_cause

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from nexuscore.core.errors import InvalidModelOutputError
-from nexuscore.core.retry_events import Ended
-from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.core.retry.events import Ended
 from nexuscore.evidence.terminal import plain_text
+from nexuscore.redaction import environment_secrets, redact_sensitive_text
 
 T = TypeVar("T")
 

@@ -6,14 +6,14 @@ from django.urls import reverse
 from ninja import Router
 from pydantic import Field
 
-from metrics.rollups.counting import tally
+from metrics.rollups.query import tally
 from metrics.summary import summary
 from metrics.triage.groups import ranked_keys, summarise
 from nexusweb.api import answers, openapi
 from nexusweb.api.auth import ApiRequest, BearerToken
 from nexusweb.links import absolute_url
 from runs.access.models import Scope
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 
 router = Router(auth=BearerToken(Scope.READ), tags=["Figures"])
 

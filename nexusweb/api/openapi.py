@@ -7,8 +7,8 @@ from pydantic.json_schema import models_json_schema
 from nexuscore.reporting.wire import MAX_BATCH_REPORTS, Report
 from nexusweb.api.answers import ProblemDocument
 from nexusweb.api.problems import PROBLEM_JSON
-from runs.filters import FILTERS
-from runs.selection import MAX_DAYS
+from runs.selectors.filters import FILTERS
+from runs.selectors.selection import MAX_DAYS
 
 Spec = dict[str, Any]
 

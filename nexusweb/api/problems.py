@@ -10,7 +10,7 @@ from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from ninja.errors import AuthenticationError, ValidationError
 
 from runs.access.models import Project
-from runs.selection import BadSelection
+from runs.selectors.selection import BadSelection
 
 PROBLEM_JSON = "application/problem+json"
 RETRY_AFTER_S = 2

@@ -6,7 +6,7 @@ from typing import Any
 from django.http import JsonResponse
 
 from metrics.summary import recent_success
-from nexuscore.evidence.redaction import redact_sensitive_text
+from nexuscore.redaction import redact_sensitive_text
 from nexuscore.reporting.values import MAX_NAME_CHARS, storable
 from nexuscore.reporting.wire import MAX_BATCH_REPORTS
 from nexusweb.api import answers, openapi, stored
@@ -16,8 +16,8 @@ from nexusweb.api.problems import unprocessable
 from nexusweb.links import absolute_url
 from runs.access.models import Scope
 from runs.ingestion.service import Receipt, ingest
-from runs.ingestion.validation import field_error
-from runs.selection import Selection
+from runs.ingestion.validate import field_error
+from runs.selectors.selection import Selection
 
 # The router is shared because django-ninja needs all methods of one path on the same one.
 router = stored.router

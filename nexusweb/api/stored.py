@@ -12,11 +12,11 @@ from nexusweb.api import answers, openapi
 from nexusweb.api.auth import ApiRequest, BearerToken
 from nexusweb.links import absolute_url
 from runs.access.models import Scope
-from runs.documents import run_document, run_item
-from runs.listing import PAGE_RUNS, page_of, search
 from runs.models import LogArtifact
 from runs.records import load_record
-from runs.selection import Selection
+from runs.selectors.lists import PAGE_RUNS, page_of, search
+from runs.selectors.selection import Selection
+from runs.serializers import run_document, run_item
 
 MAX_PAGE_RUNS = 500
 

@@ -2,12 +2,12 @@
 
 from django.conf import settings
 
-from metrics.alerts import delivering, weekly
+from metrics.alerts import delivery, weekly
 from nexusweb.links import absolute_url
 
 
 def send_deliveries() -> None:
-    delivering.send_due(origin=_origin())
+    delivery.send_due(origin=_origin())
 
 
 def queue_weekly_reports() -> None:

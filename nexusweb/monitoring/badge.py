@@ -14,7 +14,7 @@ from nexusweb.monitoring.models import Badge
 from runs.access.audit import audit
 from runs.access.models import Project
 from runs.access.permissions import public
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 from runs.templatetags.formats import percent
 
 _GOOD, _DOUBTFUL, _BAD, _UNKNOWN = "#0a7360", "#8a5700", "#c02b34", "#646775"

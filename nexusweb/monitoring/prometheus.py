@@ -8,14 +8,14 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 
-from metrics.rollups.counting import tally
+from metrics.rollups.query import tally
 from metrics.summary import recent_success
 from nexuscore.core.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
 from nexuscore.reporting.wire import Outcome
 from nexusweb.api.auth import BearerToken
 from nexusweb.api.problems import Problem, unauthorised
 from runs.access.models import Project, Scope
-from runs.selection import RECENT_WINDOW, Selection
+from runs.selectors.selection import RECENT_WINDOW, Selection
 
 # A name, its help, the label that divides it if any, and its value for each value of that label.
 _Figure = tuple[str, str, str | None, Mapping[str, float | None]]

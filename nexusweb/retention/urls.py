@@ -1,5 +1,5 @@
 from django.urls import path
 
-from nexusweb.retention.page import retention
+from nexusweb.retention.views import retention
 
 urlpatterns = [path("projects/<str:slug>/settings/retention/", retention, name="project-retention")]

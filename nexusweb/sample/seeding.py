@@ -7,14 +7,14 @@ from random import Random
 
 from django.utils import timezone
 
-from metrics.rollups.counting import tally
-from metrics.rollups.folding import fold
+from metrics.rollups.query import tally
+from metrics.rollups.update import fold
 from nexusweb.sample.reports import sample_reports
 from nexusweb.sample.story import STORIES
 from runs.access.models import Project
 from runs.days import start_of, today
 from runs.ingestion.service import ingest
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 
 _BATCH_RUNS = 500
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from nexuscore.core.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
-from nexuscore.evidence.redaction import (
+from nexuscore.redaction import (
     holds_credential,
     holds_known_secret,
     redact_json,

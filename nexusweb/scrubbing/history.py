@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from functools import partial
 
 from metrics.models import Rollup
-from metrics.rollups.cuts import bucket_digest, cut_name
-from metrics.rollups.folding import fold, rollups_locked
+from metrics.rollups.dimensions import bucket_digest, cut_name
+from metrics.rollups.update import fold, rollups_locked
 from nexusweb.scrubbing.batches import in_batches
 from nexusweb.scrubbing.erasers import Eraser
 from nexusweb.scrubbing.records import scrub_record
 from runs.access.models import Project
 from runs.facts import LABEL_PREFIX, digest, facet
 from runs.grouping import Group, group_of
-from runs.ingestion.blaming import errors_of, failure_of
-from runs.ingestion.storing import writing
+from runs.ingestion.failures import errors_of, failure_of
+from runs.ingestion.store import writing
 from runs.models import FailureGroup, LogArtifact, RunTag
 from runs.records import RunRecord, load_records
-from runs.revising import revise
+from runs.services.corrections import revise
 
 _RUNS_READ_AT_ONCE = 100
 # Their logs are redacted while other writers wait.

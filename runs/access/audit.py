@@ -1,6 +1,6 @@
 """Writing the audit trail."""
 
-from nexuscore.evidence.redaction import redact_sensitive_text
+from nexuscore.redaction import redact_sensitive_text
 from runs.access.models import AuditEntry, Project
 
 # The actor of what a `nexusweb` command does. No username has a space.

@@ -9,16 +9,16 @@ from django.utils import timezone
 
 from runs.access.models import AuditEntry, Project
 from runs.facts import RunFacts
-from runs.ingestion.classifying import rules_of
-from runs.ingestion.cleaning import clean
-from runs.ingestion.deriving import derive
-from runs.ingestion.merging import merge
-from runs.ingestion.storing import save, writing
-from runs.ingestion.validation import FieldError, ReportRefused, field_error, validate
+from runs.ingestion.classify import rules_of
+from runs.ingestion.derive import derive
+from runs.ingestion.merge import merge
+from runs.ingestion.sanitize import clean
+from runs.ingestion.sql import fetch
+from runs.ingestion.store import save, writing
+from runs.ingestion.validate import FieldError, ReportRefused, field_error, validate
 from runs.models import LogArtifact, Run
-from runs.prices.estimating import has_a_price, no_prices, prices_of
+from runs.prices.estimates import has_a_price, no_prices, prices_of
 from runs.records import RunRecord, load_records
-from runs.rows import fetch
 
 # Bounds how long one transaction keeps other writers waiting, and how much is held in memory.
 _ROWS_PER_TRANSACTION = 2000

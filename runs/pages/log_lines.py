@@ -7,8 +7,8 @@ from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from nexuscore.evidence.excerpt import CUT_MARKER
-from nexuscore.evidence.redaction import MARKER
+from nexuscore.evidence.truncate import CUT_MARKER
+from nexuscore.redaction import MARKER
 from runs.models import LogArtifact
 from runs.records import AttemptRecord
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from django.core.paginator import Page, Paginator
 
-from runs.ingestion.blaming import blamed_attempt
+from runs.ingestion.failures import blamed_attempt
 from runs.models import LogArtifact, Run
-from runs.prices.estimating import cost_fields
+from runs.prices.estimates import cost_fields
 from runs.records import AttemptRecord, RunRecord, duration_ms_of, time_of
 
 # So that an instant attempt still shows.

@@ -16,15 +16,15 @@ from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.access.audit import audit
 from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view
-from runs.browsing import carried
-from runs.ingestion.blaming import blamed_attempt
+from runs.ingestion.failures import blamed_attempt
 from runs.models import LogArtifact, Run
-from runs.pages import describing
+from runs.pages import summary
 from runs.pages.log_lines import shown_logs
 from runs.pages.timeline import attempt_holding, sought_attempt, telling_attempt, timeline_of
 from runs.records import AttemptRecord, ErrorSummary, RunRecord, load_record
-from runs.revising import correct_class, delete_runs
-from runs.selection import Selection
+from runs.selectors.selection import Selection
+from runs.selectors.urls import carried
+from runs.services.corrections import correct_class, delete_runs
 
 
 @project_view(Role.VIEWER)
@@ -34,12 +34,12 @@ def run_page(request: ProjectRequest, project: Project, key: int) -> HttpRespons
     opened = _attempt_to_open(request, record, attempts)
     context = {
         "run": record.run,
-        "answer": describing.answer(record.run, attempts),
-        "usage": describing.usage(record),
-        "facts": describing.context_facts(record.run),
-        "labels": describing.label_facts(record.run),
+        "answer": summary.answer(record.run, attempts),
+        "usage": summary.usage(record),
+        "facts": summary.context_facts(record.run),
+        "labels": summary.label_facts(record.run),
         "timeline": timeline_of(record, attempts, opened),
-        "guidance": describing.guidance(_class_in_view(record.run, opened)),
+        "guidance": summary.guidance(_class_in_view(record.run, opened)),
         "classes": ERROR_CLASSES,
         "carried": urlencode(carried(request.GET)),
     }
@@ -120,13 +120,13 @@ def _has_own_class(run: Run, attempts: list[AttemptRecord]) -> bool:
 def _raw_output(record: RunRecord, opened: AttemptRecord | None) -> dict[str, Any]:
     """Logs, and the free text that can amount to one. A viewer's page is made without them."""
     in_timeline = ErrorSummary.model_fields if record.attempts else ()
-    raw: dict[str, Any] = {"details": describing.details(record.run.stated, without=in_timeline)}
+    raw: dict[str, Any] = {"details": summary.details(record.run.stated, without=in_timeline)}
     if opened:
         message = opened.stated.get("error", {}).get("message", "").strip()
         raw |= {
             "logs": shown_logs(opened),
             "command": opened.stated.get("command"),
             "message": "" if opened.error and message in opened.error.cause else message,
-            "attempt_details": describing.details(opened.stated),
+            "attempt_details": summary.details(opened.stated),
         }
     return raw

@@ -4,7 +4,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext_lazy as _
 
-from nexuscore.evidence.redaction import holds_credential
+from nexuscore.redaction import holds_credential
 from runs.models import FACET_CHARS
 
 AMOUNTS = ("input_usd", "output_usd", "cache_read_usd", "cache_write_usd")

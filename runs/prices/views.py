@@ -10,8 +10,8 @@ from django.utils.translation import gettext as _
 from runs.access.models import Project, Role
 from runs.access.pages.posted import posted
 from runs.access.permissions import ProjectRequest, project_view
-from runs.prices.changing import remove_price, set_price
 from runs.prices.forms import AMOUNTS, PriceForm
+from runs.prices.services import remove_price, set_price
 
 _SURVEYED_RUNS = 1000
 _SUGGESTIONS = 10

@@ -13,16 +13,16 @@ from django.utils.html import format_html_join
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from runs import browsing
 from runs.access.permissions import visible_projects
 from runs.days import day_of, start_of
 from runs.facts import LABEL_PREFIX, LAST_RETRY_NUMBER
-from runs.selection import Selection
+from runs.selectors import urls
+from runs.selectors.selection import Selection
 from runs.templatetags.formats import OUTCOME_NAMES, day, moment
 
 register = template.Library()
-register.simple_tag(browsing.runs_url)
-register.simple_tag(browsing.page_url)
+register.simple_tag(urls.runs_url)
+register.simple_tag(urls.page_url)
 
 FILTER_NAMES = {
     "task": gettext_lazy("Task"),
@@ -94,7 +94,7 @@ def navigation(context: Any) -> dict[str, Any]:
     request = context["request"]
     project = getattr(request, "project", None)
     here = request.resolver_match.url_name if request.resolver_match else ""
-    query = urlencode(browsing.carried(request.GET))
+    query = urlencode(urls.carried(request.GET))
     pages = [
         {
             "name": name,
@@ -119,9 +119,9 @@ def filter_bar(
     context: Any, selection: Selection, *, with_range: bool = True, expired_runs: int = 0
 ) -> dict[str, Any]:
     request = context["request"]
-    days = browsing.range_query(selection).get("days")
-    presets = {str(count): _("%(count)d days") % {"count": count} for count in browsing.PRESET_DAYS}
-    unranged = dict.fromkeys(browsing.RANGE_PARAMETERS)
+    days = urls.range_query(selection).get("days")
+    presets = {str(count): _("%(count)d days") % {"count": count} for count in urls.PRESET_DAYS}
+    unranged = dict.fromkeys(urls.RANGE_PARAMETERS)
     return {
         "selection": selection,
         "with_range": with_range,
@@ -147,7 +147,7 @@ def filter_bar(
 def range_words(selection: Selection) -> str:
     """A range as a heading would name it."""
     since, until = selection.since, selection.until
-    if days := browsing.range_query(selection).get("days"):
+    if days := urls.range_query(selection).get("days"):
         return _("All time") if days == "all" else _("Last %(count)s days") % {"count": days}
     if all(at is None or at == start_of(day_of(at)) for at in (since, until)):
         first, last = day(since), day(until and until - timedelta(microseconds=1))

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from runs.access.models import Project
-from runs.ingestion.storing import writing
+from runs.ingestion.store import writing
 from runs.traces.models import StoredSpan, Trace
 from runs.traces.service import TRACES_PER_TRANSACTION, load, rebuild
 

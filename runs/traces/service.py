@@ -10,9 +10,9 @@ from django.utils import timezone
 from nexuscore.reporting.wire import MAX_ATTEMPTS
 from runs.access.models import Project
 from runs.ingestion.service import ingest
-from runs.ingestion.storing import writing
+from runs.ingestion.store import writing
 from runs.records import AttemptKey, RunRecord
-from runs.revising import revise
+from runs.services.corrections import revise
 from runs.traces.conventions import read_span
 from runs.traces.models import StoredSpan, Trace
 from runs.traces.reports import Document, report_of

@@ -19,10 +19,10 @@ from django.contrib.auth.models import User  # noqa: E402
 from django.core.management import call_command  # noqa: E402
 from django.db import connection  # noqa: E402
 
-from metrics.rollups.recounting import seal  # noqa: E402
-from nexusweb.retention.expiring import expire  # noqa: E402
-from runs.prices.changing import set_price  # noqa: E402
-from runs.revising import correct_class  # noqa: E402
+from metrics.rollups.rebuild import seal  # noqa: E402
+from nexusweb.retention.services import expire  # noqa: E402
+from runs.prices.services import set_price  # noqa: E402
+from runs.services.corrections import correct_class  # noqa: E402
 from tests.contract.stored_formats import STORED, answers, open_database, send  # noqa: E402
 from tests.support.commands import THROTTLED, THROTTLED_ONCE, Workspace, sh  # noqa: E402
 from tests.support.reports import failed, make_project, report, store, succeeded  # noqa: E402

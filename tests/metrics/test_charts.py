@@ -5,8 +5,8 @@ import pytest
 
 from metrics.charts import Chart, Point, Series
 from metrics.periods import periods
-from metrics.rollups.counting import tally_by_day
-from runs.selection import Selection
+from metrics.rollups.query import tally_by_day
+from runs.selectors.selection import Selection
 from tests.support.pages import runs_on
 from tests.support.reports import store
 

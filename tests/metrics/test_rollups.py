@@ -6,11 +6,11 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
-from metrics.rollups.counting import tally
-from metrics.rollups.folding import fold
-from metrics.rollups.recounting import rebuild, wrong_days
-from runs.revising import delete_runs
-from runs.selection import Selection
+from metrics.rollups.query import tally
+from metrics.rollups.rebuild import rebuild, wrong_days
+from metrics.rollups.update import fold
+from runs.selectors.selection import Selection
+from runs.services.corrections import delete_runs
 from tests.support.histories import random_run
 from tests.support.reports import make_project, report, store
 

@@ -5,16 +5,16 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from metrics.rollups.counting import tally, tally_by, tally_by_day
-from metrics.rollups.folding import fold
-from metrics.rollups.recounting import keep_up, wrong_days
+from metrics.rollups.query import tally, tally_by, tally_by_day
+from metrics.rollups.rebuild import keep_up, wrong_days
 from metrics.rollups.tallies import PARTS
+from metrics.rollups.update import fold
 from runs.days import ONE_DAY, start_of
-from runs.documents import exported_report
 from runs.models import LogArtifact
 from runs.records import load_records
-from runs.revising import correct_class, delete_runs
-from runs.selection import Selection
+from runs.selectors.selection import Selection
+from runs.serializers import exported_report
+from runs.services.corrections import correct_class, delete_runs
 from tests.support.histories import random_moment, random_run, recount, reports_of
 from tests.support.reports import Api, make_project, store
 

@@ -10,7 +10,7 @@ import httpx2
 import pytest
 from django.db import connection
 
-from runs.ingestion.storing import writing
+from runs.ingestion.store import writing
 from tests.support.postgres import Postgres
 from tests.support.site import Site, wait_for
 

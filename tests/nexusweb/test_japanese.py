@@ -8,10 +8,10 @@ from django.test import Client
 from django.urls import get_resolver, reverse
 from django.utils import translation
 
-from catalogues import ROOT, refreshed
 from metrics.alerts.channels import KINDS
 from metrics.alerts.rules import RULES
 from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexusweb.locale.update import ROOT, refreshed
 from runs.access.models import Role
 from runs.access.permissions import Audience
 from runs.access.tokens import create_token

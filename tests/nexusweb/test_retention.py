@@ -5,15 +5,15 @@ import pytest
 from django.db import connection
 
 from metrics.dashboards.recent import rolling_chart
-from metrics.rollups.counting import tally_by_day
-from metrics.rollups.recounting import keep_up, rebuild, wrong_days
-from nexusweb.retention.expiring import apply_retention, expire
+from metrics.rollups.query import tally_by_day
+from metrics.rollups.rebuild import keep_up, rebuild, wrong_days
+from nexusweb.retention.services import apply_retention, expire
 from runs.access.models import Role
 from runs.days import start_of, today
 from runs.models import Attempt, LogArtifact
-from runs.reclassifying import reclassify_project
-from runs.revising import correct_class
-from runs.selection import Selection
+from runs.selectors.selection import Selection
+from runs.services.corrections import correct_class
+from runs.services.reclassify import reclassify_project
 from runs.templatetags.formats import day
 from tests.support.people import person, signed_in, text_of
 from tests.support.reports import failed, make_project, report, store

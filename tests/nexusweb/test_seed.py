@@ -4,13 +4,13 @@ from random import Random
 import pytest
 from django.core.management import CommandError, call_command
 
-from metrics.rollups.counting import tally, tally_by
+from metrics.rollups.query import tally, tally_by
 from nexuscore.core.diagnosis import diagnose
 from nexusweb.sample import views
 from nexusweb.sample.output import OUTPUT_OF_CLASS
 from nexusweb.sample.seeding import seed
 from runs.models import Run
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 from tests.support.people import person, signed_in
 from tests.support.reports import make_project, report, store
 

@@ -4,7 +4,7 @@ import pytest
 from django.core.management import call_command
 
 from runs.grouping import group_of
-from runs.revising import correct_class
+from runs.services.corrections import correct_class
 from tests.support.reports import failed, report, store
 
 THROTTLE = "anthropic.RateLimitError: Error code: 429 - rate_limit_error"

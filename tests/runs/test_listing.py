@@ -1,7 +1,7 @@
 import itertools
 
-from runs import listing
-from runs.selection import Selection
+from runs.selectors import lists
+from runs.selectors.selection import Selection
 from tests.support.reports import failed, report, store, succeeded
 
 
@@ -65,8 +65,8 @@ def test_search_that_runs_out_of_time_says_how_far_it_looked(project):
     store(project, *(report(f"r{n}", started_at=1768208400 + n) for n in range(300)))
     slow = {"in_logs": True, "clock": itertools.count(step=60).__next__}
 
-    first = listing.search(Selection(project), "r4", **slow)
-    rest = listing.search(Selection(project), "r4", cursor=first.next, **slow)
+    first = lists.search(Selection(project), "r4", **slow)
+    rest = lists.search(Selection(project), "r4", cursor=first.next, **slow)
 
     assert [run.run_id for run in first.runs] == ["r4"]
     assert first.searched_back_to.timestamp() == 1768208400 + 50
@@ -90,7 +90,7 @@ def test_failure_groups_are_ranked_by_the_runs_that_they_ended(api):
 
 
 def test_the_last_30_of_a_common_value_include_a_run_that_took_very_long(project, monkeypatch):
-    monkeypatch.setattr("runs.selection._MOST_RUNS_TO_SORT", 2)
+    monkeypatch.setattr("runs.selectors.selection._MOST_RUNS_TO_SORT", 2)
     store(project, report("slow", task="old", started_at="2026-01-01", finished_at="2026-06-01"))
     store(project, *(report(name, task="old", started_at="2026-02-01") for name in "ab"))
 

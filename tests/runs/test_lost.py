@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runs.lost import mark_lost_runs
 from runs.models import Run, Uptime
+from runs.services.lost_runs import mark_lost_runs
 from tests.support.reports import report, store
 
 START = datetime(2026, 1, 12, 9, tzinfo=UTC)

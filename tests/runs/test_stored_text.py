@@ -1,7 +1,7 @@
 import pytest
 from django.core import serializers
 
-from nexuscore.evidence.excerpt import CUT_MARKER, MAX_LOG_BYTES
+from nexuscore.evidence.truncate import CUT_MARKER, MAX_LOG_BYTES
 from runs.models import Attempt, ClassifiedError, FailureGroup, LogArtifact, Run, RunChange
 from tests.support.reports import failed, report
 

@@ -7,9 +7,9 @@ from itertools import count
 from django.utils import timezone
 from standardwebhooks import Webhook
 
-from metrics.alerts.checking import check_projects
-from metrics.alerts.configuring import add_channel, save_rule
+from metrics.alerts.evaluate import check_projects
 from metrics.alerts.models import Delivery, Watch
+from metrics.alerts.services import add_channel, save_rule
 from tests.support.reports import failed, report, store
 
 ORIGIN = "http://nexus.test"

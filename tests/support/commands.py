@@ -8,14 +8,14 @@ import textwrap
 from contextlib import suppress
 from pathlib import Path
 
-from nexuscore.agents.command import StageRunner
-from nexuscore.agents.command_stage import Stage
-from nexuscore.core.policy import RetryPolicy
+from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.evidence.folder import EvidenceFolder
-from nexuscore.evidence.process import Command
-from nexuscore.evidence.signals import Signals
+from nexuscore.process.run import Command
+from nexuscore.process.signals import Signals
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.settings import Settings
+from nexuscore.supervisor.runner import StageRunner
+from nexuscore.supervisor.stage import Stage
 
 NEXUS = str(Path(sys.executable).with_name("nexus"))
 THROTTLED = "openai.RateLimitError: Error code: 429 - Too Many Requests"

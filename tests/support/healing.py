@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from nexuscore.agents.sandbox.bubblewrap import why_unavailable
+from nexuscore.sandbox.bubblewrap import why_unavailable
 
 needs_bubblewrap = pytest.mark.skipif(
     bool(why_unavailable()),

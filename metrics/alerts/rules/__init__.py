@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from metrics.alerts.rules import new_failure, person, rate, silence, surge
+from metrics.alerts.rules import needs_action, new_failure, rate, silence, surge
 from metrics.alerts.rules.rule import Rule
 
 RULES: tuple[type[Rule], ...] = (
-    person.NeedsPerson,
+    needs_action.NeedsPerson,
     rate.LowRate,
     surge.Surge,
     new_failure.NewFailure,

@@ -7,10 +7,10 @@ from django import forms
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from metrics.alerts.look import LiveRun, Look
 from metrics.alerts.rules.rule import Finding, Rule
+from metrics.alerts.snapshot import LiveRun, Look
 from metrics.triage.groups import GroupSummary
-from runs.selection import RECENT_WINDOW
+from runs.selectors.selection import RECENT_WINDOW
 
 NEW_FOR = timedelta(days=7)
 _LONGEST_WAIT = timedelta(hours=3)

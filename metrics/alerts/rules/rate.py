@@ -7,11 +7,11 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from metrics.alerts.look import Look
 from metrics.alerts.rules.rule import Finding, Rule
+from metrics.alerts.snapshot import Look
 from metrics.statistics import Rate
 from metrics.templatetags.figures import rate_words
-from runs.selection import RECENT_WINDOW
+from runs.selectors.selection import RECENT_WINDOW
 from runs.templatetags.formats import percent
 
 _TIPPING_RUNS = 3

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from django import forms
 from pydantic import BaseModel, Field
 
-from metrics.alerts.look import LiveRun, Look
+from metrics.alerts.snapshot import LiveRun, Look
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise

@@ -7,8 +7,8 @@ from django import forms
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from metrics.alerts.look import Look
 from metrics.alerts.rules.rule import Finding, Rule
+from metrics.alerts.snapshot import Look
 from runs.days import ONE_DAY, day_of, start_of
 from runs.templatetags.formats import moment
 

@@ -8,11 +8,11 @@ from django import forms
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from metrics.alerts.look import CALM_RUNS, LiveRun, Look
 from metrics.alerts.rules.rule import Finding, Rule
+from metrics.alerts.snapshot import CALM_RUNS, LiveRun, Look
 from metrics.statistics import Rate, fisher_p_value
 from nexuscore.core.taxonomy import ERROR_CLASSES
-from runs.selection import RECENT_WINDOW
+from runs.selectors.selection import RECENT_WINDOW
 from runs.templatetags.formats import percent
 
 # Strict, because the test is made for every class after every run.

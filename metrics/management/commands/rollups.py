@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from metrics.rollups.recounting import rebuild, wrong_days
+from metrics.rollups.rebuild import rebuild, wrong_days
 from runs.management.base import ProjectsCommand
 
 

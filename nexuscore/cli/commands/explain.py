@@ -8,9 +8,9 @@ import typer
 
 from nexuscore.cli.messages import refusing_bad_values
 from nexuscore.core.diagnosis import Diagnosis, diagnose, local_rules
-from nexuscore.core.policy import RetryPolicy
+from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.core.taxonomy import ERROR_CLASSES, Kind
-from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import environment_secrets, redact_sensitive_text
 
 _MAX_BYTES = 50_000_000
 

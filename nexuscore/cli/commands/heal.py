@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from nexuscore.agents.sandbox.policy import SandboxPolicy
 from nexuscore.cli.messages import refusing_bad_values, say, saying_retries
 from nexuscore.cli.report_options import EvidenceDir, ReportOptions, with_report_options
-from nexuscore.core.policy import RetryPolicy
-from nexuscore.evidence.process import SIGNALLED
-from nexuscore.evidence.signals import Signals
+from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.pipeline.healing import defaults
+from nexuscore.process.run import SIGNALLED
+from nexuscore.process.signals import Signals
+from nexuscore.sandbox.policy import SandboxPolicy
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -55,10 +55,10 @@ def command(
     ] = False,
 ) -> None:
     """Have the model named by --model fix failing tests, on a copy, in a sandbox."""
-    from nexuscore.agents.command import StageRunner
     from nexuscore.cli.recording import Recording
     from nexuscore.pipeline.healing.healer import Healer
     from nexuscore.pipeline.healing.plan import TASK, Plan
+    from nexuscore.supervisor.runner import StageRunner
 
     with Signals().catching() as signals:
         with refusing_bad_values():

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nexuscore.cli.messages import say
-from nexuscore.evidence.redaction import environment_secrets, redact_sensitive_text
-from nexuscore.importers.spellings import DateOrder, DecimalMark
+from nexuscore.importers.values import DateOrder, DecimalMark
+from nexuscore.redaction import environment_secrets, redact_sensitive_text
 
 if TYPE_CHECKING:
     from nexuscore.importers.importing import Tally

@@ -8,7 +8,7 @@ from typing import Annotated, cast
 
 import typer
 
-from nexuscore.evidence.redaction import StreamRedactor, environment_secrets
+from nexuscore.redaction import StreamRedactor, environment_secrets
 
 _READ_BYTES = 256 * 1024
 

@@ -12,20 +12,21 @@ from typing import Annotated, Any
 
 import typer
 
-from nexuscore.agents.command import StageResult, StageRunner
-from nexuscore.agents.command_name import program_name
-from nexuscore.agents.command_stage import Stage, default_timeout_s
-from nexuscore.agents.readers.listener import reader_choice
+from nexuscore.agents.listener import reader_choice
+from nexuscore.agents.program import program_name
 from nexuscore.cli.messages import refusing_bad_values, say
 from nexuscore.cli.recording import Recording
 from nexuscore.cli.report_options import EvidenceDir, ReportOptions, RulesFile, with_report_options
 from nexuscore.core.diagnosis import local_rules
-from nexuscore.core.policy import RetryPolicy
+from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.core.taxonomy import Kind
+from nexuscore.core.timeouts import default_timeout_s
 from nexuscore.evidence.folder import EvidenceFolder
-from nexuscore.evidence.process import Command
-from nexuscore.evidence.signals import Signals
-from nexuscore.evidence.stdin import Stdin, repeating
+from nexuscore.process.run import Command
+from nexuscore.process.signals import Signals
+from nexuscore.process.stdin import Stdin, repeating
+from nexuscore.supervisor.runner import StageResult, StageRunner
+from nexuscore.supervisor.stage import Stage
 
 # Whatever follows the command's name is the command's, even without `--`.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}

@@ -1,6 +1,6 @@
 """Find the error that ended a process, and name its class."""
 
-from nexuscore.core.diagnosis.output import diagnose
+from nexuscore.core.diagnosis.classify import diagnose
 from nexuscore.core.diagnosis.project_rules import RuleError, local_rules, parse_rules
 from nexuscore.core.diagnosis.result import Diagnosis
 from nexuscore.core.diagnosis.rule import Rule

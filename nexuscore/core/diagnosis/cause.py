@@ -6,13 +6,13 @@ from bisect import bisect_left
 from dataclasses import replace
 from itertools import islice
 
-from nexuscore.core.diagnosis import marks
+from nexuscore.core.diagnosis import line_types
 from nexuscore.core.diagnosis.finding import Finding
 from nexuscore.core.diagnosis.log import Line, Log
+from nexuscore.core.diagnosis.normalize import wording
 from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.core.diagnosis.rule import Rule, recognise
-from nexuscore.core.diagnosis.wording import wording
 
 _MAX_REPORT_LINES = 20_000
 _MESSAGE = Pattern(r"""^\s*["']?(message|detail|msg)["']?: |<title>""")
@@ -113,7 +113,7 @@ def _report(finding: Finding) -> list[Line]:
 
 
 def _is_patch_error(line: str) -> bool:
-    rule = None if marks.QUOTATION.found_in(line) else recognise(line)
+    rule = None if line_types.QUOTATION.found_in(line) else recognise(line)
     return rule is not None and rule.error_class == "patch_apply"
 
 

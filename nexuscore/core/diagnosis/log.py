@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, compress, islice
 
-from nexuscore.core.diagnosis import marks
+from nexuscore.core.diagnosis import line_types
 from nexuscore.core.diagnosis.patterns import Pattern, any_case
 from nexuscore.core.diagnosis.rule import recognise
 from nexuscore.core.taxonomy import Stream
@@ -44,7 +44,13 @@ _TELLING_FIELD = any_case(
     r"^\W*(message|code|type|status\w*|reason|detail|error|\w*body|retry.?after\S*)\W"
 )
 
-_APART = (marks.ERROR, marks.PROSE, marks.QUOTATION, marks.RETRYING, marks.RECOVERED)
+_APART = (
+    line_types.ERROR,
+    line_types.PROSE,
+    line_types.QUOTATION,
+    line_types.RETRYING,
+    line_types.RECOVERED,
+)
 
 Line = tuple[int, str]
 
@@ -75,7 +81,7 @@ def abridge(line: str) -> str:
         return line
     starts = range(len(line) - 2 * _PIECE_CHARS, 0, -_PIECE_CHARS * 9 // 10)
     pieces = (line[start : start + _PIECE_CHARS] for start in starts)
-    suspects = islice(filter(marks.ERROR.found_in, pieces), _MAX_PIECES)
+    suspects = islice(filter(line_types.ERROR.found_in, pieces), _MAX_PIECES)
     middle = next(filter(recognise, suspects), "")
     return " … ".join((line[:_PIECE_CHARS], middle, line[-_PIECE_CHARS:]))
 
@@ -107,7 +113,7 @@ class Log:
         line = self.raw[index].rstrip()
         if "\r" in line:
             parts = line.split("\r")
-            line = next(filter(marks.ERROR.found_in, reversed(parts)), parts[-1])
+            line = next(filter(line_types.ERROR.found_in, reversed(parts)), parts[-1])
         if _HAS_GUTTER.found_in(line):
             line = _GUTTERS.sub("", line, count=1) if _GUTTERS.match(line) else line
             line = line.rstrip(" │┃")
@@ -116,7 +122,7 @@ class Log:
     def suspects(self) -> Iterator[int]:
         """The lines that deserve a closer look, last first."""
         indexes = range(len(self) - 1, -1, -1)
-        sieved = map(marks.SUSPECT.found_in, islice(reversed(self.raw), _LAST_LINES, None))
+        sieved = map(line_types.SUSPECT.found_in, islice(reversed(self.raw), _LAST_LINES, None))
         return chain(indexes[:_LAST_LINES], compress(indexes[_LAST_LINES:], sieved))
 
     def is_quoted(self, index: int) -> bool:
@@ -145,7 +151,7 @@ class Log:
 
     def _is_margin(self, index: int) -> bool:
         line = self[index]
-        return line in ("{", "[") or bool(line and not marks.BODY.found_in(line))
+        return line in ("{", "[") or bool(line and not line_types.BODY.found_in(line))
 
     def head_of(self, index: int) -> int:
         """The error that this line continues, or the line itself."""
@@ -155,13 +161,13 @@ class Log:
         indent = _indent(self[index])
         outer = range(index - 1, max(index - _MAX_WRAPPED_LINES, -1), -1)
         for heads in (
-            (above for above in near_margin if not marks.BODY.found_in(self[above])),
+            (above for above in near_margin if not line_types.BODY.found_in(self[above])),
             (above for above in outer if _indent(self[above]) < indent),
         ):
-            head = next((above for above in heads if marks.ERROR.found_in(self[above])), None)
+            head = next((above for above in heads if line_types.ERROR.found_in(self[above])), None)
             if head == index:
                 break
-            if head is None or marks.MINOR.found_in(self[head]):
+            if head is None or line_types.MINOR.found_in(self[head]):
                 continue
             if self.statement(head).last >= index:
                 return head
@@ -173,40 +179,42 @@ class Log:
         # Only an error brings a dump. Reading far below every line would take quadratic time.
         most = (
             _MAX_STATEMENT_LINES
-            if not indent and marks.ERROR.found_in(self[head])
+            if not indent and line_types.ERROR.found_in(self[head])
             else _SHORT_LINES
         )
         for index in range(head + 1, min(head + most, len(self))):
             line = self[index]
             if not line:
                 continue
-            if marks.FRAME.found_in(line):
+            if line_types.FRAME.found_in(line):
                 last, wrapped = index, _MAX_WRAPPED_LINES
                 continue
-            if line[0].isspace() and _indent(line) <= indent and marks.ERROR.found_in(line):
+            if line[0].isspace() and _indent(line) <= indent and line_types.ERROR.found_in(line):
                 break
-            if not marks.BODY.found_in(line):
+            if not line_types.BODY.found_in(line):
                 wrapped += 1
                 if wrapped > _MAX_WRAPPED_LINES or not self._wraps(head, last, index):
                     break
-            elif marks.CAUSED_BY.found_in(line):
+            elif line_types.CAUSED_BY.found_in(line):
                 parts.append([])
             last = index
             dumped = index - head > _DUMP_LINES and parts[-1] and not _TELLING_FIELD.found_in(line)
-            if not (dumped or marks.SOURCE.found_in(line) or marks.REQUEST.found_in(line)):
+            if not (
+                dumped or line_types.SOURCE.found_in(line) or line_types.REQUEST.found_in(line)
+            ):
                 parts[-1].append((index, line))
         return Statement(parts[0], [part for part in parts[1:] if part], last)
 
     def _wraps(self, head: int, previous: int, index: int) -> bool:
         """Whether an unindented line carries on the message above it."""
         line, before = self[index], self[previous]
-        if marks.NEW_RECORD.found_in(line):
+        if line_types.NEW_RECORD.found_in(line):
             return False
         if before.endswith(":"):
             return True
         if previous < index - 1:
             return before.startswith("Parameter: ")  # .NET leaves a gap before the message.
-        if len(before) < _NARROWEST_TERMINAL and not marks.EXCEPTION.found_in(self[head]):
+        if len(before) < _NARROWEST_TERMINAL and not line_types.EXCEPTION.found_in(self[head]):
             return False
         return not any(mark.found_in(line) for mark in _APART)
 
@@ -220,7 +228,7 @@ class Log:
                 return
             end = self.margin_above(top - 3)
             above = range(end, max(end - 4 * _MAX_WRAPPED_LINES, -1), -1)
-            head = next((i for i in above if marks.EXCEPTION.found_in(self[i])), end)
+            head = next((i for i in above if line_types.EXCEPTION.found_in(self[i])), end)
             yield self.statement(head).lines
 
     def exception_under(self, traceback: int) -> int:

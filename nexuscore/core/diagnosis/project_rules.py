@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from nexuscore.core.diagnosis import marks
+from nexuscore.core.diagnosis import line_types
 from nexuscore.core.diagnosis.events import read_event
 from nexuscore.core.diagnosis.finding import Finding, Weight
 from nexuscore.core.diagnosis.log import Log
@@ -164,4 +164,8 @@ def _candidates(
 def _speaks_for_process(line: str) -> bool:
     if line.startswith('{"type"') and (event := read_event(line)):
         return event.meaning in ("ended", "error")
-    return bool(line) and not marks.QUOTATION.found_in(line) and not marks.RETRYING.found_in(line)
+    return (
+        bool(line)
+        and not line_types.QUOTATION.found_in(line)
+        and not line_types.RETRYING.found_in(line)
+    )

@@ -7,8 +7,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from nexuscore.core.diagnosis.normalize import names_in_words, providers_part, wording
 from nexuscore.core.diagnosis.patterns import Pattern
-from nexuscore.core.diagnosis.wording import names_in_words, providers_part, wording
 from nexuscore.core.taxonomy import ERROR_CLASSES
 
 # SDKs report a malformed address as a failed connection, but no retry will mend it.

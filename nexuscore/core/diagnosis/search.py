@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from nexuscore.core.diagnosis import marks
+from nexuscore.core.diagnosis import line_types
 from nexuscore.core.diagnosis.events import Event, read_event
 from nexuscore.core.diagnosis.finding import Finding, Weight, judge
 from nexuscore.core.diagnosis.log import Log, text_of
@@ -51,7 +51,7 @@ class _Search:
     def _is_noise(self, index: int, shapes: set[str]) -> bool:
         """A flood is of minor lines, or repeats itself but for its numbers."""
         line = self.log.raw[index][:300]
-        if marks.MINOR.found_in(line) and not marks.RECOVERED.found_in(line):
+        if line_types.MINOR.found_in(line) and not line_types.RECOVERED.found_in(line):
             return True
         count = len(shapes)
         shapes.add(_DIGITS.sub("", line))
@@ -59,19 +59,23 @@ class _Search:
 
     def _read(self, index: int) -> None:
         log, line = self.log, self.log[index]
-        if not line or marks.FRAME.found_in(line) or marks.CARETS.found_in(log[index + 1]):
+        if (
+            not line
+            or line_types.FRAME.found_in(line)
+            or line_types.CARETS.found_in(log[index + 1])
+        ):
             return
         margin = log.margin_above(index)
         if self._read_json(margin, index) or log.is_quoted(index):
             return
-        if marks.TRACEBACK.found_in(line):
+        if line_types.TRACEBACK.found_in(line):
             if (raised := log.exception_under(index)) < self.read_from:
                 self._read_error(raised)
-        elif margin < index and marks.TRACEBACK.found_in(log[margin]):
+        elif margin < index and line_types.TRACEBACK.found_in(log[margin]):
             return
-        elif marks.RECOVERED.found_in(line) and not marks.ERROR.found_in(line):
-            self.done = not (self.gave_up or marks.HOUSEKEEPING.found_in(line))
-        elif marks.ERROR.found_in(log[head := log.head_of(index)]):
+        elif line_types.RECOVERED.found_in(line) and not line_types.ERROR.found_in(line):
+            self.done = not (self.gave_up or line_types.HOUSEKEEPING.found_in(line))
+        elif line_types.ERROR.found_in(log[head := log.head_of(index)]):
             self._read_error(head)
         else:
             self._read_unmarked(index)
@@ -98,31 +102,31 @@ class _Search:
         lines = [(index, event.message)]
         finding = Finding(self.log, Weight.ERROR, rule, lines, event.details, wrapper)
         if event.meaning == "ended":
-            vague = not rule and marks.EPILOGUE.found_in(event.message)
+            vague = not rule and line_types.EPILOGUE.found_in(event.message)
             self.gave_up |= vague
             self._offer(replace(finding, weight=Weight.EPILOGUE if vague else Weight.EVENT))
         elif event.meaning == "retry" or _announces_retry(event.message):
             self._offer_retried(finding, event.message, index)
-        elif not marks.ASIDE.found_in(event.message):
+        elif not line_types.ASIDE.found_in(event.message):
             self._offer_error(finding, event.message)
 
     def _read_error(self, head: int) -> None:
         log, line = self.log, self.log[head]
         self.read_from = head
         top = log.margin_above(head - 1)
-        raised = top < head - 1 and marks.TRACEBACK.found_in(log[top])
+        raised = top < head - 1 and line_types.TRACEBACK.found_in(log[top])
         if raised and log[top - 1].startswith("Exception ignored"):
             self.read_from = top - 1
             return
-        exception = raised or marks.EXCEPTION.found_in(line)
-        quoted = log.is_quoted(head) or (not exception and marks.QUOTATION.found_in(line))
-        if quoted or marks.ASIDE.found_in(line):
+        exception = raised or line_types.EXCEPTION.found_in(line)
+        quoted = log.is_quoted(head) or (not exception and line_types.QUOTATION.found_in(line))
+        if quoted or line_types.ASIDE.found_in(line):
             return
         statement = log.statement(head)
         finding = judge(log, statement, self.kind)
         if self._was_passing(line, statement.last):
             self._offer_retried(finding, line, statement.last)
-        elif exception and (finding.rule or not marks.EPILOGUE.found_in(line)):
+        elif exception and (finding.rule or not line_types.EPILOGUE.found_in(line)):
             uncaught = len(log) - statement.last <= 3 and log.stream == "stderr"
             self._offer(replace(finding, weight=Weight.UNCAUGHT) if uncaught else finding)
         else:
@@ -130,11 +134,11 @@ class _Search:
 
     def _read_unmarked(self, index: int) -> None:
         line = self.log[index]
-        self.gave_up |= marks.GAVE_UP.found_in(line)
-        self.gave_up |= self._just_failed(index) and marks.FAILED_REQUEST.found_in(line)
+        self.gave_up |= line_types.GAVE_UP.found_in(line)
+        self.gave_up |= self._just_failed(index) and line_types.FAILED_REQUEST.found_in(line)
         if _is_chatter(line) and not self.gave_up:
             return
-        if marks.QUOTATION.found_in(line) or marks.ASIDE.found_in(line):
+        if line_types.QUOTATION.found_in(line) or line_types.ASIDE.found_in(line):
             return
         rule = recognise(_TITLE.sub("", line) if line.endswith('"') else line, self.kind)
         if not rule or rule.tier is Tier.HINT:
@@ -157,11 +161,11 @@ class _Search:
     def _is_prose(self, line: str, finding: Finding) -> bool:
         """Models write to standard output. A real error there comes to its point at once."""
         if finding.rule_name.startswith(_REPORTS):
-            return marks.PROSE.found_in(line[:30]) and line[:1].isupper()
+            return line_types.PROSE.found_in(line[:30]) and line[:1].isupper()
         if self._in_an_essay(line, finding):
             return True
         prompt = len(line) <= _OPENING_CHARS or recognise(line[:_OPENING_CHARS], self.kind)
-        chatty = marks.PROSE.found_in(line.partition(". ")[0])
+        chatty = line_types.PROSE.found_in(line.partition(". ")[0])
         if self.log.stream == "stdout":
             return chatty or not prompt
         return chatty and not finding.rule_name.startswith("http.") and self.kind == "agent"
@@ -170,11 +174,13 @@ class _Search:
         """Amid a model's writing, only a terse or unmistakable last line is the program's own."""
         index = finding.index
         around = self.log.between(index - _ESSAY_LINES, index + _ESSAY_LINES)
-        sentences = sum(map(marks.SENTENCE.found_in, around)) if self.log.stream == "stdout" else 0
-        if sentences < 3 and not any(map(marks.MARKDOWN.found_in, around)):
+        sentences = (
+            sum(map(line_types.SENTENCE.found_in, around)) if self.log.stream == "stdout" else 0
+        )
+        if sentences < 3 and not any(map(line_types.MARKDOWN.found_in, around)):
             return False
         sure = finding.rule is not None and finding.rule.tier is Tier.REASON and line[-1] != "。"
-        return index < self.end - 2 or (marks.SENTENCE.found_in(line) and not sure)
+        return index < self.end - 2 or (line_types.SENTENCE.found_in(line) and not sure)
 
     def _was_outlived(self, finding: Finding) -> bool:
         """Whether the work visibly went on after an error, and no more was said of it."""
@@ -182,32 +188,32 @@ class _Search:
             return False
         first = self.log.statement(finding.index).last + 1
         later = self.log.between(first, min(self.end, first + _NEAR_END_LINES))
-        if any(map(marks.NEXT_TURN.found_in, later)):
+        if any(map(line_types.NEXT_TURN.found_in, later)):
             return True
         if not finding.retryable:
             return False
-        work = [line for line in later if not marks.WINDING_DOWN.found_in(line)]
-        done = sum(map(marks.PROGRESS.found_in, work)) >= 2 or any(
-            map(marks.TESTS_PASSED.found_in, work)
+        work = [line for line in later if not line_types.WINDING_DOWN.found_in(line)]
+        done = sum(map(line_types.PROGRESS.found_in, work)) >= 2 or any(
+            map(line_types.TESTS_PASSED.found_in, work)
         )
-        return done and not any(map(marks.COUNTS_FAILURES.found_in, work))
+        return done and not any(map(line_types.COUNTS_FAILURES.found_in, work))
 
     def _was_passing(self, line: str, last: int) -> bool:
         """Whether the process meant to carry on after this error."""
         after = self.log[last + 1]
-        notice = _announces_retry(after) and not marks.ERROR.found_in(after)
-        return notice or marks.MINOR.found_in(line) or _announces_retry(line)
+        notice = _announces_retry(after) and not line_types.ERROR.found_in(after)
+        return notice or line_types.MINOR.found_in(line) or _announces_retry(line)
 
     def _offer_error(self, finding: Finding, line: str) -> None:
-        self.gave_up |= marks.GAVE_UP.found_in(line)
+        self.gave_up |= line_types.GAVE_UP.found_in(line)
         if not finding.rule:
-            vague = marks.EPILOGUE.found_in(line)
+            vague = line_types.EPILOGUE.found_in(line)
             finding = replace(finding, weight=Weight.EPILOGUE if vague else Weight.UNKNOWN)
         self._offer(finding)
 
     def _offer_retried(self, finding: Finding, line: str, last: int) -> None:
         """A warning or a retried error counts only if the process got no further."""
-        self.gave_up |= marks.GAVE_UP.found_in(line)
+        self.gave_up |= line_types.GAVE_UP.found_in(line)
         if not finding.rule:
             return
         if self.gave_up:
@@ -233,21 +239,21 @@ class _Search:
     def _nothing_follows(self, last: int) -> bool:
         later = (self.log[index] for index in range(last + 1, self.end))
         return self.end - last <= _IDLE_LINES and all(
-            not line or marks.EPILOGUE.found_in(line) or marks.RETRYING.found_in(line)
+            not line or line_types.EPILOGUE.found_in(line) or line_types.RETRYING.found_in(line)
             for line in later
         )
 
 
 def _introduces_body(line: str) -> bool:
     """Whether a line is an error whose response body follows it."""
-    stated = marks.ERROR.found_in(line) and _HOLDS_STATUS.found_in(line)
+    stated = line_types.ERROR.found_in(line) and _HOLDS_STATUS.found_in(line)
     return stated and not line.startswith("{") and not _announces_retry(line)
 
 
 def _is_chatter(line: str) -> bool:
-    return marks.MINOR.found_in(line) and not marks.WARNING.found_in(line)
+    return line_types.MINOR.found_in(line) and not line_types.WARNING.found_in(line)
 
 
 def _announces_retry(line: str) -> bool:
-    planned = marks.RETRYING.found_in(line) and not marks.RETRY_ADVICE.found_in(line)
-    return planned and not marks.GAVE_UP.found_in(line)
+    planned = line_types.RETRYING.found_in(line) and not line_types.RETRY_ADVICE.found_in(line)
+    return planned and not line_types.GAVE_UP.found_in(line)

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from nexuscore.agents.sandbox.policy import SandboxPolicy, is_protected
 from nexuscore.core.errors import PatchApplyError, SandboxSecurityError
 from nexuscore.pipeline.healing.change import FileChange
 from nexuscore.pipeline.healing.proposal import changes_in
 from nexuscore.pipeline.healing.python_code import PythonCode
 from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.pipeline.healing.suite_files import is_setup, is_test
+from nexuscore.sandbox.policy import SandboxPolicy, is_protected
 
 # A file may go on using these, but a fix has no need to start.
 _REACHING_OUT = ("subprocess", "socket", "ctypes", "pty", "posix", "runpy", "marshal", "builtins")

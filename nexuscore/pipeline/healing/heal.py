@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nexuscore.agents.command import StageRunner
-from nexuscore.agents.sandbox.box import Argv
-from nexuscore.agents.sandbox.policy import SandboxPolicy
-from nexuscore.core.policy import RetryPolicy
-from nexuscore.core.retry_context import RetryContext
+from nexuscore.core.retry.context import RetryContext
+from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.evidence.folder import EvidenceFolder
-from nexuscore.evidence.signals import Signals
 from nexuscore.integration.ci import ci_fields, ci_run_id
 from nexuscore.pipeline.healing import defaults
 from nexuscore.pipeline.healing.healer import Healer, Status
 from nexuscore.pipeline.healing.plan import TASK, Models, Plan
+from nexuscore.process.signals import Signals
 from nexuscore.reporting.recorder import Recorder
+from nexuscore.sandbox.box import Argv
+from nexuscore.sandbox.policy import SandboxPolicy
+from nexuscore.supervisor.runner import StageRunner
 
 logger = logging.getLogger("nexuscore.healing")
 

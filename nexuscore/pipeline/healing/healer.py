@@ -11,17 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from nexuscore.agents.command import StageResult, StageRunner
-from nexuscore.agents.sandbox.box import FAILED, VIOLATION, Box
-from nexuscore.agents.sandbox.bubblewrap import missing_isolation
 from nexuscore.core.errors import (
     NexusCoreError,
     PatchApplyError,
     UnexpectedSystemError,
     diagnose_exception,
 )
-from nexuscore.evidence.redaction import redact_sensitive_text
-from nexuscore.evidence.signals import Interrupted
 from nexuscore.pipeline.healing.change import FileChange, as_patch, to_bytes, write_changes
 from nexuscore.pipeline.healing.guardian import Guardian
 from nexuscore.pipeline.healing.plan import Plan
@@ -29,6 +24,11 @@ from nexuscore.pipeline.healing.prompt import Briefing
 from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.pipeline.healing.steps import Steps
 from nexuscore.pipeline.healing.suite import Suite, output_of
+from nexuscore.process.signals import Interrupted
+from nexuscore.redaction import redact_sensitive_text
+from nexuscore.sandbox.box import FAILED, VIOLATION, Box
+from nexuscore.sandbox.bubblewrap import missing_isolation
+from nexuscore.supervisor.runner import StageResult, StageRunner
 
 Status = Literal["no_issues", "fixed", "not_fixed", "error", "cancelled"]
 

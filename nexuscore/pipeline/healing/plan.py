@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from nexuscore.agents.command_stage import default_timeout_s
-from nexuscore.agents.models import ModelSpec
-from nexuscore.agents.sandbox.box import Argv
-from nexuscore.agents.sandbox.policy import SandboxPolicy
-from nexuscore.agents.sandbox.run import sandbox_timeout_s, working_folder
+from nexuscore.agents.sdk.models import ModelSpec
+from nexuscore.core.timeouts import default_timeout_s
 from nexuscore.pipeline.healing.agents import Debugger, Reviewer
 from nexuscore.pipeline.healing.defaults import MIN_BUDGET_BYTES
+from nexuscore.sandbox.box import Argv
+from nexuscore.sandbox.policy import SandboxPolicy
+from nexuscore.sandbox.run import sandbox_timeout_s, working_folder
 
 TASK = "self-healing"
 

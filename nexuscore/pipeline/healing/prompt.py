@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from nexuscore.evidence.excerpt import cut
-from nexuscore.evidence.redaction import redact_sensitive_text
+from nexuscore.evidence.truncate import cut
 from nexuscore.pipeline.healing.change import to_bytes
 from nexuscore.pipeline.healing.snapshot import Snapshot
+from nexuscore.redaction import redact_sensitive_text
 
 _SOURCE_SUFFIXES = {
     *(".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".rb"),

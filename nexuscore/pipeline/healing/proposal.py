@@ -5,10 +5,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from nexuscore.core.errors import PatchApplyError
-from nexuscore.evidence.redaction import MARKER
 from nexuscore.pipeline.healing.change import FileChange
 from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.pipeline.healing.unified_diff import FileDiff, apply_hunks, parse_diff
+from nexuscore.redaction import MARKER
 
 _EDIT_KEYS = ("path", "old", "new")
 

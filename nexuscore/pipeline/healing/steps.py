@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 from nexuscore.agents.base_agent import BaseAgent
-from nexuscore.agents.command import StageRunner, recorded_action, secrets_around
 from nexuscore.core.errors import PatchApplyError
-from nexuscore.core.policy import RetryPolicy
-from nexuscore.core.retry_events import Ended, Observer
-from nexuscore.core.retry_loop import RetryLoop, given_up
-from nexuscore.core.watching import Call, watching
+from nexuscore.core.retry.active_run import Call, watching
+from nexuscore.core.retry.events import Ended, Observer
+from nexuscore.core.retry.loop import RetryLoop, given_up
+from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.reporting.stage import Fields, StageObserver, escape_of, record_escape
 from nexuscore.reporting.usage import usage_of
+from nexuscore.supervisor.runner import StageRunner, recorded_action, secrets_around
 
 T = TypeVar("T")
 

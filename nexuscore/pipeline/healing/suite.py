@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from nexuscore.agents.command import StageResult, StageRunner
-from nexuscore.agents.command_stage import Stage
-from nexuscore.agents.sandbox.box import FAILED, VIOLATION, Box
 from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.evidence.captured import Captured
-from nexuscore.evidence.process import Exit
 from nexuscore.integration import git
 from nexuscore.pipeline.healing.change import FileChange, write_changes
 from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.pipeline.healing.suite_files import is_setup, is_test
 from nexuscore.pipeline.healing.tally import shortfall
+from nexuscore.process.run import Exit
+from nexuscore.sandbox.box import FAILED, VIOLATION, Box
+from nexuscore.supervisor.runner import StageResult, StageRunner
+from nexuscore.supervisor.stage import Stage
 
 STAGE = "tests"
 

@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from nexusweb.backup.archive import BackupError
-from nexusweb.backup.saving import back_up
+from nexusweb.backup.save import back_up
 from runs.management.base import progress_bar
 
 

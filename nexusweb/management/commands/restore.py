@@ -7,7 +7,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from nexusweb.backup.archive import BackupError
-from nexusweb.backup.restoring import restore
+from nexusweb.backup.restore import restore
 from runs.management.base import progress_bar
 
 

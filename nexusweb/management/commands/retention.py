@@ -1,6 +1,6 @@
 from typing import Any
 
-from nexusweb.retention.expiring import expire
+from nexusweb.retention.services import expire
 from runs.management.base import ProjectsCommand
 
 

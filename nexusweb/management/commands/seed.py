@@ -7,7 +7,7 @@ from django.core.management.base import BaseCommand, CommandError
 from nexusweb.sample.seeding import SeedingRefused, seed
 from nexusweb.schema import migrate_once
 from runs.management.base import progress_bar, whole_number
-from runs.selection import MAX_DAYS
+from runs.selectors.selection import MAX_DAYS
 
 
 class Command(BaseCommand):

@@ -3,9 +3,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from metrics.alerts.checking import check_projects
+from metrics.alerts.evaluate import check_projects
 from metrics.alerts.models import Watch
-from runs.selection import Selection
+from runs.selectors.selection import Selection
 from tests.support.alerts import DAY, HOUR, MINUTE, Watched, channel_to
 from tests.support.reports import failed, make_project, succeeded
 

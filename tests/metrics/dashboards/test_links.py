@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from metrics.rollups.folding import fold
+from metrics.rollups.update import fold
 from runs.templatetags.formats import cost, duration, percent
 from tests.support.histories import START_S, random_run
 from tests.support.pages import lister, runs_on

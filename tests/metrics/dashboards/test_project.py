@@ -5,8 +5,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from metrics.dashboards import recent
-from metrics.rollups.folding import fold
-from nexusweb.retention.expiring import expire
+from metrics.rollups.update import fold
+from nexusweb.retention.services import expire
 from tests.support.pages import runs_on
 from tests.support.reports import report, store
 

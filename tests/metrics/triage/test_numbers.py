@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from metrics.rollups.folding import fold
+from metrics.rollups.update import fold
 from tests.support.histories import random_run
 from tests.support.pages import Shown, lister
 from tests.support.reports import store

@@ -7,13 +7,13 @@ from urllib.parse import urlencode
 
 import pytest
 
-from metrics.rollups.counting import tally
-from metrics.rollups.recounting import seal
+from metrics.rollups.query import tally
+from metrics.rollups.rebuild import seal
 from metrics.rollups.tallies import PARTS
 from metrics.triage import query, run_list
-from runs import listing, selection
 from runs.days import ONE_DAY, start_of, today
-from runs.selection import Selection
+from runs.selectors import lists, selection
+from runs.selectors.selection import Selection
 from tests.support.histories import random_run
 from tests.support.pages import Shown, runs_on
 from tests.support.reports import failed, make_project, report, store
@@ -87,7 +87,7 @@ def test_only_engineers_search_and_export_logs(project, viewer, engineer):
 
 
 def test_a_search_that_runs_out_of_time_says_how_far_it_looked(project, viewer, monkeypatch):
-    monkeypatch.setattr(listing, "SEARCH_BUDGET_S", -1)
+    monkeypatch.setattr(lists, "SEARCH_BUDGET_S", -1)
     store(project, *runs_on(2, failures=1, message="needle"), *runs_on(1, succeeded=250))
 
     first = Shown(viewer, RUNS, q="needle")

@@ -1,7 +1,7 @@
 import pytest
 
 from nexuscore.core.diagnosis import Diagnosis
-from nexuscore.core.policy import Failure, RetryPolicy, decide
+from nexuscore.core.retry.policy import Failure, RetryPolicy, decide
 from nexuscore.core.taxonomy import ERROR_CLASSES
 
 DEFAULT = RetryPolicy()

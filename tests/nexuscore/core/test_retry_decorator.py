@@ -17,7 +17,7 @@ from nexuscore import (
     retry,
     retry_with_context,
 )
-from nexuscore.agents.command_nested import gave_up_itself
+from nexuscore.supervisor.nested import gave_up_itself
 
 
 class Flaky:

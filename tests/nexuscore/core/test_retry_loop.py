@@ -3,8 +3,8 @@ import signal
 import threading
 
 from nexuscore import Diagnosis, RetryContext
-from nexuscore.core.policy import Failure, RetryPolicy
-from nexuscore.core.retry_loop import RetryLoop, Stop
+from nexuscore.core.retry.loop import RetryLoop, Stop
+from nexuscore.core.retry.policy import Failure, RetryPolicy
 
 
 def judge(value):

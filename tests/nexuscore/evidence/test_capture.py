@@ -4,7 +4,7 @@ import tracemalloc
 import pytest
 
 from nexuscore.evidence.capture import BLOCK_BYTES, Capture
-from nexuscore.evidence.excerpt import CUT_MARKER, MAX_LOG_BYTES
+from nexuscore.evidence.truncate import CUT_MARKER, MAX_LOG_BYTES
 from tests.support import secrets
 from tests.support.commands import THROTTLED
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from nexuscore.evidence.redaction import holds_credential
 from nexuscore.integration.ci import ci_fields, ci_run_id
 from nexuscore.integration.git import repo_of_remote
+from nexuscore.redaction import holds_credential
 
 GITHUB = {
     "GITHUB_ACTIONS": "true",

@@ -6,7 +6,7 @@ import typer
 from typer.testing import CliRunner
 
 from nexuscore.cli.commands import flush as flush_command
-from nexuscore.reporting import courier
+from nexuscore.reporting import sender
 from nexuscore.reporting.outbox import Outbox
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.settings import Settings
@@ -87,7 +87,7 @@ def test_report_made_with_a_bad_url_is_delivered_once_that_is_corrected(inbox, m
 
 
 def test_hanging_server_is_given_up_on(inbox, monkeypatch):
-    monkeypatch.setattr(courier, "PATIENCE_S", 0.2)
+    monkeypatch.setattr(sender, "PATIENCE_S", 0.2)
     inbox.script(hang(600))
     assert "did not answer in time" in run().problem
     assert len(outbox().own.waiting()) == 1

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nexuscore.reporting.courier import Receipt
 from nexuscore.reporting.recorder import Recorder
+from nexuscore.reporting.sender import Receipt
 from nexuscore.reporting.wire import MAX_ATTEMPTS, Report
 from tests.support.inbox import problem
 from tests.support.secrets import anthropic_key, leaks, nexus_token, random_text

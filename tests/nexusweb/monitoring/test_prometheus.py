@@ -1,6 +1,6 @@
 from prometheus_client.parser import text_string_to_metric_families
 
-from runs.revising import delete_runs
+from runs.services.corrections import delete_runs
 from tests.support.reports import Api, failed, make_project, report, store, succeeded
 
 

@@ -7,18 +7,18 @@ from urllib.parse import quote
 import pytest
 from django.apps import apps
 
-from metrics.rollups.counting import tally, tally_by
-from metrics.rollups.folding import fold
-from metrics.rollups.recounting import wrong_days
-from nexuscore.evidence.excerpt import MAX_LOG_BYTES
+from metrics.rollups.query import tally, tally_by
+from metrics.rollups.rebuild import wrong_days
+from metrics.rollups.update import fold
+from nexuscore.evidence.truncate import MAX_LOG_BYTES
 from nexusweb.scrubbing.erasers import Eraser, ValueEraser
 from nexusweb.scrubbing.service import scrub
 from runs.access.audit import audit
 from runs.access.models import AuditEntry
-from runs.ingestion import cleaning
+from runs.ingestion import sanitize
 from runs.models import LogArtifact
-from runs.prices.changing import set_price
-from runs.selection import Selection
+from runs.prices.services import set_price
+from runs.selectors.selection import Selection
 from tests.support.reports import failed, report, store, succeeded
 from tests.support.secrets import github_token, leaks, password, slack_webhook_url
 
@@ -68,10 +68,10 @@ def under_older_rules(project, monkeypatch):
 
     def store_unredacted(*reports):
         with monkeypatch.context() as patch:
-            patch.setattr(cleaning, "redact_sensitive_text", lambda text: text)
-            patch.setattr(cleaning, "redact_json", lambda data: data)
+            patch.setattr(sanitize, "redact_sensitive_text", lambda text: text)
+            patch.setattr(sanitize, "redact_json", lambda data: data)
             store(project, *reports)
-        cleaning._clean_short_text.cache_clear()
+        sanitize._clean_short_text.cache_clear()
 
     return store_unredacted
 

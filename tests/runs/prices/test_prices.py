@@ -8,11 +8,11 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from metrics.rollups.counting import tally
-from runs.documents import exported_report
-from runs.prices import changing
+from metrics.rollups.query import tally
+from runs.prices import services
 from runs.records import load_record
-from runs.selection import Selection
+from runs.selectors.selection import Selection
+from runs.serializers import exported_report
 from tests.support import secrets
 from tests.support.people import person, signed_in, text_of
 from tests.support.reports import failed, make_project, report, store, succeeded
@@ -27,7 +27,7 @@ SPENT = "cost_nano_usd:succeeded"
 
 def price(project, model="own", input_usd=2):
     amounts = {"input_usd": Decimal(input_usd), "output_usd": Decimal(10)}
-    changing.set_price(project, model, actor="ann", cache_read_usd=Decimal("0.5"), **amounts)
+    services.set_price(project, model, actor="ann", cache_read_usd=Decimal("0.5"), **amounts)
 
 
 def cost(run):
@@ -83,17 +83,17 @@ def test_changing_or_removing_a_price_moves_the_figures_of_its_project_alone(pro
     assert tally(Selection(project))[SPENT] == round(USD * 1e9)
     assert cost(elsewhere) == (None, False)
 
-    changing.remove_price(project.prices.get(), actor="ann")
+    services.remove_price(project.prices.get(), actor="ann")
     assert (cost(run), tally(Selection(project))[SPENT]) == ((None, False), 0)
 
 
 def test_the_newest_runs_change_at_once_and_the_worker_does_the_rest(project, monkeypatch):
-    monkeypatch.setattr(changing, "BATCH_RUNS", 2)
+    monkeypatch.setattr(services, "BATCH_RUNS", 2)
     store(project, *(report(str(number), **USED) for number in range(5)))
     price(project)
     estimated = project.runs.filter(cost_estimated=True)
     assert {run.run_id for run in estimated.all()} == {"3", "4"}
-    changing.reprice_runs()
+    services.reprice_runs()
     assert (estimated.count(), project.repricings.count()) == (5, 0)
 
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.utils import timezone
 
-from runs.revising import delete_runs
+from runs.services.corrections import delete_runs
 from runs.traces import service
 from runs.traces.expiry import expire_traces
 from runs.traces.models import StoredSpan, Trace

@@ -148,7 +148,7 @@ def test_model_that_fails_ends_the_run_with_its_class(repo, answer, error_class,
 
 
 def test_nothing_runs_without_a_sandbox(repo, monkeypatch, tmp_path):
-    monkeypatch.setattr("nexuscore.agents.sandbox.bubblewrap.why_unavailable", lambda: "none")
+    monkeypatch.setattr("nexuscore.sandbox.bubblewrap.why_unavailable", lambda: "none")
     result, prompts = healing(repo, edit(), test=f"touch {tmp_path}/ran")
     assert (result.status, prompts, (tmp_path / "ran").exists()) == ("error", [], False)
     assert "there is no sandbox" in result.details["error_summary"][0]
@@ -203,7 +203,7 @@ def test_installed_project_is_tested_from_the_copy(tmp_path, monkeypatch, instal
     else:
         write(site, {"calc.pth": f"{repo if install == 'editable' else tmp_path / 'link'}/src"})
     if not isolated:
-        monkeypatch.setattr("nexuscore.agents.sandbox.bubblewrap.why_unavailable", lambda: "none")
+        monkeypatch.setattr("nexuscore.sandbox.bubblewrap.why_unavailable", lambda: "none")
     result, _ = healing(
         repo,
         edit(path="src/calc/__init__.py"),

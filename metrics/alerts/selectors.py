@@ -1,0 +1,52 @@
+"""Taking a look at a project. Each query reads a bounded stretch of one index."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime
+from operator import attrgetter
+
+from django.db.models import QuerySet
+
+from metrics.alerts.incidents import Memory
+from metrics.alerts.models import Watch
+from metrics.alerts.snapshot import MOST_RUNS, LiveRun, Look
+from metrics.triage.groups import summarise
+from runs.models import Run
+from runs.selectors.selection import Selection
+
+# How many imported runs may lie among the latest live ones before those are out of sight.
+_REACH = 5000
+
+
+def look_at(watch: Watch, memory: Memory, *, now: datetime) -> Look:
+    project = watch.project
+    runs = _live(_latest(project.runs.filter(counted_at__isnull=False), "counted_at"))
+    failures = _live(_latest(project.runs.filter(outcome="failed"), "started_at"))
+    contacts = _latest(project.runs.all(), "started_at").values_list("last_contact_at", flat=True)
+    heard = [memory.heard_at, *contacts[:1], *(run.arrived_at for run in runs)]
+    heard_at, awake_since = max(filter(None, heard), default=None), memory.awake_since or now
+    look = Look(now, project.target_rate, watch.since, runs, failures, heard_at, awake_since)
+    keys = sorted({run.failure_group for run in failures if look.is_news(run)})
+    groups = summarise(Selection(project), keys, Counter()) if keys else []
+    return replace(look, groups={group.key: group for group in groups})
+
+
+def _latest(runs: QuerySet[Run], column: str) -> QuerySet[Run]:
+    runs = runs.order_by(f"-{column}")
+    for floor in runs.values_list(column, flat=True)[_REACH : _REACH + 1]:
+        runs = runs.filter(**{f"{column}__gte": floor})
+    return runs.filter(imported=False)
+
+
+def _live(runs: QuerySet[Run]) -> list[LiveRun]:
+    rows = runs.values_list(
+        *("pk", "started_at", "counted_at", "last_contact_at"),
+        *("failure_class", "failure_group", "cause", "errors"),
+    )
+    live = []
+    for pk, started_at, finished_at, arrived_at, blamed, group, cause, errors in rows[:MOST_RUNS]:
+        classes = frozenset({blamed, *(error[0] for error in errors)} - {""})
+        # A sender whose clock is ahead must not hold the place of the latest run.
+        finished_at = min(finished_at, arrived_at)
+        live.append(LiveRun(pk, started_at, finished_at, arrived_at, blamed, group, cause, classes))
+    return sorted(live, key=attrgetter("finished_at", "pk"), reverse=True)

@@ -1,0 +1,97 @@
+"""Checking rollups against the runs, and rebuilding them, while writes go on."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+
+from django.db.models import Exists, Min, OuterRef
+from django.utils import timezone
+
+from metrics.models import Rollup
+from metrics.rollups.buckets import add_to, add_up, facts_of
+from metrics.rollups.tallies import PARTS
+from metrics.rollups.update import fold, follows_another_zone, rollups_locked
+from runs.access.models import Project
+from runs.days import ONE_DAY, day_of, start_of
+from runs.ingestion.store import writing
+from runs.models import RunChange
+from runs.selectors.selection import Selection
+
+
+def keep_up() -> None:
+    """The worker's job: fold new changes, and follow a change of the site's time zone."""
+    for project in Project.objects.filter(Exists(RunChange.objects.filter(project=OuterRef("pk")))):
+        fold(project)
+    in_step = Project.objects.filter(rollupstate__time_zone=timezone.get_default_timezone_name())
+    for project in Project.objects.filter(rollupstate__isnull=False).exclude(pk__in=in_step):
+        rebuild(project)
+
+
+def wrong_days(project: Project) -> list[date]:
+    wrong = []
+    for day in _days(project):
+        with standing_still(project):
+            stored = project.rollups.filter(day=day, sealed=False)
+            if _contents(stored) != _contents(_recounted(project, day)):
+                wrong.append(day)
+    return wrong
+
+
+def rebuild(project: Project) -> None:
+    """Recount every day that is not sealed. Meanwhile, figures are counted from the runs."""
+    _note_time_zone(project, "")
+    for day in _days(project):
+        with standing_still(project):
+            project.rollups.filter(day=day, sealed=False).delete()
+            Rollup.objects.bulk_create(_recounted(project, day))
+    _note_time_zone(project, timezone.get_default_timezone_name())
+
+
+def seal(project: Project, until: datetime) -> None:
+    """Keep the figures of the days before `until` as they stand, so that their runs can go."""
+    if follows_another_zone(project):
+        rebuild(project)
+    with standing_still(project):
+        # A rebuild may have begun meanwhile, and half-recounted days must not be kept.
+        if not follows_another_zone(project) and not project.is_sealed(until):
+            project.rollups.filter(day__lt=day_of(until), sealed=False).update(sealed=True)
+            project.sealed_before = until
+            project.save(update_fields=["sealed_before"])
+
+
+@contextmanager
+def standing_still(project: Project) -> Iterator[None]:
+    """A transaction in which nothing is left to fold and nothing else is written."""
+    with writing(project), rollups_locked(project):
+        fold(project)
+        yield
+
+
+def _note_time_zone(project: Project, name: str) -> None:
+    with rollups_locked(project) as state:
+        state.time_zone = name
+        state.save()
+
+
+def _days(project: Project) -> Iterator[date]:
+    """Each day that has runs or rollups, looked up one at a time since both can change."""
+    day = date(1969, 1, 1)
+    while True:
+        with standing_still(project):
+            run = Selection(project, start_of(day)).runs().aggregate(at=Min("started_at"))["at"]
+            rollups = project.rollups.filter(sealed=False, day__gte=day).order_by("day")
+            days = [*rollups.values_list("day", flat=True)[:1], *([day_of(run)] if run else [])]
+        if not days:
+            return
+        yield min(days)
+        day = min(days) + ONE_DAY
+
+
+def _recounted(project: Project, day: date) -> list[Rollup]:
+    runs = facts_of(Selection(project, start_of(day), start_of(day + ONE_DAY)))
+    return [add_to(b.empty_rollup(project), tallies) for b, tallies in add_up(runs).items()]
+
+
+def _contents(rollups: Iterable[Rollup]) -> list[tuple[object, ...]]:
+    ordered = sorted(rollups, key=lambda rollup: rollup.digest)
+    return [(r.cut, r.values, *(dict(getattr(r, part)) for part in PARTS)) for r in ordered]

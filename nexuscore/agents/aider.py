@@ -1,0 +1,104 @@
+"""aider, which prints only text and exits with 0 even when the provider has refused it."""
+
+import io
+import re
+
+from nexuscore.agents.reader import MAX_ANSWER_CHARS, Event, Reader, Tokens, dollars
+from nexuscore.core.taxonomy import Stream
+
+_BANNER = re.compile(r"Aider v(\d\S*)\s*$")
+_MODEL = re.compile(r"(?:Main model|Model): (\S+) with ")
+_NO_REPLY = "Empty response received"
+_ERROR = re.compile(
+    r"litellm\.(?:\w+Error|Timeout)\b|Model \S+ has hit a token limit"
+    rf"|The LLM did not conform to the edit format|Exception while updating files|{_NO_REPLY}"
+)
+_GAVE_UP = re.compile(r"Only \d+ reflections allowed")
+_RETRY = re.compile(r"Retrying in [\d.]+ seconds")
+_USAGE = re.compile(r"Tokens: \S+ sent, ")
+_AMOUNT = re.compile(r"\b(\d{1,6}(?:\.\d)?)(k?) (sent|received|cache hit|cache write)")
+_COST = re.compile(r"\$(\d{1,6}\.\d+)\s+session")
+# Writing a commit message or a summary can fail without harm to the work.
+_WENT_ON = re.compile(r"Commit [0-9a-f]{7,} |Summarization failed")
+_MAX_ERROR_CHARS = 2000
+
+
+class Aider(Reader):
+    name = "aider"
+    programs = ("aider", "aider-chat")
+    signs = (b"Aider v",)
+    model_flags = ("--model",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._in_banner = False
+        self._in_error = False
+        self._usage_without_cost = ""
+        self._said = io.StringIO()
+        self._edited: set[str] = set()
+
+    @classmethod
+    def recognises(cls, item: Event | str) -> bool:
+        return isinstance(item, str) and bool(_BANNER.match(item))
+
+    def read_line(self, line: str, stream: Stream) -> None:
+        if banner := _BANNER.match(line):
+            self.account.version, self._in_banner = banner[1], True
+            self.account.internal_retries = self.account.internal_retries or 0
+        elif model := _MODEL.match(line):
+            self.account.model = self.account.model or model[1]
+        elif _ERROR.match(line):
+            self.account.error, self._in_error = line.strip(), True
+        elif _GAVE_UP.match(line):
+            self.account.error = self.account.error or line.strip()
+        # After a reply, a traceback may be that of the project's own tests.
+        elif line.startswith("Traceback (most recent call last)") and not self.account.turns:
+            self.account.error = self.account.error or "aider crashed before the model replied"
+        elif _RETRY.match(line):
+            self.count_retry()
+            self._start_afresh()
+        elif _USAGE.match(line):
+            self._read_usage(line)
+        elif _WENT_ON.match(line):
+            self._start_afresh()
+        elif line.startswith("Applied edit to "):
+            self._edited.add(line)
+            self.account.facts["files_edited"] = len(self._edited)
+        else:
+            self._read_prose(line, stream)
+
+    def _read_prose(self, line: str, stream: Stream) -> None:
+        """aider wraps its messages at the terminal's width, so one can go on for several lines."""
+        if not line.strip():
+            self._in_banner = self._in_error = False
+        usage, self._usage_without_cost = self._usage_without_cost, ""
+        if usage and self._read_cost(f"{usage} {line}"):
+            return
+        if self._in_error:
+            self.account.error = f"{self.account.error} {line.strip()}"[:_MAX_ERROR_CHARS]
+        elif stream == "stdout" and not self._in_banner and self._said.tell() <= MAX_ANSWER_CHARS:
+            self._said.write(f"{line}\n")
+
+    def _read_usage(self, line: str) -> None:
+        """A line of usage follows each reply, even an empty one."""
+        account = self.account
+        amounts = {
+            name: round(float(n) * (1000 if k else 1)) for n, k, name in _AMOUNT.findall(line)
+        }
+        tokens = Tokens(*map(amounts.get, ("sent", "received", "cache hit", "cache write")))
+        account.tokens = {None: account.tokens.get(None, Tokens()) + tokens}
+        account.turns = (account.turns or 0) + 1
+        account.answer = self._said.getvalue()
+        error = account.error or ""
+        self._start_afresh()
+        account.error = error if error.startswith(_NO_REPLY) else None
+        self._usage_without_cost = "" if self._read_cost(line) else line
+
+    def _read_cost(self, line: str) -> bool:
+        if cost := _COST.search(line):
+            self.account.cost_usd = dollars(float(cost[1]))
+        return bool(cost)
+
+    def _start_afresh(self) -> None:
+        self.account.error, self._in_error = None, False
+        self._said = io.StringIO()

@@ -1,0 +1,119 @@
+"""Gemini CLI, with `--output-format json` or `stream-json`."""
+
+import re
+
+from nexuscore.agents.reader import (
+    MAX_ANSWER_CHARS,
+    Event,
+    Reader,
+    Tokens,
+    count,
+    mapping,
+    text,
+    total,
+    with_status,
+)
+from nexuscore.core.taxonomy import Stream
+
+_RETRY = re.compile(r"Attempt \d+ failed\b.*\bRetrying")
+_SUMMARY_KEYS = {"session_id", "response", "stats", "error", "warnings"}
+
+
+class GeminiCli(Reader):
+    name = "gemini"
+    programs = ("gemini", "gemini-cli")
+    signs = (b'"session_id"', b'"stats"', b'"response"')
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._retry_notices = 0
+
+    @classmethod
+    def recognises(cls, item: Event | str) -> bool:
+        event = mapping(item)
+        match event.get("type"):
+            case "init":
+                return {"session_id", "model"} <= event.keys()
+            case "result":
+                return "status" in event and "total_tokens" in mapping(event.get("stats"))
+        has_stats = "models" in mapping(event.get("stats"))
+        return has_stats or ("session_id" in event and _is_failure(event))
+
+    def read_event(self, event: Event, stream: Stream) -> None:
+        account = self.account
+        match event.get("type"):
+            case "init":
+                account.model = text(event.get("model"))
+                account.internal_retries = account.internal_retries or 0
+            case "message" if event.get("role") == "assistant":
+                account.error = None
+                if len(said := account.answer or "") <= MAX_ANSWER_CHARS:
+                    content = event.get("content")
+                    account.answer = said + (content if isinstance(content, str) else "")
+            case "tool_use":
+                account.error, account.answer = None, ""
+            case "error" if event.get("severity") != "warning":
+                account.error = text(event.get("message"))
+            case "result" if "status" in event:
+                self._read_result(event)
+            # In text mode the model's own answer may be an object with such keys.
+            case None if self.recognises(event) or (stream == "stderr" and _is_failure(event)):
+                self._read_summary(event)
+
+    def read_line(self, line: str, stream: Stream) -> None:
+        if stream == "stderr" and _RETRY.match(line):
+            self._retry_notices += 1
+            self._know_of_retries(self._retry_notices)
+
+    def _read_result(self, result: Event) -> None:
+        account, stats = self.account, mapping(result.get("stats"))
+        if result.get("status") == "error":
+            account.error = _error(result) or account.error or "Gemini CLI reported an error"
+        # At its turn limit it can stop with an error and no answer, and still claim success.
+        elif account.answer:
+            account.error = None
+        models = mapping(stats.get("models")).items() or [(None, stats)]
+        account.tokens = {name: _streamed(mapping(used)) for name, used in models}
+        account.answer = account.answer or ""
+        # A failure is given the duration 0, whatever it took.
+        account.facts["duration_ms"] = count(stats.get("duration_ms")) or None
+        account.facts["tool_calls"] = count(stats.get("tool_calls"))
+
+    def _read_summary(self, summary: Event) -> None:
+        account, stats = self.account, mapping(summary.get("stats"))
+        account.error = _error(summary)
+        account.answer = text(summary.get("response")) or ""
+        models = {name: mapping(model) for name, model in mapping(stats.get("models")).items()}
+        account.tokens = {name: _summed(mapping(m.get("tokens"))) for name, m in models.items()}
+        account.facts["tool_calls"] = count(mapping(stats.get("tools")).get("totalCalls"))
+        errors = total(*(count(mapping(m.get("api")).get("totalErrors")) for m in models.values()))
+        if errors is not None:
+            self._know_of_retries(max(0, errors - bool(account.error)))
+
+    def _know_of_retries(self, retries: int) -> None:
+        """Both streams can tell of the same retries."""
+        self.account.internal_retries = max(self.account.internal_retries or 0, retries)
+
+
+def _is_failure(event: Event) -> bool:
+    return bool(_error(event)) and event.keys() <= _SUMMARY_KEYS
+
+
+def _error(event: Event) -> str | None:
+    error = mapping(event.get("error"))
+    message = text(error.get("message")) or text(error.get("type"))
+    return message and with_status(message, error.get("code"))
+
+
+def _summed(tokens: Event) -> Tokens:
+    output = total(count(tokens.get("candidates")), count(tokens.get("thoughts")))
+    return Tokens(count(tokens.get("prompt")), output, count(tokens.get("cached")))
+
+
+def _streamed(stats: Event) -> Tokens:
+    """Here `output_tokens` leaves out thinking, which shows only in the total."""
+    sent, output = count(stats.get("input_tokens")), count(stats.get("output_tokens"))
+    everything = count(stats.get("total_tokens"))
+    if sent is not None and everything is not None:
+        output = max(output or 0, everything - sent)
+    return Tokens(sent, output, count(stats.get("cached")))

@@ -1,0 +1,127 @@
+"""Chooses a reader for a command, and feeds it the output as it passes."""
+
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from nexuscore.agents.program import program_name
+from nexuscore.agents.reader import Event, Reader
+from nexuscore.agents.registry import readers
+from nexuscore.core.taxonomy import Stream
+from nexuscore.evidence.terminal import plain_text
+
+AUTO = "auto"
+NONE = "none"
+
+MAX_EVENT_BYTES = 16 * 1024 * 1024
+
+
+def reader_choice(agent: str | None) -> str:
+    """What a user's name for an agent means to a `Listener`. Any name but a known one is `auto`."""
+    name = (agent or "").lower()
+    known = (reader.name for reader in readers().values() if name in reader.programs)
+    return NONE if name == NONE else next(known, AUTO)
+
+
+class Listener:
+    """Listens to one attempt. `agent` is a reader's name, `auto` or `none`."""
+
+    def __init__(self, argv: Sequence[str], agent: str = AUTO) -> None:
+        self._argv = argv
+        known = readers().values()
+        named = [r for r in known if agent == r.name]
+        if agent == AUTO:
+            named = [r for r in known if program_name(argv) in r.programs]
+        self._reader = named[0]() if named else None
+        self._candidates = list(known) if agent == AUTO else []
+        self._signs = {sign for reader in self._candidates for sign in reader.signs}
+        self._splitters: dict[Stream, _Splitter] = {"stdout": _Splitter(), "stderr": _Splitter()}
+        self._lock = threading.Lock()
+
+    def feed(self, stream: Stream, chunk: bytes) -> None:
+        splitter = self._splitters[stream]
+        lines = splitter.whole_lines(chunk) if self._reader or self._candidates else b""
+        if self._reader or splitter.amid_object(lines) or any(s in lines for s in self._signs):
+            with self._lock:
+                for item in splitter.items(lines):
+                    self._read(item, stream)
+
+    def finish(self) -> Reader | None:
+        """The reader, if any agent was recognised, once it has had the last unfinished lines."""
+        for stream in self._splitters:
+            self.feed(stream, b"\n")
+        reader = self._reader
+        if reader and not reader.account.model and program_name(self._argv) in reader.programs:
+            reader.account.model = _flag_value(self._argv, reader.model_flags)
+        return reader
+
+    def _read(self, item: Event | str, stream: Stream) -> None:
+        if not self._reader:
+            self._reader = next((r() for r in self._candidates if r.recognises(item)), None)
+        if self._reader and isinstance(item, str):
+            self._reader.read_line(item, stream)
+        elif self._reader and isinstance(item, dict):
+            self._reader.read_event(item, stream)
+
+
+class _Splitter:
+    """Turns a stream into lines and JSON objects, skipping any too long to hold."""
+
+    def __init__(self) -> None:
+        self._line = bytearray()
+        self._skipping = False
+        self._object: list[str] = []
+        self._object_chars = 0
+
+    def whole_lines(self, chunk: bytes) -> bytes:
+        if self._skipping:
+            _, line_end, chunk = chunk.partition(b"\n")
+            self._skipping = not line_end
+        end = chunk.rfind(b"\n") + 1
+        lines = b""
+        if end:
+            lines, self._line = b"".join((self._line, chunk[:end])), bytearray()
+        self._line += chunk[end:]
+        if len(self._line) > MAX_EVENT_BYTES:
+            self._line, self._skipping = bytearray(), True
+        return lines
+
+    def amid_object(self, lines: bytes) -> bool:
+        return bool(self._object) or lines.endswith((b"{\n", b"{\r\n"))
+
+    def items(self, lines: bytes) -> Iterator[Event | str]:
+        """Every line, and after it any objects that it completes."""
+        for line in plain_text(lines.decode("utf-8-sig", errors="replace")).split("\n")[:-1]:
+            yield line
+            yield from _objects(self._json_ending_at(line))
+
+    def _json_ending_at(self, line: str) -> str:
+        """An indented object opens and closes in the first column."""
+        if line.startswith("{") or (line.startswith("[{") and not self._object):
+            self._object, self._object_chars = [], 0
+            if line.rstrip().endswith(("}", "]")):
+                return line
+        elif not self._object:
+            return ""
+        self._object.append(line)
+        self._object_chars += len(line) + 64
+        if line.startswith("}") or self._object_chars > MAX_EVENT_BYTES:
+            whole, self._object = "\n".join(self._object), []
+            return whole
+        return ""
+
+
+def _objects(text: str) -> list[Event]:
+    try:
+        value = json.loads(text) if text else None
+    except (ValueError, RecursionError):
+        return []
+    values = value if isinstance(value, list) else [value]
+    return [value for value in values if isinstance(value, dict)]
+
+
+def _flag_value(argv: Sequence[str], flags: Sequence[str]) -> str | None:
+    words = [part for word in argv for part in (word.split("=", 1) if word[:1] == "-" else [word])]
+    values = [value for flag, value in pairwise(words) if flag in flags]
+    return values[-1] if values else None

@@ -1,0 +1,1 @@
+"""Model calls through the OpenAI and Anthropic SDKs, for `BaseAgent`."""

@@ -1,0 +1,112 @@
+"""Diagnose a process from its message, its two streams and its exit code."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nexuscore.core.diagnosis import line_types
+from nexuscore.core.diagnosis.cause import one_line, quote, with_details
+from nexuscore.core.diagnosis.exits import cut_short, read_exit
+from nexuscore.core.diagnosis.finding import Finding
+from nexuscore.core.diagnosis.log import Log
+from nexuscore.core.diagnosis.patterns import Pattern, any_case
+from nexuscore.core.diagnosis.project_rules import apply_rules
+from nexuscore.core.diagnosis.ranking import terminal_error
+from nexuscore.core.diagnosis.result import Diagnosis
+from nexuscore.core.diagnosis.rule import Rule
+from nexuscore.core.diagnosis.waits import stated_wait_s
+from nexuscore.core.taxonomy import UNEXPECTED, Stream
+
+_HEADER_LINES = 25
+_HEADER = any_case(r"^[<\s]*(retry-after(-ms)?|date): ")
+_ROUTINE = Pattern(
+    line_types.MINOR,
+    line_types.FRAME,
+    line_types.RETRYING,
+    line_types.RECOVERED,
+    r'^\{"|^Node\.js v|^https?://\S+$',
+)
+# In a sandbox an error is the code's own, unless it came from a provider or a package registry.
+_OUTSIDE_SERVICE = any_case(
+    r"openai|anthropic|litellm|genai|gemini|bedrock|ollama|api error|\bllm\b|nexuscore",
+    r"pypi|\bnpm\b|registry|crates\.io",
+)
+
+
+def diagnose(
+    *,
+    stdout: str = "",
+    stderr: str = "",
+    exit_code: int | None = None,
+    kind: str | None = None,
+    message: str = "",
+    rules: Sequence[Rule] = (),
+) -> Diagnosis:
+    """Why a process failed.
+
+    `message` is an error already known to be the one that ended it, and is weighed before the
+    logs. `rules` are a project's own, and come before the built-in ones.
+    """
+    logs = [Log(stderr, "stderr"), Log(stdout, "stdout")]
+    finding = terminal_error(message, logs, exit_code, kind)
+    if rules and (own := apply_rules(rules, finding, logs)):
+        return _describe(own, logs)
+    if finding and finding.rule:
+        return _steer(_describe(finding, logs), kind, finding.text)
+    by_exit = read_exit(exit_code, kind)
+    quoted = _describe(finding, logs) if finding else None
+    if not quoted and not cut_short(exit_code):
+        quoted = _last_words(logs)
+    diagnosis = replace(quoted or by_exit, error_class=by_exit.error_class, rule=by_exit.rule)
+    return _steer(diagnosis, kind, "")
+
+
+def _describe(finding: Finding, logs: list[Log]) -> Diagnosis:
+    finding = with_details(finding, logs)
+    index, cause = quote(finding)
+    stream = finding.log.stream
+    place = (stream, index + 1) if stream else _locate(finding.log[index].strip(), logs)
+    wait_s = stated_wait_s(finding.text)
+    if wait_s is None and finding.retryable:
+        wait_s = _wait_nearby(finding)
+    return Diagnosis(finding.error_class, cause, finding.rule_name, wait_s, *place)
+
+
+def _locate(message: str, logs: list[Log]) -> tuple[Stream | None, int | None]:
+    """Where a message, or what follows its exception's name, last stands in the logs."""
+    needle = (message.partition(": ")[2] or message)[:80]
+    for log in logs:
+        if needle and (position := log.text.rfind(needle)) >= 0:
+            return log.stream, log.text.count("\n", 0, position) + 1
+    return None, None
+
+
+def _wait_nearby(finding: Finding) -> float | None:
+    """A wait in the response's headers around the error, or in a sentence just below it."""
+    log, last = finding.log, finding.lines[-1][0]
+    start, end = max(finding.index - _HEADER_LINES, 0), last + _HEADER_LINES
+    has_header = "retry-after" in "".join(log.raw[start:end]).lower()
+    headers = filter(_HEADER.found_in, reversed(log.between(start, end))) if has_header else ()
+    lines = [finding.wrapper, *headers, *log.between(last + 1, last + 4)]
+    return stated_wait_s("\n".join([line[:500] for line in lines]))
+
+
+def _last_words(logs: list[Log]) -> Diagnosis | None:
+    """With no error to quote, the last line that is more than routine."""
+    for log in logs:
+        for index in range(len(log) - 1, max(len(log) - 20, -1), -1):
+            if not _ROUTINE.found_in(log[index]):
+                words = one_line(log[index])
+                if any(map(str.isalnum, words)):
+                    return Diagnosis(UNEXPECTED, words, "", None, log.stream, index + 1)
+    return None
+
+
+def _steer(diagnosis: Diagnosis, kind: str | None, error: str) -> Diagnosis:
+    """What the kind of work implies about a failure that nothing else explains."""
+    if kind == "patch" and diagnosis.rule in ("unrecognised", "program.files"):
+        return replace(diagnosis, error_class="patch_apply", rule="kind.patch")
+    if kind != "sandbox" or diagnosis.error_class.startswith(("sandbox", "patch")):
+        return diagnosis
+    if diagnosis.error_class != UNEXPECTED and _OUTSIDE_SERVICE.found_in(error):
+        return diagnosis
+    return replace(diagnosis, error_class="sandbox", rule="kind.sandbox", retry_after_s=None)

@@ -1,0 +1,1 @@
+"""The retry loop, its policy and the events that it reports."""

@@ -1,0 +1,1 @@
+"""Start a command, and handle its pipes, signals and standard input."""

@@ -1,0 +1,67 @@
+"""Notes the signals that Nexus receives, so that it can pass them on and still report."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from nexuscore.core.retry.loop import Stop
+from nexuscore.process.group import STOP_SIGNALS, has_terminal
+
+_PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2)
+
+
+class Interrupted(BaseException):
+    """A signal asked Nexus to stop while it was doing something that cannot look for one."""
+
+
+class Signals:
+    """The signals received so far. Until `catching` is entered there are none."""
+
+    def __init__(self) -> None:
+        self.received: list[signal.Signals] = []
+        self.loop_stop = Stop()
+        self._interrupts = False
+
+    @property
+    def stop(self) -> signal.Signals | None:
+        """The first signal that asked Nexus to stop."""
+        return next((number for number in self.received if number in STOP_SIGNALS), None)
+
+    @contextmanager
+    def catching(self) -> Iterator["Signals"]:
+        """Note signals instead of dying of them. Python allows this only in the main thread."""
+        in_main = threading.current_thread() is threading.main_thread()
+        numbers = [n for n in (*STOP_SIGNALS, *_PASSED_ON) if in_main and not _meant_to_ignore(n)]
+        earlier = {number: signal.signal(number, self._note) for number in numbers}
+        try:
+            yield self
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    @contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """Raise `Interrupted` at a signal to stop, or at once if there has been one."""
+        self._interrupts = True
+        try:
+            if self.stop:
+                raise Interrupted
+            yield
+        finally:
+            self._interrupts = False
+
+    def _note(self, number: int, frame: FrameType | None) -> None:
+        self.received.append(signal.Signals(number))
+        if number in STOP_SIGNALS:
+            self.loop_stop.set()
+            if self._interrupts:
+                self._interrupts = False
+                raise Interrupted
+
+
+def _meant_to_ignore(number: signal.Signals) -> bool:
+    # A script's background jobs ignore SIGINT only to escape Ctrl-C, which takes a terminal.
+    ignored = signal.getsignal(number) == signal.SIG_IGN
+    return ignored and (number != signal.SIGINT or has_terminal())

@@ -1,0 +1,187 @@
+"""Runs a command once, and finds out whether it failed and why."""
+
+import os
+import shlex
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+
+from nexuscore.agents.listener import AUTO, NONE, Listener
+from nexuscore.agents.reader import Account
+from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose
+from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
+from nexuscore.core.retry.loop import Verdict
+from nexuscore.core.retry.policy import Failure
+from nexuscore.core.taxonomy import UNEXPECTED, Stream
+from nexuscore.evidence.capture import Capture
+from nexuscore.evidence.captured import Captured
+from nexuscore.evidence.folder import write_private
+from nexuscore.process.echo import STDERR, STDOUT, ByteRedactor
+from nexuscore.process.pump import Outlet, Sink
+from nexuscore.process.run import SIGNALLED, Command, Exit, run_process
+from nexuscore.process.signals import Signals
+from nexuscore.process.spool import Spool
+from nexuscore.redaction import redact_sensitive_text
+from nexuscore.reporting.wire import Log
+from nexuscore.supervisor.json_output import check_answer, check_output
+from nexuscore.supervisor.logs import stored_logs
+from nexuscore.supervisor.nested import gave_up_itself, was_killed_inside, without_inner_remarks
+from nexuscore.supervisor.stage import Stage
+
+
+@dataclass(frozen=True)
+class Attempted:
+    """One run of a command. All text in it but the `account` is redacted."""
+
+    exit: Exit
+    duration_s: float
+    stdout: Captured
+    stderr: Captured
+    logs: list[Log]
+    """Both streams, cut to size. The line number in the verdict refers to these."""
+    verdict: Verdict
+    agent: str | None = None
+    account: Account | None = None
+
+
+@dataclass(frozen=True)
+class Attempter:
+    """Makes the attempts of one stage."""
+
+    stage: Stage
+    signals: Signals
+    rules: Sequence[Rule] = ()
+    known_secrets: Sequence[str] = ()
+
+    def attempt(self, command: Command) -> Attempted:
+        with Spool() as spool:
+            return self._with_verdict(self._run(command, spool), command, spool)
+
+    def _run(self, command: Command, spool: Spool) -> Attempted:
+        """If the stage needs the whole of stdout, that is left in `spool`."""
+        stage = self.stage
+        # A test suite's output may well quote an agent's.
+        deaf = stage.agent == AUTO and stage.kind not in ("agent", "llm")
+        listener = Listener(command.argv, NONE if deaf else stage.agent)
+        out, err = Capture(rules=self.rules), Capture(rules=self.rules)
+        spooling = [spool.append] if stage.expect_json or stage.save_stdout_to else []
+        began = time.monotonic()
+        exit = run_process(
+            command,
+            stdin=stage.stdin,
+            stdout=Outlet(
+                [out.feed, partial(listener.feed, "stdout"), *spooling],
+                None if stage.expect_json else self._echo("stdout"),
+            ),
+            stderr=Outlet([err.feed, partial(listener.feed, "stderr")], self._echo("stderr")),
+            signals=self.signals,
+        )
+        duration_s = time.monotonic() - began
+        stdout, stderr = out.finish(self.known_secrets), err.finish(self.known_secrets)
+        reader = listener.finish()
+        agent, account = (reader.name, reader.account) if reader else (None, None)
+        return Attempted(exit, duration_s, stdout, stderr, [], None, agent, account)
+
+    def _echo(self, stream: Stream, signals: Signals | None = None) -> Sink | None:
+        """What passes a stream on to ours. It must be given `b""` at the end."""
+        ours = STDOUT if stream == "stdout" else STDERR
+        if self.stage.echo != "redacted":
+            return partial(ours.write, signals=signals) if self.stage.echo == "raw" else None
+        redactor = ByteRedactor(self.known_secrets)
+        return lambda data: ours.write(redactor.feed(data) if data else redactor.finish(), signals)
+
+    def _with_verdict(self, attempted: Attempted, command: Command, spool: Spool) -> Attempted:
+        exit = attempted.exit
+        diagnosis = self._diagnose(attempted, command, spool) or self._release(spool)
+        reader_left = isinstance(exit.echo_error, BrokenPipeError)
+        cancelled = self.signals.stop == signal.SIGINT or (
+            reader_left and exit.code == SIGNALLED + signal.SIGPIPE
+        )
+        diagnosis = None if cancelled else diagnosis
+        logs, diagnosis = stored_logs(attempted.stdout, attempted.stderr, diagnosis)
+        if diagnosis is None:
+            return replace(attempted, logs=logs, verdict="cancelled" if cancelled else None)
+        killed = exit.timed_out or was_killed_inside(attempted.stderr.text)
+        failure = Failure(diagnosis, killed, obstacle=self._obstacle(attempted))
+        return replace(attempted, logs=logs, verdict=failure)
+
+    def _obstacle(self, attempted: Attempted) -> str | None:
+        if attempted.exit.echo_error:
+            return "its output could not be passed on"
+        if not self.stage.stdin.repeatable:
+            return "there was no room to keep its input"
+        return "it has made retries of its own" if gave_up_itself(attempted.stderr.text) else None
+
+    def _diagnose(self, attempted: Attempted, command: Command, spool: Spool) -> Diagnosis | None:
+        stage, exit = self.stage, attempted.exit
+        if stage.review and (found := stage.review(exit, attempted.stdout, attempted.stderr)):
+            return found
+        if found := self._ended_by_us(exit, command):
+            return found
+        error = attempted.account and attempted.account.error
+        if exit.code or error:
+            found = diagnose(
+                stdout=attempted.stdout.text,
+                stderr=without_inner_remarks(attempted.stderr.text),
+                exit_code=exit.code,
+                kind=stage.kind,
+                message=self.redact(error or ""),
+                rules=self.rules,
+            )
+            return stage.amend(found)
+        if not spool.complete:
+            return self._own(UNEXPECTED, "There was no room to hold the output", "disk_full")
+        return self._check_json(attempted, spool) if stage.expect_json else None
+
+    def _ended_by_us(self, exit: Exit, command: Command) -> Diagnosis | None:
+        if exit.timed_out:
+            error_class = "sandbox" if self.stage.kind == "sandbox" else "timeout"
+            return self._own(error_class, f"Timed out after {command.timeout_s:g} s", "timeout")
+        if stopped := self._stopped():
+            return stopped
+        if exit.start_error:
+            return self._own(UNEXPECTED, exit.start_error, "not_started")
+        error = exit.echo_error
+        if error and (exit.code or not isinstance(error, BrokenPipeError)):
+            return self._not_written(error)
+        return None
+
+    def _check_json(self, attempted: Attempted, spool: Spool) -> Diagnosis | None:
+        if attempted.account and (answer := attempted.account.answer) is not None:
+            return check_answer(answer, self.redact(answer))
+        return check_output(spool, attempted.stdout)
+
+    def _release(self, spool: Spool) -> Diagnosis | None:
+        """Hand over the accepted attempt's stdout. A diagnosis says why that failed."""
+        try:
+            if path := self.stage.save_stdout_to:
+                write_private(path, ByteRedactor(self.known_secrets).through(spool.chunks()))
+            if self.stage.expect_json and (echo := self._echo("stdout", self.signals)):
+                with suppress(BrokenPipeError):
+                    for chunk in chain(spool.chunks(), [b""]):
+                        echo(chunk)
+        except OSError as error:
+            return self._not_written(error)
+        return self._stopped()
+
+    def _stopped(self) -> Diagnosis | None:
+        stop = self.signals.stop
+        return self._own(UNEXPECTED, f"Stopped by {stop.name}", "signal") if stop else None
+
+    def _not_written(self, error: OSError) -> Diagnosis:
+        return self._own(UNEXPECTED, f"Could not write the output: {error.strerror}", "output")
+
+    def _own(self, error_class: str, cause: str, rule: str) -> Diagnosis:
+        return Diagnosis(error_class, self.redact(cause)[:MAX_CAUSE_CHARS], f"runner.{rule}")
+
+    def shown(self, command: Command) -> str:
+        """Each word is redacted before it is quoted, which could disguise a secret, and after."""
+        words = (os.fsencode(word).decode(errors="replace") for word in command.argv)
+        return self.redact(shlex.join(map(self.redact, words)))
+
+    def redact(self, text: str) -> str:
+        return redact_sensitive_text(text, known_secrets=self.known_secrets)

@@ -1,0 +1,52 @@
+"""Checks that a command, or the agent behind it, answered in JSON."""
+
+import json
+
+from nexuscore.agents.sdk.answers import refuse_constant
+from nexuscore.core.diagnosis import Diagnosis
+from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
+from nexuscore.evidence.captured import Captured
+from nexuscore.process.spool import Spool
+
+MAX_JSON_BYTES = 16 * 1024 * 1024
+
+_QUOTED_CHARS = 120
+
+
+def check_output(spool: Spool, captured: Captured) -> Diagnosis | None:
+    """Judge the raw bytes, but quote only the redacted text."""
+    if spool.size > MAX_JSON_BYTES:
+        return _invalid(f"The output is over {MAX_JSON_BYTES >> 20} MiB, too long to check as JSON")
+    error = _fault(b"".join(spool.chunks()))
+    if error is None:
+        return None
+    text, line = captured.text.rstrip(), None
+    if text and not captured.has_gaps:
+        line = min(getattr(error, "lineno", 1), text.count("\n") + 1)
+    return _invalid(_cause("output", error, text), line)
+
+
+def check_answer(answer: str, redacted: str) -> Diagnosis | None:
+    error = _fault(answer.encode(errors="replace"))
+    return _invalid(_cause("answer", error, redacted)) if error else None
+
+
+def _fault(data: bytes) -> Exception | None:
+    try:
+        text = data.decode("utf-8-sig")
+        # Nothing is kept: the values would take many times the memory of their text.
+        json.loads(text, object_pairs_hook=len, parse_int=len, parse_constant=refuse_constant)
+    except (ValueError, RecursionError) as error:
+        return error
+    return None
+
+
+def _cause(what: str, error: Exception, text: str) -> str:
+    if start := " ".join(text.lstrip()[:_QUOTED_CHARS].split()):
+        return f"The {what} is not valid JSON ({getattr(error, 'msg', error)}): {start}"
+    return f"The {what} is empty, where JSON was expected"
+
+
+def _invalid(cause: str, line: int | None = None) -> Diagnosis:
+    cause, rule = cause[:MAX_CAUSE_CHARS], "runner.expect_json"
+    return Diagnosis("invalid_output", cause, rule, stream="stdout" if line else None, line=line)

@@ -1,0 +1,50 @@
+"""The description of a stage: what to run, and how to judge and retry it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from nexuscore.agents.listener import AUTO
+from nexuscore.core.diagnosis import Diagnosis
+from nexuscore.core.retry.policy import RetryPolicy
+from nexuscore.core.taxonomy import Kind
+from nexuscore.evidence.captured import Captured
+from nexuscore.process.run import Command, Exit
+from nexuscore.process.stdin import Stdin
+from nexuscore.reporting.recorder import check_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    commands: list[Command]
+    """The command, then any fallbacks."""
+    name: str = "agent"
+    kind: Kind = "agent"
+    policy: RetryPolicy = field(default_factory=RetryPolicy)
+    optional: bool = False
+    expect_json: bool = False
+    expect_failure: bool = False
+    """Failing tests are recorded as `expected_failure`."""
+    has_sequel: bool = False
+    """The caller has another way to go on, so giving up is recorded as a failover."""
+    stdin: Stdin = field(default_factory=Stdin)
+    """Nothing by default. `nexuscore.process.stdin.repeating` makes one from bytes or a file."""
+    echo: Literal["raw", "redacted", "none"] = "raw"
+    """How the output is passed on to ours."""
+    save_stdout_to: Path | None = None
+    """A private file for the accepted attempt's whole stdout, redacted."""
+    agent: str = AUTO
+    """The name of a reader, `auto` or `none`."""
+    model: str | None = None
+    """For the report and the price, where the output names no model."""
+    review: Callable[[Exit, Captured, Captured], Diagnosis | None] | None = None
+    """Sees each attempt's exit, stdout and stderr first. A diagnosis from it fails the attempt."""
+    amend: Callable[[Diagnosis], Diagnosis] = lambda diagnosis: diagnosis
+    """Has the last word on a diagnosis that was read from the output."""
+
+    def __post_init__(self) -> None:
+        """Refuse now what the recorder would refuse once the run had begun."""
+        check_name("stage", self.name)
+        if not self.commands or not all(c.argv and c.argv[0] for c in self.commands):
+            raise ValueError("the command is empty")

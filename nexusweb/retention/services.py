@@ -1,0 +1,93 @@
+"""Applying each project's retention."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.db.models import Exists, Min, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from metrics.rollups.rebuild import seal
+from nexusweb.deletion import purge
+from nexusweb.disk import give_back_space
+from runs.access.audit import audit
+from runs.access.models import Project
+from runs.days import day_of, start_of, today
+from runs.ingestion.store import writing
+from runs.models import Attempt, LogArtifact, Run
+from runs.records import LOGS_EXPIRED
+from runs.selectors.batches import batches
+
+# The settings and the hour for which this process last went through each project.
+_last_pass: dict[int, object] = {}
+
+
+class Expired(NamedTuple):
+    runs: int
+    logs: int
+
+
+def apply_retention() -> None:
+    """The worker's job. It looks at a project once an hour, and when its settings change."""
+    limited = Q(log_retention_days__isnull=False) | Q(run_retention_days__isnull=False)
+    for project in Project.objects.filter(limited | Q(sealed_before__isnull=False)):
+        due = project.log_retention_days, project.run_retention_days, today(), timezone.now().hour
+        if _last_pass.get(project.pk) != due:
+            expire(project)
+            _last_pass[project.pk] = due
+
+
+def expire(project: Project) -> Expired:
+    expired = Expired(runs=_expire_runs(project), logs=_expire_logs(project))
+    if any(expired):
+        detail = f"Runs: {expired.runs}. Logs of other runs: {expired.logs}."
+        audit(project, actor="retention", action="retention.applied", detail=detail)
+        give_back_space()
+    return expired
+
+
+def _kept_since(days: int) -> datetime:
+    """Today is not one of the days, so whatever goes is at least that old."""
+    return start_of(today() - timedelta(days=days))
+
+
+def older_runs(project: Project, days: int) -> QuerySet[Run]:
+    return project.runs.filter(started_at__lt=_kept_since(days))
+
+
+def older_runs_with_logs(project: Project, days: int) -> QuerySet[Run]:
+    logs = LogArtifact.objects.filter(attempt__run=OuterRef("pk"))
+    return older_runs(project, days).filter(Exists(logs))
+
+
+def _expire_runs(project: Project) -> int:
+    if days := project.run_retention_days:
+        # A sealed day takes no reports, and a run that is still going has its result to send.
+        running = older_runs(project, days).filter(outcome="running")
+        earliest = running.aggregate(at=Min("started_at"))["at"]
+        until = start_of(day_of(earliest)) if earliest else _kept_since(days)
+        if project.runs.filter(started_at__lt=until).exists():
+            seal(project, until)
+    if not project.sealed_before:
+        return 0
+    return purge(project.runs.filter(started_at__lt=project.sealed_before))
+
+
+def _expire_logs(project: Project) -> int:
+    if not project.log_retention_days:
+        return 0
+    count = 0
+    for runs in batches(older_runs_with_logs(project, project.log_retention_days)):
+        with writing(project):
+            count += _remove_logs(list(runs.values_list("pk", flat=True)))
+    return count
+
+
+def _remove_logs(run_keys: list[int]) -> int:
+    logs = LogArtifact.objects.filter(attempt__run__in=run_keys)
+    attempts = list(Attempt.objects.filter(pk__in=logs.values("attempt")))
+    for attempt in attempts:
+        attempt.stated[LOGS_EXPIRED] = True
+    Attempt.objects.bulk_create(
+        attempts, update_conflicts=True, unique_fields=["pk"], update_fields=["stated"]
+    )
+    return logs.delete()[0]

@@ -1,0 +1,142 @@
+"""Turning a valid report into what may be stored: redacted first, then cut."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from nexuscore.core.diagnosis import Rule
+from nexuscore.evidence.terminal import plain_text
+from nexuscore.evidence.truncate import MAX_LOG_BYTES, cut
+from nexuscore.redaction import redact_json, redact_sensitive_text
+from nexuscore.reporting import wire
+from nexuscore.reporting.values import storable_json
+from runs.access.models import Project
+from runs.ingestion.classify import classify, diagnosis_of
+from runs.ingestion.validate import zoned
+from runs.models import Attempt, LogArtifact, Run
+from runs.records import UNKNOWN_FIELDS, AttemptRecord, RunRecord, Stated
+
+# These have columns or rows of their own.
+_STORED_APART = {"run_id", "revision", "attempts", "stage", "call", "number", "logs"}
+
+
+def clean(
+    report: wire.Report, project: Project, *, rules: Sequence[Rule], now: datetime
+) -> RunRecord:
+    """The report as a run of its own, with its failed attempts classified."""
+    revision = report.revision or 0
+    run = Run(
+        project=project,
+        run_id=report.run_id,
+        revision=revision,
+        received_at=now,
+        last_contact_at=now,
+        stated=_stated(report),
+    )
+    attempts = (
+        _attempt_record(attempt, revision, position, rules)
+        for position, attempt in enumerate(report.attempts or ())
+    )
+    return RunRecord(run, {record.attempt.key: record for record in attempts})
+
+
+def _attempt_record(
+    sent: wire.Attempt, revision: int, position: int, rules: Sequence[Rule]
+) -> AttemptRecord:
+    assert sent.stage and sent.call and sent.number  # noqa: PT018
+    attempt = Attempt(
+        stage=sent.stage,
+        call=sent.call,
+        number=sent.number,
+        revision=revision,
+        first_revision=revision,
+        position=position,
+        stated=_stated(sent),
+    )
+    texts = {log.stream: redact_sensitive_text(plain_text(log.text)) for log in sent.logs or ()}
+    record = AttemptRecord(attempt, unsaved=True)
+    kept = _cut_around_cause(attempt.stated, texts, rules)
+    for log in sent.logs or ():
+        record.logs[log.stream] = artifact = LogArtifact(
+            stream=log.stream,
+            original_bytes=log.original_bytes or len(log.text.encode()),
+            truncated=bool(log.truncated) or kept[log.stream] != texts[log.stream],
+        )
+        artifact.text = kept[log.stream]
+    record.error = classify(attempt, kept, rules)
+    return record
+
+
+def _cut_around_cause(
+    stated: Stated, texts: dict[Any, str], rules: Sequence[Rule]
+) -> dict[str, str]:
+    if all(_surely_fits(text) for text in texts.values()):
+        return texts
+    cause = diagnosis_of(stated, texts, rules) if stated["status"] != "succeeded" else None
+    kept = {}
+    for stream, text in texts.items():
+        keep_line = cause.line if cause and cause.stream == stream else None
+        kept[stream], _, line = cut(text, keep_line=keep_line)
+        if line and "line" in stated.get("error", ()):
+            stated["error"]["line"] = line
+    return kept
+
+
+def _stated(model: wire.WireModel) -> Stated:
+    stated = {
+        name: _clean_value(value)
+        for name, value in vars(model).items()
+        if value is not None and name not in _STORED_APART
+    }
+    if unknown := _unknown_fields(model):
+        stated[UNKNOWN_FIELDS] = clean_json(storable_json(unknown))
+    if "labels" in stated:
+        stated["labels"] = {k: v for k, v in stated["labels"].items() if v is not None}
+    return stated
+
+
+def _unknown_fields(model: wire.WireModel) -> Stated:
+    unknown = {k: v for k, v in (model.model_extra or {}).items() if v is not None}
+    if isinstance(model, wire.Attempt):
+        if model.error and model.error.model_extra:
+            unknown["error"] = model.error.model_extra
+        if logs := {log.stream: log.model_extra for log in model.logs or () if log.model_extra}:
+            unknown["logs"] = logs
+    return unknown
+
+
+def _clean_value(value: Any) -> Any:
+    if isinstance(value, str):
+        return _clean_short_text(value) if len(value) < 100 else _clean_text(value)
+    if isinstance(value, datetime):
+        # One spelling, so that times compare as text.
+        return zoned(value).astimezone(UTC).isoformat(timespec="microseconds")
+    if isinstance(value, wire.Error):
+        return {name: _clean_value(item) for name, item in vars(value).items() if item is not None}
+    return clean_json(value) if isinstance(value, dict) else value
+
+
+def clean_json(value: Stated) -> Stated:
+    cleaned: Stated = _cut_strings(redact_json(value))
+    return cleaned
+
+
+def _cut_strings(value: Any) -> Any:
+    if isinstance(value, str):
+        return value if _surely_fits(value) else cut(value).text
+    if isinstance(value, dict):
+        return {_cut_strings(key): _cut_strings(item) for key, item in value.items()}
+    return [_cut_strings(item) for item in value] if isinstance(value, list) else value
+
+
+def _clean_text(text: str) -> str:
+    return str(_cut_strings(redact_sensitive_text(plain_text(text))))
+
+
+# Tasks, models and statuses repeat from one report to the next.
+_clean_short_text = lru_cache(maxsize=4096)(_clean_text)
+
+
+def _surely_fits(text: str) -> bool:
+    return len(text) * 4 <= MAX_LOG_BYTES

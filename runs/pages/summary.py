@@ -1,0 +1,163 @@
+"""A run in words: how it went, what it used and where it ran."""
+
+import json
+import re
+from collections.abc import Container
+from itertools import takewhile
+from typing import NamedTuple
+
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from nexuscore.core.taxonomy import ERROR_CLASSES, LOST, UNKNOWN
+from nexuscore.reporting.values import lower_case
+from runs.facts import DIMENSIONS, LABEL_PREFIX
+from runs.ingestion.failures import blamed_attempt
+from runs.models import Run
+from runs.records import AttemptRecord, RunRecord, Stated, details_of
+from runs.selectors.selection import Selection
+from runs.selectors.urls import runs_url
+from runs.templatetags.formats import moment, number
+from runs.templatetags.navigation import filter_name
+
+_WEB_ADDRESS = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
+_LONG_HASH = re.compile(r"^([0-9a-f]{12})[0-9a-f]{28,52}$")
+_COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "turns",
+    "internal_retries",
+)
+
+
+class Fact(NamedTuple):
+    name: str
+    value: object
+    url: str = ""
+    is_external: bool = False
+
+
+class Guidance(NamedTuple):
+    error_class: str
+    meaning: str
+    advice: str
+
+
+def answer(run: Run, attempts: list[AttemptRecord]) -> str:
+    """What happened, in a sentence."""
+    if lower_case(run.status) == LOST:
+        return _("Lost: its runner was last heard from on %(time)s.") % {
+            "time": moment(run.finished_at)
+        }
+    if run.outcome == "failed":
+        return _failure(run, attempts)
+    if run.outcome == "succeeded":
+        return _success(run)
+    if run.outcome == "running":
+        return _progress(attempts)
+    if run.outcome == "skipped":
+        return _("Skipped, so it counts in no rate.")
+    return _("Cancelled, so it counts in no rate.")
+
+
+def _failure(run: Run, attempts: list[AttemptRecord]) -> str:
+    if run.failure_class == UNKNOWN:
+        return _("Failed, and no reported error explains why.")
+    if (blamed := blamed_attempt(run, attempts)) is None:
+        return _("Failed with %(class)s.") % {"class": run.failure_class}
+    stage = blamed.attempt.stage
+    # Failovers and rounds of healing are separate calls, and all of them were tries.
+    of_stage = (each for each in reversed(attempts) if each.attempt.stage == stage)
+    tries = takewhile(lambda each: each.attempt.status != "succeeded", of_stage)
+    count = max(blamed.attempt.number, sum(each.error is not None for each in tries))
+    return ngettext(
+        "Failed in %(stage)s with %(class)s, after %(count)s attempt.",
+        "Failed in %(stage)s with %(class)s, after %(count)s attempts.",
+        count,
+    ) % {"stage": stage, "class": run.failure_class, "count": number(count)}
+
+
+def _success(run: Run) -> str:
+    if run.first_try:
+        return _("Succeeded at the first try.")
+    classes = ", ".join(dict.fromkeys(error_class for error_class, _group in run.errors))
+    values = {"class": classes, "count": number(run.retry_count)}
+    if not run.retry_count:
+        return _("Succeeded after getting past %(class)s.") % values
+    if not run.last_error_class:
+        sentence = ngettext(
+            "Succeeded after %(count)s retry.",
+            "Succeeded after %(count)s retries.",
+            run.retry_count,
+        )
+    else:
+        sentence = ngettext(
+            "Succeeded after %(count)s retry, getting past %(class)s.",
+            "Succeeded after %(count)s retries, getting past %(class)s.",
+            run.retry_count,
+        )
+    return sentence % values
+
+
+def _progress(attempts: list[AttemptRecord]) -> str:
+    if not attempts or attempts[-1].attempt.status != "running":
+        return _("Still running.")
+    stage, _call, count = attempts[-1].attempt.key
+    sentence = _("Still running: attempt %(number)s of %(stage)s.")
+    return sentence % {"number": number(count), "stage": stage}
+
+
+def guidance(error_class: str) -> Guidance | None:
+    """What a class means, and what to do about it."""
+    if known := ERROR_CLASSES.get(error_class):
+        return Guidance(error_class, _(known.meaning), _(known.advice))
+    if error_class == LOST:
+        advice = _("Look for a killed job, a full disk or a lost network where it ran.")
+        return Guidance(LOST, _("The runner went silent before the run ended."), advice)
+    if error_class == UNKNOWN:
+        advice = _("Report attempts with their output, so that the failure can be diagnosed.")
+        return Guidance(UNKNOWN, _("The run failed, and no reported error ended it."), advice)
+    return None
+
+
+def usage(record: RunRecord) -> dict[str, int | None]:
+    return {name: record.total(name) for name in _COUNTS}
+
+
+def context_facts(run: Run) -> list[Fact]:
+    """What the run states about where it ran. What a list can filter by leads to that list."""
+    filtered = [(name, getattr(run, name)) for name in (*DIMENSIONS, "pr_number")]
+    ci_url = run.stated.get("ci_url", "")
+    is_link = bool(_WEB_ADDRESS.fullmatch(ci_url))
+    facts = [
+        *(_filter_fact(run, name, value) for name, value in filtered),
+        Fact(_("Repository"), run.stated.get("repo")),
+        Fact(_("Commit"), _LONG_HASH.sub(r"\1", run.stated.get("commit", ""))),
+        Fact(_("Files changed"), run.stated.get("files_changed")),
+        Fact(_("CI job"), ci_url, ci_url if is_link else "", is_external=is_link),
+    ]
+    return [fact for fact in facts if fact.value not in (None, "")]
+
+
+def label_facts(run: Run) -> list[Fact]:
+    return [_filter_fact(run, LABEL_PREFIX + name, value) for name, value in run.labels.items()]
+
+
+def details(stated: Stated, *, without: Container[str] = ()) -> list[Fact]:
+    return [
+        Fact(name, value if isinstance(value, str) else _json(value))
+        for name, value in details_of(stated).items()
+        if name not in without
+    ]
+
+
+def _filter_fact(run: Run, name: str, value: object) -> Fact:
+    return Fact(
+        filter_name(name), value, runs_url(Selection(run.project, where={name: str(value)}))
+    )
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)

@@ -1,0 +1,1 @@
+"""Read runs: filters, lists and search."""

@@ -1,0 +1,147 @@
+"""Some of a project's runs, chosen by a range and filters. Lists and figures share it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+
+from django.db.models import F, Q, QuerySet
+from pydantic import TypeAdapter, ValidationError
+
+from nexuscore.reporting.values import Time, storable
+from runs.access.models import Project
+from runs.days import start_of, today
+from runs.facts import digest
+from runs.ingestion.validate import zoned
+from runs.models import Run
+from runs.selectors.filters import Tag, filter_named, has_tag
+
+RECENT_WINDOW = 30
+MAX_DAYS = 3660
+MAX_FILTERS = 50
+_MOST_RUNS_TO_SORT = 900
+
+_TIME = TypeAdapter[datetime](Time)
+# An unescaped + in a query string arrives as a space.
+_LOST_PLUS = re.compile(r"([T ]\d\d:\d\d[\d:.]*) (\d\d:?\d\d)$")
+
+
+class BadSelection(ValueError):
+    def __init__(self, parameter: str, accepts: str) -> None:
+        super().__init__(f"{parameter} must be {accepts}")
+        self.parameter = parameter
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`since` is inclusive and `until` exclusive; `where` holds filters by name."""
+
+    project: Project
+    since: datetime | None = None
+    until: datetime | None = None
+    where: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def parse(
+        cls, project: Project, query: Mapping[str, object], *, default_days: int | None = None
+    ) -> "Selection":
+        """Read `days`, `since`, `until` and the filters. Blank and other parameters are ignored."""
+        stated = {storable(name): storable(str(query[name])) for name in query if query[name]}
+        since, until = (_time(name, stated.get(name)) for name in ("since", "until"))
+        if since and until and until < since:
+            raise BadSelection("until", "no earlier than since")
+        if "days" in stated or not (since or until):
+            since = since or _start_of_last(stated.get("days", str(default_days or "all")))
+        return cls(project, since, until, _filters(stated))
+
+    def narrowed(self, filters: Mapping[str, str]) -> "Selection":
+        return replace(self, where={**self.where, **filters})
+
+    def between(self, since: datetime | None, until: datetime | None) -> "Selection":
+        return replace(self, since=since, until=until)
+
+    def runs(self) -> QuerySet[Run]:
+        """Newest first. Compare with `at` and `key`, which follow the index that is in use."""
+        conditions, tags = self._conditions_and_tags()
+        runs = self.project.runs.filter(*conditions, *map(has_tag, tags[1:]))
+        if tags:
+            runs = runs.filter(tags__project=self.project, tags__digest=digest(*tags[0]))
+            runs = runs.alias(at=F("tags__started_at"), key=F("tags__run"))
+        else:
+            runs = runs.alias(at=F("started_at"), key=F("pk"))
+        return runs.filter(self._range()).order_by("-at", "-key")
+
+    def counted(self) -> QuerySet[Run]:
+        """The counted runs, the last to finish first, whatever the range."""
+        whole = self.between(None, None)
+        latest = whole.runs().values_list("pk", "started_at")[:_MOST_RUNS_TO_SORT]
+        # No index has both a filter and the finishing time. A few runs are quickest to sort, and
+        # many are quickest to meet on the way back from the latest possible end.
+        runs = self.project.runs.alias(at=F("started_at")).filter(self.condition(), whole._range())
+        if self.where and len(latest) < _MOST_RUNS_TO_SORT:
+            runs = Run.objects.alias(at=F("started_at")).filter(pk__in=[key for key, _ in latest])
+        elif self.where:
+            self.project.refresh_from_db(fields=["longest_run_s"])
+            last_end = latest[0][1] + timedelta(seconds=self.project.longest_run_s)
+            runs = runs.filter(counted_at__lte=last_end)
+        return runs.filter(counted_at__isnull=False).order_by("-counted_at", "-run_id")
+
+    def recent(self, *, ending_with: Run | None = None) -> QuerySet[Run]:
+        """The last counted runs, latest first, whatever the range."""
+        runs = self.counted()
+        if ending_with:
+            runs = runs.filter(counted_at__lte=ending_with.counted_at).exclude(
+                counted_at=ending_with.counted_at, run_id__gt=ending_with.run_id
+            )
+        return runs[:RECENT_WINDOW]
+
+    def condition(self) -> Q:
+        """The filters alone, for runs that are found by some other index."""
+        conditions, tags = self._conditions_and_tags()
+        return Q(*conditions, *map(has_tag, tags))
+
+    def _conditions_and_tags(self) -> tuple[list[Q], list[Tag]]:
+        conditions, tags = [], []
+        for name, value in self.where.items():
+            chosen = filter_named(name)
+            assert chosen, name
+            conditions.append(chosen.condition(value))
+            tags += [chosen.tag(value)] if chosen.tag else []
+        return conditions, tags
+
+    def _range(self) -> Q:
+        # Expired runs are out of sight from the moment that their days are sealed.
+        since = max(filter(None, (self.since, self.project.sealed_before)), default=None)
+        bounds = {"at__gte": since, "at__lt": self.until}
+        return Q(**{lookup: bound for lookup, bound in bounds.items() if bound})
+
+
+def _time(name: str, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        return zoned(_TIME.validate_python(_LOST_PLUS.sub(r"\1+\2", text)))
+    except ValidationError:
+        accepts = "an ISO 8601 date or time, or epoch seconds, in the years 1970 to 9998"
+        raise BadSelection(name, accepts) from None
+
+
+def _start_of_last(days: str) -> datetime | None:
+    """The start of a range of whole days that ends with today."""
+    if days == "all":
+        return None
+    if not re.fullmatch(r"[0-9]{1,4}", days) or not 1 <= int(days) <= MAX_DAYS:
+        raise BadSelection("days", f"a number from 1 to {MAX_DAYS}, or all")
+    return start_of(today() - timedelta(days=int(days) - 1))
+
+
+def _filters(stated: Mapping[str, str]) -> dict[str, str]:
+    where: dict[str, str] = {}
+    for name, value in stated.items():
+        if chosen := filter_named(name):
+            if not chosen.allows(value):
+                raise BadSelection(name, chosen.accepts)
+            if len(where) == MAX_FILTERS:
+                raise BadSelection(name, f"among the first {MAX_FILTERS} filters")
+            where[name] = value
+    return where

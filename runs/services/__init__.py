@@ -1,0 +1,1 @@
+"""Change stored runs: corrections, reclassification and lost runs."""
