@@ -27,11 +27,11 @@ from django.db import connection  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
 from metrics.alerts.evaluate import check_projects  # noqa: E402
-from metrics.alerts.incidents import Memory, decide  # noqa: E402
+from metrics.alerts.incidents import AlertState, decide  # noqa: E402
 from metrics.alerts.models import Watch  # noqa: E402
 from metrics.alerts.rules import rules_with  # noqa: E402
 from metrics.alerts.services import add_channel  # noqa: E402
-from metrics.alerts.snapshot import MOST_RUNS, NEWS_FOR, LiveRun, Look  # noqa: E402
+from metrics.alerts.snapshot import MOST_RUNS, RECENT_FOR, LiveRun, ProjectSnapshot  # noqa: E402
 from metrics.triage.groups import GroupSummary  # noqa: E402
 from runs.access.models import Project  # noqa: E402
 from runs.ingestion.service import ingest  # noqa: E402
@@ -51,7 +51,7 @@ class Simulation:
     def __init__(self, seed, *, runs_a_day, rate, window=30):
         self.random, self.pace, self.rate = random.Random(seed), timedelta(1 / runs_a_day), rate
         self.rules = rules_with({"rate": {"window": window}, "silence": {"is_on": True}})
-        self.now, self.memory = START, Memory()
+        self.now, self.memory = START, AlertState()
         self.runs, self.failures, self.groups = [], [], {}
         for _ in range(MOST_RUNS):
             self.add_run()
@@ -60,10 +60,12 @@ class Simulation:
     def step(self, outage_share=0.0):
         """Add a run, and return the kinds of the messages that follow."""
         self.add_run(outage_share)
-        news = (run for run in self.failures if self.now - run.finished_at <= NEWS_FOR)
+        news = (run for run in self.failures if self.now - run.finished_at <= RECENT_FOR)
         groups = {run.failure_group: self.groups[run.failure_group] for run in news}
-        look = Look(self.now, TARGET, self.since, self.runs, self.failures, self.now, START, groups)
-        return [event.kind for event in decide(self.memory, look, self.rules)]
+        snapshot = ProjectSnapshot(
+            self.now, TARGET, self.since, self.runs, self.failures, self.now, START, groups
+        )
+        return [event.kind for event in decide(self.memory, snapshot, self.rules)]
 
     def add_run(self, outage_share=0.0):
         self.now += self.pace

@@ -1,4 +1,4 @@
-"""Rates, and how much they can bear. Every interval is a 95% one."""
+"""Rates and confidence intervals. Every interval is a 95% one."""
 
 from dataclasses import dataclass
 from math import exp, hypot, lgamma, sqrt

@@ -1,7 +1,7 @@
 from django.urls import include, path
 
 from metrics.dashboards import views
-from metrics.dashboards.filter_menu import filter_menu
+from metrics.dashboards.views import filter_menu
 
 urlpatterns = [
     path("", views.overview, name="overview"),

@@ -2,7 +2,7 @@
 
 from django.db.models import QuerySet
 
-from nexusweb.disk import give_back_space
+from nexusweb.disk import reclaim_space
 from runs.access.models import Project
 from runs.models import Run
 from runs.selectors.batches import BATCH_RUNS
@@ -12,7 +12,7 @@ def purge_deleted_projects() -> None:
     for project in Project.objects.filter(is_deleted=True):
         purge(project.runs.all())
         project.delete()
-        give_back_space()
+        reclaim_space()
 
 
 def purge(runs: QuerySet[Run]) -> int:

@@ -11,7 +11,7 @@ def prepare_to_shrink() -> None:
         connection.connection.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
 
 
-def give_back_space() -> None:
+def reclaim_space() -> None:
     """PostgreSQL reuses the space, and returns only what lies at the end of a table."""
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":

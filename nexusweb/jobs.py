@@ -1,8 +1,8 @@
-"""The background worker's jobs. Every node runs them, so each must bear running twice at once."""
+"""The background worker's jobs. Every node runs them, so each must be idempotent."""
 
 # The dotted path of a function without arguments, and the seconds between two calls of it.
 JOBS: dict[str, float] = {
-    "metrics.rollups.rebuild.keep_up": 0.5,
+    "metrics.rollups.rebuild.update_rollups": 0.5,
     "runs.services.lost_runs.mark_lost_runs": 1,
     "runs.prices.services.reprice_runs": 2,
     "runs.traces.expiry.expire_traces": 60,

@@ -1,4 +1,4 @@
-"""Links that leave the site, in API answers, mail and alerts."""
+"""Absolute URLs, for API answers, mail and alerts."""
 
 from urllib.parse import urlsplit
 

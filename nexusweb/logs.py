@@ -1,4 +1,4 @@
-"""The server's own log, which keeps no secret either."""
+"""Redact the server's own log."""
 
 import logging
 import re

@@ -1,9 +1,10 @@
-"""The `nexusweb` command: every Django command, with the site's settings."""
+"""The `nexusweb` command: Nexus's own commands, and Django's with the site's settings."""
 
 import os
 import sys
 
-from django.core.management import execute_from_command_line
+import django
+from django.core.management import execute_from_command_line, get_commands, load_command_class
 from django.db import DatabaseError, OperationalError, connection
 
 from nexuscore import __version__
@@ -18,13 +19,27 @@ def main() -> None:
         return
     os.environ["DJANGO_SETTINGS_MODULE"] = "nexusweb.settings"
     try:
-        execute_from_command_line(["nexusweb", *sys.argv[1:]])
+        if sys.argv[1:] in ([], ["--help"], ["-h"]):
+            print(_usage())
+        else:
+            execute_from_command_line(["nexusweb", *sys.argv[1:]])
     except SettingError as error:
         sys.exit(f"nexusweb: {error}")
     except DatabaseError as error:
         if "--traceback" in sys.argv or not (advice := _database_advice(error)):
             raise
         sys.exit(f"nexusweb: {advice}")
+
+
+def _usage() -> str:
+    django.setup()
+    lines = (
+        f"  {name:<13}{load_command_class(app, name).help.partition('. ')[0].rstrip('.')}"
+        for name, app in sorted(get_commands().items())
+        if app in ("nexusweb", "metrics", "runs")
+    )
+    more = "`nexusweb COMMAND --help` explains one. `nexusweb help` also lists Django's commands."
+    return "\n".join(["Usage: nexusweb COMMAND [OPTIONS]", "", *lines, "", more])
 
 
 def _database_advice(error: DatabaseError) -> str | None:

@@ -22,7 +22,7 @@ def is_migrated() -> bool:
 
 def migrate_once() -> bool:
     """Quietly apply any pending migrations, and return whether there were some."""
-    with _turn_on_this_machine():
+    with _machine_lock():
         if is_migrated():
             return False
     with all_or_nothing():
@@ -35,7 +35,7 @@ def migrate_once() -> bool:
 def all_or_nothing() -> Iterator[None]:
     """Django notes a migration only after committing it, and a crash between the two is fatal."""
     # SQLite can suspend its foreign keys only outside a transaction.
-    with _turn_on_this_machine(), connection.constraint_checks_disabled():
+    with _machine_lock(), connection.constraint_checks_disabled():
         prepare_to_shrink()
         with transaction.atomic():
             wait_for_other_nodes()
@@ -50,7 +50,7 @@ def wait_for_other_nodes() -> None:
 
 
 @contextmanager
-def _turn_on_this_machine() -> Iterator[None]:
+def _machine_lock() -> Iterator[None]:
     """SQLite's own lock would time out, and does not cover a new file's switch to WAL."""
     with (settings.DATA_DIR / "migrate.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

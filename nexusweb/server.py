@@ -79,7 +79,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         patience = struct.pack("ll", _STALLED_CLIENT_S, 0)
         conn.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, patience)
         if not (stays_open := super().handle(conn)):
-            _see_off(conn.sock)
+            _close_gracefully(conn.sock)
         return stays_open
 
     def handle_request(self, req: Any, conn: Any) -> Any:
@@ -87,8 +87,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         return super().handle_request(req, conn)
 
 
-def _see_off(client: socket.socket) -> None:
-    """Wait for a client to hang up here. gunicorn would, in the one thread that accepts others."""
+def _close_gracefully(client: socket.socket) -> None:
+    """Wait here for a client to close. gunicorn would wait in the thread that accepts others."""
     with suppress(OSError):
         close_graceful(client.dup())
         client.shutdown(socket.SHUT_RD)

@@ -1,1 +1,1 @@
-"""The facts: runs, attempts, classified errors and logs."""
+"""Runs, attempts, classified errors and logs."""

@@ -1,4 +1,4 @@
-"""Telling which errors are the same failure."""
+"""Group the errors that are the same failure."""
 
 import re
 from functools import lru_cache

@@ -130,7 +130,7 @@ class Attempt(models.Model):
 
 
 class ClassifiedError(models.Model):
-    """What a failed attempt is put down to."""
+    """The class and the cause of a failed attempt."""
 
     class Source(models.TextChoices):
         SENDER = "sender"
@@ -208,13 +208,13 @@ class FailureGroup(models.Model):
 
 
 class RunChange(models.Model):
-    """What one write took from the figures and added to them, until rollups take it in."""
+    """The changes that one write made to the statistics, until they are added to the rollups."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="changes")
     entries = JsonTextField()
 
 
 class Uptime(models.Model):
-    """One row: when the server last knew itself to be up while runs were awaited."""
+    """One row: the last time that the server was known to be up while runs were running."""
 
     last_seen_at = models.DateTimeField()

@@ -47,7 +47,7 @@ class AttemptRecord:
 class RunRecord:
     run: Run
     attempts: dict[AttemptKey, AttemptRecord] = field(default_factory=dict)
-    # What the figures hold of this run; None until it is stored.
+    # The facts that the statistics currently include; None until the run is stored.
     counted_as: RunFacts | None = None
     groups: set[Group] = field(default_factory=set)
     dropped: list[Attempt] = field(default_factory=list)

@@ -1,10 +1,14 @@
-"""A stored run as JSON: in full for the API, and as a report that can be sent again."""
+"""The one shape of a stored run, which the API and the exports share."""
 
 from collections.abc import Callable
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
-from nexuscore.core.taxonomy import FAILURE_CLASSES
+from pydantic import BaseModel, Field
+
+from nexuscore.core.taxonomy import FAILURE_CLASSES, Action, Kind, Stream
 from nexuscore.reporting import wire
+from nexuscore.reporting.wire import AttemptStatus, Outcome
 from runs.ingestion.classify import known_class
 from runs.models import LogArtifact, Run
 from runs.prices.estimates import PRICED_USD, cost_fields
@@ -15,8 +19,102 @@ Document = dict[str, Any]
 _SUMMED = [name for name in wire.Usage.model_fields if not name.startswith("cost_")]
 
 
-def run_item(run: Run) -> Document:
-    """The run without its attempts, as lists show it."""
+class Consumption(BaseModel):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    cost_estimated: bool = False
+
+
+class DetailedConsumption(Consumption):
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    turns: int | None = None
+    internal_retries: int | None = None
+
+
+class RunItem(Consumption):
+    run_id: str
+    url: str
+    status: str
+    outcome: Outcome
+    revision: int
+    started_at: datetime
+    finished_at: datetime | None
+    duration_s: float | None
+    retry_count: int
+    recovered: bool
+    last_error_class: str | None
+    failure_class: str | None
+    cause: str | None
+    task: str | None = None
+    model: str | None = None
+    agent: str | None = None
+    agent_version: str | None = None
+    host: str | None = None
+    repo: str | None = None
+    branch: str | None = None
+    commit: str | None = None
+    pr_number: int | None = None
+    ci_url: str | None = None
+    files_changed: int | None = None
+    imported: bool = False
+    labels: dict[str, str]
+
+
+class LogRef(BaseModel):
+    stream: Stream
+    url: str
+    bytes: int
+    original_bytes: int
+    truncated: bool
+
+
+class StoredError(BaseModel):
+    error_class: str | None = Field(alias="class")
+    sent_class: str | None = None
+    classified_by: Literal["sender", "server", "person"] | None = None
+    type: str | None = None
+    message: str | None = None
+    cause: str | None = None
+    group: str | None = None
+    rule: str | None = None
+    stream: Stream | None = None
+    line: int | None = None
+    retry_after_s: float | None = None
+
+
+class StoredAttempt(DetailedConsumption):
+    stage: str
+    call: int
+    number: int
+    status: AttemptStatus
+    kind: Kind | None = None
+    command: str | None = None
+    exit_code: int | None = None
+    started_at: datetime | None
+    finished_at: datetime | None
+    model: str | None = None
+    action: Action | None = None
+    wait_s: float | None = None
+    error: StoredError | None
+    details: dict[str, Any]
+    log_refs: list[LogRef]
+    logs_expired: bool = False
+
+
+class StoredRun(DetailedConsumption, RunItem):
+    heartbeat_s: float | None = None
+    details: dict[str, Any]
+    attempts: list[StoredAttempt]
+
+
+def run_item(run: Run, url: str = "") -> RunItem:
+    """The run without its attempts, as lists and CSV show it."""
+    return RunItem.model_validate(_run_fields(run) | {"url": url})
+
+
+def _run_fields(run: Run) -> Document:
     return {
         **_known_fields(run.stated),
         "run_id": run.run_id,
@@ -40,17 +138,14 @@ def run_item(run: Run) -> Document:
     }
 
 
-def run_document(record: RunRecord, *, log_url: Callable[[LogArtifact], str]) -> Document:
+def stored_run(record: RunRecord, url: str, log_url: Callable[[LogArtifact], str]) -> StoredRun:
     attempts = record.in_order()
-    return {
-        **run_item(record.run),
-        **{name: record.total(name) for name in _SUMMED},
-        "details": _details(record.run, attempts),
-        "attempts": [
-            _attempt(item) | {"log_refs": [_log_ref(log, log_url) for log in item.logs.values()]}
-            for item in attempts
-        ],
-    }
+    fields = _run_fields(record.run) | {name: record.total(name) for name in _SUMMED}
+    fields["attempts"] = [
+        _attempt(item) | {"log_refs": [_log_ref(log, log_url) for log in item.logs.values()]}
+        for item in attempts
+    ]
+    return StoredRun(**fields | {"url": url, "details": _details(record.run, attempts)})
 
 
 def exported_report(record: RunRecord) -> Document:
@@ -132,13 +227,11 @@ def _error(record: AttemptRecord) -> Document | None:
 
 
 def _log_ref(log: LogArtifact, log_url: Callable[[LogArtifact], str]) -> Document:
-    return {
-        "stream": log.stream,
-        "url": log_url(log),
-        "bytes": log.stored_bytes,
-        "original_bytes": log.original_bytes,
-        "truncated": log.truncated,
-    }
+    return _log_facts(log) | {"url": log_url(log), "bytes": log.stored_bytes}
+
+
+def _log_facts(log: LogArtifact) -> Document:
+    return {"stream": log.stream, "truncated": log.truncated, "original_bytes": log.original_bytes}
 
 
 def _exported_attempt(record: AttemptRecord) -> Document:
@@ -147,13 +240,5 @@ def _exported_attempt(record: AttemptRecord) -> Document:
     if error := _error(record):
         fields = ("class", *wire.Error.model_fields)
         attempt["error"] = {name: error[name] for name in fields if error.get(name) is not None}
-    attempt["logs"] = [
-        {
-            "stream": log.stream,
-            "text": log.text,
-            "truncated": log.truncated,
-            "original_bytes": log.original_bytes,
-        }
-        for log in record.logs.values()
-    ]
+    attempt["logs"] = [_log_facts(log) | {"text": log.text} for log in record.logs.values()]
     return {name: value for name, value in attempt.items() if value is not None}

@@ -4,6 +4,20 @@ from tests.support.browser import chromium, watched_page
 from tests.support.reports import Api, make_project
 from tests.support.site import Site
 
+# The runner's tests reach the database only through the API, and a browser only through pages.
+_SAME_ON_ANY_DATABASE = ("tests/nexuscore/", "tests/metrics/test_in_browser.py")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that CI runs a second time, on PostgreSQL."""
+    for item in items:
+        uses = {"_django_db_helper", "db", "site", "transactional_db"} & set(item.fixturenames)
+        is_server_test = item.nodeid.startswith(("tests/nexusweb/", "tests/contract/test_stored"))
+        uses_database = uses or is_server_test or item.get_closest_marker("django_db")
+        if uses_database and not item.nodeid.startswith(_SAME_ON_ANY_DATABASE):
+            item.add_marker("database")
+
 
 @pytest.fixture(scope="session")
 def site(tmp_path_factory):

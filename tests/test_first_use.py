@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 
 from tests.support.browser import wait_for_charts
 from tests.support.commands import THROTTLED_ONCE, Workspace, sh
-from tests.support.people import PASSWORD
 from tests.support.site import Site
+from tests.support.users import PASSWORD
 
 
 def create_admin_project_and_token(page, site):

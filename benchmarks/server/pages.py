@@ -11,8 +11,8 @@ import httpx2
 
 from benchmarks.server.load import bodies, pouring
 from benchmarks.server.sites import ask, site_on, stored_runs
-from tests.support.people import submit
 from tests.support.site import NEXUSWEB, Site
+from tests.support.users import submit
 
 PROJECT = "/projects/sample-1"
 SAMPLES = 30

@@ -1,1 +1,1 @@
-"""Alerts: rules judge live runs, and what they find goes to channels."""
+"""Alerts: rules check live runs, and their findings are sent to channels."""

@@ -10,8 +10,8 @@ from django.utils import timezone
 from django.utils.translation import gettext_noop
 
 from metrics.alerts.channels import KINDS
-from metrics.alerts.channels.kind import Letter, Undelivered
-from metrics.alerts.messages import TEST, Message, trial_message
+from metrics.alerts.channels.kind import OutgoingMessage, Undelivered
+from metrics.alerts.messages import TEST, Message, sample_message
 from metrics.alerts.models import Channel, Delivery
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def send_due(*, origin: str = "", now: datetime | None = None) -> None:
 def send_test(channel: Channel, *, origin: str) -> Delivery:
     """Try once, at once, so that the person who asked sees the answer."""
     now = timezone.now()
-    delivery = queue(channel, trial_message(channel.project, now=now), due_at=now + LEASE)
+    delivery = queue(channel, sample_message(channel.project, now=now), due_at=now + LEASE)
     claim(delivery, now)
     _record(delivery, _try(delivery, origin), now)
     delivery.refresh_from_db()
@@ -84,7 +84,7 @@ def _try(delivery: Delivery, origin: str) -> Undelivered | None:
     try:
         message = Message.model_validate(delivery.message)
         url = (origin or channel.origin) + message.path
-        KINDS[channel.kind].send(channel, Letter(delivery.uid.hex, message, url))
+        KINDS[channel.kind].send(channel, OutgoingMessage(delivery.uid.hex, message, url))
     except Undelivered as failure:
         return failure
     except Exception as error:

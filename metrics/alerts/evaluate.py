@@ -10,12 +10,12 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from metrics.alerts.delivery import queue
-from metrics.alerts.incidents import Event, Memory, decide
+from metrics.alerts.incidents import AlertState, Event, decide
 from metrics.alerts.messages import message_of
 from metrics.alerts.models import Channel, Watch
 from metrics.alerts.rules import rules_with
-from metrics.alerts.selectors import look_at
-from metrics.alerts.snapshot import Look
+from metrics.alerts.selectors import take_snapshot
+from metrics.alerts.snapshot import ProjectSnapshot
 from runs.models import Run
 
 logger = logging.getLogger(__name__)
@@ -45,13 +45,13 @@ def listening_channels() -> QuerySet[Channel]:
 
 def check(watch: Watch, *, now: datetime) -> None:
     """All that it changes is in one transaction, which is void if another write came first."""
-    memory, rules = Memory.model_validate(watch.memory), rules_with(watch.rules)
+    memory, rules = AlertState.model_validate(watch.memory), rules_with(watch.rules)
     if not memory.awake_since or (watch.checked_at and now - watch.checked_at > _AWAY_AFTER):
         memory.awake_since = now
-    look = look_at(watch, memory, now=now)
-    memory.heard_at = look.heard_at
-    events = [] if _waits_for_backlog(memory, look) else decide(memory, look, rules)
-    messages = [message_of(event, watch.project, look, rules) for event in events]
+    snapshot = take_snapshot(watch, memory, now=now)
+    memory.heard_at = snapshot.heard_at
+    events = [] if _waits_for_backlog(memory, snapshot) else decide(memory, snapshot, rules)
+    messages = [message_of(event, watch.project, snapshot, rules) for event in events]
     with transaction.atomic():
         if Watch.objects.filter(pk=watch.pk, version=watch.version).update(
             version=F("version") + 1,
@@ -84,15 +84,15 @@ def _due(now: datetime) -> Sequence[Watch]:
     return due
 
 
-def _waits_for_backlog(memory: Memory, look: Look) -> bool:
+def _waits_for_backlog(memory: AlertState, snapshot: ProjectSnapshot) -> bool:
     """While an outbox empties, its newest run so far says nothing about the present."""
     if any(
         run.arrived_at - run.finished_at > _LATE_AFTER
-        and look.now - run.arrived_at < _BACKLOG_PAUSE
-        for run in look.runs[:1]
+        and snapshot.now - run.arrived_at < _BACKLOG_PAUSE
+        for run in snapshot.runs[:1]
     ):
-        memory.backlog_since = memory.backlog_since or look.now
-        if look.now - memory.backlog_since < _LONGEST_BACKLOG:
+        memory.backlog_since = memory.backlog_since or snapshot.now
+        if snapshot.now - memory.backlog_since < _LONGEST_BACKLOG:
             return True
     memory.backlog_since = None
     return False

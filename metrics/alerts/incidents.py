@@ -1,4 +1,4 @@
-"""Deciding what is worth a message. Findings about one trouble share one incident."""
+"""Decide which findings send a message. Findings about one problem share one incident."""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
@@ -8,10 +8,10 @@ from uuid import UUID, uuid4
 from pydantic import BaseModel, Field
 
 from metrics.alerts.rules.new_failure import NEW_FOR
-from metrics.alerts.rules.rule import Finding, Rule
-from metrics.alerts.snapshot import Look
+from metrics.alerts.rules.rule import AlertRule, Finding
+from metrics.alerts.snapshot import ProjectSnapshot
 
-Rules = Mapping[str, Rule]
+Rules = Mapping[str, AlertRule]
 
 # An older incident has become the usual state of things, and must not hide the next one.
 _YOUNG_FOR = timedelta(days=1)
@@ -33,8 +33,8 @@ class Incident(BaseModel):
         return next(iter(self.findings.values()))
 
 
-class Memory(BaseModel):
-    """What one check leaves for the next."""
+class AlertState(BaseModel):
+    """The state that is kept between two checks."""
 
     incidents: list[Incident] = []
     told: dict[str, datetime] = {}  # The `at` of each finding that has been dealt with.
@@ -50,23 +50,25 @@ class Event(NamedTuple):
     incident: Incident
 
 
-def decide(memory: Memory, look: Look, rules: Rules) -> list[Event]:
-    """Bring `memory` up to date, and return what is to be said."""
-    findings = [found for rule in rules.values() if rule.is_on for found in rule.find(look)]
+def decide(memory: AlertState, snapshot: ProjectSnapshot, rules: Rules) -> list[Event]:
+    """Update `memory`, and return the events to announce."""
+    findings = [found for rule in rules.values() if rule.is_on for found in rule.find(snapshot)]
     _drop_switched_off(memory, rules)
     events = [
-        *_open_or_join(memory, findings, look.now, rules),
-        *_notice(memory, [found for found in findings if not rules[found.rule].is_lasting], look),
-        *_recover(memory, look, rules),
+        *_open_or_join(memory, findings, snapshot.now, rules),
+        *_notice(
+            memory, [found for found in findings if not rules[found.rule].is_stateful], snapshot
+        ),
+        *_recover(memory, snapshot, rules),
     ]
     current = {found.key for found in findings}
     memory.told = {
-        k: at for k, at in memory.told.items() if k in current or look.now - at < NEW_FOR
+        k: at for k, at in memory.told.items() if k in current or snapshot.now - at < NEW_FOR
     }
     return events
 
 
-def _drop_switched_off(memory: Memory, rules: Rules) -> None:
+def _drop_switched_off(memory: AlertState, rules: Rules) -> None:
     """Switching a rule off cures nothing, so it sends no recovery."""
     for incident in list(memory.incidents):
         off = {key for key in incident.unresolved if not rules[incident.findings[key].rule].is_on}
@@ -76,27 +78,27 @@ def _drop_switched_off(memory: Memory, rules: Rules) -> None:
 
 
 def _open_or_join(
-    memory: Memory, findings: list[Finding], now: datetime, rules: Rules
+    memory: AlertState, findings: list[Finding], now: datetime, rules: Rules
 ) -> Iterator[Event]:
-    for finding in _untold(memory, findings):
-        is_lasting = rules[finding.rule].is_lasting
-        home = _home_of(finding, memory.incidents, now, rules)
-        if home is None and is_lasting and finding.is_ripe:
+    for finding in _unreported(memory, findings):
+        is_stateful = rules[finding.rule].is_stateful
+        home = _incident_for(finding, memory.incidents, now, rules)
+        if home is None and is_stateful and finding.is_ready:
             home = _open(memory, finding, now)
             yield Event("alert.fired", home)
         if home:
             home.findings.setdefault(finding.key, finding)
             memory.told[finding.key] = finding.at
-            if is_lasting:
+            if is_stateful:
                 home.unresolved.add(finding.key)
                 home.clear_since = None
 
 
-def _untold(memory: Memory, findings: list[Finding]) -> list[Finding]:
+def _unreported(memory: AlertState, findings: list[Finding]) -> list[Finding]:
     return [f for f in findings if f.key not in memory.told or f.at > memory.told[f.key]]
 
 
-def _open(memory: Memory, finding: Finding, now: datetime) -> Incident:
+def _open(memory: AlertState, finding: Finding, now: datetime) -> Incident:
     recovered_at = memory.recovered_at.get(finding.key)
     is_relapse = recovered_at is not None and now - recovered_at < _RELAPSE_WITHIN
     incident = Incident(opened_at=now, findings={finding.key: finding}, is_relapse=is_relapse)
@@ -104,7 +106,7 @@ def _open(memory: Memory, finding: Finding, now: datetime) -> Incident:
     return incident
 
 
-def _home_of(
+def _incident_for(
     finding: Finding, incidents: list[Incident], now: datetime, rules: Rules
 ) -> Incident | None:
     holding = [each for each in incidents if finding.key in each.unresolved]
@@ -122,29 +124,31 @@ def _covers(incident: Incident, finding: Finding, now: datetime, rules: Rules) -
     same_class = incident.first.error_class in finding.suspects
     if is_young:
         return same_class or any(rules[f.rule].means_outage for f in incident.findings.values())
-    return same_class and (rule.is_lasting or finding.group == incident.first.group)
+    return same_class and (rule.is_stateful or finding.group == incident.first.group)
 
 
-def _notice(memory: Memory, findings: list[Finding], look: Look) -> Iterator[Event]:
-    ripe = {found.key: found for found in _untold(memory, findings) if found.is_ripe}
-    if ripe and not (memory.noticed_at and look.now - memory.noticed_at < _BETWEEN_NOTICES):
-        memory.noticed_at = look.now
+def _notice(
+    memory: AlertState, findings: list[Finding], snapshot: ProjectSnapshot
+) -> Iterator[Event]:
+    ripe = {found.key: found for found in _unreported(memory, findings) if found.is_ready}
+    if ripe and not (memory.noticed_at and snapshot.now - memory.noticed_at < _BETWEEN_NOTICES):
+        memory.noticed_at = snapshot.now
         memory.told |= {key: found.at for key, found in ripe.items()}
-        yield Event("alert.notice", Incident(opened_at=look.now, findings=ripe))
+        yield Event("alert.notice", Incident(opened_at=snapshot.now, findings=ripe))
 
 
-def _recover(memory: Memory, look: Look, rules: Rules) -> Iterator[Event]:
+def _recover(memory: AlertState, snapshot: ProjectSnapshot, rules: Rules) -> Iterator[Event]:
     for incident in list(memory.incidents):
         incident.unresolved -= {
             key
             for key, found in incident.findings.items()
-            if key in incident.unresolved and rules[found.rule].is_over(found, look)
+            if key in incident.unresolved and rules[found.rule].is_over(found, snapshot)
         }
         if incident.unresolved:
             continue
-        incident.clear_since = incident.clear_since or look.now
-        if not incident.is_relapse or look.now - incident.clear_since >= _PROOF_AFTER_RELAPSE:
+        incident.clear_since = incident.clear_since or snapshot.now
+        if not incident.is_relapse or snapshot.now - incident.clear_since >= _PROOF_AFTER_RELAPSE:
             memory.incidents.remove(incident)
-            lasting = [key for key, f in incident.findings.items() if rules[f.rule].is_lasting]
-            memory.recovered_at |= dict.fromkeys(lasting, look.now)
+            lasting = [key for key, f in incident.findings.items() if rules[f.rule].is_stateful]
+            memory.recovered_at |= dict.fromkeys(lasting, snapshot.now)
             yield Event("alert.recovered", incident)

@@ -1,4 +1,4 @@
-"""What is said, in a form that every channel can send."""
+"""The text of alerts, in a form that every channel can send."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from metrics.alerts.incidents import Event, Incident, Rules
 from metrics.alerts.rules.rule import Finding
-from metrics.alerts.snapshot import Look
+from metrics.alerts.snapshot import ProjectSnapshot
 from metrics.rollups.query import tally
 from metrics.templatetags.figures import rate_words
 from metrics.triage.groups import ranked_keys
@@ -40,12 +40,12 @@ class Message(BaseModel):
     cause: str | None = None
 
 
-def message_of(event: Event, project: Project, look: Look, rules: Rules) -> Message:
+def message_of(event: Event, project: Project, snapshot: ProjectSnapshot, rules: Rules) -> Message:
     first, *others = event.incident.findings.values()
     rule = rules[first.rule]
     message = Message(
         kind=event.kind,
-        at=look.now,
+        at=snapshot.now,
         project=project.name,
         title=rule.headline(first),
         lines=[rule.evidence(first)],
@@ -61,11 +61,11 @@ def message_of(event: Event, project: Project, look: Look, rules: Rules) -> Mess
     if event.kind == "alert.recovered":
         _word_recovery(message, event.incident, project)
     message.cause = Truncator(" ".join((message.cause or "").split())).chars(_CAUSE_CHARS) or None
-    message.lines += [*_cause_and_rate(message, look), *_listed(others, rules)]
+    message.lines += [*_cause_and_rate(message, snapshot), *_listed(others, rules)]
     return message
 
 
-def trial_message(project: Project, *, now: datetime) -> Message:
+def sample_message(project: Project, *, now: datetime) -> Message:
     return Message(
         kind=TEST,
         at=now,
@@ -77,7 +77,7 @@ def trial_message(project: Project, *, now: datetime) -> Message:
 
 
 def _word_recovery(message: Message, incident: Incident, project: Project) -> None:
-    """It speaks of the whole time that the trouble lasted, and links to those runs."""
+    """A recovery covers the whole incident, and links to its runs."""
     message.title = _("Recovered: %(alert)s") % {"alert": message.title}
     ended_at = incident.clear_since or message.at
     time = duration((ended_at - incident.opened_at).total_seconds() * 1000)
@@ -96,11 +96,11 @@ def _word_recovery(message: Message, incident: Incident, project: Project) -> No
             message.error_class, message.cause = group.error_class, group.pattern
 
 
-def _cause_and_rate(message: Message, look: Look) -> Iterable[str]:
+def _cause_and_rate(message: Message, snapshot: ProjectSnapshot) -> Iterable[str]:
     if message.error_class:
         cause = ": ".join(filter(None, [message.error_class, message.cause]))
         yield _("Main cause: %(cause)s") % {"cause": cause}
-        rate = rate_words(look.success_rate(RECENT_WINDOW))
+        rate = rate_words(snapshot.success_rate(RECENT_WINDOW))
         yield _("Recent success rate: %(rate)s") % {"rate": rate}
 
 

@@ -1,4 +1,4 @@
-"""Taking a look at a project. Each query reads a bounded stretch of one index."""
+"""Take a snapshot of a project. Each query reads a bounded part of one index."""
 
 from collections import Counter
 from dataclasses import replace
@@ -7,9 +7,9 @@ from operator import attrgetter
 
 from django.db.models import QuerySet
 
-from metrics.alerts.incidents import Memory
+from metrics.alerts.incidents import AlertState
 from metrics.alerts.models import Watch
-from metrics.alerts.snapshot import MOST_RUNS, LiveRun, Look
+from metrics.alerts.snapshot import MOST_RUNS, LiveRun, ProjectSnapshot
 from metrics.triage.groups import summarise
 from runs.models import Run
 from runs.selectors.selection import Selection
@@ -18,17 +18,19 @@ from runs.selectors.selection import Selection
 _REACH = 5000
 
 
-def look_at(watch: Watch, memory: Memory, *, now: datetime) -> Look:
+def take_snapshot(watch: Watch, memory: AlertState, *, now: datetime) -> ProjectSnapshot:
     project = watch.project
     runs = _live(_latest(project.runs.filter(counted_at__isnull=False), "counted_at"))
     failures = _live(_latest(project.runs.filter(outcome="failed"), "started_at"))
     contacts = _latest(project.runs.all(), "started_at").values_list("last_contact_at", flat=True)
     heard = [memory.heard_at, *contacts[:1], *(run.arrived_at for run in runs)]
     heard_at, awake_since = max(filter(None, heard), default=None), memory.awake_since or now
-    look = Look(now, project.target_rate, watch.since, runs, failures, heard_at, awake_since)
-    keys = sorted({run.failure_group for run in failures if look.is_news(run)})
+    snapshot = ProjectSnapshot(
+        now, project.target_rate, watch.since, runs, failures, heard_at, awake_since
+    )
+    keys = sorted({run.failure_group for run in failures if snapshot.is_recent(run)})
     groups = summarise(Selection(project), keys, Counter()) if keys else []
-    return replace(look, groups={group.key: group for group in groups})
+    return replace(snapshot, groups={group.key: group for group in groups})
 
 
 def _latest(runs: QuerySet[Run], column: str) -> QuerySet[Run]:

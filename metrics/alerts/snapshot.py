@@ -1,4 +1,4 @@
-"""All that a rule may know of a project at one moment. It holds no connection to the database."""
+"""A project's state at one moment, as alert rules see it. It makes no queries."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,8 +10,8 @@ from metrics.statistics import Rate
 from metrics.triage.groups import GroupSummary
 
 MOST_RUNS = 330
-NEWS_FOR = timedelta(days=1)
-CALM_RUNS = 5
+RECENT_FOR = timedelta(days=1)
+LATEST_RUNS = 5
 
 
 class LiveRun(NamedTuple):
@@ -28,7 +28,7 @@ class LiveRun(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Look:
+class ProjectSnapshot:
     now: datetime
     target: float
     since: datetime  # When alerts were set up.
@@ -38,14 +38,14 @@ class Look:
     awake_since: datetime  # Before this the server was away, and could hear nothing.
     groups: Mapping[str, GroupSummary] = field(default_factory=dict)
 
-    def is_news(self, run: LiveRun) -> bool:
-        return run.finished_at >= max(self.since, self.now - NEWS_FOR)
+    def is_recent(self, run: LiveRun) -> bool:
+        return run.finished_at >= max(self.since, self.now - RECENT_FOR)
 
     def success_rate(self, window: int) -> Rate:
         runs = self.runs[:window]
         return Rate(sum(not run.failure_class for run in runs), len(runs))
 
     @cached_property
-    def is_calm(self) -> bool:
-        """Whatever went wrong, the very latest runs show no sign of it."""
-        return self.success_rate(CALM_RUNS).count == CALM_RUNS
+    def latest_succeeded(self) -> bool:
+        """Whether the very latest runs all succeeded."""
+        return self.success_rate(LATEST_RUNS).count == LATEST_RUNS

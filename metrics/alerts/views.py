@@ -17,12 +17,12 @@ from metrics.alerts import services
 from metrics.alerts.channels import KINDS
 from metrics.alerts.delivery import send_test
 from metrics.alerts.evaluate import listening_channels
-from metrics.alerts.incidents import Memory
+from metrics.alerts.incidents import AlertState
 from metrics.alerts.models import Channel, Delivery, Watch
 from metrics.alerts.rules import rules_with
-from metrics.alerts.selectors import look_at
+from metrics.alerts.selectors import take_snapshot
+from runs.access.forms import posted
 from runs.access.models import Project, Role
-from runs.access.pages.posted import posted
 from runs.access.permissions import ProjectRequest, project_view
 
 _T = TypeVar("_T")
@@ -117,8 +117,8 @@ def _channel_row(channel: Channel) -> dict[str, Any]:
 
 
 def _rule_rows(watch: Watch, *, is_watched: bool) -> list[dict[str, Any]]:
-    memory = Memory.model_validate(watch.memory)
-    look = look_at(watch, memory, now=timezone.now())
+    memory = AlertState.model_validate(watch.memory)
+    snapshot = take_snapshot(watch, memory, now=timezone.now())
     incidents = memory.incidents if is_watched else []
     firing = {
         each.findings[key].rule: each.opened_at for each in incidents for key in each.unresolved
@@ -126,8 +126,8 @@ def _rule_rows(watch: Watch, *, is_watched: bool) -> list[dict[str, Any]]:
     return [
         {
             "rule": rule,
-            "explanation": rule.explanation(look),
-            "standing": rule.standing(look),
+            "explanation": rule.explanation(snapshot),
+            "current_state": rule.current_state(snapshot),
             "firing_since": firing.get(rule.name),
             "has_settings": bool(rule.Form.base_fields),
         }

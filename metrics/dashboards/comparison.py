@@ -9,7 +9,7 @@ from typing import NamedTuple
 from django.db.models import Subquery
 from django.utils.translation import gettext as _
 
-from metrics.dashboards.facets import split, within_reach
+from metrics.dashboards.facets import limited_range, split
 from metrics.dashboards.figures import Change, Figures, Share, change
 from metrics.dashboards.wording import Name, Sentence
 from metrics.rollups.query import sum_tallies, tally_by_day
@@ -153,7 +153,7 @@ def by_dimension(asked: Selection, dimension: str, *, baseline: str = "") -> Com
 
     Other values run side by side, and are held against the commonest.
     """
-    selection = within_reach(asked, dimension)
+    selection = limited_range(asked, dimension)
     every = [
         Side(value, Figures(selection.narrowed({dimension: value}), tally))
         for value, tally in split(selection, dimension).items()

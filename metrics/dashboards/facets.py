@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from metrics.rollups.dimensions import cut_covering
+from metrics.rollups.dimensions import dimensions_covering
 from metrics.rollups.query import tally_by
 from metrics.rollups.tallies import Tally
 from runs.facts import DIMENSIONS, LABEL_PREFIX, UNSTATED
@@ -26,10 +26,10 @@ def is_dimension(name: str) -> bool:
 
 
 def has_rollups(selection: Selection, dimension: str) -> bool:
-    return cut_covering({*selection.where, dimension}) is not None
+    return dimensions_covering({*selection.where, dimension}) is not None
 
 
-def within_reach(selection: Selection, dimension: str) -> Selection:
+def limited_range(selection: Selection, dimension: str) -> Selection:
     """The selection, or only its latest part if splitting it means reading many runs."""
     if has_rollups(selection, dimension):
         return selection
@@ -43,7 +43,7 @@ def values_of(selection: Selection, dimension: str) -> list[tuple[str, int | Non
     """Other values for a filter on the dimension, commonest first, with their runs if known."""
     others = {name: value for name, value in selection.where.items() if name != dimension}
     widened = Selection(selection.project, selection.since, selection.until, others)
-    reached = within_reach(widened, dimension)
+    reached = limited_range(widened, dimension)
     runs = Counter({value: tally["runs"] for value, tally in split(reached, dimension).items()})
     return [(value, count if reached == widened else None) for value, count in runs.most_common()]
 

@@ -1,4 +1,4 @@
-"""A tally read as figures, each of which knows the runs behind it."""
+"""Statistics from a tally, each with a link to the runs behind it."""
 
 from dataclasses import dataclass
 from functools import cached_property

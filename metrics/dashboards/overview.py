@@ -20,7 +20,7 @@ _WEEK = timedelta(days=7)
 
 
 @dataclass(frozen=True)
-class Standing:
+class ProjectHealth:
     project: Project
     window: Window
     week: Figures
@@ -40,26 +40,26 @@ def last_seven_days(selection: Selection) -> Selection:
     return selection.between(start_of(today() - _WEEK + timedelta(days=1)), None)
 
 
-def standings(projects: Iterable[Project]) -> list[Standing]:
+def project_health(projects: Iterable[Project]) -> list[ProjectHealth]:
     """Worst first: those below their target, then the rest, then those with nothing to count."""
 
-    def rank(standing: Standing) -> tuple[bool, bool, float]:
-        rate = standing.window.success.rate
-        return not standing.misses_target, not rate, rate.value or 0
+    def rank(health: ProjectHealth) -> tuple[bool, bool, float]:
+        rate = health.window.success.rate
+        return not health.misses_target, not rate, rate.value or 0
 
-    return sorted(map(_standing, projects), key=rank)
+    return sorted(map(_health_of, projects), key=rank)
 
 
-def _standing(project: Project) -> Standing:
+def _health_of(project: Project) -> ProjectHealth:
     everything = Selection(project)
     week = last_seven_days(everything)
     before = everything.between(start_of(today() - 2 * _WEEK + timedelta(days=1)), week.since)
     last_run = everything.runs().only("project", "started_at").first()
     window = latest_window(everything)
-    return Standing(project, window, Figures.of(week), Figures.of(before), last_run)
+    return ProjectHealth(project, window, Figures.of(week), Figures.of(before), last_run)
 
 
-def answer(ranked: list[Standing]) -> Sentence:
+def answer(ranked: list[ProjectHealth]) -> Sentence:
     worst = ranked[0]
     if not worst.window.runs:
         return Sentence(_("No run has succeeded or failed yet."))
@@ -80,8 +80,8 @@ def answer(ranked: list[Standing]) -> Sentence:
     )
 
 
-def detail(ranked: list[Standing]) -> list[Sentence]:
-    missing = [standing for standing in ranked if standing.misses_target]
+def detail(ranked: list[ProjectHealth]) -> list[Sentence]:
+    missing = [health for health in ranked if health.misses_target]
     if not missing:
         return []
     target = percent(missing[0].project.target_rate)

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from metrics.charts import Chart
 from metrics.dashboards.figures import Figures, Mean, change
-from metrics.dashboards.findings import Finding, findings
+from metrics.dashboards.insights import Insight, insights
 from metrics.dashboards.overview import last_seven_days
 from metrics.dashboards.recent import Window, latest_window, rolling_chart
 from metrics.dashboards.trends import Trends, retry_band_names, retry_bands
@@ -21,7 +21,7 @@ from runs.selectors.selection import Selection
 from runs.templatetags.formats import day, number, percent
 
 
-class Bar(NamedTuple):
+class CountBar(NamedTuple):
     name: str
     link: Link
     length: str  # Against the longest bar, as CSS.
@@ -51,8 +51,8 @@ class Reliability:
     def rolling(self) -> Chart:
         return rolling_chart(self.selection)
 
-    def findings(self) -> list[Finding]:
-        return findings(self.whole, self.periods)
+    def insights(self) -> list[Insight]:
+        return insights(self.whole, self.periods)
 
     def answer(self) -> Sentence:
         """The later half of the days that have runs, against the earlier half."""
@@ -96,17 +96,19 @@ class Reliability:
             )
         return Sentence(words, target=percent(target))
 
-    def all_errors(self) -> list[Bar]:
+    def all_errors(self) -> list[CountBar]:
         counts = {name: each["errors"] for name, each in error_classes(self.whole.tally).items()}
         ranked = sorted(filter(counts.get, counts), key=lambda name: -counts[name])
         most = max(counts.values(), default=0)
-        return [Bar(name, self.whole.errors(name), _length(counts[name], most)) for name in ranked]
+        return [
+            CountBar(name, self.whole.errors(name), _length(counts[name], most)) for name in ranked
+        ]
 
-    def endings(self) -> list[Bar]:
+    def endings(self) -> list[CountBar]:
         endings = [(name, share.rate.count, share.count_url) for name, share in self.whole.endings]
         return _bars(endings)
 
-    def retry_counts(self) -> list[Bar]:
+    def retry_counts(self) -> list[CountBar]:
         names, bands = retry_band_names(), retry_bands(self.whole).items()
         return _bars([(names[b], runs, self.whole.url(f"retries={b}")) for b, runs in bands])
 
@@ -129,10 +131,11 @@ class Reliability:
         )
 
 
-def _bars(counts: list[tuple[str, int, str]]) -> list[Bar]:
+def _bars(counts: list[tuple[str, int, str]]) -> list[CountBar]:
     most = max((count for _name, count, _url in counts), default=0)
     return [
-        Bar(name, Link(number(count), url), _length(count, most)) for name, count, url in counts
+        CountBar(name, Link(number(count), url), _length(count, most))
+        for name, count, url in counts
     ]
 
 

@@ -10,8 +10,8 @@ from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
 from metrics.dashboards import comparison
-from metrics.dashboards.facets import dimensions_of, is_dimension
-from metrics.dashboards.overview import answer, detail, standings
+from metrics.dashboards.facets import dimensions_of, is_dimension, values_of
+from metrics.dashboards.overview import answer, detail, project_health
 from metrics.dashboards.reliability import Reliability
 from metrics.dashboards.weekly import ONE_WEEK, Week, as_markdown, last_complete_week
 from metrics.periods import monday_of
@@ -21,16 +21,17 @@ from runs.access.permissions import SignedInRequest, project_view, signed_in, vi
 from runs.days import today
 from runs.selectors.selection import BadSelection, Selection
 from runs.selectors.urls import selecting
-from runs.templatetags.navigation import address_with, filter_name
+from runs.templatetags.navigation import address_with, filter_name, query_with
 
 _BY_DATE = "date"
+_MOST_VALUES = 12
 
 
 @signed_in
 def overview(request: SignedInRequest) -> HttpResponse:
-    if not (ranked := standings(visible_projects(request.user))):
+    if not (ranked := project_health(visible_projects(request.user))):
         return render(request, "metrics/welcome.html")
-    context = {"standings": ranked, "answer": answer(ranked), "detail": detail(ranked)}
+    context = {"project_health": ranked, "answer": answer(ranked), "detail": detail(ranked)}
     return render(request, "metrics/overview.html", context)
 
 
@@ -118,3 +119,22 @@ def _date(request: HttpRequest, name: str) -> date | None:
     except ValueError:
         pass
     raise BadSelection(name, "a date from 1970 to next year, such as 2026-01-12")
+
+
+@project_view(Role.VIEWER)
+@selecting()
+def filter_menu(request: HttpRequest, selection: Selection) -> HttpResponse:
+    """The dimensions, or the values of the one named by `open`. Its links are bare queries."""
+    name = request.GET.get("open", "")
+    if not is_dimension(name):
+        dimensions = [
+            (dimension, urlencode(query_with(request.GET, {"open": dimension})))
+            for dimension in dimensions_of(selection)
+        ]
+        return render(request, "metrics/filter_menu.html", {"dimensions": dimensions})
+    kept = query_with(request.GET, {"open": None, name: None})
+    values = [
+        (value, runs, urlencode(kept | {name: value}))
+        for value, runs in values_of(selection, name)[:_MOST_VALUES]
+    ]
+    return render(request, "metrics/filter_values.html", {"name": name, "values": values})

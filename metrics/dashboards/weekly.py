@@ -32,7 +32,7 @@ _MOST_LISTED = 4
 class Failure(NamedTuple):
     group: GroupSummary
     url: str
-    toll: Sentence
+    impact: Sentence
 
 
 class Failures(NamedTuple):
@@ -145,7 +145,7 @@ class Week:
         groups = [group for group in failure_groups(self.selection) if group.state != "ignored"]
         regressed = [group for group in groups if self._came_back(group)]
         new = [group for group in groups if group.is_new and group not in regressed]
-        known = [g for g in groups if g.runs_lost and not g.is_new and g not in regressed]
+        known = [g for g in groups if g.failed_runs and not g.is_new and g not in regressed]
         return [
             self._listed(_("New failures"), new, _("Nothing failed in a new way.")),
             self._listed(_("Regressed failures"), regressed, _("No resolved failure came back.")),
@@ -165,14 +165,14 @@ class Week:
         return Failures(title, listed, note if more > 0 else "" if groups else none)
 
     def _failure(self, group: GroupSummary) -> Failure:
-        if count := group.runs_lost:
+        if count := group.failed_runs:
             words = ngettext("%(count)s run lost", "%(count)s runs lost", count)
             url = runs_url(self.selection, failure_group=group.key)
         else:
             count, url = group.runs, runs_url(self.selection, group=group.key)
             words = ngettext("in %(count)s run, none lost", "in %(count)s runs, none lost", count)
-        toll = Sentence(words, count=Link(number(count), url))
-        return Failure(group, page_url("failure", self.selection, group.key), toll)
+        impact = Sentence(words, count=Link(number(count), url))
+        return Failure(group, page_url("failure", self.selection, group.key), impact)
 
 
 def last_complete_week(now: datetime | None = None) -> date:
@@ -235,4 +235,4 @@ def _rates(week: Week) -> Iterator[Sentence]:
 def _item(failure: Failure, link: MakeLink) -> str:
     title = Link(failure.group.error_class, failure.url).markdown(link)
     pattern = f" {code(failure.group.pattern)}" if failure.group.pattern else ""
-    return f"- {title}{pattern}: {failure.toll.markdown(link)}"
+    return f"- {title}{pattern}: {failure.impact.markdown(link)}"

@@ -10,15 +10,20 @@ from django.db.models import DateField, Q, TextField, Value
 from django.db.models.functions import Cast
 from pydantic_core import from_json
 
-from metrics.rollups.buckets import facts_of
-from metrics.rollups.dimensions import Cut, bucket_digest, cut_covering, cut_name
+from metrics.rollups.dimensions import (
+    Dimensions,
+    bucket_digest,
+    dimensions_covering,
+    dimensions_name,
+    facts_of,
+)
 from metrics.rollups.tallies import PARTS, Part, Tally, without_zeros
 from metrics.rollups.update import fold, follows_another_zone
 from runs.days import ONE_DAY, day_of, start_of
 from runs.facts import LABEL_PREFIX, Change, decode_changes, dimension_value, facet
 from runs.selectors.selection import Selection
 
-# With more changes than this waiting, the worker is behind or absent, and readers lend a hand.
+# With more pending changes than this, the worker is behind, so readers apply them.
 _LONG_BACKLOG = 10_000
 
 # A day, a value of the dimension asked for ("" if none was), and something to add for them.
@@ -55,7 +60,7 @@ def sum_tallies(tallies: Iterable[Mapping[str, int]]) -> Tally:
 
 def _cells(selection: Selection, part: Part, by: str | None) -> Iterator[_Cell]:
     wanted = dict(_as_stored(name, value) for name, value in selection.where.items())
-    cut = cut_covering(wanted.keys() | ({by} if by else set()))
+    cut = dimensions_covering(wanted.keys() | ({by} if by else set()))
     first, last = _whole_days(selection)
     if cut is None or (first and last and first > last):
         yield from _from_changes(facts_of(selection), part, by)
@@ -81,7 +86,7 @@ def _whole_days(selection: Selection) -> tuple[date | None, date | None]:
 
 
 def _from_whole_days(
-    selection: Selection, cut: Cut, wanted: Mapping[str, str], part: Part, by: str | None
+    selection: Selection, cut: Dimensions, wanted: Mapping[str, str], part: Part, by: str | None
 ) -> Iterator[_Cell]:
     project = selection.project
     rollups = project.rollups.filter(_rollups_of(selection, cut, wanted))
@@ -108,11 +113,11 @@ def _from_whole_days(
             fold(project)
 
 
-def _rollups_of(selection: Selection, cut: Cut, wanted: Mapping[str, str]) -> Q:
+def _rollups_of(selection: Selection, cut: Dimensions, wanted: Mapping[str, str]) -> Q:
     if len(wanted) == len(cut):
         chosen = Q(digest=bucket_digest(cut, tuple(wanted[name] for name in cut)))
     else:
-        chosen = Q(cut=cut_name(cut))
+        chosen = Q(cut=dimensions_name(cut))
     bounds = {"day__gte": selection.since, "day__lt": selection.until}
     return chosen & Q(**{lookup: day_of(bound) for lookup, bound in bounds.items() if bound})
 

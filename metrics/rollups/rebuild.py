@@ -8,7 +8,7 @@ from django.db.models import Exists, Min, OuterRef
 from django.utils import timezone
 
 from metrics.models import Rollup
-from metrics.rollups.buckets import add_to, add_up, facts_of
+from metrics.rollups.dimensions import add_to, add_up, facts_of
 from metrics.rollups.tallies import PARTS
 from metrics.rollups.update import fold, follows_another_zone, rollups_locked
 from runs.access.models import Project
@@ -18,7 +18,7 @@ from runs.models import RunChange
 from runs.selectors.selection import Selection
 
 
-def keep_up() -> None:
+def update_rollups() -> None:
     """The worker's job: fold new changes, and follow a change of the site's time zone."""
     for project in Project.objects.filter(Exists(RunChange.objects.filter(project=OuterRef("pk")))):
         fold(project)
@@ -30,7 +30,7 @@ def keep_up() -> None:
 def wrong_days(project: Project) -> list[date]:
     wrong = []
     for day in _days(project):
-        with standing_still(project):
+        with exclusive_lock(project):
             stored = project.rollups.filter(day=day, sealed=False)
             if _contents(stored) != _contents(_recounted(project, day)):
                 wrong.append(day)
@@ -41,7 +41,7 @@ def rebuild(project: Project) -> None:
     """Recount every day that is not sealed. Meanwhile, figures are counted from the runs."""
     _note_time_zone(project, "")
     for day in _days(project):
-        with standing_still(project):
+        with exclusive_lock(project):
             project.rollups.filter(day=day, sealed=False).delete()
             Rollup.objects.bulk_create(_recounted(project, day))
     _note_time_zone(project, timezone.get_default_timezone_name())
@@ -51,7 +51,7 @@ def seal(project: Project, until: datetime) -> None:
     """Keep the figures of the days before `until` as they stand, so that their runs can go."""
     if follows_another_zone(project):
         rebuild(project)
-    with standing_still(project):
+    with exclusive_lock(project):
         # A rebuild may have begun meanwhile, and half-recounted days must not be kept.
         if not follows_another_zone(project) and not project.is_sealed(until):
             project.rollups.filter(day__lt=day_of(until), sealed=False).update(sealed=True)
@@ -60,8 +60,8 @@ def seal(project: Project, until: datetime) -> None:
 
 
 @contextmanager
-def standing_still(project: Project) -> Iterator[None]:
-    """A transaction in which nothing is left to fold and nothing else is written."""
+def exclusive_lock(project: Project) -> Iterator[None]:
+    """A transaction that blocks other writes, and starts with the rollups up to date."""
     with writing(project), rollups_locked(project):
         fold(project)
         yield
@@ -77,7 +77,7 @@ def _days(project: Project) -> Iterator[date]:
     """Each day that has runs or rollups, looked up one at a time since both can change."""
     day = date(1969, 1, 1)
     while True:
-        with standing_still(project):
+        with exclusive_lock(project):
             run = Selection(project, start_of(day)).runs().aggregate(at=Min("started_at"))["at"]
             rollups = project.rollups.filter(sealed=False, day__gte=day).order_by("day")
             days = [*rollups.values_list("day", flat=True)[:1], *([day_of(run)] if run else [])]

@@ -1,4 +1,4 @@
-"""Taking the changes that writes have noted into the rollups."""
+"""Apply pending run changes to the rollups."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from metrics.models import Rollup, RollupState
-from metrics.rollups.buckets import add_to, add_up
+from metrics.rollups.dimensions import add_to, add_up
 from runs.access.models import Project
 from runs.facts import Change, decode_changes
 

@@ -69,7 +69,7 @@ def _csv(rows: Iterable[Iterable[object]]) -> bytes:
 
 
 def _row(run: Run) -> list[object]:
-    item = run_item(run)
+    item = run_item(run).model_dump()
     if run.duration_ms is None and run.started_at == run.finished_at:
         # Importing both times would turn an unknown duration into zero.
         item["finished_at"] = None

@@ -45,8 +45,10 @@ def failure(request: ProjectRequest, selection: Selection, key: str) -> HttpResp
     context = {
         "selection": selection,
         "group": group,
-        "toll": _toll(selection, group),
-        "likeness": next((_likeness(each) for each in traits.found if each.stands_out), None),
+        "impact": _impact(selection, group),
+        "common_trait": next(
+            (_common_trait(each) for each in traits.found if each.stands_out), None
+        ),
         "traits": traits,
         "chart": Chart("sightings", _("Runs with this failure"), [series]),
         "guidance": guidance(group.error_class),
@@ -69,11 +71,11 @@ def set_state(request: ProjectRequest, selection: Selection, key: str) -> HttpRe
     return redirect(page_url("failure", selection, key))
 
 
-def _toll(selection: Selection, group: GroupSummary) -> Sentence:
+def _impact(selection: Selection, group: GroupSummary) -> Sentence:
     if not group.runs:
         return Sentence(_("No run in this range had this failure."))
-    if group.runs_lost:
-        count, url = group.runs_lost, runs_url(selection, failure_group=group.key)
+    if group.failed_runs:
+        count, url = group.failed_runs, runs_url(selection, failure_group=group.key)
         text = ngettext(
             "This failure ended %(count)s run.", "This failure ended %(count)s runs.", count
         )
@@ -87,7 +89,7 @@ def _toll(selection: Selection, group: GroupSummary) -> Sentence:
     return Sentence(text, count=Link(number(count), url))
 
 
-def _likeness(trait: Trait) -> Sentence:
+def _common_trait(trait: Trait) -> Sentence:
     if trait.dimension == DAY:
         text = _(
             "Of the runs that had it, %(share)s started on %(value)s, against %(rest)s of the rest."

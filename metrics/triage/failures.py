@@ -37,16 +37,16 @@ _NEW_FOR = timedelta(days=7)
 _LEAST_SCALE = 5
 
 
-class Bar(NamedTuple):
+class TrendBar(NamedTuple):
     label: str
     runs: int
     percent: int
     url: str
 
 
-class Row(NamedTuple):
+class GroupRow(NamedTuple):
     group: GroupSummary
-    bars: list[Bar]
+    bars: list[TrendBar]
     trend: str  # "rising", "falling", or "" if chance would explain the change.
 
     @property
@@ -67,14 +67,14 @@ class History:
         self._late = self.periods[len(self.periods) * 3 // 4 :]
         self._late_runs = _runs_in(self._late)
 
-    def row(self, group: GroupSummary) -> Row:
+    def row(self, group: GroupSummary) -> GroupRow:
         key = f"group={group.key}"
         tallest = max(_LEAST_SCALE, *(period.tally[key] for period in self.periods))
         bars = [
-            Bar(period.label, runs := period.tally[key], runs * 100 // tallest, f"{url}&{key}")
+            TrendBar(period.label, runs := period.tally[key], runs * 100 // tallest, f"{url}&{key}")
             for period, url in zip(self.periods, self._urls, strict=True)
         ]
-        return Row(group, bars, self._trend(key))
+        return GroupRow(group, bars, self._trend(key))
 
     def _trend(self, key: str) -> str:
         late = sum(period.tally[key] for period in self._late)
@@ -142,7 +142,7 @@ def _answer(history: History, worst: GroupSummary | None) -> Sentence:
         return Sentence(_("Nothing to fix: no run in this range had an error."))
     if worst is None:
         return Sentence(_("Nothing to fix: every failure in this range is resolved or ignored."))
-    if not worst.runs_lost:
+    if not worst.failed_runs:
         return Sentence(_("Nothing is urgent: no open failure ended a run in this range."))
     return Sentence(
         ngettext(
@@ -151,6 +151,6 @@ def _answer(history: History, worst: GroupSummary | None) -> Sentence:
             figures.tally["outcome=failed"],
         ),
         error_class=worst.error_class,
-        lost=Link(number(worst.runs_lost), figures.url(f"failure_group={worst.key}")),
+        lost=Link(number(worst.failed_runs), figures.url(f"failure_group={worst.key}")),
         failed=figures.count("outcome=failed"),
     )

@@ -26,7 +26,7 @@ class GroupSummary:
     pattern: str
     state: str
     state_changed_at: datetime | None
-    runs_lost: int  # The run list's `failure_group=KEY`.
+    failed_runs: int  # The run list's `failure_group=KEY`.
     runs: int  # Its `group=KEY`: also the runs that got past the error.
     first_seen: datetime | None
     last_seen: datetime | None
@@ -42,13 +42,13 @@ class GroupSummary:
         )
 
     @property
-    def standing(self) -> str:
+    def shown_state(self) -> str:
         """The state as people see it: open, regressed, resolved or ignored."""
         return "regressed" if self.is_regressed else self.state
 
     @property
     def is_open(self) -> bool:
-        return self.standing in ("open", "regressed")
+        return self.shown_state in ("open", "regressed")
 
 
 def failure_groups(selection: Selection) -> list[GroupSummary]:
@@ -76,7 +76,7 @@ def summarise(selection: Selection, keys: Sequence[str], counts: Tally) -> list[
                 pattern=group.pattern,
                 state=group.state,
                 state_changed_at=group.state_changed_at,
-                runs_lost=counts[f"failure_group={group.key}"],
+                failed_runs=counts[f"failure_group={group.key}"],
                 runs=counts[f"group={group.key}"],
                 first_seen=min(seen, default=None),
                 last_seen=max(seen, default=None),

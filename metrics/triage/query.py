@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from metrics.rollups.dimensions import cut_covering
+from metrics.rollups.dimensions import dimensions_covering
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import Part
 from metrics.summary import runs_by_retries
@@ -89,7 +89,7 @@ class RunQuery:
     def has_rollups(self) -> bool:
         """Whether rollups hold the figures of its range and dimensions."""
         dimensions = dimensions_only(self.selection).where.keys()
-        return not self.text and self.among is None and cut_covering(dimensions) is not None
+        return not self.text and self.among is None and dimensions_covering(dimensions) is not None
 
     def _found(self, runs: list[Run]) -> list[Run]:
         return matching(runs, self.text, in_logs=self.in_logs) if self.text else runs
@@ -98,7 +98,7 @@ class RunQuery:
 def tallied(selection: Selection) -> int | None:
     """How many runs are selected, if rollups can say."""
     dimensions = dimensions_only(selection)
-    if cut_covering(dimensions.where.keys()) is None:
+    if dimensions_covering(dimensions.where.keys()) is None:
         return None
     rest = sorted(f"{n}={v}" for n, v in selection.where.items() if n not in dimensions.where)
     asked = "&".join(rest) or "runs"

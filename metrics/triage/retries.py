@@ -37,7 +37,7 @@ class Sum(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step:
+class RetryNumber:
     """The attempts of one number that followed an error of one class."""
 
     selection: Selection
@@ -87,7 +87,7 @@ class Step:
 class RetriedClass:
     selection: Selection
     name: str
-    steps: dict[int, Step]
+    steps: dict[int, RetryNumber]
 
     @cached_property
     def rates(self) -> dict[int, Rate]:
@@ -107,7 +107,7 @@ class RetriedClass:
         return "pays" if self.limit.at_least else "wasted" if self.limit.at_most == 0 else "unclear"
 
     @property
-    def last_paying(self) -> Step | None:
+    def last_paying(self) -> RetryNumber | None:
         return self.steps[self.limit.at_least + 1] if self.limit.at_least else None
 
     @property
@@ -125,7 +125,7 @@ def retried_classes(selection: Selection) -> list[RetriedClass]:
     counts = tally(selection, part="retries")
     classes = []
     for name in ERROR_CLASSES:
-        steps = (Step(selection, counts, name, n) for n in range(2, LAST_RETRY_NUMBER + 1))
+        steps = (RetryNumber(selection, counts, name, n) for n in range(2, LAST_RETRY_NUMBER + 1))
         if made := {step.number: step for step in steps if step.rate}:
             classes.append(RetriedClass(selection, name, made))
     return sorted(classes, key=lambda each: (_VERDICTS.index(each.verdict), -each.share.rate.of))
@@ -157,7 +157,7 @@ def _saved(figures: Figures) -> Share:
     return Share(Rate(succeeded, succeeded + failed), *urls)
 
 
-def _spent(steps: Sequence[Step]) -> dict[str, Sum]:
+def _spent(steps: Sequence[RetryNumber]) -> dict[str, Sum]:
     def added(measure: str) -> Sum:
         known = sum(step.counts[f"{measure}:{step.key}:known"] for step in steps)
         amount = sum(step.counts[f"{measure}:{step.key}"] for step in steps)

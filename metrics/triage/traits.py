@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
-from metrics.dashboards.facets import dimensions_of, has_rollups, within_reach
+from metrics.dashboards.facets import dimensions_of, has_rollups, limited_range
 from metrics.dashboards.figures import Share, change
 from metrics.periods import on_days
-from metrics.rollups.buckets import facts_of
+from metrics.rollups.dimensions import facts_of
 from metrics.rollups.query import tally_by, tally_by_day
 from metrics.statistics import Rate
 from runs.selectors.selection import Selection
@@ -74,11 +74,11 @@ def traits_of(selection: Selection, key: str) -> Traits:
 def _latest_part(selection: Selection, key: str, dimension: str) -> Selection:
     """As many runs as can be read quickly, up to the last one that had the failure."""
     last = selection.narrowed({"group": key}).runs().first()
-    reached = within_reach(selection, dimension)
+    reached = limited_range(selection, dimension)
     if last is None or reached == selection:
         return reached
     until = last.started_at + timedelta(microseconds=1)
-    return within_reach(selection.between(selection.since, until), dimension)
+    return limited_range(selection.between(selection.since, until), dimension)
 
 
 def _from_rollups(selection: Selection, key: str, dimension: str) -> list[_Part]:

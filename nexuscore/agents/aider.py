@@ -26,7 +26,7 @@ _MAX_ERROR_CHARS = 2000
 class Aider(Reader):
     name = "aider"
     programs = ("aider", "aider-chat")
-    signs = (b"Aider v",)
+    markers = (b"Aider v",)
     model_flags = ("--model",)
 
     def __init__(self) -> None:
@@ -43,17 +43,17 @@ class Aider(Reader):
 
     def read_line(self, line: str, stream: Stream) -> None:
         if banner := _BANNER.match(line):
-            self.account.version, self._in_banner = banner[1], True
-            self.account.internal_retries = self.account.internal_retries or 0
+            self.summary.version, self._in_banner = banner[1], True
+            self.summary.internal_retries = self.summary.internal_retries or 0
         elif model := _MODEL.match(line):
-            self.account.model = self.account.model or model[1]
+            self.summary.model = self.summary.model or model[1]
         elif _ERROR.match(line):
-            self.account.error, self._in_error = line.strip(), True
+            self.summary.error, self._in_error = line.strip(), True
         elif _GAVE_UP.match(line):
-            self.account.error = self.account.error or line.strip()
+            self.summary.error = self.summary.error or line.strip()
         # After a reply, a traceback may be that of the project's own tests.
-        elif line.startswith("Traceback (most recent call last)") and not self.account.turns:
-            self.account.error = self.account.error or "aider crashed before the model replied"
+        elif line.startswith("Traceback (most recent call last)") and not self.summary.turns:
+            self.summary.error = self.summary.error or "aider crashed before the model replied"
         elif _RETRY.match(line):
             self.count_retry()
             self._start_afresh()
@@ -63,7 +63,7 @@ class Aider(Reader):
             self._start_afresh()
         elif line.startswith("Applied edit to "):
             self._edited.add(line)
-            self.account.facts["files_edited"] = len(self._edited)
+            self.summary.facts["files_edited"] = len(self._edited)
         else:
             self._read_prose(line, stream)
 
@@ -75,30 +75,30 @@ class Aider(Reader):
         if usage and self._read_cost(f"{usage} {line}"):
             return
         if self._in_error:
-            self.account.error = f"{self.account.error} {line.strip()}"[:_MAX_ERROR_CHARS]
+            self.summary.error = f"{self.summary.error} {line.strip()}"[:_MAX_ERROR_CHARS]
         elif stream == "stdout" and not self._in_banner and self._said.tell() <= MAX_ANSWER_CHARS:
             self._said.write(f"{line}\n")
 
     def _read_usage(self, line: str) -> None:
         """A line of usage follows each reply, even an empty one."""
-        account = self.account
+        summary = self.summary
         amounts = {
             name: round(float(n) * (1000 if k else 1)) for n, k, name in _AMOUNT.findall(line)
         }
         tokens = Tokens(*map(amounts.get, ("sent", "received", "cache hit", "cache write")))
-        account.tokens = {None: account.tokens.get(None, Tokens()) + tokens}
-        account.turns = (account.turns or 0) + 1
-        account.answer = self._said.getvalue()
-        error = account.error or ""
+        summary.tokens = {None: summary.tokens.get(None, Tokens()) + tokens}
+        summary.turns = (summary.turns or 0) + 1
+        summary.answer = self._said.getvalue()
+        error = summary.error or ""
         self._start_afresh()
-        account.error = error if error.startswith(_NO_REPLY) else None
+        summary.error = error if error.startswith(_NO_REPLY) else None
         self._usage_without_cost = "" if self._read_cost(line) else line
 
     def _read_cost(self, line: str) -> bool:
         if cost := _COST.search(line):
-            self.account.cost_usd = dollars(float(cost[1]))
+            self.summary.cost_usd = dollars(float(cost[1]))
         return bool(cost)
 
     def _start_afresh(self) -> None:
-        self.account.error, self._in_error = None, False
+        self.summary.error, self._in_error = None, False
         self._said = io.StringIO()

@@ -12,11 +12,9 @@ from nexuscore.core.errors import (
     convert_http_error_to_nexus_error,
 )
 from nexuscore.core.retry.active_run import Call, observers_of
-from nexuscore.core.retry.context import RetryContext
-from nexuscore.core.retry.events import Try
+from nexuscore.core.retry.events import AttemptId, RetryContext
 from nexuscore.core.retry.loop import RetryLoop
-from nexuscore.core.retry.policy import RetryPolicy
-from nexuscore.core.timeouts import default_timeout_s
+from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
 
 __all__ = ["AnthropicModel", "BaseAgent", "OpenAIModel"]
 
@@ -81,9 +79,9 @@ class BaseAgent:
         question = Question(prompt, self.system_prompt, as_json, kwargs)
         timeout_s = self._timeout_s or default_timeout_s("llm")
         # An unusable answer is paid for too, so responses are kept apart from results.
-        responses: dict[Try, object] = {}
+        responses: dict[AttemptId, object] = {}
 
-        def attempt(this: Try) -> str:
+        def attempt(this: AttemptId) -> str:
             try:
                 responses[this] = self._models[this.alternative].ask(question, timeout_s)
             except NexusCoreError:

@@ -24,7 +24,7 @@ _NOT_A_MODEL = "<synthetic>"
 class ClaudeCode(Reader):
     name = "claude"
     programs = ("claude", "claude-code")
-    signs = (b'"session_id"', b'"num_turns"')
+    markers = (b'"session_id"', b'"num_turns"')
     model_flags = ("--model",)
 
     @classmethod
@@ -37,9 +37,9 @@ class ClaudeCode(Reader):
     def read_event(self, event: Event, stream: Stream) -> None:
         match event.get("type"), event.get("subtype"):
             case "system", "init":
-                self.account.version = text(event.get("claude_code_version"))
-                self.account.model = text(event.get("model"))
-                self.account.internal_retries = self.account.internal_retries or 0
+                self.summary.version = text(event.get("claude_code_version"))
+                self.summary.model = text(event.get("model"))
+                self.summary.internal_retries = self.summary.internal_retries or 0
             case "system", "api_retry":
                 self.count_retry()
                 self.tally("retry_wait_ms", count(event.get("retry_delay_ms")) or 0)
@@ -52,16 +52,16 @@ class ClaudeCode(Reader):
 
     def _read_result(self, result: Event) -> None:
         """A result's figures are running totals, so the last one replaces any before it."""
-        account = self.account
-        account.error = _error(result)
-        account.answer = text(result.get("result")) or ""
+        summary = self.summary
+        summary.error = _error(result)
+        summary.answer = text(result.get("result")) or ""
         if result.get("structured_output") is not None:
-            account.answer = json.dumps(result["structured_output"])
-        account.cost_usd = dollars(result.get("total_cost_usd"))
-        account.turns = count(result.get("num_turns"))
-        account.facts["duration_ms"] = count(result.get("duration_ms"))
+            summary.answer = json.dumps(result["structured_output"])
+        summary.cost_usd = dollars(result.get("total_cost_usd"))
+        summary.turns = count(result.get("num_turns"))
+        summary.facts["duration_ms"] = count(result.get("duration_ms"))
         # `usage` leaves out subagents, so it serves only when there is nothing better.
-        account.tokens = {
+        summary.tokens = {
             model: _tokens(usage, _MODEL_USAGE)
             for model, usage in mapping(result.get("modelUsage")).items()
             if model != _NOT_A_MODEL

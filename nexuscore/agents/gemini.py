@@ -22,7 +22,7 @@ _SUMMARY_KEYS = {"session_id", "response", "stats", "error", "warnings"}
 class GeminiCli(Reader):
     name = "gemini"
     programs = ("gemini", "gemini-cli")
-    signs = (b'"session_id"', b'"stats"', b'"response"')
+    markers = (b'"session_id"', b'"stats"', b'"response"')
 
     def __init__(self) -> None:
         super().__init__()
@@ -40,20 +40,20 @@ class GeminiCli(Reader):
         return has_stats or ("session_id" in event and _is_failure(event))
 
     def read_event(self, event: Event, stream: Stream) -> None:
-        account = self.account
+        summary = self.summary
         match event.get("type"):
             case "init":
-                account.model = text(event.get("model"))
-                account.internal_retries = account.internal_retries or 0
+                summary.model = text(event.get("model"))
+                summary.internal_retries = summary.internal_retries or 0
             case "message" if event.get("role") == "assistant":
-                account.error = None
-                if len(said := account.answer or "") <= MAX_ANSWER_CHARS:
+                summary.error = None
+                if len(said := summary.answer or "") <= MAX_ANSWER_CHARS:
                     content = event.get("content")
-                    account.answer = said + (content if isinstance(content, str) else "")
+                    summary.answer = said + (content if isinstance(content, str) else "")
             case "tool_use":
-                account.error, account.answer = None, ""
+                summary.error, summary.answer = None, ""
             case "error" if event.get("severity") != "warning":
-                account.error = text(event.get("message"))
+                summary.error = text(event.get("message"))
             case "result" if "status" in event:
                 self._read_result(event)
             # In text mode the model's own answer may be an object with such keys.
@@ -66,33 +66,33 @@ class GeminiCli(Reader):
             self._know_of_retries(self._retry_notices)
 
     def _read_result(self, result: Event) -> None:
-        account, stats = self.account, mapping(result.get("stats"))
+        summary, stats = self.summary, mapping(result.get("stats"))
         if result.get("status") == "error":
-            account.error = _error(result) or account.error or "Gemini CLI reported an error"
+            summary.error = _error(result) or summary.error or "Gemini CLI reported an error"
         # At its turn limit it can stop with an error and no answer, and still claim success.
-        elif account.answer:
-            account.error = None
+        elif summary.answer:
+            summary.error = None
         models = mapping(stats.get("models")).items() or [(None, stats)]
-        account.tokens = {name: _streamed(mapping(used)) for name, used in models}
-        account.answer = account.answer or ""
+        summary.tokens = {name: _streamed(mapping(used)) for name, used in models}
+        summary.answer = summary.answer or ""
         # A failure is given the duration 0, whatever it took.
-        account.facts["duration_ms"] = count(stats.get("duration_ms")) or None
-        account.facts["tool_calls"] = count(stats.get("tool_calls"))
+        summary.facts["duration_ms"] = count(stats.get("duration_ms")) or None
+        summary.facts["tool_calls"] = count(stats.get("tool_calls"))
 
-    def _read_summary(self, summary: Event) -> None:
-        account, stats = self.account, mapping(summary.get("stats"))
-        account.error = _error(summary)
-        account.answer = text(summary.get("response")) or ""
+    def _read_summary(self, document: Event) -> None:
+        summary, stats = self.summary, mapping(document.get("stats"))
+        summary.error = _error(document)
+        summary.answer = text(document.get("response")) or ""
         models = {name: mapping(model) for name, model in mapping(stats.get("models")).items()}
-        account.tokens = {name: _summed(mapping(m.get("tokens"))) for name, m in models.items()}
-        account.facts["tool_calls"] = count(mapping(stats.get("tools")).get("totalCalls"))
+        summary.tokens = {name: _summed(mapping(m.get("tokens"))) for name, m in models.items()}
+        summary.facts["tool_calls"] = count(mapping(stats.get("tools")).get("totalCalls"))
         errors = total(*(count(mapping(m.get("api")).get("totalErrors")) for m in models.values()))
         if errors is not None:
-            self._know_of_retries(max(0, errors - bool(account.error)))
+            self._know_of_retries(max(0, errors - bool(summary.error)))
 
     def _know_of_retries(self, retries: int) -> None:
         """Both streams can tell of the same retries."""
-        self.account.internal_retries = max(self.account.internal_retries or 0, retries)
+        self.summary.internal_retries = max(self.summary.internal_retries or 0, retries)
 
 
 def _is_failure(event: Event) -> bool:

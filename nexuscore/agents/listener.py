@@ -1,20 +1,36 @@
 """Chooses a reader for a command, and feeds it the output as it passes."""
 
+import importlib
 import json
+import pkgutil
 import threading
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 
+from nexuscore import agents
 from nexuscore.agents.program import program_name
 from nexuscore.agents.reader import Event, Reader
-from nexuscore.agents.registry import readers
 from nexuscore.core.taxonomy import Stream
-from nexuscore.evidence.terminal import plain_text
+from nexuscore.core.terminal import plain_text
 
+# `BaseAgent` is slow to import, and is not an agent CLI.
+_SKIPPED_MODULES = ("base_agent", "sdk")
 AUTO = "auto"
 NONE = "none"
 
 MAX_EVENT_BYTES = 16 * 1024 * 1024
+
+
+@cache
+def readers() -> dict[str, type[Reader]]:
+    for module in pkgutil.iter_modules(agents.__path__):
+        if module.name not in _SKIPPED_MODULES:
+            importlib.import_module(f"{agents.__name__}.{module.name}")
+    found = (
+        each for each in Reader.__subclasses__() if each.__module__.startswith(agents.__name__)
+    )
+    return {reader.name: reader for reader in sorted(found, key=lambda reader: reader.name)}
 
 
 def reader_choice(agent: str | None) -> str:
@@ -35,14 +51,14 @@ class Listener:
             named = [r for r in known if program_name(argv) in r.programs]
         self._reader = named[0]() if named else None
         self._candidates = list(known) if agent == AUTO else []
-        self._signs = {sign for reader in self._candidates for sign in reader.signs}
+        self._markers = {sign for reader in self._candidates for sign in reader.markers}
         self._splitters: dict[Stream, _Splitter] = {"stdout": _Splitter(), "stderr": _Splitter()}
         self._lock = threading.Lock()
 
     def feed(self, stream: Stream, chunk: bytes) -> None:
         splitter = self._splitters[stream]
         lines = splitter.whole_lines(chunk) if self._reader or self._candidates else b""
-        if self._reader or splitter.amid_object(lines) or any(s in lines for s in self._signs):
+        if self._reader or splitter.amid_object(lines) or any(s in lines for s in self._markers):
             with self._lock:
                 for item in splitter.items(lines):
                     self._read(item, stream)
@@ -52,8 +68,8 @@ class Listener:
         for stream in self._splitters:
             self.feed(stream, b"\n")
         reader = self._reader
-        if reader and not reader.account.model and program_name(self._argv) in reader.programs:
-            reader.account.model = _flag_value(self._argv, reader.model_flags)
+        if reader and not reader.summary.model and program_name(self._argv) in reader.programs:
+            reader.summary.model = _flag_value(self._argv, reader.model_flags)
         return reader
 
     def _read(self, item: Event | str, stream: Stream) -> None:

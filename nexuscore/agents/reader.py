@@ -28,8 +28,8 @@ class Tokens:
 
 
 @dataclass
-class Account:
-    """An agent's own account of its work. None means that it did not say."""
+class AgentSummary:
+    """An agent's own summary of its work. None means that it did not say."""
 
     version: str | None = None
     model: str | None = None
@@ -46,17 +46,17 @@ class Account:
 
 
 class Reader:
-    """Reads one attempt's output as it passes, and keeps `account` up to date."""
+    """Reads one attempt's output as it passes, and keeps `summary` up to date."""
 
     name: ClassVar[str]
     programs: ClassVar[tuple[str, ...]]
     """The names of its executable and its packages."""
-    signs: ClassVar[tuple[bytes, ...]]
+    markers: ClassVar[tuple[bytes, ...]]
     """Text in whatever `recognises` accepts, so that other output is skipped unparsed."""
     model_flags: ClassVar[tuple[str, ...]] = ("--model", "-m")
 
     def __init__(self) -> None:
-        self.account = Account()
+        self.summary = AgentSummary()
 
     @classmethod
     def recognises(cls, item: Event | str) -> bool:
@@ -70,10 +70,10 @@ class Reader:
         """Take in a line of text, without its colours."""
 
     def tally(self, fact: str, amount: int = 1) -> None:
-        self.account.facts[fact] = self.account.facts.get(fact, 0) + amount
+        self.summary.facts[fact] = self.summary.facts.get(fact, 0) + amount
 
     def count_retry(self) -> None:
-        self.account.internal_retries = (self.account.internal_retries or 0) + 1
+        self.summary.internal_retries = (self.summary.internal_retries or 0) + 1
 
 
 def mapping(value: object) -> Event:

@@ -1,4 +1,4 @@
-"""Nexus's own words. They go to stderr, so that stdout stays the command's."""
+"""Nexus's own messages. They go to stderr, so that stdout stays the command's."""
 
 import logging
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ def say(line: str, signals: Signals | None = None) -> None:
 
 
 @contextmanager
-def saying_retries(signals: Signals) -> Iterator[None]:
+def logging_retries(signals: Signals) -> Iterator[None]:
     """Say what the retry loop logs about model calls."""
 
     class Saying(logging.Handler):
@@ -36,7 +36,7 @@ def saying_retries(signals: Signals) -> Iterator[None]:
 
 
 @contextmanager
-def refusing_bad_values() -> Iterator[None]:
+def usage_errors() -> Iterator[None]:
     """Turn a bad value, or a missing SDK, into a message and the exit code of a usage error."""
     try:
         yield

@@ -1,4 +1,4 @@
-"""A pipeline as the command line runs it: where it starts, and what it leaves behind."""
+"""Start or resume a pipeline from the command line, and clean up after it."""
 
 import contextlib
 import shlex
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nexuscore.agents.listener import reader_choice
-from nexuscore.cli.messages import refusing_bad_values, say
+from nexuscore.cli.messages import say, usage_errors
 from nexuscore.cli.recording import Recording
 from nexuscore.cli.report_options import ReportOptions
 from nexuscore.core.diagnosis import local_rules
@@ -22,7 +22,7 @@ from nexuscore.pipeline.worktree import Worktree
 from nexuscore.process.signals import Signals
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.recorder import new_run_id
-from nexuscore.reporting.stage import escape_of, record_escape
+from nexuscore.reporting.stage import record_uncaught, uncaught_exception
 from nexuscore.supervisor.runner import StageRunner
 
 
@@ -37,7 +37,7 @@ def run_pipeline(
 ) -> int:
     """Return the exit code."""
     with Signals().catching() as signals, contextlib.ExitStack() as stack:
-        with refusing_bad_values(), _naming_the_folder():
+        with usage_errors(), _naming_the_folder():
             tables, own_rules = read_pipeline(file), local_rules(rules)
             if resume:
                 checkpoint = _resumed(file, report, worktree=worktree)
@@ -50,9 +50,9 @@ def run_pipeline(
             report = replace(report, run_id=checkpoint.run_id, task=report.task or checkpoint.task)
             recording = Recording(report, task=file.stem, evidence_dir=checkpoint.evidence_dir)
         tell = partial(say, signals=signals)
-        runner = StageRunner(recording.recorder, recording.evidence, signals, own_rules, say=tell)
+        runner = StageRunner(recording.recorder, signals, own_rules, say=tell)
         orchestrator = Orchestrator(runner, checkpoint, reader_choice(report.agent), report.model)
-        code = _Pass(orchestrator, recording, file).run(tables)
+        code = _PipelineRun(orchestrator, recording, file).run(tables)
     if not signals.stop:
         costs = [result.cost_usd for result in orchestrator.results if result.cost_usd is not None]
         estimated = any(result.cost_estimated for result in orchestrator.results)
@@ -87,8 +87,8 @@ def _naming_the_folder() -> Iterator[None]:
         raise ValueError(f"cannot use {error.filename}: {error.strerror}") from None
 
 
-class _Pass:
-    """One go at a pipeline, from its first unfinished stage to its report."""
+class _PipelineRun:
+    """Runs a pipeline from its first unfinished stage, and reports it."""
 
     def __init__(self, orchestrator: Orchestrator, recording: Recording, file: Path) -> None:
         self._orchestrator = orchestrator
@@ -105,13 +105,11 @@ class _Pass:
             aborted = self._orchestrator.run(tables, self._open())
             status, code = (aborted.status, aborted.exit_code) if aborted else ("succeeded", 0)
         except Exception as error:
-            record_escape(self._runner.recorder, escape_of(error))
+            record_uncaught(self._runner.recorder, uncaught_exception(error))
             self._runner.say(f"could not go on: {error}")
             status, code = "error", 1
         found = self._agent_fields() | {"files_changed": self._count_changes()}
         lines = [*(self._leave_for_resuming() if code else self._clear_away())]
-        if any(result.has_evidence for result in self._orchestrator.results):
-            lines.insert(0, f"evidence in {self._recording.evidence.shown}")
         self._recording.finish(status, self._runner.signals, *lines, **found)
         return code
 

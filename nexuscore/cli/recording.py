@@ -33,7 +33,7 @@ class Recording:
         self._unsent: dict[str, Any] | None = None
         run_id = ci_run_id() if options.run_id is None else options.run_id
         self.recorder = Recorder(run_id, **(self._place | self._stated))
-        self.evidence = EvidenceFolder(
+        self.evidence = self.recorder.evidence = EvidenceFolder(
             evidence_dir, task=self._stated["task"], run_id=self.recorder.run_id
         )
 
@@ -42,11 +42,13 @@ class Recording:
         duration_s = time.monotonic() - self._began
         if self._changes and "files_changed" not in found:
             found["files_changed"] = self._changes.files_changed(ignoring=[self.evidence.root])
-        self.evidence.note_status(status)
-        # Details are merged, so those that were found and those that were stated all stay.
-        self.recorder.update(**found)
-        receipt = self.recorder.finish(status, **self._stated)
-        for line in filter(None, (*lines, receipt.problem, receipt.url)):
+        # What the user stated wins over what Nexus found. The recorder merges the details.
+        details = found.pop("details", {}) | self._stated.get("details", {})
+        found = {name: value for name, value in found.items() if name not in self._stated}
+        receipt = self.recorder.finish(status, **found, details=details)
+        kept = self.evidence.has_attempts and status != "fixed"
+        evidence = f"evidence in {self.evidence.shown}" if kept else self.evidence.problem
+        for line in filter(None, (*lines, evidence, receipt.problem, receipt.url)):
             say(line, signals)
         if not receipt.delivered:
             run = self._place | self.recorder.context.to_dict() | found | self._stated

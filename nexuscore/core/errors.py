@@ -1,4 +1,4 @@
-"""Nexus's exceptions, and the translation of everyone else's."""
+"""Nexus's exceptions, and the conversion of other libraries' exceptions to them."""
 
 from typing import ClassVar
 

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, cast, overload
 
 from nexuscore.core.errors import ModelConnectionError, ModelRateLimitError, ModelTimeoutError
 from nexuscore.core.retry.active_run import Call, observers_of
-from nexuscore.core.retry.context import RetryContext
+from nexuscore.core.retry.events import RetryContext
 from nexuscore.core.retry.loop import RetryLoop
 from nexuscore.core.retry.policy import RetryPolicy
 

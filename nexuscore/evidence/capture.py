@@ -1,4 +1,4 @@
-"""Keeps what matters of a stream of any length, in bounded memory."""
+"""Keep the head, the tail and the errors of a stream of any length, in bounded memory."""
 
 import re
 import string
@@ -9,13 +9,11 @@ from itertools import groupby, islice
 
 from nexuscore.core.diagnosis import Rule, diagnose
 from nexuscore.core.taxonomy import UNEXPECTED
-from nexuscore.evidence.captured import Captured
-from nexuscore.evidence.terminal import plain_text
-from nexuscore.evidence.truncate import cut_marker
-from nexuscore.redaction import redact_sensitive_text
+from nexuscore.core.terminal import plain_text
+from nexuscore.evidence.truncate import Captured, cut_marker
 
 BLOCK_BYTES = 16 * 1024
-"""The unit of keeping. A gap can leave no part of a secret that is shorter than this."""
+"""Output is kept in blocks of this size. A shorter secret cannot be cut by a gap."""
 
 _HEAD_BLOCKS = 32
 _TAIL_BLOCKS = 64
@@ -24,12 +22,12 @@ _NEIGHBOURS = 2
 _PASSAGES_PER_KIND = 4
 _LINES_PER_BLOCK = 8
 _HALF_LINE_BYTES = 300
-_REMEMBERED_ALARMS = 50_000
+_MAX_SEEN_ERRORS = 50_000
 
-_ALARM_WORDS = [b"error", b"fail", b"fatal", b"exception", b"panic", b"denied", b"refused"]
-_ALARM_WORDS += [b"invalid", b"limit", b"quota", b"too many", b"overload", b"timed out"]
-_ALARMS = {word: re.compile(word + rb"[^\n]{0,48}") for word in _ALARM_WORDS}
-# Lines that differ only in their numbers are the same news.
+_ERROR_WORDS = [b"error", b"fail", b"fatal", b"exception", b"panic", b"denied", b"refused"]
+_ERROR_WORDS += [b"invalid", b"limit", b"quota", b"too many", b"overload", b"timed out"]
+_ERROR_PATTERNS = {word: re.compile(word + rb"[^\n]{0,48}") for word in _ERROR_WORDS}
+# Lines that differ only in their numbers count as the same error.
 _FOLD = bytes.maketrans(
     (string.ascii_uppercase + string.digits).encode(), (string.ascii_lowercase + "0" * 10).encode()
 )
@@ -38,7 +36,7 @@ _Blocks = dict[int, bytes]
 
 
 class Capture:
-    """The head and the tail of a stream, and the passages between them that look like trouble.
+    """Keeps the head and the tail of a stream, and the passages between them that hold errors.
 
     Redacting all of a gigabyte would hold the command up. So the bytes are kept raw, in memory
     only, and `finish` redacts the few that are left.
@@ -51,7 +49,7 @@ class Capture:
         self._leaving: deque[tuple[int, bytes]] = deque(maxlen=_NEIGHBOURS)
         self._tail: deque[tuple[int, bytes]] = deque()
         self._partial = b""
-        self._alarms_seen: set[bytes] = set()
+        self._errors_seen: set[bytes] = set()
         # Separate budgets, so that a flood of warnings cannot push out an error that a rule knows.
         self._first: list[_Blocks] = []
         self._last: deque[_Blocks] = deque(maxlen=_PASSAGES_PER_KIND)
@@ -66,7 +64,7 @@ class Capture:
 
     def finish(self, known_secrets: Sequence[str] = ()) -> Captured:
         text, kept_until = "", 0
-        for first, blocks in self._stretches():
+        for first, blocks in self._consecutive_blocks():
             last = first + len(blocks) - 1
             if first:
                 text += "" if text.endswith("\n") else "\n"
@@ -81,12 +79,12 @@ class Capture:
         self._tail.append((self._count, block))
         self._count += 1
         if len(self._tail) > _TAIL_BLOCKS:
-            self._keep_if_alarming()
+            self._keep_if_error()
             self._leaving.append(self._tail.popleft())
 
-    def _keep_if_alarming(self) -> None:
-        """Judge the tail's oldest block, with enough of the next to finish its last line."""
-        lines = self._new_alarming_lines(self._tail[0][1] + self._tail[1][1][:_HALF_LINE_BYTES])
+    def _keep_if_error(self) -> None:
+        """Check the tail's oldest block, with enough of the next to finish its last line."""
+        lines = self._new_error_lines(self._tail[0][1] + self._tail[1][1][:_HALF_LINE_BYTES])
         if not lines:
             return
         passage = dict([*self._leaving, *islice(self._tail, _NEIGHBOURS + 1)])
@@ -96,18 +94,18 @@ class Capture:
         recognised = diagnose(stderr=text, rules=self._rules).error_class != UNEXPECTED
         (self._recognised if recognised else self._last).append(passage)
 
-    def _new_alarming_lines(self, data: bytes) -> list[bytes]:
+    def _new_error_lines(self, data: bytes) -> list[bytes]:
         folded = data.translate(_FOLD)
-        patterns = (pattern for word, pattern in _ALARMS.items() if word in folded)
-        alarms = {alarm for pattern in patterns for alarm in pattern.findall(folded)}
-        alarms -= self._alarms_seen
-        if len(self._alarms_seen) > _REMEMBERED_ALARMS:
-            self._alarms_seen.clear()
-        self._alarms_seen |= alarms
-        places = sorted(map(folded.find, alarms))
+        patterns = (pattern for word, pattern in _ERROR_PATTERNS.items() if word in folded)
+        errors = {error for pattern in patterns for error in pattern.findall(folded)}
+        errors -= self._errors_seen
+        if len(self._errors_seen) > _MAX_SEEN_ERRORS:
+            self._errors_seen.clear()
+        self._errors_seen |= errors
+        places = sorted(map(folded.find, errors))
         return list(dict.fromkeys(_line_at(data, place) for place in places))[-_LINES_PER_BLOCK:]
 
-    def _stretches(self) -> Iterator[tuple[int, list[bytes]]]:
+    def _consecutive_blocks(self) -> Iterator[tuple[int, list[bytes]]]:
         """Each run of consecutive blocks, with the index of its first."""
         kept = {**self._head, **dict(self._leaving), **dict(self._tail), self._count: self._partial}
         for passage in (*self._first, *self._last, *self._recognised):
@@ -132,8 +130,7 @@ def _clean_between_gaps(
     """
 
     def clean(part: list[bytes]) -> str:
-        text = plain_text(b"".join(part).decode(errors="replace"))
-        return redact_sensitive_text(text, known_secrets=known_secrets)
+        return Captured.of(b"".join(part).decode(errors="replace"), known_secrets).text
 
     text = clean(blocks)
     start = _common_length(text, clean(blocks[:1])) if gap_before else 0

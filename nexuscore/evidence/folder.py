@@ -6,10 +6,10 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 
@@ -22,18 +22,10 @@ _UNSAFE = re.compile(r"[^\w.-]|^[.-]")
 _LIKE_A_CALL = re.compile(r"-call-\d+$")
 _MAX_NAME_BYTES = 100
 
+_FACTS = ("command", "model", "exit_code", "action", "finished_at")
+_ERROR_FACTS = ("class", "message", "rule", "stream", "line")
+
 _Entries = dict[str, list[dict[str, Any]]]
-
-
-class StoredLog(Protocol):
-    @property
-    def stream(self) -> str: ...
-    @property
-    def text(self) -> str: ...
-    @property
-    def truncated(self) -> bool | None: ...
-    @property
-    def original_bytes(self) -> int | None: ...
 
 
 class EvidenceFolder:
@@ -55,19 +47,20 @@ class EvidenceFolder:
         self.shown = root / safe_name(task) / safe_name(run_id)
         """The path as the user gave it, which may be relative."""
         self.path = self.root / self.shown.relative_to(root)
+        self.has_attempts = False
+        self.problem: str | None = None
+        """Why an attempt could not be kept."""
         self._first_calls: dict[str, int] = {}
 
-    def keep(
-        self,
-        stage: str,
-        call: int,
-        number: int,
-        logs: Sequence[StoredLog],
-        facts: Mapping[str, Any],
-    ) -> None:
-        """As `write`, in place of what the stage left before the run was resumed."""
-        self.write(stage, call, number, logs, facts)
-        self.forget(stage, keep_calls=range(self._first_calls.setdefault(stage, call), call + 1))
+    def keep(self, attempt: Mapping[str, Any]) -> None:
+        """Keep a failed attempt of a report, in place of what its stage left before a resume."""
+        stage, call = attempt["stage"], attempt["call"]
+        try:
+            self._write(attempt)
+            self._forget(stage, range(self._first_calls.setdefault(stage, call), call + 1))
+            self.has_attempts = True
+        except OSError as error:
+            self.problem = f"could not keep evidence in {self.shown}: {error.strerror or error}"
 
     def save(self, name: str, data: bytes) -> Path:
         """Keep a file that is not a log, and return its path as shown. May raise `OSError`."""
@@ -75,26 +68,21 @@ class EvidenceFolder:
         write_private(self.path / name, [data])
         return self.shown / name
 
-    def write(
-        self,
-        stage: str,
-        call: int,
-        number: int,
-        logs: Sequence[StoredLog],
-        facts: Mapping[str, Any],
-    ) -> None:
-        """Keep one failed attempt. `facts` go into the index beside it. May raise `OSError`."""
+    def _write(self, attempt: Mapping[str, Any]) -> None:
         self._make()
-        identity = {"stage": stage, "call": call, "number": number}
+        identity = {name: attempt[name] for name in ("stage", "call", "number")}
+        stage, call, number = identity.values()
         stem = safe_name(stage) + (f"-call-{call}" if call > 1 else "") + f"-attempt-{number}"
-        refs = [identity | self._write_log(stem, log) for log in logs]
+        refs = [identity | self._write_log(stem, log) for log in attempt.get("logs", ())]
+        facts = {name: attempt[name] for name in _FACTS if name in attempt}
+        facts["error"] = {name: attempt["error"].get(name) for name in _ERROR_FACTS}
         with self._editing_index() as index:
-            for key, entries in (("attempts", [identity | dict(facts)]), ("log_refs", refs)):
+            for key, entries in (("attempts", [identity | facts]), ("log_refs", refs)):
                 others = [entry for entry in index[key] if not identity.items() <= entry.items()]
                 index[key] = others + entries
 
-    def forget(self, stage: str, *, keep_calls: Container[int]) -> None:
-        """Remove what other calls of a stage left. May raise `OSError`."""
+    def _forget(self, stage: str, keep_calls: Container[int]) -> None:
+        """Remove what other calls of a stage left."""
 
         def is_old(entry: Mapping[str, Any]) -> bool:
             return entry.get("stage") == stage and entry.get("call") not in keep_calls
@@ -120,16 +108,11 @@ class EvidenceFolder:
             if folder.is_symlink():
                 raise OSError(f"{folder} is a link, which could lead out of the evidence folder")
 
-    def _write_log(self, stem: str, log: StoredLog) -> dict[str, Any]:
-        name, data = f"{stem}.{log.stream}.log", log.text.encode()
+    def _write_log(self, stem: str, log: Mapping[str, Any]) -> dict[str, Any]:
+        name, data = f"{stem}.{log['stream']}.log", log["text"].encode()
         write_private(self.path / name, [data])
-        return {
-            "path": name,
-            "stream": log.stream,
-            "bytes": len(data),
-            "original_bytes": log.original_bytes,
-            "truncated": bool(log.truncated),
-        }
+        facts = {key: log[key] for key in ("stream", "original_bytes", "truncated")}
+        return {"path": name, "bytes": len(data)} | facts
 
     @contextmanager
     def _editing_index(self, **facts: str) -> Iterator[_Entries]:

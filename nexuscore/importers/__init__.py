@@ -1,1 +1,1 @@
-"""Turns other tools' files into reports. `formats.py` says how to add a format."""
+"""Turn other tools' files into reports. To add a format, name its module in `FORMATS`."""

@@ -6,38 +6,67 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
+from typing import Protocol, cast
 
-from nexuscore.importers.formats import Format, all_formats, format_of
 from nexuscore.importers.source import Item, Note, Options, Problem, Record, Source, Unreadable
 from nexuscore.importers.validate import RunIds, checked, packed
 from nexuscore.redaction import environment_secrets
 from nexuscore.reporting.client import Client
-from nexuscore.reporting.delivery import Delivery, Parcel
+from nexuscore.reporting.delivery import Delivery, QueuedReport
 from nexuscore.reporting.outbox import Outbox
 from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.values import storable
 
+# The first that recognises a file reads it, so the particular come before the general.
+FORMATS = (
+    "specdojo",
+    "evidence",
+    "junit",
+    "history",
+    "reports",
+    "table",
+)
 _DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".txt")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 _FOREIGN_FOLDERS = {".git", ".venv", "node_modules"}
 _REQUEST_TIMEOUT_S = 120.0
 
 
+class Format(Protocol):
+    """What an importer's module holds. Its reports are checked, redacted and sent for it."""
+
+    NAME: str
+
+    def recognises(self, source: Source) -> bool: ...
+
+    def read(self, source: Source) -> Iterator[Item]:
+        """Yields as it reads, and may give up by raising `Unreadable`."""
+
+
+def format_of(source: Source) -> Format | None:
+    return next((each for each in all_formats() if each.recognises(source)), None)
+
+
+def all_formats() -> Iterator[Format]:
+    return (cast(Format, import_module(f"{__package__}.{name}")) for name in FORMATS)
+
+
 @dataclass
-class Tally:
+class ImportCounts:
     """Runs are counted once the server has them or, in a dry run, once they are checked."""
 
     outcomes: Counter[str] = field(default_factory=Counter)
     formats: Counter[str] = field(default_factory=Counter)
     problems: int = 0
-    passed_over: int = 0
+    skipped_files: int = 0
 
 
 @dataclass
 class _Sending:
     place: str
-    parcels: list[Parcel]
+    queue_entries: list[QueuedReport]
     outcomes: Counter[str]
 
 
@@ -51,16 +80,16 @@ class Import:
         say: Callable[[str], None],
         progress: Callable[[float], None] = lambda share: None,
     ) -> None:
-        self.tally = Tally()
+        self.counts = ImportCounts()
         self._options, self._say, self._progress = options, say, progress
         self._secrets = environment_secrets()
         self._sending: deque[_Sending] = deque()
 
-    def rehearse(self, paths: Sequence[Path]) -> Iterator[bytes]:
+    def dry_run(self, paths: Sequence[Path]) -> Iterator[bytes]:
         """Do all but send, and yield the reports that would go."""
         for sending in self._read_all(paths):
-            self.tally.outcomes += sending.outcomes
-            yield from (parcel.body for parcel in sending.parcels if parcel.body)
+            self.counts.outcomes += sending.outcomes
+            yield from (queued.body for queued in sending.queue_entries if queued.body)
 
     def send(self, paths: Sequence[Path], settings: Settings) -> str:
         """Return the address of the project's page. Raises `ServerError`."""
@@ -68,25 +97,27 @@ class Import:
         project = client.project()
         try:
             # The files are the lasting copy, so nothing is put in the outbox.
-            Delivery(Outbox(settings), client, math.inf).send(self._parcels(paths))
+            Delivery(Outbox(settings), client, math.inf).send(self._queue_entries(paths))
         finally:
             self._settle()
         return str(project.get("url", settings.server))
 
-    def _parcels(self, paths: Sequence[Path]) -> Iterator[Parcel]:
+    def _queue_entries(self, paths: Sequence[Path]) -> Iterator[QueuedReport]:
         for sending in self._read_all(paths):
             self._sending.append(sending)
-            yield from sending.parcels
+            yield from sending.queue_entries
             self._settle()
 
     def _settle(self) -> None:
-        while self._sending and all(parcel.result for parcel in self._sending[0].parcels):
+        while self._sending and all(queued.result for queued in self._sending[0].queue_entries):
             sending = self._sending.popleft()
-            refusals = [p.result.refusal for p in sending.parcels if p.result and p.result.refusal]
+            refusals = [
+                p.result.refusal for p in sending.queue_entries if p.result and p.result.refusal
+            ]
             if refusals:
                 self._tell(sending.place, Problem(f"the server refused it: {refusals[0]}"))
             else:
-                self.tally.outcomes += sending.outcomes
+                self.counts.outcomes += sending.outcomes
 
     def _read_all(self, paths: Sequence[Path]) -> Iterator[_Sending]:
         total = sum(_size(source.path) for source in self._sources(paths, quiet=True)) or 1
@@ -107,14 +138,16 @@ class Import:
     def _prepare(self, record: Record, place: str, run_ids: RunIds) -> _Sending | None:
         try:
             report = checked(record.report, secrets=self._secrets)
-            parcels = [Parcel(body=body) for body in packed(report, secrets=self._secrets)]
+            queue_entries = [
+                QueuedReport(body=body) for body in packed(report, secrets=self._secrets)
+            ]
             outcomes = run_ids.claim(report, place, is_partial=record.is_partial)
         except ValueError as error:
             self._tell(place, Problem(str(error)))
         except RecursionError:
             self._tell(place, Problem("nests too deeply"))
         else:
-            return _Sending(place, parcels, outcomes)
+            return _Sending(place, queue_entries, outcomes)
         return None
 
     def _items(self, source: Source) -> Iterator[Item]:
@@ -139,7 +172,7 @@ class Import:
         try:
             for item in found.read(source):
                 if isinstance(item, Record) and not has_runs:
-                    self.tally.formats[found.NAME] += 1
+                    self.counts.formats[found.NAME] += 1
                     has_runs = True
                 yield item
         except UnicodeError:
@@ -156,7 +189,7 @@ class Import:
         elif suffix != ".txt" and source.folder and source.looks_misread:
             yield Problem(source.wrong_encoding)
         elif source.folder:
-            self.tally.passed_over += 1
+            self.counts.skipped_files += 1
             if suffix in (".csv", ".tsv"):
                 yield Note("has no columns run_id and status; passed over")
         elif not source.head.strip():
@@ -184,7 +217,7 @@ class Import:
                     self._tell(str(file), Note("leads out of the imported folder; passed over"))
 
     def _tell(self, place: str, item: Problem | Note) -> None:
-        self.tally.problems += isinstance(item, Problem)
+        self.counts.problems += isinstance(item, Problem)
         line = f"{place}: {'note: ' if isinstance(item, Note) else ''}{item.message}"
         self._say("".join(character if character.isprintable() else " " for character in line))
 

@@ -9,8 +9,8 @@ from typing import Any, TextIO, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from nexuscore.importers.source import Problem, Record, Source, Unreadable, is_garbled
-from nexuscore.importers.validate import faults_of
 from nexuscore.reporting.packing import Document
+from nexuscore.reporting.values import faults_of
 
 _CHUNK_CHARS = 64 * 1024
 _MAX_VALUE_CHARS = 256 * 1024 * 1024

@@ -14,7 +14,7 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 from junitparser import Skipped
 from junitparser.xunit2 import FlakyError, FlakyFailure, TestCase
 
-from nexuscore.evidence.terminal import plain_text
+from nexuscore.core.terminal import plain_text
 from nexuscore.importers.source import Item, Record, Source, Unreadable, is_garbled, shortened
 from nexuscore.importers.values import DecimalMark, read_number, read_time
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
@@ -31,7 +31,7 @@ _SAYS_NOTHING = re.compile(r"$|Failed$|(===|---) [A-Z]+")
 
 
 @dataclass(frozen=True, slots=True)
-class _Try:
+class _TestRun:
     outcome: Literal["passed", "failed", "skipped"]
     message: str | None = None
     type: str | None = None
@@ -39,9 +39,9 @@ class _Try:
     stdout: str = ""
 
 
-_PASSED, _SKIPPED = _Try("passed"), _Try("skipped")
+_PASSED, _SKIPPED = _TestRun("passed"), _TestRun("skipped")
 # A test's name, and its tries in order.
-_Test = tuple[str, list[_Try]]
+_Test = tuple[str, list[_TestRun]]
 
 
 @dataclass
@@ -49,7 +49,7 @@ class _Suite:
     element: Element
     is_go: bool = False
     # For each name, the tries of each element that bears it.
-    cases: dict[str, list[list[_Try]]] = field(default_factory=lambda: defaultdict(list))
+    cases: dict[str, list[list[_TestRun]]] = field(default_factory=lambda: defaultdict(list))
 
 
 def recognises(source: Source) -> bool:
@@ -160,7 +160,7 @@ class _Results(TreeBuilder):
             if any(each.outcome == "failed" for each in tries):
                 self.troubled.append((self._clean(name), tries))
 
-    def _redacted(self, each: _Try) -> _Try:
+    def _redacted(self, each: _TestRun) -> _TestRun:
         if each.outcome != "failed":
             return each
         message, stderr = self._clean(each.message or ""), self._clean(each.stderr)
@@ -174,10 +174,10 @@ class _Results(TreeBuilder):
         return redact_sensitive_text(text, known_secrets=self._secrets)
 
 
-def _tries(case: Any) -> list[_Try]:
+def _tries(case: Any) -> list[_TestRun]:
     """Surefire nests a test's other tries: `flaky…` before a pass, `rerun…` after a failure."""
-    before: list[_Try] = []
-    after: list[_Try] = []
+    before: list[_TestRun] = []
+    after: list[_TestRun] = []
     for other in case.interim_result:
         tries = before if isinstance(other, FlakyFailure | FlakyError) else after
         tries.append(_failure([other], other.stack_trace, other))
@@ -186,10 +186,10 @@ def _tries(case: Any) -> list[_Try]:
     return [*before, *after, _SKIPPED if case.is_skipped else _PASSED]
 
 
-def _failure(results: Sequence[Any], stack_trace: str | None, outputs: Any) -> _Try:
+def _failure(results: Sequence[Any], stack_trace: str | None, outputs: Any) -> _TestRun:
     texts = [stack_trace or (result.text or "").strip() or result.message for result in results]
     stderr = "\n\n".join(filter(None, [*texts, outputs.system_err]))
-    return _Try("failed", results[0].message, results[0].type, stderr, outputs.system_out or "")
+    return _TestRun("failed", results[0].message, results[0].type, stderr, outputs.system_out or "")
 
 
 def _separate_tests(suite: _Suite) -> Iterator[_Test]:
@@ -205,13 +205,13 @@ def _pytest_tests(suite: _Suite) -> Iterator[_Test]:
         if all_counted and (last.outcome != "failed" or any(t != _PASSED for t in earlier)):
             yield from ((name, [each]) for each in (*earlier, last))
         else:
-            unrecorded = _Try("failed", _NO_OUTPUT)
+            unrecorded = _TestRun("failed", _NO_OUTPUT)
             yield name, [*(unrecorded if each == _PASSED else each for each in earlier), last]
 
 
-def _with_teardowns(tries: Iterable[_Try]) -> list[_Try]:
+def _with_teardowns(tries: Iterable[_TestRun]) -> list[_TestRun]:
     """A failure and an error in its teardown are two elements, but one try."""
-    joined: list[_Try] = []
+    joined: list[_TestRun] = []
     for each in tries:
         in_teardown = (each.message or "").startswith("failed on teardown")
         if in_teardown and joined and joined[-1].outcome == "failed":
@@ -247,7 +247,7 @@ def _attempts(tests: Sequence[_Test]) -> Iterator[Document]:
             yield attempt | _outcome(each, is_last=number == len(tries))
 
 
-def _outcome(each: _Try, *, is_last: bool) -> Document:
+def _outcome(each: _TestRun, *, is_last: bool) -> Document:
     if each.outcome != "failed":
         return {"status": "succeeded" if each.outcome == "passed" else "cancelled"}
     streams = {"stderr": each.stderr, "stdout": each.stdout}

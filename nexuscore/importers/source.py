@@ -1,4 +1,4 @@
-"""What an importer is given, and what it gives back."""
+"""The input and the output of an importer."""
 
 import codecs
 import hashlib
@@ -44,7 +44,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Note:
-    """Something to know, which cost no run."""
+    """A remark on a file. No run was left out because of it."""
 
     message: str
     line: int | None = None
@@ -54,7 +54,7 @@ Item = Record | Problem | Note
 
 
 class Unreadable(Exception):
-    """Nothing more can be had from the file."""
+    """The rest of the file cannot be read."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)

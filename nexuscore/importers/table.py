@@ -72,8 +72,8 @@ class _Layout:
 
 
 @dataclass
-class _Habits:
-    """How the file as a whole writes what one cell leaves open."""
+class _Conventions:
+    """The file's date order and decimal mark, for cells that are ambiguous alone."""
 
     orders: set[DateOrder]
     mark: DecimalMark | None
@@ -89,11 +89,11 @@ def read(source: Source) -> Iterator[Item]:
         missing = "has no header row with the columns run_id and status"
         raise Unreadable(source.wrong_encoding if source.looks_misread else missing)
     yield from _check_header(layout, source)
-    habits = _habits(source, layout)
+    conventions = _conventions(source, layout)
     unsettled: Counter[str] = Counter()
     for row in _rows(source, layout):
         try:
-            yield row if isinstance(row, Problem) else _item(row, layout, habits)
+            yield row if isinstance(row, Problem) else _item(row, layout, conventions)
         except Ambiguous as doubt:
             assert not isinstance(row, Problem)
             unsettled[doubt.flag] += 1
@@ -181,7 +181,7 @@ def _split(
         taken.clear()
 
 
-def _habits(source: Source, layout: _Layout) -> _Habits:
+def _conventions(source: Source, layout: _Layout) -> _Conventions:
     """One 13/01/2026 settles every date, and one 0,5 every number, unless others contradict it."""
     orders, marks, dotted = set(DateOrder), set(DecimalMark), True
     for row in _rows(source, layout):
@@ -192,18 +192,18 @@ def _habits(source: Source, layout: _Layout) -> _Habits:
             elif column in _FRACTIONS or column in _COUNTS:
                 marks &= number_readings(_DOLLARS.sub("", cell)).keys() or marks
     if dotted and orders == {DateOrder.DMY, DateOrder.MDY}:
-        # Nobody who writes 03.04.2026 means March.
+        # With dots, as in 03.04.2026, the day always comes first.
         orders = {DateOrder.DMY}
     if len(marks) == 2 and layout.separator == ",":
         marks = {DecimalMark.POINT}
     options = source.options
-    return _Habits(
+    return _Conventions(
         {options.date_order} if options.date_order else orders,
         options.decimal or (marks.pop() if len(marks) == 1 else None),
     )
 
 
-def _item(row: _Row, layout: _Layout, habits: _Habits) -> Item:
+def _item(row: _Row, layout: _Layout, conventions: _Conventions) -> Item:
     line, texts = row
     cells = layout.cells(texts)
     first = next(text for text in texts if text.strip()).strip()
@@ -216,17 +216,17 @@ def _item(row: _Row, layout: _Layout, habits: _Habits) -> Item:
         hint = f"a value that holds {layout.separator!r} needs quotation marks"
         return Problem(f"has more cells than the header has columns; {hint}", line)
     try:
-        return Record(_report(cells, habits), line)
+        return Record(_report(cells, conventions), line)
     except Ambiguous:
         raise
     except ValueError as error:
         return Problem(str(error), line)
 
 
-def _report(cells: dict[str, str], habits: _Habits) -> Document:
+def _report(cells: dict[str, str], conventions: _Conventions) -> Document:
     # A column without a heading is a row number or a margin. The outcome follows from the status.
     report = {
-        c: _read_cell(c, cell, habits) for c, cell in cells.items() if c not in ("", "outcome")
+        c: _read_cell(c, cell, conventions) for c, cell in cells.items() if c not in ("", "outcome")
     }
     for column in list(report):
         if _NESTED.fullmatch(column):
@@ -237,22 +237,22 @@ def _report(cells: dict[str, str], habits: _Habits) -> Document:
     return report
 
 
-def _read_cell(column: str, cell: str, habits: _Habits) -> Any:
+def _read_cell(column: str, cell: str, conventions: _Conventions) -> Any:
     try:
-        return _value(column, cell, habits)
+        return _value(column, cell, conventions)
     except ValueError as error:
         # Only a short cell is quoted: half of a long one could be half of a secret.
         error.args = (f"{column}: {cell if len(cell) < 60 else 'the value'} {error}",)
         raise
 
 
-def _value(column: str, cell: str, habits: _Habits) -> Any:
+def _value(column: str, cell: str, conventions: _Conventions) -> Any:
     if column in _TIMES:
-        return read_time(cell, habits.orders)
+        return read_time(cell, conventions.orders)
     if column in _COUNTS:
-        return _count(cell.removeprefix("#"), habits.mark)
+        return _count(cell.removeprefix("#"), conventions.mark)
     if column in _FRACTIONS:
-        return float(_amount(cell, habits.mark))
+        return float(_amount(cell, conventions.mark))
     if column in _JSON:
         return _json(cell, list if column == "attempts" else dict)
     if column in ("run_id", "commit") and _ROUNDED_ID.fullmatch(cell):

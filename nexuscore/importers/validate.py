@@ -1,4 +1,4 @@
-"""Makes what an importer read into reports that can be sent."""
+"""Validate what an importer read, and encode it as reports."""
 
 import hashlib
 import sqlite3
@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from nexuscore.redaction import holds_credential
+from nexuscore.reporting.logs import redact_logs
 from nexuscore.reporting.packing import Document, pack
-from nexuscore.reporting.values import lower_case, storable_json
+from nexuscore.reporting.values import faults_of, lower_case, storable_json
 from nexuscore.reporting.wire import MAX_ATTEMPTS, OUTCOME_OF_STATUS, Report
-
-_LISTED_ERRORS = 5
 
 
 def checked(raw: Document, *, secrets: Sequence[str]) -> Document:
@@ -20,9 +19,10 @@ def checked(raw: Document, *, secrets: Sequence[str]) -> Document:
     raw = storable_json(raw)
     listed = raw.get("attempts")
     if isinstance(listed, list) and len(listed) > MAX_ATTEMPTS:
-        report = _valid(raw | {"attempts": None}) | {"attempts": _many_attempts(raw, listed)}
+        report = _valid(raw | {"attempts": None}, secrets)
+        report["attempts"] = _many_attempts(raw, listed, secrets)
     else:
-        report = _valid(raw)
+        report = _valid(raw, secrets)
     names = [("run_id", report["run_id"]), *(("stage", a["stage"]) for a in _attempts(report))]
     for what, name in dict.fromkeys(names):
         if holds_credential(name) or any(secret in name for secret in secrets):
@@ -35,25 +35,17 @@ def packed(report: Document, *, secrets: Sequence[str]) -> list[bytes]:
     return pack(run, _attempts(report), secrets=secrets)
 
 
-def faults_of(invalid: ValidationError) -> str:
-    """Pydantic's own message quotes the values, which nothing has redacted."""
-    faults = [
-        f"{'.'.join(map(str, error['loc']))}: "
-        + ("is required" if error["type"] == "missing" else error["msg"])
-        for error in invalid.errors()[:_LISTED_ERRORS]
-    ]
-    return "; ".join(faults).replace("Value error, ", "").replace(": Input ", ": ")
-
-
 def _attempts(report: Document) -> list[Document]:
     return report.get("attempts") or []
 
 
-def _valid(raw: Document) -> Document:
+def _valid(raw: Document, secrets: Sequence[str]) -> Document:
     try:
         valid = Report.model_validate(raw)
     except ValidationError as invalid:
         raise ValueError(faults_of(invalid)) from None
+    for attempt in valid.attempts or ():
+        redact_logs(attempt, secrets)
     report = valid.to_wire()
     # The server would move them too, but an unknown `logs` or `error` would confuse `pack`.
     if unknown := {name: report.pop(name) for name in valid.model_extra or () if name in report}:
@@ -61,11 +53,13 @@ def _valid(raw: Document) -> Document:
     return report
 
 
-def _many_attempts(raw: Document, listed: list[Document]) -> list[Document]:
+def _many_attempts(raw: Document, listed: list[Document], secrets: Sequence[str]) -> list[Document]:
     """More than one report may hold, so they are checked as they will be sent: in parts."""
     parts = (listed[at : at + MAX_ATTEMPTS] for at in range(0, len(listed), MAX_ATTEMPTS))
     attempts = [
-        attempt for part in parts for attempt in _attempts(_valid(raw | {"attempts": part}))
+        attempt
+        for part in parts
+        for attempt in _attempts(_valid(raw | {"attempts": part}, secrets))
     ]
     if len({(a["stage"], a["call"], a["number"]) for a in attempts}) < len(attempts):
         raise ValueError(f"attempts: past {MAX_ATTEMPTS}, each must state its own number")

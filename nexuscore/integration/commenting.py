@@ -8,10 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from nexuscore.integration.ci import ci_fields, on_gitlab
-from nexuscore.integration.forge import ForgeError, Place, Thread, github_place, gitlab_place
+from nexuscore.integration.forge import (
+    ForgeError,
+    Place,
+    StickyComment,
+    Thread,
+    github_place,
+    gitlab_place,
+)
 from nexuscore.integration.github_pr_comment import render_summary_card
 from nexuscore.integration.markdown import code
-from nexuscore.integration.sticky_comment import StickyComment
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.client import Client, ServerError
 from nexuscore.reporting.settings import Settings

@@ -1,10 +1,13 @@
 """The comments of one GitHub pull request or GitLab merge request."""
 
+import hashlib
 import math
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -16,6 +19,8 @@ from nexuscore import __version__
 TIMEOUT_S = 15.0
 _MAX_PAGES = 100
 _UNSTATED_WAIT_S = 60.0
+_MAX_TRIES = 4
+_MAX_TOTAL_S = 120
 
 
 class ForgeError(Exception):
@@ -188,3 +193,64 @@ def _seconds(response: httpx2.Response, header: str) -> float | None:
     except ValueError:
         return None
     return seconds if 0 <= seconds < math.inf else None
+
+
+class StickyComment:
+    def __init__(
+        self, thread: Thread, key: str, *, sleep: Callable[[float], None] = time.sleep
+    ) -> None:
+        self._thread = thread
+        self._sleep = sleep
+        digest = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:16]
+        self._marker = f"<!-- nexus-card v1 {digest} -->"
+
+    def write(self, text: str) -> str:
+        """Add or update the comment, and say what was done. Raises `ForgeError`.
+
+        Each try starts by looking, so a comment whose answer was lost is found, not repeated.
+        """
+        body, deadline = f"{text}\n\n{self._marker}", time.monotonic() + _MAX_TOTAL_S
+        for retries in range(_MAX_TRIES - 1):
+            try:
+                return self._write_once(body)
+            except ForgeError as error:
+                wait_s = max(error.wait_s or 0, 2.0**retries)
+                if error.wait_s is None or time.monotonic() + wait_s >= deadline:
+                    raise
+                self._sleep(wait_s)
+        return self._write_once(body)
+
+    def _write_once(self, body: str) -> str:
+        name = self._thread.place.name
+        if ours := self._ours():
+            self._keep_first(ours, body)
+            return f"updated the comment on {name}"
+        added = self._thread.add(body)
+        # Another job, such as a matrix leg, may have added one at the same moment.
+        with suppress(ForgeError):
+            self._keep_first(self._ours(), body)
+            if added.author not in (None, self._login):
+                advice = f"set NEXUS_COMMENT_AUTHOR to {added.author} so that it can be updated"
+                return f"commented on {name}; {advice}"
+        return f"commented on {name}"
+
+    @cached_property
+    def _login(self) -> str:
+        return self._thread.own_login()
+
+    def _ours(self) -> list[Comment]:
+        """Oldest first. Anyone can copy the marker, so the author must match as well."""
+        marked = [c for c in self._thread.comments() if c.body.rstrip().endswith(self._marker)]
+        return sorted((c for c in marked if c.author == self._login), key=lambda c: c.id)
+
+    def _keep_first(self, ours: list[Comment], body: str) -> None:
+        if ours and ours[0].body != body:
+            try:
+                self._thread.edit(ours[0], body)
+            except ForgeError as error:
+                # Somebody has just deleted it, and the next try adds another.
+                error.wait_s = 0 if error.status == 404 else error.wait_s
+                raise
+        with suppress(ForgeError):
+            for double in ours[1:]:
+                self._thread.delete(double)

@@ -1,4 +1,4 @@
-"""Questions to Git, which never change the repository and never raise."""
+"""Read-only Git commands, which never raise."""
 
 import os
 import re

@@ -12,8 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from nexuscore.evidence.folder import safe_name
 from nexuscore.pipeline.worktree import Worktree
-from nexuscore.reporting.settings import Settings
-from nexuscore.reporting.state_files import locked, make_private_folder, write_state
+from nexuscore.reporting.settings import Settings, locked, make_private_folder, write_state
 
 _STATE = "state.json"
 _KEEP_S = 30 * 24 * 3600

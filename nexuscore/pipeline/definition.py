@@ -8,9 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from nexuscore.core.retry.policy import RetryPolicy
+from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
 from nexuscore.core.taxonomy import Kind
-from nexuscore.core.timeouts import default_timeout_s
 from nexuscore.process.run import Command
 from nexuscore.redaction import redact_sensitive_text
 from nexuscore.supervisor.stage import Stage

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from nexuscore.integration import git
-from nexuscore.reporting.settings import Settings
-from nexuscore.reporting.state_files import make_private_folder
+from nexuscore.reporting.settings import Settings, make_private_folder
 
 _STAND_IN = {"user.name": "Nexus", "user.email": "nexus@localhost"}
 

@@ -1,4 +1,4 @@
-"""Where a command's processes live, and how a signal reaches each of them exactly once."""
+"""A command's process group, and how a signal reaches each process exactly once."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ from types import FrameType
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
-_WITNESS_WAIT_S = 0.2
+_SENTINEL_WAIT_S = 0.2
 
 
 def has_terminal() -> bool:
@@ -21,7 +21,7 @@ def has_terminal() -> bool:
     return True
 
 
-class OwnGroup:
+class SeparateGroup:
     """The command leads a session of its own, so all that it starts can be ended together."""
 
     def __init__(self, child: subprocess.Popen[bytes]) -> None:
@@ -42,7 +42,7 @@ class OwnGroup:
         return False
 
     @contextmanager
-    def following_us(self) -> Iterator[None]:
+    def job_control(self) -> Iterator[None]:
         """Stop and continue with Nexus, since Ctrl-Z does not reach another session."""
         in_main = threading.current_thread() is threading.main_thread()
         if not in_main or signal.getsignal(signal.SIGTSTP) != signal.SIG_DFL:
@@ -62,35 +62,35 @@ class OwnGroup:
         self.send(signal.SIGCONT)
 
 
-class OurGroup:
+class SharedGroup:
     """The command stays beside Nexus on the terminal, where prompts and job control work."""
 
     def __init__(self, child: subprocess.Popen[bytes]) -> None:
         self._child = child
-        self._witness: subprocess.Popen[bytes] | None = None
+        self._sentinel: subprocess.Popen[bytes] | None = None
 
     def send(self, number: int) -> None:
         self._child.send_signal(number)
 
     def pass_on(self, number: int) -> None:
-        if not self._reached_everyone(number):
+        if not self._was_sent_to_group(number):
             self.send(number)
 
     def is_empty(self) -> bool:
         return self._child.poll() is not None
 
     @contextmanager
-    def following_us(self) -> Iterator[None]:
+    def job_control(self) -> Iterator[None]:
         """Keep an idle process in the group: its death shows that a signal was sent to all."""
         with subprocess.Popen(
             ["/bin/sh", "-c", "ulimit -c 0; read _"], stdin=subprocess.PIPE
-        ) as self._witness:
+        ) as self._sentinel:
             yield
 
-    def _reached_everyone(self, number: int) -> bool:
+    def _was_sent_to_group(self, number: int) -> bool:
         with suppress(subprocess.TimeoutExpired):
-            return self._witness is not None and self._witness.wait(_WITNESS_WAIT_S) == -number
+            return self._sentinel is not None and self._sentinel.wait(_SENTINEL_WAIT_S) == -number
         return False
 
 
-Group = OwnGroup | OurGroup
+Group = SeparateGroup | SharedGroup

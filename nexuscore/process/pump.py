@@ -1,4 +1,4 @@
-"""Moves one output stream of a command to those who watch it and to whoever reads ours."""
+"""Copy one output stream of a command to its watchers and to our own output."""
 
 import logging
 import os
@@ -55,7 +55,7 @@ class Pump(threading.Thread):
         except OSError as error:
             self.echo_error = error
         finally:
-            # The command learns that nobody is listening as it would without us: from SIGPIPE.
+            # Closing the pipe gives the command SIGPIPE, as it would get without Nexus.
             with self._reading:
                 self._pipe.close()
 
@@ -99,12 +99,12 @@ class Pump(threading.Thread):
         chunk = self._read()
         with self._reading:
             if not self._pipe.closed:
-                _discard_the_rest(self._pipe)
+                _drain_in_background(self._pipe)
                 self._pipe.close()
         return chunk
 
 
-def _discard_the_rest(pipe: IO[bytes]) -> None:
+def _drain_in_background(pipe: IO[bytes]) -> None:
     """Leave a reader behind, or a server that the command started would die of SIGPIPE."""
     os.set_blocking(pipe.fileno(), True)
     subprocess.run(

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nexuscore.process.group import Group, OurGroup, OwnGroup, has_terminal
+from nexuscore.process.group import Group, SeparateGroup, SharedGroup, has_terminal
 from nexuscore.process.pump import Outlet, Pump
 from nexuscore.process.signals import Signals
 from nexuscore.process.stdin import Stdin
@@ -59,10 +59,10 @@ def run_process(
     if signals.stop:
         return Exit(SIGNALLED + signals.stop)
     # A timeout must end everything that the command started, which takes a group of its own.
-    beside_us = command.attached and command.timeout_s is None and has_terminal()
+    shares_group = command.attached and command.timeout_s is None and has_terminal()
     with stdin.opened() as input_fd:
         try:
-            child = _start(command, input_fd, beside_us=beside_us)
+            child = _start(command, input_fd, shares_group=shares_group)
         except OSError as error:
             return _not_started(command, error)
         except ValueError as error:
@@ -70,11 +70,11 @@ def run_process(
         assert child.stdout
         assert child.stderr
         pumps = [Pump(child.stdout, stdout), Pump(child.stderr, stderr)]
-        group = OurGroup(child) if beside_us else OwnGroup(child)
+        group = SharedGroup(child) if shares_group else SeparateGroup(child)
         return _Supervisor(child, group, pumps, signals, earlier_signals).run(command.timeout_s)
 
 
-def _start(command: Command, input_fd: int, *, beside_us: bool) -> subprocess.Popen[bytes]:
+def _start(command: Command, input_fd: int, *, shares_group: bool) -> subprocess.Popen[bytes]:
     def start(*shell: str) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             [*shell, *command.launcher, *command.argv],
@@ -84,7 +84,7 @@ def _start(command: Command, input_fd: int, *, beside_us: bool) -> subprocess.Po
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             close_fds=not command.attached,
-            start_new_session=not beside_us,
+            start_new_session=not shares_group,
         )
 
     try:
@@ -127,7 +127,7 @@ class _Supervisor:
         for pump in self._pumps:
             pump.start()
         try:
-            with self._group.following_us():
+            with self._group.job_control():
                 self._wait(math.inf if timeout_s is None else time.monotonic() + timeout_s)
                 self._end_leftovers()
         except BaseException:
@@ -170,7 +170,7 @@ class _Supervisor:
         self._kill_at = min(self._kill_at, time.monotonic() + GRACE_S)
 
     def _end_leftovers(self) -> None:
-        """Hear out what the command left running, and end it if the command was stopped."""
+        """Read what leftover processes still print, and end them if the command was stopped."""
         if self._signals.stop and self._kill_at == math.inf:
             self._group.send(signal.SIGTERM)
             self._start_grace()

@@ -1,4 +1,4 @@
-"""Notes the signals that Nexus receives, so that it can pass them on and still report."""
+"""Catch the signals that Nexus receives, so that it can pass them on and still report."""
 
 import signal
 import threading
@@ -33,7 +33,7 @@ class Signals:
     def catching(self) -> Iterator["Signals"]:
         """Note signals instead of dying of them. Python allows this only in the main thread."""
         in_main = threading.current_thread() is threading.main_thread()
-        numbers = [n for n in (*STOP_SIGNALS, *_PASSED_ON) if in_main and not _meant_to_ignore(n)]
+        numbers = [n for n in (*STOP_SIGNALS, *_PASSED_ON) if in_main and not _is_ignored(n)]
         earlier = {number: signal.signal(number, self._note) for number in numbers}
         try:
             yield self
@@ -61,7 +61,7 @@ class Signals:
                 raise Interrupted
 
 
-def _meant_to_ignore(number: signal.Signals) -> bool:
+def _is_ignored(number: signal.Signals) -> bool:
     # A script's background jobs ignore SIGINT only to escape Ctrl-C, which takes a terminal.
     ignored = signal.getsignal(number) == signal.SIG_IGN
     return ignored and (number != signal.SIGINT or has_terminal())

@@ -7,16 +7,40 @@ import os
 import select
 import stat
 import subprocess
+import tempfile
 import termios
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
-from nexuscore.process.spool import Spool
-
+_IN_MEMORY_BYTES = 8 * 1024 * 1024
+_CHUNK_BYTES = 64 * 1024
 _CHUNK_BYTES = 64 * 1024
 _POLL_MS = 20
 _SPLICE_F_NONBLOCK = 2
+
+
+class Spool(tempfile.SpooledTemporaryFile[bytes]):
+    def __init__(self) -> None:
+        super().__init__(_IN_MEMORY_BYTES, buffering=0)
+        self.size = 0
+        self.complete = True
+        """False once a full disk has cost it some bytes."""
+
+    def append(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        if self.complete:
+            try:
+                self.seek(0, os.SEEK_END)
+                self.write(chunk)
+                self.complete = self.tell() == self.size
+            except OSError:
+                self.complete = False
+
+    def chunks(self) -> Iterator[bytes]:
+        self.seek(0)
+        while chunk := self.read(_CHUNK_BYTES):
+            yield chunk
 
 
 class Stdin:
@@ -90,10 +114,10 @@ class _Replayed(Stdin):
             os.close(pipe)
 
     def _copy(self, source: int, pipe: int) -> None:
-        # A command that reads nothing must take nothing, or it would eat the input of the
-        # `while read` loop around it. So the first bytes are only lent, until it reads one.
+        # A command that reads nothing must consume nothing, or it would eat the input of a
+        # `while read` loop around it. So the first bytes are peeked at until it reads one.
         if not self._spool.size and self._ready(source, select.POLLIN):
-            lent = _lend(source, pipe)
+            lent = _peek_into(source, pipe)
             while lent and _unread_bytes(pipe) == lent:
                 if self._over.wait(_POLL_MS / 1000) and _unread_bytes(pipe) == lent:
                     return
@@ -123,7 +147,7 @@ class _Replayed(Stdin):
         return False
 
 
-def _lend(source: int, pipe: int) -> int:
+def _peek_into(source: int, pipe: int) -> int:
     """Copy what waits in one pipe to another without consuming it, which only Linux can do."""
     tee = getattr(ctypes.CDLL(None), "tee", None)
     size = ctypes.c_size_t(_CHUNK_BYTES)

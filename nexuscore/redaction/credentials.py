@@ -1,15 +1,16 @@
-"""Questions about single values: environment variables, and ids that cannot be rewritten."""
+"""Check single values for secrets: environment variables, and ids that cannot be rewritten."""
 
 import os
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
+from nexuscore.core.terminal import COLOUR, has_colour
 from nexuscore.redaction import entropy
 from nexuscore.redaction.known import find_known, spellings_of
 from nexuscore.redaction.markers import MARKER, Secret
 from nexuscore.redaction.names import Trust, meaning_of
 from nexuscore.redaction.randomness import looks_random
-from nexuscore.redaction.scan import COLOUR, find_secrets, has_colour, is_plainly_clean
+from nexuscore.redaction.scan import find_secrets, is_plainly_clean
 from nexuscore.redaction.values import Setting, is_secret
 
 _SHORTEST_VARIABLE = 6

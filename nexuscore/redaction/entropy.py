@@ -1,4 +1,4 @@
-"""Guesses at the keys of providers that are not listed, going by how keys are usually made."""
+"""Detect keys of unlisted providers, by their length and randomness."""
 
 import base64
 

@@ -9,7 +9,7 @@ from nexuscore.redaction import multiline
 from nexuscore.redaction.entropy import has_id_prefix
 from nexuscore.redaction.lazy import pattern
 from nexuscore.redaction.markers import Secret
-from nexuscore.redaction.multiline import Opening, Step
+from nexuscore.redaction.multiline import LineResult, NextLine
 from nexuscore.redaction.names import Meaning, Trust, meaning_of
 from nexuscore.redaction.randomness import looks_random
 from nexuscore.redaction.syntax import (
@@ -17,9 +17,9 @@ from nexuscore.redaction.syntax import (
     BLOCK,
     COOKIE,
     FURTHER_VALUE,
-    JOINT,
     NEXT_VALUE,
     SCHEME,
+    SEPARATOR,
     Value,
     read_value,
 )
@@ -63,33 +63,35 @@ class Label(NamedTuple):
         return bool(_LINE_LEAD.fullmatch(self.before))
 
 
-def find_setting(text: str, unsplit: str, start: int, end: int) -> Iterator[Secret | Opening]:
+def find_setting(text: str, unsplit: str, start: int, end: int) -> Iterator[Secret | NextLine]:
     """The value of the name whose stem is at `start`, if it is a secret.
 
     `unsplit` is `text` with its escaped line ends still escaped, as they are inside a string.
     """
     if text[start].isascii() and (rest := _NAME_END.match(text, end)):
         end = rest.end()
-    if not (joint := JOINT.match(text, end)) or not (label := _read_label(text, start, end)):
+    if not (separator := SEPARATOR.match(text, end)) or not (
+        label := _read_label(text, start, end)
+    ):
         return
-    if joint["colon"] and (block := BLOCK.match(text, joint.end())):
+    if separator["colon"] and (block := BLOCK.match(text, separator.end())):
         if not block["style"]:
-            yield Opening(block.end(), partial(_value_alone, label))
+            yield NextLine(block.end(), partial(_value_alone, label))
         elif label.meaning.trust > Trust.HINT:
             depth = len(label.before) - len(label.before.lstrip(" \t-"))
-            yield Opening(block.end(), partial(multiline.indented, label.meaning.kind, depth))
-    elif joint["line_end"]:
-        if joint["element"] and label.before.endswith("<"):
-            yield Opening(joint.end(), partial(_value_alone, label))
+            yield NextLine(block.end(), partial(multiline.indented, label.meaning.kind, depth))
+    elif separator["line_end"]:
+        if separator["element"] and label.before.endswith("<"):
+            yield NextLine(separator.end(), partial(_value_alone, label))
         elif _NAME_FIELD.search(label.before):
-            yield Opening(joint.end(), partial(_value_of_pair, label))
-    elif label.meaning.kind == "cookie" and COOKIE.match(text, joint.end()):
-        yield from _cookies(text, joint.end(), label)
-    elif joint["space"] and not label.is_flag and _PROSE.match(text, joint.end()):
+            yield NextLine(separator.end(), partial(_value_of_pair, label))
+    elif label.meaning.kind == "cookie" and COOKIE.match(text, separator.end()):
+        yield from _cookies(text, separator.end(), label)
+    elif separator["space"] and not label.is_flag and _PROSE.match(text, separator.end()):
         return
-    elif secret := _value_after(text, unsplit, joint, label):
+    elif secret := _value_after(text, unsplit, separator, label):
         yield secret
-        yield from _further_values(text, unsplit, secret, in_list=text[joint.end()] == "[")
+        yield from _further_values(text, unsplit, secret, in_list=text[separator.end()] == "[")
         if label.name.lower().endswith("s") and (rest := _REST_OF_LIST.match(text, secret.end)):
             yield Secret(*rest.span(1), secret.kind)
 
@@ -110,19 +112,21 @@ def _read_label(text: str, stem: int, end: int) -> Label | None:
     return Label(name, meaning, text[max(0, start - _REACH) : start].rpartition("\n")[2])
 
 
-def _value_after(text: str, unsplit: str, joint: re.Match[str], label: Label) -> Secret | None:
-    value = read_value(text, unsplit, joint.end(), label.meaning, in_element=bool(joint["tag"]))
+def _value_after(text: str, unsplit: str, separator: re.Match[str], label: Label) -> Secret | None:
+    value = read_value(
+        text, unsplit, separator.end(), label.meaning, in_element=bool(separator["tag"])
+    )
     if not value:
         return None
     scheme = SCHEME.match(text, value.start)
-    if not scheme and label.is_authorization and not joint["space"]:
+    if not scheme and label.is_authorization and not separator["space"]:
         scheme = ANY_SCHEME.match(text, value.start)
     if scheme and label.meaning.trust < Trust.PASSWORD:
         return _value_after_scheme(text, unsplit, scheme, label)
-    setting = _setting_of(text, joint, label, value)
+    setting = _setting_of(text, separator, label, value)
     if (
         setting is Setting.ASSIGNED
-        and joint[0].endswith(" ")
+        and separator[0].endswith(" ")
         and not (value.quoted or label.is_flag)
     ):
         # In a configuration file a password runs to the end of its line, spaces and all.
@@ -130,10 +134,10 @@ def _value_after(text: str, unsplit: str, joint: re.Match[str], label: Label) ->
         if rest and rest.end() > value.end and label.opens_line and " (" not in rest[0]:
             value = Value(*rest.span(), quoted=False)
     content = value.sample(text)
-    if _is_ruled_out(content, joint, label) or not is_secret(content, label.meaning, setting):
+    if _is_ruled_out(content, separator, label) or not is_secret(content, label.meaning, setting):
         return None
-    if not value.quoted and joint["close"].endswith('"') and _NUMBER.fullmatch(content):
-        return Secret(value.start, value.end, label.meaning.kind, quote=joint["close"])
+    if not value.quoted and separator["close"].endswith('"') and _NUMBER.fullmatch(content):
+        return Secret(value.start, value.end, label.meaning.kind, quote=separator["close"])
     return Secret(value.start, value.whole_end(text), label.meaning.kind)
 
 
@@ -158,25 +162,25 @@ def _further_values(text: str, unsplit: str, last: Secret, *, in_list: bool) -> 
         end = secret.end
 
 
-def _setting_of(text: str, joint: re.Match[str], label: Label, value: Value) -> Setting:
-    if joint["aside"] or joint["loose"]:
+def _setting_of(text: str, separator: re.Match[str], label: Label, value: Value) -> Setting:
+    if separator["aside"] or separator["loose"]:
         return Setting.MENTIONED
-    if joint["space"] or joint["comma"]:
+    if separator["space"] or separator["comma"]:
         is_sql = value.quoted and label.name == "PASSWORD"
         is_netrc = label.name == "password" and "login " in label.before
         is_firm = label.is_flag or is_sql or is_netrc or label.before.endswith("ENV ")
         return Setting.ASSIGNED if is_firm else Setting.MENTIONED
-    if value.quoted or joint["pair"]:
+    if value.quoted or separator["pair"]:
         return Setting.LITERAL
 
     content, after = value.sample(text), text[value.end : value.end + 1]
     is_word = is_identifier(content)
-    if joint[0] in ("=", "%3D"):
+    if separator[0] in ("=", "%3D"):
         is_data = label.name.isupper() or label.is_flag or label.before.endswith(("?", "&", ";"))
         if is_data and "(" not in content:
             return Setting.LITERAL
         return Setting.MENTIONED if is_word and after in (",", ")") else Setting.ASSIGNED
-    if is_word and (after in (",", ")", ";") or ("=" in joint[0] and not content.isalnum())):
+    if is_word and (after in (",", ")", ";") or ("=" in separator[0] and not content.isalnum())):
         return Setting.MENTIONED
     if not label.opens_line:
         return Setting.MENTIONED
@@ -186,7 +190,7 @@ def _setting_of(text: str, joint: re.Match[str], label: Label, value: Value) -> 
     )
 
 
-def _is_ruled_out(content: str, joint: re.Match[str], label: Label) -> bool:
+def _is_ruled_out(content: str, separator: re.Match[str], label: Label) -> bool:
     """Whether a value that might pass for a secret is shown by its surroundings not to be one."""
     if label.meaning.trust is Trust.HINT and has_id_prefix(content):
         return True
@@ -194,17 +198,19 @@ def _is_ruled_out(content: str, joint: re.Match[str], label: Label) -> bool:
         # Azure's primary keys are base64, and those of a table are not.
         return not content.endswith("=")
     if label.name == "PASS":
-        return joint[0] != "="
-    if label.is_flag and joint["space"]:
+        return separator[0] != "="
+    if label.is_flag and separator["space"]:
         # Help text, a sentence about the flag, or a flag that takes no value.
         is_prose = label.meaning.kind != "password" and content.isalpha() and is_identifier(content)
         return is_prose or label.name.startswith("--no-") or bool(_METAVARIABLE.fullmatch(content))
     if label.meaning.trust is Trust.HINT and label.name.lower() in ("key", "session"):
-        is_key_id = bool(joint["space"]) and len(content) < 20
+        is_key_id = bool(separator["space"]) and len(content) < 20
         return is_key_id or (not label.before.endswith(("?", "&")) and is_digest(content))
     if label.before.endswith(":") and "arn:" in label.before:
         return True
-    return bool(joint["space"]) and (label.before.endswith("/") or bool(_PARAMETER.match(content)))
+    return bool(separator["space"]) and (
+        label.before.endswith("/") or bool(_PARAMETER.match(content))
+    )
 
 
 def _cookies(text: str, position: int, label: Label) -> Iterator[Secret]:
@@ -222,7 +228,7 @@ def _cookies(text: str, position: int, label: Label) -> Iterator[Secret]:
             yield Secret(*cookie.span("value"), "cookie")
 
 
-def _value_of_pair(label: Label, text: str, start: int, end: int) -> Step:
+def _value_of_pair(label: Label, text: str, start: int, end: int) -> LineResult:
     """The `value:` line that follows `name: DB_PASSWORD`."""
     if not (lead := NEXT_VALUE.match(text, start, end)):
         return None, None
@@ -230,7 +236,7 @@ def _value_of_pair(label: Label, text: str, start: int, end: int) -> Step:
     return _judge(text, value, label.meaning, Setting.LITERAL), None
 
 
-def _value_alone(label: Label, text: str, start: int, end: int) -> Step:
+def _value_alone(label: Label, text: str, start: int, end: int) -> LineResult:
     """A value that has the line after its name to itself."""
     first = end - len(text[start:end].lstrip(" \t"))
     value = read_value(text, text, first, label.meaning)

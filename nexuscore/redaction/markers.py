@@ -1,4 +1,4 @@
-"""What stands where a secret stood."""
+"""The marker that replaces a secret."""
 
 import re
 from typing import NamedTuple

@@ -1,7 +1,7 @@
 """Secrets that go on to later lines.
 
-A line never waits for the next one. It leaves a sequel, which is shown the next line and answers
-with the secret that it finds there and the sequel for the line after.
+A line never waits for the next one. It leaves a continuation: a function that gets the next line,
+and returns the secret in it and the continuation for the line after.
 """
 
 from collections.abc import Callable
@@ -13,15 +13,15 @@ from nexuscore.redaction.lazy import pattern
 from nexuscore.redaction.markers import Secret
 from nexuscore.redaction.randomness import HEX, looks_random, mixes_cases
 
-Sequel = Callable[[str, int, int], "Step"]
-Step = tuple[Secret | None, Sequel | None]
+Continuation = Callable[[str, int, int], "LineResult"]
+LineResult = tuple[Secret | None, Continuation | None]
 
 
-class Opening(NamedTuple):
-    """A sequel, and the start of the line that it is for."""
+class NextLine(NamedTuple):
+    """A continuation, and the start of the line that it is for."""
 
     start: int
-    sequel: Sequel
+    continuation: Continuation
 
 
 _LINE_END = pattern(r"[ \t]{0,8}\\?\r*+\n")
@@ -34,16 +34,16 @@ _ONLY_PUNCTUATION = pattern(r"[ \r\"'+,\\]*+")
 _INDENTED = pattern(r"([ \t]*+)([^\"\r\0]*[^\"\r\0\\ ])?")
 
 
-def wrapped(text: str, secret: Secret) -> Opening | None:
+def wrapped(text: str, secret: Secret) -> NextLine | None:
     """Looks for more of a secret that ran up to the end of its line."""
     line_end = _LINE_END.match(text, secret.end)
     if not line_end and secret.end < len(text):
         return None
     is_hex = bool(HEX.fullmatch(text, max(secret.start, secret.end - 12), secret.end))
-    return Opening(line_end.end() if line_end else len(text), partial(_rest, secret.kind, is_hex))
+    return NextLine(line_end.end() if line_end else len(text), partial(_rest, secret.kind, is_hex))
 
 
-def _rest(kind: str, is_hex: bool, text: str, start: int, end: int) -> Step:
+def _rest(kind: str, is_hex: bool, text: str, start: int, end: int) -> LineResult:
     match = _WRAPPED.match(text, start, end)
     if not match or len(rest := match[1]) < 8 or is_id(rest) or not looks_random(rest):
         return None, None
@@ -51,10 +51,10 @@ def _rest(kind: str, is_hex: bool, text: str, start: int, end: int) -> Step:
         return None, None
     secret = Secret(*match.span(1), kind)
     more = wrapped(text, secret)
-    return secret, more.sequel if more else None
+    return secret, more.continuation if more else None
 
 
-def private_key(text: str, start: int, end: int, *, column: int | None = None) -> Step:
+def private_key(text: str, start: int, end: int, *, column: int | None = None) -> LineResult:
     """A line of a PEM block, which may carry a log's prefix, or be a string in source code."""
     if "\0" in text[start:end]:
         return None, None
@@ -76,7 +76,7 @@ def _is_base64(run: str) -> bool:
     return looks_random(run, common_share=0.7) and not HEX.fullmatch(run)
 
 
-def indented(kind: str, depth: int, text: str, start: int, end: int) -> Step:
+def indented(kind: str, depth: int, text: str, start: int, end: int) -> LineResult:
     """A line of a YAML block, which lasts while its lines are indented deeper than `depth`."""
     match = _INDENTED.match(text, start, end)
     if not match or len(match[1]) <= depth:
@@ -85,18 +85,20 @@ def indented(kind: str, depth: int, text: str, start: int, end: int) -> Step:
     return Secret(*match.span(2), kind) if is_value else None, partial(indented, kind, depth)
 
 
-def follow(text: str, openings: dict[int, Sequel]) -> tuple[list[Secret], Sequel | None]:
-    """The secrets that the sequels lead to, and the sequel that awaits the line after `text`."""
+def follow(
+    text: str, next_lines: dict[int, Continuation]
+) -> tuple[list[Secret], Continuation | None]:
+    """The secrets on the following lines, and the continuation for the line after `text`."""
     secrets: list[Secret] = []
     seen = -1
-    for start in sorted(openings):
-        sequel: Sequel | None = openings[start] if start > seen else None
-        while sequel:
+    for start in sorted(next_lines):
+        continuation: Continuation | None = next_lines[start] if start > seen else None
+        while continuation:
             if start >= len(text):
-                return secrets, sequel
+                return secrets, continuation
             end = text.find("\n", start)
             end = len(text) if end < 0 else end
-            secret, sequel = sequel(text, start, end)
+            secret, continuation = continuation(text, start, end)
             if secret:
                 secrets.append(secret)
             seen, start = start, end + 1

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Trust(IntEnum):
-    """How far a name alone is believed."""
+    """How strongly a name suggests that its value is a secret."""
 
     HINT = 1
     """The value is a secret only if it is long and looks random."""

@@ -1,4 +1,4 @@
-"""Secrets that their place gives away: in a URL, among a command's arguments, in a PEM block."""
+"""Secrets known by their position: in a URL, in a command's arguments, in a PEM block."""
 
 import re
 from collections.abc import Iterator
@@ -7,22 +7,24 @@ from typing import NamedTuple
 from nexuscore.redaction import multiline
 from nexuscore.redaction.lazy import pattern
 from nexuscore.redaction.markers import Secret
-from nexuscore.redaction.multiline import Opening
+from nexuscore.redaction.multiline import NextLine
 from nexuscore.redaction.randomness import looks_random
 from nexuscore.redaction.values import is_placeholder
 
 
-class Rule(NamedTuple):
+class SecretPattern(NamedTuple):
     kind: str
-    cues: tuple[str, ...]
+    keywords: tuple[str, ...]
     """The lower-case texts at which the pattern is tried."""
     pattern: re.Pattern[str]
     """Its one group is the secret."""
     random_only: bool = False
 
 
-def _url(kind: str, after_scheme: str, *, random_only: bool = False) -> Rule:
-    return Rule(kind, ("://", ":\\/\\/"), pattern(rf":\\?/\\?/{after_scheme}"), random_only)
+def _url(kind: str, after_scheme: str, *, random_only: bool = False) -> SecretPattern:
+    return SecretPattern(
+        kind, ("://", ":\\/\\/"), pattern(rf":\\?/\\?/{after_scheme}"), random_only
+    )
 
 
 # Arguments are parted by spaces, or by the punctuation of a printed list.
@@ -36,10 +38,10 @@ _GROUPS = r"(?:root|node|nobody|nogroup|www-data|users|staff)(?![^\s\"'\\])"
 _READS_STDIN = "(?:--password-stdin|--with-token|sudo -S|chpasswd|--passphrase-fd 0)"
 
 
-def _option(commands: str, flag: str, *, kind: str = "password") -> Rule:
+def _option(commands: str, flag: str, *, kind: str = "password") -> SecretPattern:
     """The argument after `flag`, in a command whose name starts with one of `commands`."""
     later = r"""[\w-]{1,16}+(?=[ "'])[^\n|;&]{0,300}?(?<=[ "'])"""
-    return Rule(kind, tuple(commands.split()), pattern(later + flag + _ARGUMENT))
+    return SecretPattern(kind, tuple(commands.split()), pattern(later + flag + _ARGUMENT))
 
 
 _WEBHOOKS = r"""
@@ -66,19 +68,29 @@ RULES = (
     _url("token", r"([\w.~%-]{16,256}+)(?::[\w\0-]{0,128}+)?@", random_only=True),
     _url("webhook_url", rf"(?:{_WEBHOOK})((?:[\w@=-]|\\?/){{14,}}+)"),
     _url("webhook_url", rf"{_ANY_WEBHOOK}([\w/-]{{20,}}+)", random_only=True),
-    Rule("password", ("%3a%2f%2f",), pattern(r".{9}[\w.-]{0,64}%3[Aa]([\w.~%-]{1,128}?)%40")),
-    Rule("password", ("jdbc:oracle",), pattern(r"""[\w:]{12,80}+/([^\s"'@\\\0]{1,128})@""")),
-    Rule(
+    SecretPattern(
+        "password", ("%3a%2f%2f",), pattern(r".{9}[\w.-]{0,64}%3[Aa]([\w.~%-]{1,128}?)%40")
+    ),
+    SecretPattern(
+        "password", ("jdbc:oracle",), pattern(r"""[\w:]{12,80}+/([^\s"'@\\\0]{1,128})@""")
+    ),
+    SecretPattern(
         "signature",
         ("sig=", "signature="),
         pattern(r"(?:(?<=[?&;6-])|(?<=, )|(?<=oauth_))\w++=(?:\\*+\")?([\w%+/=~.-]{16,2048}+)"),
         random_only=True,
     ),
-    Rule("signature", ("response=",), pattern(r"""(?<=, )\w++=\\*+"([0-9a-f]{32,64})\\*+["]""")),
-    Rule("token", ("code=",), pattern(r"(?<=[?&])code=([\w%/=.~-]{16,}+)"), random_only=True),
-    Rule("credential", ("basic ",), pattern(r"Basic ([A-Za-z0-9+/]{12,}+=*+)"), random_only=True),
-    Rule("secret", ("::add-mask::",), pattern(r'::add-mask::([^\s"\\\0]{1,4096}+)')),
-    Rule(
+    SecretPattern(
+        "signature", ("response=",), pattern(r"""(?<=, )\w++=\\*+"([0-9a-f]{32,64})\\*+["]""")
+    ),
+    SecretPattern(
+        "token", ("code=",), pattern(r"(?<=[?&])code=([\w%/=.~-]{16,}+)"), random_only=True
+    ),
+    SecretPattern(
+        "credential", ("basic ",), pattern(r"Basic ([A-Za-z0-9+/]{12,}+=*+)"), random_only=True
+    ),
+    SecretPattern("secret", ("::add-mask::",), pattern(r'::add-mask::([^\s"\\\0]{1,4096}+)')),
+    SecretPattern(
         "password",
         ("-u", "--user", "--proxy-user"),
         pattern(
@@ -86,18 +98,18 @@ RULES = (
             rf""":(?!\d{{1,5}}(?![^\s"'\\])|//|/[a-z]+/|{_GROUPS}|\$\()([^\s"'\\\0]{{3,512}}+)"""
         ),
     ),
-    Rule(
+    SecretPattern(
         "api_key",
         ("-u", "--user"),
         pattern(rf"""(?<![^\s"'])-[\w-]++{_NEXT}([\w-]{{20,256}}+):(?![^\s"'\\])"""),
         random_only=True,
     ),
-    Rule(
+    SecretPattern(
         "password",
         ("auth=(", "auth(", "login(", "credential(", "credentials("),
         pattern(rf"""\w++=?\(\\*+["'][^"'\n\\]{{0,80}}+{_NEXT}{_ARGUMENT}"""),
     ),
-    Rule(
+    SecretPattern(
         "password",
         ("identified ",),
         pattern(rf"""(?i)identified (?:with \w+ )?by \\*+["']{_ARGUMENT}"""),
@@ -115,17 +127,17 @@ RULES = (
     _option("htpasswd", r"-[a-zA-Z]{0,4}b[a-zA-Z]{0,4}+ \S{1,200}+ \S{1,80}+ "),
     _option("smbclient", r"-U ?[\w./\\-]{1,80}+%"),
     _option("sqlplus", r"\w{1,40}+/"),
-    Rule(
+    SecretPattern(
         "secret", ("gh secret ",), pattern(rf"gh secret set \w++ (?:-b|--body){_NEXT}{_ARGUMENT}")
     ),
-    Rule("password", ("http -a ",), pattern(rf"http -a [\w.@-]{{1,80}}+:{_ARGUMENT}")),
-    Rule(
+    SecretPattern("password", ("http -a ",), pattern(rf"http -a [\w.@-]{{1,80}}+:{_ARGUMENT}")),
+    SecretPattern(
         "token",
         ("login",),
         pattern(r"(?<=[a-z] )login ([\w.-]{24,256}+)(?<![0-9a-f-]{23}-[0-9a-f]{12})"),
         random_only=True,
     ),
-    Rule(
+    SecretPattern(
         "password",
         ("echo ",),
         pattern(
@@ -133,11 +145,13 @@ RULES = (
         ),
     ),
 )
-_RULES_OF_CUE = {
-    cue: [rule for rule in RULES if cue in rule.cues] for rule in RULES for cue in rule.cues
+_RULES_OF_KEYWORD = {
+    keyword: [rule for rule in RULES if keyword in rule.keywords]
+    for rule in RULES
+    for keyword in rule.keywords
 }
 
-_PRIVATE_KEY_CUES = ("--begin", "- begin ssh2", "private-lines: ")
+_PRIVATE_KEY_KEYWORDS = ("--begin", "- begin ssh2", "private-lines: ")
 _PRIVATE_KEY = pattern(
     r"-[- ]BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?[- ]----|Private-Lines: \d+"
 )
@@ -145,22 +159,22 @@ _BODY_ON_SAME_LINE = pattern(r"[ ,|]?([\w+/=]{16,}+(?:[ ,|](?:[\w+/=]{16,}+|[\w+
 _END_OF_HEADER = pattern(r"""[ \t"',+\\]{0,8}+\r*+\n""")
 
 # Go's MySQL driver has no scheme to look for: user:password@tcp(host)/database.
-_GO_ADDRESS_CUE = "@tcp("
+_GO_ADDRESS_KEYWORD = "@tcp("
 _GO_ACCOUNT = pattern(r"""(?<![\w.:/-])[\w.-]++:([^\s"'\\\0]++)\Z""")
 
-CUES = dict.fromkeys([*_RULES_OF_CUE, *_PRIVATE_KEY_CUES, _GO_ADDRESS_CUE])
+KEYWORDS = dict.fromkeys([*_RULES_OF_KEYWORD, *_PRIVATE_KEY_KEYWORDS, _GO_ADDRESS_KEYWORD])
 
 
-def find_at_cue(text: str, cue: str, start: int) -> Iterator[Secret | Opening]:
-    if cue in _PRIVATE_KEY_CUES:
+def find_at_keyword(text: str, keyword: str, start: int) -> Iterator[Secret | NextLine]:
+    if keyword in _PRIVATE_KEY_KEYWORDS:
         return _find_private_key(text, start)
-    if cue == _GO_ADDRESS_CUE:
+    if keyword == _GO_ADDRESS_KEYWORD:
         return _find_go_password(text, start)
-    return _find_by_rule(text, cue, start)
+    return _find_by_rule(text, keyword, start)
 
 
-def _find_by_rule(text: str, cue: str, start: int) -> Iterator[Secret]:
-    for rule in _RULES_OF_CUE[cue]:
+def _find_by_rule(text: str, keyword: str, start: int) -> Iterator[Secret]:
+    for rule in _RULES_OF_KEYWORD[keyword]:
         match = rule.pattern.match(text, start)
         if not match or is_placeholder(match[1]):
             continue
@@ -174,11 +188,11 @@ def _find_go_password(text: str, start: int) -> Iterator[Secret]:
         yield Secret(*account.span(1), "password")
 
 
-def _find_private_key(text: str, start: int) -> Iterator[Secret | Opening]:
+def _find_private_key(text: str, start: int) -> Iterator[Secret | NextLine]:
     """The body of a PEM or PuTTY key. Its first and last lines stay, to say what it was."""
     if not (header := _PRIVATE_KEY.match(text, start)):
         return
     if body := _BODY_ON_SAME_LINE.match(text, header.end()):
         yield Secret(*body.span(1), "private_key", by_form=True)
     elif line_end := _END_OF_HEADER.match(text, header.end()):
-        yield Opening(line_end.end(), multiline.private_key)
+        yield NextLine(line_end.end(), multiline.private_key)

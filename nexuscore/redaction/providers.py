@@ -1,4 +1,4 @@
-"""The keys that can be recognised on sight."""
+"""The prefixes and formats of providers' keys."""
 
 # Each kind with the prefixes of its keys. What follows a prefix must be long and look random.
 PREFIXES = {
@@ -58,7 +58,7 @@ BASE64_PREFIXES = {
     *("eyJrIjoi", "xoxd-", "EAAA", "ATATT", "ATCTT", "endr+", "whsec_"),
 }
 
-# Keys that their whole form gives away.
+# Keys that are recognised by their whole format.
 FORMS = {
     "jwt": r"eyJ[\w-]{8,2048}+(?:\.{1,2}[\w-]{3,}+){1,4}",
     "paseto_token": r"v[1-4]\.(?:local|public)\.[\w.-]{40,}+",

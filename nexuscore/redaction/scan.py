@@ -1,17 +1,15 @@
-"""Runs every rule over whole lines. Rules run only where a cue or a long word invites them."""
+"""Run the rules over whole lines, wherever the prefilter finds a keyword or a long word."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
+from nexuscore.core.terminal import COLOUR, has_colour
 from nexuscore.redaction import entropy, key_value, keys, known, multiline, patterns, prefilter
 from nexuscore.redaction.lazy import pattern
 from nexuscore.redaction.markers import MARKER, Secret
-from nexuscore.redaction.multiline import Opening, Sequel
+from nexuscore.redaction.multiline import Continuation, NextLine
 
-# Colour and erase codes, as they are or as JSON, Python and shells escape them.
-COLOUR = pattern(r"(?:\x1b|\\{1,4}(?:u001[bB]|x1[bB]|033))(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)")
-_RAW_COLOUR = pattern(r"\x1b(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)")
 _OUTER_ESCAPES = pattern(r"\\\\{0,6}+(?=(\r| (?=\t)))")
 
 # Stands for each character of a marker, so that no rule reads "password" in one.
@@ -20,52 +18,51 @@ _MOST_REREADINGS = 3
 
 
 def is_plainly_clean(text: str) -> bool:
-    """A quick answer for the many short texts that hold no cue and no key."""
+    """A quick answer for the many short texts that hold no keyword and no key."""
     if not text.isascii() or "\x1b" in text or "\\" in text:
         return False
     data = text.encode()
-    return not prefilter.has_cue(data) and not any(keys.find_keys(text, data, 0))
+    return not prefilter.has_keyword(data) and not any(keys.find_keys(text, data, 0))
 
 
 def find_secrets(
-    text: str, spellings: tuple[str, ...] = (), start: int = 0, sequel: Sequel | None = None
-) -> tuple[list[Secret], Sequel | None]:
-    """The secrets from `start` on, in order and apart, and the sequel that awaits the next line.
+    text: str,
+    spellings: tuple[str, ...] = (),
+    start: int = 0,
+    continuation: Continuation | None = None,
+) -> tuple[list[Secret], Continuation | None]:
+    """The secrets from `start` on, in order, and the continuation for the next line.
 
-    `sequel` is the one that awaited the line at `start`.
+    `continuation` is the one that awaited the line at `start`.
     """
-    colour = COLOUR if "\\" in text else _RAW_COLOUR
-    codes = list(colour.finditer(text)) if has_colour(text) else []
+    codes = list(COLOUR.finditer(text)) if has_colour(text) else []
     if not codes:
-        return _find_in_plain(text, spellings, start, sequel)
+        return _find_in_plain(text, spellings, start, continuation)
 
     # Rules see the text without its colours, and their findings are moved back afterwards.
     removed = [0, *accumulate(code.end() - code.start() for code in codes)]
     places = [code.start() - before for code, before in zip(codes, removed, strict=False)]
-    plain_start = len(colour.sub("", text[:start]))
-    secrets, sequel = _find_in_plain(colour.sub("", text), spellings, plain_start, sequel)
+    plain_start = len(COLOUR.sub("", text[:start]))
+    secrets, continuation = _find_in_plain(
+        COLOUR.sub("", text), spellings, plain_start, continuation
+    )
     return [
         secret._replace(
             start=secret.start + removed[bisect_right(places, secret.start)],
             end=secret.end + removed[bisect_left(places, secret.end)],
         )
         for secret in secrets
-    ], sequel
-
-
-def has_colour(text: str) -> bool:
-    escaped = ("1b[", "1B[", "\\033[")
-    return "\x1b" in text or ("\\" in text and any(code in text for code in escaped))
+    ], continuation
 
 
 def _find_in_plain(
-    text: str, spellings: tuple[str, ...], start: int, sequel: Sequel | None
-) -> tuple[list[Secret], Sequel | None]:
+    text: str, spellings: tuple[str, ...], start: int, continuation: Continuation | None
+) -> tuple[list[Secret], Continuation | None]:
     text = MARKER.sub(lambda match: _BLANK * len(match[0]), text)
-    secrets, sequel = _apply_rules(text, spellings, start, sequel)
+    secrets, continuation = _apply_rules(text, spellings, start, continuation)
     if secrets:
         secrets = _merged([*secrets, *_uncovered(text, secrets, spellings)])
-    return secrets, sequel
+    return secrets, continuation
 
 
 def _uncovered(text: str, secrets: list[Secret], spellings: tuple[str, ...]) -> Iterator[Secret]:
@@ -94,27 +91,27 @@ def _blanked(text: str, secrets: list[Secret]) -> str:
 
 
 def _apply_rules(
-    unsplit: str, spellings: tuple[str, ...], start: int, sequel: Sequel | None
-) -> tuple[list[Secret], Sequel | None]:
+    unsplit: str, spellings: tuple[str, ...], start: int, continuation: Continuation | None
+) -> tuple[list[Secret], Continuation | None]:
     text = _unescaped(unsplit)
     data = text.encode("ascii", "replace")
 
     secrets = list(keys.find_keys(text, data, start))
-    openings = {start: sequel} if sequel else {}
-    for found in _find_at_cues(text, unsplit, data, start):
+    next_lines = {start: continuation} if continuation else {}
+    for found in _find_at_keywords(text, unsplit, data, start):
         if isinstance(found, Secret):
             secrets.append(found)
         else:
-            openings.setdefault(*found)
+            next_lines.setdefault(*found)
     secrets += known.find_known(unsplit, spellings, start)
-    if not secrets and not openings:
+    if not secrets and not next_lines:
         return [], None
 
     for secret in secrets:
-        if opening := multiline.wrapped(text, secret):
-            openings.setdefault(*opening)
-    later, sequel = multiline.follow(text, openings)
-    return _merged(secrets + later), sequel
+        if next_line := multiline.wrapped(text, secret):
+            next_lines.setdefault(*next_line)
+    later, continuation = multiline.follow(text, next_lines)
+    return _merged(secrets + later), continuation
 
 
 def _unescaped(text: str) -> str:
@@ -125,15 +122,17 @@ def _unescaped(text: str) -> str:
     return _OUTER_ESCAPES.sub(lambda match: match[1] * len(match[0]), text)
 
 
-def _find_at_cues(text: str, unsplit: str, data: bytes, start: int) -> Iterator[Secret | Opening]:
+def _find_at_keywords(
+    text: str, unsplit: str, data: bytes, start: int
+) -> Iterator[Secret | NextLine]:
     covered = range(0)
-    for cue, position in prefilter.find_cues(text, data, start):
+    for keyword, position in prefilter.find_keywords(text, data, start):
         if position in covered:
             continue
-        if cue in patterns.CUES:
-            findings = patterns.find_at_cue(text, cue, position)
+        if keyword in patterns.KEYWORDS:
+            findings = patterns.find_at_keyword(text, keyword, position)
         else:
-            end = position + len(cue.rstrip("="))
+            end = position + len(keyword.rstrip("="))
             findings = key_value.find_setting(text, unsplit, position, end)
         for found in findings:
             covered = range(found.start, found.end) if isinstance(found, Secret) else covered

@@ -28,7 +28,7 @@ COOKIE = pattern(
 )
 
 # What lies between the end of a name and the start of its value.
-JOINT = pattern(
+SEPARATOR = pattern(
     rf"""(?x)
     (?P<close>{_QUOTE}?+) (?:[\]」】]|%5D|\*\*)?
     (?:
@@ -108,9 +108,9 @@ def read_value(
         if '"' in content or "\0" in content:
             return None
         return Value(start, start + len(content), quoted=True)
-    if opening := _OPENING.match(text, start):
-        start = opening.end()
-        if quote := opening["quote"]:
+    if next_line := _OPENING.match(text, start):
+        start = next_line.end()
+        if quote := next_line["quote"]:
             match = _quoted(quote).match(unsplit, start)
             if _JSON_PUNCTUATION.match(unsplit, start, start + _SAMPLE_LENGTH):
                 return None

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
+from nexuscore.core.terminal import COLOUR
 from nexuscore.redaction.known import spellings_of
 from nexuscore.redaction.markers import Secret, marker
-from nexuscore.redaction.multiline import Sequel
-from nexuscore.redaction.scan import COLOUR, find_secrets, is_plainly_clean
+from nexuscore.redaction.multiline import Continuation
+from nexuscore.redaction.scan import find_secrets, is_plainly_clean
 
 # A longer line is read through windows of this many characters, which overlap so that a secret on
 # the edge of one lies whole in the next.
@@ -36,7 +37,7 @@ class StreamRedactor:
         self._held: list[str] = []
         self._held_length = 0
         self._context = ""
-        self._sequel: Sequel | None = None
+        self._continuation: Continuation | None = None
 
     def feed(self, text: str) -> str:
         """The lines that `text` completes, redacted. An unfinished line is held back."""
@@ -74,16 +75,16 @@ class StreamRedactor:
         secrets = [secret for secret in secrets if secret.start < length]
         length = max(length, secrets[-1].end) if secrets else length
         if length < WINDOW:
-            self._sequel = None
+            self._continuation = None
         self._context = window[length - _OVERLAP : length]
         return _replace(window[:length], secrets), length
 
     def _find(self, text: str) -> list[Secret]:
         offset = len(self._context)
         # Within a long line the context is searched too, since it may hold a secret's name.
-        start = offset if self._sequel or self._context.endswith("\n") else 0
-        secrets, self._sequel = find_secrets(
-            self._context + text, self._spellings, start, self._sequel
+        start = offset if self._continuation or self._context.endswith("\n") else 0
+        secrets, self._continuation = find_secrets(
+            self._context + text, self._spellings, start, self._continuation
         )
         moved = (secret.moved(-offset) for secret in secrets if secret.end > offset)
         return [secret._replace(start=max(0, secret.start)) for secret in moved]

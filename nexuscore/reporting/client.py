@@ -1,18 +1,76 @@
 """The one client of a Nexus server."""
 
+import contextlib
+import functools
+import http.client
 import json
+import ssl
+import urllib.request
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from email.message import Message
 from http.client import HTTPException, InvalidURL
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.error import URLError
 from urllib.parse import quote, urlencode
 
 from nexuscore.core.diagnosis.waits import stated_wait_s
 from nexuscore.reporting.settings import Settings
-from nexuscore.reporting.transport import Response, exchange
 
 Trouble = Literal["url", "token", "scope", "unreachable", "busy", "missing", "refused", "fault"]
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Message
+    body: bytes
+
+
+def exchange(
+    url: str, *, headers: Mapping[str, str], body: bytes | None, timeout_s: float
+) -> Response:
+    """GET, or POST a `body`, through any proxy that the environment names.
+
+    Redirects are not followed, since that would hand the token to whoever they name.
+    """
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(urllib.request.ProxyHandler())
+    opener.add_handler(urllib.request.UnknownHandler())
+    opener.add_handler(_Handler())
+    request = urllib.request.Request(url, body, dict(headers))
+    with opener.open(request, timeout=timeout_s) as response:
+        return Response(response.status, response.headers, response.read())
+
+
+class _Connection(http.client.HTTPConnection):
+    def send(self, data: Any) -> None:
+        if self.sock is None:
+            self.connect()
+        # A server may answer 401 or 413 and hang up before it has read the whole body.
+        with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+            super().send(data)
+
+
+class _SecureConnection(_Connection, http.client.HTTPSConnection):
+    pass
+
+
+class _Handler(urllib.request.AbstractHTTPHandler, urllib.request.BaseHandler):
+    http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
+
+    def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
+        return self.do_open(_Connection, request)
+
+    def https_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
+        return self.do_open(_SecureConnection, request, context=_tls_context())
+
+
+@functools.cache
+def _tls_context() -> ssl.SSLContext:
+    # Imported only for HTTPS. It finds the system's certificates and reads SSL_CERT_FILE.
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 class ServerError(Exception):
@@ -31,7 +89,7 @@ class ServerError(Exception):
 
 @dataclass(frozen=True)
 class Result:
-    """The server's word on one report: the run's page if it was stored, or else why not."""
+    """The server's answer for one report: the run's page, or why it was refused."""
 
     url: str | None = None
     refusal: str | None = None

@@ -10,7 +10,7 @@ from pathlib import Path
 from nexuscore.reporting.client import Client, Result, ServerError
 from nexuscore.reporting.outbox import Outbox, set_aside
 from nexuscore.reporting.packing import halve, in_groups
-from nexuscore.reporting.state_files import locked, remove_older
+from nexuscore.reporting.settings import locked, remove_older
 
 # Small enough for the server to store within the time that a command may be delayed.
 BATCH_REPORTS = 100
@@ -20,7 +20,7 @@ _MAX_PAUSES = 10
 
 
 @dataclass(eq=False)
-class Parcel:
+class QueuedReport:
     """An encoded report: in the outbox at `path`, in memory as `body`, or both."""
 
     path: Path | None = None
@@ -30,7 +30,7 @@ class Parcel:
 
 @dataclass
 class Delivery:
-    """One effort to send, which obeys `Retry-After` for as long as `deadline` allows.
+    """Sends reports, and obeys `Retry-After` for as long as `deadline` allows.
 
     Its methods raise `ServerError` when they must give up, leaving the rest in the outbox.
     `deadline` is on the monotonic clock.
@@ -43,9 +43,9 @@ class Delivery:
     refusals: list[str] = field(default_factory=list)
     _faults: list[ServerError] = field(default_factory=list)
 
-    def send(self, parcels: Iterable[Parcel]) -> None:
+    def send(self, queue_entries: Iterable[QueuedReport]) -> None:
         """Send these, and give each its result."""
-        readable = ((parcel, body) for parcel in parcels if (body := self._read(parcel)))
+        readable = ((queued, body) for queued in queue_entries if (body := self._read(queued)))
         for batch in in_groups(readable, BATCH_REPORTS, lambda pair: len(pair[1])):
             self._send_batch(batch)
         if self._faults:
@@ -60,7 +60,7 @@ class Delivery:
             if held:
                 # A runner that was killed while it wrote leaves one of these.
                 remove_older(queue.folder / "waiting", "*.tmp", age_s=MAX_PAUSE_S)
-                self.send(map(Parcel, queue.waiting()))
+                self.send(map(QueuedReport, queue.waiting()))
 
     def project_uid(self) -> str:
         if self.client.project_uid is None:
@@ -71,22 +71,22 @@ class Delivery:
         )
         return str(self.client.project_uid)
 
-    def _read(self, parcel: Parcel) -> bytes | None:
-        if parcel.body is not None or parcel.path is None:
-            return parcel.body
+    def _read(self, queued: QueuedReport) -> bytes | None:
+        if queued.body is not None or queued.path is None:
+            return queued.body
         try:
-            body = parcel.path.read_bytes()
+            body = queued.path.read_bytes()
             if isinstance(json.loads(body.decode()), dict):
                 return body
             raise ValueError("not a JSON object")
         except FileNotFoundError:
             # Another runner has delivered it.
-            parcel.result = Result()
+            queued.result = Result()
         except (ValueError, PermissionError) as error:
-            self._settle(parcel, Result(refusal=f"the file cannot be read as a report: {error}"))
+            self._settle(queued, Result(refusal=f"the file cannot be read as a report: {error}"))
         return None
 
-    def _send_batch(self, batch: Sequence[tuple[Parcel, bytes]]) -> None:
+    def _send_batch(self, batch: Sequence[tuple[QueuedReport, bytes]]) -> None:
         try:
             results = self._post([body for _, body in batch])
         except ServerError as error:
@@ -94,12 +94,12 @@ class Delivery:
                 raise
             self._narrow_down(batch, error)
         else:
-            for (parcel, _), result in zip(batch, results, strict=True):
-                self._settle(parcel, result)
+            for (queued, _), result in zip(batch, results, strict=True):
+                self._settle(queued, result)
 
-    def _narrow_down(self, batch: Sequence[tuple[Parcel, bytes]], error: ServerError) -> None:
+    def _narrow_down(self, batch: Sequence[tuple[QueuedReport, bytes]], error: ServerError) -> None:
         """Halve what failed as a whole, so that one bad report holds up no other."""
-        (parcel, body), middle = batch[0], len(batch) // 2
+        (queued, body), middle = batch[0], len(batch) // 2
         if middle:
             self._send_batch(batch[:middle])
             self._send_batch(batch[middle:])
@@ -108,7 +108,7 @@ class Delivery:
             if len(self._faults) >= _MAX_FAULTS:
                 raise error
         else:
-            self._settle(parcel, self._send_in_parts(body, error))
+            self._settle(queued, self._send_in_parts(body, error))
 
     def _send_in_parts(self, body: bytes, error: ServerError) -> Result:
         """A proxy may allow less than the server does, so try fewer attempts at a time."""
@@ -154,14 +154,14 @@ class Delivery:
             raise ServerError("busy", f"{server} asks for a pause of {seconds:.0f} s", seconds)
         time.sleep(seconds)
 
-    def _settle(self, parcel: Parcel, result: Result) -> None:
+    def _settle(self, queued: QueuedReport, result: Result) -> None:
         with contextlib.suppress(OSError):
-            if parcel.path and result.refusal:
-                parcel.path = set_aside(parcel.path, result.refusal)
-            elif parcel.path:
-                parcel.path.unlink()
+            if queued.path and result.refusal:
+                queued.path = set_aside(queued.path, result.refusal)
+            elif queued.path:
+                queued.path.unlink()
         if result.refusal:
             self.refusals.append(result.refusal)
         else:
             self.delivered += 1
-        parcel.result = result
+        queued.result = result

@@ -15,8 +15,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nexuscore.reporting.settings import Settings
-from nexuscore.reporting.state_files import make_private_folder, write_state
+from nexuscore.reporting.settings import Settings, make_private_folder, write_state
 
 
 @dataclass(frozen=True)

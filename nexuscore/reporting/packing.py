@@ -15,18 +15,18 @@ T = TypeVar("T")
 MAX_PART_BYTES = 4 * 1024 * 1024
 # A batch adds two levels around each report.
 _MAX_DEPTH = MAX_JSON_DEPTH - 2
-# Identities, and values that are no free text. Masking any part would spoil the report.
-_VERBATIM = ("run_id", "stage", "status", "kind", "action", "started_at", "finished_at")
+# Identities and fixed forms, which masking would spoil; and logs, which are redacted already.
+_VERBATIM = ("run_id", "stage", "status", "kind", "action", "started_at", "finished_at", "logs")
 
 
 def pack(run: Document, attempts: Sequence[Document], *, secrets: Iterable[str]) -> list[bytes]:
-    """Redact, cut and encode a run's fields and its attempts as one or more reports.
+    """Redact and encode a run and its attempts, whose logs are redacted already, as reports.
 
     Only the last part states a final status, so a run never ends before its attempts arrive.
     """
     known = tuple(secrets)
-    run = _clean(run, known, depth=1)
-    encoded = (_encode(_clean(attempt, known, depth=3)) for attempt in attempts)
+    run = redacted(run, known, depth=1)
+    encoded = (_encode(redacted(attempt, known)) for attempt in attempts)
     groups = list(in_groups(encoded, MAX_ATTEMPTS, len))
     unfinished = {**run, "status": "running", "finished_at": None}
     return [
@@ -57,25 +57,15 @@ def in_groups(items: Iterable[T], most: int, size_of: Callable[[T], int]) -> Ite
         yield group
 
 
-def _clean(document: Document, secrets: Sequence[str], *, depth: int) -> Document:
+def redacted(document: Document, secrets: Sequence[str], *, depth: int = 3) -> Document:
+    """An attempt or, at `depth` 1, a run, with its free text redacted and cut."""
+    verbatim = {key: document[key] for key in _VERBATIM if key in document}
+    free_text = {key: value for key, value in document.items() if key not in verbatim}
     # Redact first: cutting could leave an unrecognisable half of a secret.
-    clean: Document = redact_json(document, known_secrets=secrets)
-    for log in clean.get("logs", ()):
-        _cut_log(log, clean.get("error", {}))
-    clean = _bound(clean, depth)
+    clean: Document = _bound(redact_json(free_text, known_secrets=secrets), depth)
     if "details" in clean and (size := len(_encode(clean["details"]))) > MAX_PART_BYTES:
         clean["details"] = {"omitted": f"{size:,} bytes of details were too many to send"}
-    return clean | {key: document[key] for key in _VERBATIM if key in document}
-
-
-def _cut_log(log: Document, error: Document) -> None:
-    has_cause = error.get("stream") == log["stream"]
-    excerpt = cut(log["text"], keep_line=error.get("line") if has_cause else None)
-    if excerpt.truncated:
-        log.setdefault("original_bytes", len(log["text"].encode()))
-        log.update(text=excerpt.text, truncated=True)
-        if has_cause:
-            error["line"] = excerpt.line
+    return verbatim | clean
 
 
 def _bound(value: Any, depth: int) -> Any:

@@ -10,11 +10,15 @@ from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, Self, TypeVar
 
 from nexuscore.core.retry.active_run import Call, watching
-from nexuscore.core.retry.context import RetryContext
-from nexuscore.core.retry.events import Ended, Observer, Try
+from nexuscore.core.retry.events import AttemptEnd, AttemptId, Observer, RetryContext
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.recorder import Recorder, new_run_id
-from nexuscore.reporting.stage import StageObserver, escape_of, record_escape
+from nexuscore.reporting.stage import (
+    AttemptDetails,
+    StageObserver,
+    record_uncaught,
+    uncaught_exception,
+)
 from nexuscore.reporting.usage import usage_of
 
 P = ParamSpec("P")
@@ -70,7 +74,7 @@ class Run:
         self.status = fields.pop("status", self.status)
         self._fields |= fields
         for name, value in fields.items():
-            with _quietly(f"left out {name}"):
+            with _warn_on_error(f"left out {name}"):
                 if self._recorder:
                     self._recorder.update(**{name: value})
 
@@ -94,16 +98,16 @@ class Run:
         self._close(exception)
 
     async def __aenter__(self) -> Self:
-        await _off_the_loop(self._open)
+        await _in_thread(self._open)
         self._exits.enter_context(watching(self._observe))
         return self
 
     async def __aexit__(self, kind: object, exception: BaseException | None, tb: object) -> None:
         self._exits.close()
-        await _off_the_loop(lambda: self._close(exception))
+        await _in_thread(lambda: self._close(exception))
 
     def _open(self) -> None:
-        with _quietly("cannot record this run"):
+        with _warn_on_error("cannot record this run"):
             try:
                 self._recorder = Recorder(self._run_id, context=self.context)
             except ValueError as error:
@@ -116,10 +120,10 @@ class Run:
             return
         status = _status_after(exception) or self.status or "succeeded"
         if exception is not None and status == "failed":
-            with _quietly("could not record the exception"):
-                if self._is_new_failure(escape := escape_of(exception)):
-                    record_escape(self._recorder, escape)
-        with _quietly("could not report this run"):
+            with _warn_on_error("could not record the exception"):
+                if self._is_new_failure(escape := uncaught_exception(exception)):
+                    record_uncaught(self._recorder, escape)
+        with _warn_on_error("could not report this run"):
             try:
                 receipt = self._recorder.finish(status)
             except ValueError as error:
@@ -131,23 +135,23 @@ class Run:
     def _observe(self, call: Call) -> Observer:
         # A forked child has this run's context, but none of the threads that report it.
         if self._recorder is None or os.getpid() != self._pid:
-            return _Quiet(None)
-        return _Quiet(
+            return _SafeObserver(None)
+        return _SafeObserver(
             StageObserver(
                 self._recorder,
                 call.stage,
                 kind="llm" if call.models else None,
-                alternatives=[{"model": model} for model in call.models],
+                alternatives=[AttemptDetails(model=model) for model in call.models],
                 describe=functools.partial(self._describe, call),
             )
         )
 
-    def _describe(self, call: Call, ended: Ended[Any]) -> dict[str, Any]:
+    def _describe(self, call: Call, ended: AttemptEnd[Any]) -> AttemptDetails:
         if ended.status == "failed" and not self._is_new_failure(ended):
             # The nested call's attempt has the error, which must be counted only once.
             note = "It passed on the failure of a call inside it."
-            return {"status": "expected_failure", "details": {"note": note}}
-        fields = dict(call.fields_of(ended))
+            return AttemptDetails(status="expected_failure", details={"note": note})
+        details = AttemptDetails(**call.fields_of(ended))
         asked = call.models[ended.attempt.alternative] if call.models else None
         response = call.response_of(ended)
         # A call may return anything at all, and reading that can fail in any way.
@@ -155,17 +159,17 @@ class Run:
             if (usage := usage_of(response, model=asked)) and self._is_new_response(
                 ended, response
             ):
-                fields = usage | {"kind": "llm"}
-        self._note_model(fields.get("model") or asked, ended)
-        return fields
+                details = AttemptDetails(kind="llm", usage=usage)
+        self._note_model(details.usage.get("model") or asked, ended)
+        return details
 
-    def _is_new_failure(self, ended: Ended[Any]) -> bool:
+    def _is_new_failure(self, ended: AttemptEnd[Any]) -> bool:
         with self._lock:
             known = ended.failure_key in self._failures
             self._failures.add(ended.failure_key)
         return not known
 
-    def _is_new_response(self, ended: Ended[Any], response: object) -> bool:
+    def _is_new_response(self, ended: AttemptEnd[Any], response: object) -> bool:
         """False if a call nested in this attempt has counted the response already."""
         serial = ended.attempt.serial
         with self._lock:
@@ -173,7 +177,7 @@ class Run:
             self._responses.append((serial, response))
         return not known
 
-    def _note_model(self, model: str | None, ended: Ended[Any]) -> None:
+    def _note_model(self, model: str | None, ended: AttemptEnd[Any]) -> None:
         """Unless the run names its model, that is the last to answer, else the first asked."""
         telling = ended.status == "succeeded" or self._model is None
         if model and telling and self._recorder and not self._fields.get("model"):
@@ -181,21 +185,21 @@ class Run:
             self._recorder.update(model=model)
 
 
-class _Quiet:
-    """An observer whose troubles do not reach the retry loop."""
+class _SafeObserver:
+    """An observer whose exceptions are logged, and do not reach the retry loop."""
 
     def __init__(self, observer: Observer | None) -> None:
         self._observer = observer
 
-    def attempt_started(self, attempt: Try) -> None:
+    def attempt_started(self, attempt: AttemptId) -> None:
         observer, self._observer = self._observer, None
-        with _quietly("could not record a call"):
+        with _warn_on_error("could not record a call"):
             if observer:
                 observer.attempt_started(attempt)
                 self._observer = observer
 
-    def attempt_ended(self, ended: Ended[Any]) -> None:
-        with _quietly("could not record an attempt"):
+    def attempt_ended(self, ended: AttemptEnd[Any]) -> None:
+        with _warn_on_error("could not record an attempt"):
             if self._observer:
                 self._observer.attempt_ended(ended)
 
@@ -206,7 +210,7 @@ def _status_after(exception: BaseException | None) -> str | None:
     return "failed" if isinstance(exception, Exception | SystemExit) else "cancelled"
 
 
-async def _off_the_loop(work: Callable[[], None]) -> None:
+async def _in_thread(work: Callable[[], None]) -> None:
     import asyncio
 
     # Shielded, so that a second cancellation cannot withdraw the report before it is queued.
@@ -214,7 +218,7 @@ async def _off_the_loop(work: Callable[[], None]) -> None:
 
 
 @contextlib.contextmanager
-def _quietly(consequence: str) -> Iterator[None]:
+def _warn_on_error(consequence: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:

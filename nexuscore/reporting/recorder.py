@@ -20,14 +20,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from nexuscore.core.retry.context import RetryContext
+from nexuscore.core.retry.events import RetryContext
+from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.redaction import environment_secrets, holds_credential, redact_json
-from nexuscore.reporting.packing import Document, pack
-from nexuscore.reporting.run_state import Ledger
-from nexuscore.reporting.sender import Courier, Receipt
+from nexuscore.reporting.logs import redact_logs
+from nexuscore.reporting.packing import Document, pack, redacted
+from nexuscore.reporting.run_state import RunState
+from nexuscore.reporting.sender import Receipt, Sender
 from nexuscore.reporting.settings import Settings
-from nexuscore.reporting.values import MAX_NAME_CHARS
-from nexuscore.reporting.wire import DEFAULT_STAGE, Attempt, Report, WireModel
+from nexuscore.reporting.values import MAX_NAME_CHARS, faults_of, is_name, lower_case
+from nexuscore.reporting.wire import DEFAULT_STAGE, MAX_LABELS, OUTCOME_OF_STATUS, Attempt, Report
 
 HEARTBEAT_S = 30.0
 # A run that ends sooner costs one request, and no run costs more than one in this time.
@@ -41,9 +43,10 @@ logger = logging.getLogger("nexuscore.reporting")
 class Recorder:
     """Records one run, from its construction until `finish`. Threads can share it.
 
-    `fields` are those of a `Report`. A bad field, run id or stage raises `ValueError`; trouble
-    with the disk or the server never raises, and is told in the receipt. A `run_id` that was
-    used before continues that run. `context` tallies every stage, and fills the run's `details`.
+    `fields` are those of a `Report`, and each is validated when it is stated. A bad field, run id
+    or stage raises `ValueError`. Trouble with the disk or the server never raises: the receipt
+    reports it. A `run_id` that was used before continues that run. `context` counts the retries
+    of every stage, and fills the run's `details`.
     """
 
     def __init__(
@@ -61,45 +64,47 @@ class Recorder:
         settings = settings or Settings.from_environment()
         self.run_id = new_run_id() if run_id is None else run_id
         self.context = context or RetryContext()
+        self.evidence: EvidenceFolder | None = None
+        """If set, it gets a copy of each failed attempt."""
         self._secrets = {*known_secrets, *environment_secrets(), settings.token} - {""}
         self._lock = threading.RLock()
         self._finished = threading.Event()
         self._fields: Document = {"host": socket.gethostname()}
-        self._unreported: dict[tuple[str, int, int], Document] = {}
-        self._running: dict[tuple[str, int, int], Document] = {}
+        self._unreported: dict[object, Document] = {}
+        self._running: dict[object, Document] = {}
         self._has_news = True
         self._heartbeat_s = heartbeat_s
 
         self.update(**fields)
         self.run_id = self._fields["run_id"]
         check_name("run id", self.run_id)
-        self._ledger = Ledger(settings, self.run_id)
-        self._courier = Courier(settings) if settings.url else None
-        if self._courier and run_id is not None and (stored := self._courier.look_up(self.run_id)):
-            self._ledger.learn(stored)
-        self._earlier = self._ledger.history()
+        self._run_state = RunState(settings, self.run_id)
+        self._sender = Sender(settings) if settings.url else None
+        if self._sender and run_id is not None and (stored := self._sender.look_up(self.run_id)):
+            self._run_state.learn(stored)
+        self._earlier = self._run_state.history()
         self._fields.setdefault("started_at", self._earlier.get("started_at") or started_at)
-        if self._courier:
+        if self._sender:
             tick_s = min(tick_s, heartbeat_s)
-            threading.Thread(target=self._tick, args=[self._courier, tick_s], daemon=True).start()
+            threading.Thread(target=self._tick, args=[self._sender, tick_s], daemon=True).start()
 
     @property
     def url(self) -> str | None:
         """The run's page, once the server has named it."""
-        return self._courier.url if self._courier else None
+        return self._sender.url if self._sender else None
 
     def update(self, **fields: Any) -> None:
         """Set fields of the report. None changes nothing; `labels` and `details` are merged."""
         if fields.get("attempts"):
             raise ValueError("attempts are recorded as they are made, and cannot be stated")
-        stated = _stated(Report, {"status": "running", **fields, "run_id": self.run_id})
+        stated = _validated({"status": "running", **fields, "run_id": self.run_id})
         del stated["status"]
         with self._lock:
             for name in ("labels", "details"):
                 if name in stated:
                     stated[name] = {**self._fields.get(name, {}), **stated[name]}
-            if "labels" in stated:
-                _stated(Report, {**stated, "status": "running"})
+            if len(stated.get("labels", ())) > MAX_LABELS:
+                raise ValueError(f"labels: there may be at most {MAX_LABELS}")
             self._fields |= stated
             self._has_news = True
 
@@ -107,14 +112,18 @@ class Recorder:
         """The number of a new use of `stage`, which no earlier use of this run id has taken."""
         check_name("stage", stage)
         with self._lock:
-            return self._ledger.next_call(stage)
+            return self._run_state.next_call(stage)
 
-    def record(self, **fields: Any) -> None:
-        """Add an `Attempt`, or replace the one with the same `stage`, `call` and `number`."""
-        attempt = _FIRST_ATTEMPT | _stated(Attempt, fields)
+    def record(self, recorded: Attempt) -> None:
+        """Add an attempt, or replace the one with the same `stage`, `call` and `number`."""
+        known_secrets = self._known_secrets()
+        redact_logs(recorded, known_secrets)
+        attempt = _FIRST_ATTEMPT | recorded.to_wire()
         key = (attempt["stage"], attempt["call"], attempt["number"])
+        if self.evidence and recorded.error:
+            self.evidence.keep(redacted(attempt, known_secrets))
         with self._lock:
-            if self._courier is None or self._finished.is_set():
+            if self._sender is None or self._finished.is_set():
                 return
             self._unreported[key] = self._running[key] = attempt
             if attempt["status"] != "running":
@@ -123,21 +132,25 @@ class Recorder:
 
     def finish(self, status: str, **fields: Any) -> Receipt:
         """End the run, and deliver it and any backlog if that takes no more than a moment."""
-        _stated(Report, {"run_id": self.run_id, "status": status})
-        self.update(**fields)
+        if lower_case(status) not in OUTCOME_OF_STATUS:
+            raise ValueError(f"status: must be one of {', '.join(OUTCOME_OF_STATUS)}")
+        if fields:
+            self.update(**fields)
+        if self.evidence:
+            self.evidence.note_status(status)
         with self._lock:
             if self._finished.is_set():
                 return Receipt(url=self.url)
             self._finished.set()
-            if self._courier is None:
+            if self._sender is None:
                 return Receipt()
             self._fields.setdefault("finished_at", _now())
             for key, attempt in self._running.items():
                 self._unreported[key] = attempt | {"status": "cancelled", "finished_at": _now()}
             reports = self._pack(status=status)
-        return self._courier.send_last(reports)
+        return self._sender.send_last(reports)
 
-    def _tick(self, courier: Courier, tick_s: float) -> None:
+    def _tick(self, sender: Sender, tick_s: float) -> None:
         last_sent, has_queued = time.monotonic(), False
         while not self._finished.wait(tick_s):
             try:
@@ -145,11 +158,11 @@ class Recorder:
                     if self._finished.is_set():
                         return
                     if self._has_news:
-                        courier.queue(self._pack_progress())
+                        sender.queue(self._pack_progress())
                         has_queued = True
                     due = time.monotonic() - last_sent >= self._heartbeat_s
-                    if courier.is_idle and (has_queued or due):
-                        courier.send_soon(heartbeat=self._pack_progress() if due else ())
+                    if sender.is_idle and (has_queued or due):
+                        sender.send_soon(heartbeat=self._pack_progress() if due else ())
                         last_sent, has_queued = time.monotonic(), False
             except Exception as error:
                 logger.debug("Nexus could not report progress: %s", type(error).__name__)
@@ -159,16 +172,21 @@ class Recorder:
 
     def _pack(self, **state: Any) -> list[bytes]:
         """The run's fields with the attempts that have changed, which are then forgotten."""
-        # The program may have loaded more secrets since the run began.
-        self._secrets.update(environment_secrets())
-        tally = redact_json(_add_up(self._earlier, self.context), known_secrets=self._secrets)
-        revision = self._ledger.next_revision(tally | {"started_at": self._fields["started_at"]})
+        known_secrets = self._known_secrets()
+        tally = redact_json(_add_up(self._earlier, self.context), known_secrets=known_secrets)
+        revision = self._run_state.next_revision(tally | {"started_at": self._fields["started_at"]})
         details = tally | self._fields.get("details", {})
         run = self._fields | state | {"revision": revision, "details": details}
-        reports = pack(run, list(self._unreported.values()), secrets=self._secrets)
+        reports = pack(run, list(self._unreported.values()), secrets=known_secrets)
         self._unreported = {}
         self._has_news = False
         return reports
+
+    def _known_secrets(self) -> tuple[str, ...]:
+        # The program may have loaded more secrets since the run began.
+        with self._lock:
+            self._secrets.update(environment_secrets())
+            return tuple(sorted(self._secrets))
 
 
 def new_run_id() -> str:
@@ -177,10 +195,8 @@ def new_run_id() -> str:
 
 def check_name(what: str, name: str) -> None:
     """Refuse a run id or stage that the server would, since neither is ever rewritten."""
-    try:
-        _stated(Attempt, {"status": "running", "stage": name})
-    except ValueError:
-        raise ValueError(f"the {what} must be 1 to {MAX_NAME_CHARS} printable characters") from None
+    if not is_name(name):
+        raise ValueError(f"the {what} must be 1 to {MAX_NAME_CHARS} printable characters")
     if holds_credential(name):
         raise ValueError(f"the {what} holds what looks like a credential")
 
@@ -195,14 +211,11 @@ def _add_up(earlier: Document, context: RetryContext) -> Document:
     }
 
 
-def _stated(model: type[WireModel], fields: dict[str, Any]) -> Document:
+def _validated(fields: dict[str, Any]) -> Document:
     try:
-        valid = model.model_validate(fields)
+        return Report.model_validate(fields).to_wire()
     except ValidationError as error:
-        # Pydantic's own message quotes the value, which nothing has redacted.
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise ValueError("; ".join(faults).replace("Value error, ", "")) from None
-    return valid.model_dump(mode="json", by_alias=True, exclude_none=True, fallback=str)
+        raise ValueError(faults_of(error)) from None
 
 
 def _now() -> str:

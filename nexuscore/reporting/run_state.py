@@ -1,4 +1,4 @@
-"""What this machine remembers of a run, so that using its id again adds to it."""
+"""The local state of a run, so that using its id again adds to the run."""
 
 import contextlib
 import hashlib
@@ -9,8 +9,13 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from nexuscore.reporting.settings import Settings
-from nexuscore.reporting.state_files import locked, make_private_folder, remove_older, write_state
+from nexuscore.reporting.settings import (
+    Settings,
+    locked,
+    make_private_folder,
+    remove_older,
+    write_state,
+)
 from nexuscore.reporting.wire import DEFAULT_STAGE
 
 _TALLY = ("retry_count", "last_error_class", "error_summary")
@@ -27,7 +32,7 @@ class _Entry:
     """The run's start and tally, by token: the same id may name other runs in other projects."""
 
 
-class Ledger:
+class RunState:
     """Hands out call numbers and revisions. It works from memory when the disk does not."""
 
     def __init__(self, settings: Settings, run_id: str) -> None:

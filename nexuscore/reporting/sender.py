@@ -9,12 +9,12 @@ from typing import Any
 
 from nexuscore.redaction import redact_sensitive_text
 from nexuscore.reporting.client import Client, ServerError
-from nexuscore.reporting.delivery import Delivery, Parcel
+from nexuscore.reporting.delivery import Delivery, QueuedReport
 from nexuscore.reporting.outbox import Outbox
 from nexuscore.reporting.settings import Settings
 
 # All that a run may spend waiting for its server. With the imports, it stays under 3 s.
-PATIENCE_S = 2.0
+MAX_WAIT_S = 2.0
 _LOOKUP_S = 1.0
 _BACKGROUND_S = 20.0
 
@@ -28,15 +28,15 @@ class Receipt:
     problem: str | None = None
 
 
-class Courier:
+class Sender:
     """The network is used only on daemon threads, since no timeout covers a name lookup."""
 
     def __init__(self, settings: Settings) -> None:
         self.url: str | None = None
         self._settings = settings
         self._outbox = Outbox(settings)
-        self._parcels: list[Parcel] = []
-        self._patience_s = PATIENCE_S
+        self._queue_entries: list[QueuedReport] = []
+        self._wait_left_s = MAX_WAIT_S
         self._sender: threading.Thread | None = None
         self._trouble = f"{settings.server} did not answer in time"
         self._disk_trouble: OSError | None = None
@@ -57,9 +57,9 @@ class Courier:
         """Put reports in the outbox, or failing that keep them in memory."""
         for report in reports:
             try:
-                self._parcels.append(Parcel(path=self._outbox.put(report)))
+                self._queue_entries.append(QueuedReport(path=self._outbox.put(report)))
             except OSError as error:
-                self._parcels.append(Parcel(body=report))
+                self._queue_entries.append(QueuedReport(body=report))
                 self._disk_trouble = error
 
     @property
@@ -69,36 +69,38 @@ class Courier:
     def send_soon(self, *, heartbeat: Sequence[bytes] = ()) -> None:
         """Start to send what is queued. A heartbeat goes with it or not at all."""
         # Only refusals need to be remembered once they are settled.
-        self._parcels = [p for p in self._parcels if p.result is None or p.result.refusal]
-        extra = [Parcel(body=report) for report in heartbeat]
+        self._queue_entries = [
+            p for p in self._queue_entries if p.result is None or p.result.refusal
+        ]
+        extra = [QueuedReport(body=report) for report in heartbeat]
         self._sender = _start(lambda: self._send(extra, _BACKGROUND_S))
 
     def send_last(self, reports: Sequence[bytes]) -> Receipt:
-        """Queue the last reports, and wait for their delivery as long as patience lasts."""
+        """Queue the last reports, and wait a short time for their delivery."""
         self.queue(reports)
         # Sent from memory, it brings back the link even if another runner delivers the file.
-        self._parcels[-1].body = reports[-1]
-        self._await(_start(lambda: self._send([], self._patience_s)), self._patience_s)
+        self._queue_entries[-1].body = reports[-1]
+        self._await(_start(lambda: self._send([], self._wait_left_s)), self._wait_left_s)
         problem = self._problem()
         return Receipt(problem is None, self.url, problem)
 
-    def _unsent(self) -> list[Parcel]:
-        return [parcel for parcel in self._parcels if parcel.result is None]
+    def _unsent(self) -> list[QueuedReport]:
+        return [queued for queued in self._queue_entries if queued.result is None]
 
     def _await(self, thread: threading.Thread, limit_s: float) -> None:
         began = time.monotonic()
-        thread.join(min(limit_s, self._patience_s))
-        self._patience_s -= time.monotonic() - began
+        thread.join(min(limit_s, self._wait_left_s))
+        self._wait_left_s -= time.monotonic() - began
 
-    def _send(self, extra: list[Parcel], limit_s: float) -> None:
-        parcels = self._unsent() + extra
+    def _send(self, extra: list[QueuedReport], limit_s: float) -> None:
+        queue_entries = self._unsent() + extra
         client = Client(self._settings, timeout_s=limit_s)
         delivery = Delivery(self._outbox, client, time.monotonic() + limit_s)
         try:
             try:
-                delivery.send(parcels)
+                delivery.send(queue_entries)
             finally:
-                urls = [parcel.result.url for parcel in parcels if parcel.result]
+                urls = [queued.result.url for queued in queue_entries if queued.result]
                 self.url = next(filter(None, urls), self.url)
             delivery.send_backlog()
         except Exception as error:
@@ -107,8 +109,10 @@ class Courier:
 
     def _problem(self) -> str | None:
         unsent = self._unsent()
-        refused = [parcel for parcel in self._parcels if parcel.result and parcel.result.refusal]
-        if any(parcel.path is None for parcel in unsent):
+        refused = [
+            queued for queued in self._queue_entries if queued.result and queued.result.refusal
+        ]
+        if any(queued.path is None for queued in unsent):
             problem = f"the report is lost: {self._trouble}, and {self._disk_trouble}"
         elif unsent:
             problem = f"the report waits for `nexus flush` or the next run: {self._trouble}"
@@ -121,6 +125,6 @@ class Courier:
 
 
 def _start(work: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=work, name="nexus-courier", daemon=True)
+    thread = threading.Thread(target=work, name="nexus-sender", daemon=True)
     thread.start()
     return thread

@@ -1,29 +1,45 @@
-"""Turns what the retry loop tells into attempts of a run."""
+"""Record the events of a retry loop as the attempts of a run."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from nexuscore.core.errors import diagnose_exception
-from nexuscore.core.retry.events import Ended, Try
+from nexuscore.core.retry.events import AttemptEnd, AttemptId
 from nexuscore.core.retry.loop import given_up, next_serial
 from nexuscore.core.retry.policy import Decision
-from nexuscore.core.taxonomy import Kind
+from nexuscore.core.taxonomy import Action, Kind
+from nexuscore.reporting.logs import logs_of, without_secrets_of
 from nexuscore.reporting.recorder import Recorder
-from nexuscore.reporting.tracebacks import logs_of, with_safe_cause
-from nexuscore.reporting.wire import DEFAULT_STAGE
+from nexuscore.reporting.wire import DEFAULT_STAGE, Attempt, AttemptStatus, Error, Log
 
-Fields = Mapping[str, Any]
+
+@dataclass(frozen=True, kw_only=True)
+class AttemptDetails:
+    """What the caller knows about an attempt, beyond what the retry loop reports."""
+
+    status: AttemptStatus | None = None
+    action: Action | None = None
+    kind: Kind | None = None
+    command: str | None = None
+    model: str | None = None
+    exit_code: int | None = None
+    logs: list[Log] | None = None
+    details: dict[str, Any] | None = None
+    usage: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of a `Usage`, and the model that answered."""
+
+    def stated(self) -> dict[str, Any]:
+        fields = (item for item in (*vars(self).items(), *self.usage.items()) if item[0] != "usage")
+        return {name: value for name, value in fields if value is not None}
 
 
 class StageObserver:
     """Records one pass of a retry loop as a stage, in which each alternative is a new `call`.
 
-    `alternatives` holds the `Attempt` fields that are known beforehand, such as each one's
-    `command` or `model`. `describe` gives those known afterwards, such as `exit_code`, `logs`,
-    usage or another `status`; its `error` is merged with the diagnosis. It need not redact or
-    cut. `call` is that of the attempt under way. The recorder's context is kept up to date, and
-    `then` gets the fields of each attempt that has ended.
+    `alternatives` holds what is known of each beforehand, such as its command. `describe` gives
+    what is known once an attempt has ended, such as its exit code, logs and usage.
     """
 
     def __init__(
@@ -32,84 +48,67 @@ class StageObserver:
         stage: str,
         *,
         kind: Kind | None = None,
-        alternatives: Sequence[Fields] = (),
-        describe: Callable[[Ended[Any]], Fields] | None = None,
-        then: Callable[[Fields], object] = lambda fields: None,
+        alternatives: Sequence[AttemptDetails] = (),
+        describe: Callable[[AttemptEnd[Any]], AttemptDetails],
     ) -> None:
-        self.call = 0
         self._recorder = recorder
-        self._stage = stage
-        self._kind = kind
         self._alternatives = alternatives
         self._describe = describe
-        self._then = then
-        self._known: dict[str, Any] = {}
+        self._stage: dict[str, Any] = {"stage": stage, "kind": kind}
+        self._started: dict[str, Any] = {}
 
-    def attempt_started(self, attempt: Try) -> None:
+    def attempt_started(self, attempt: AttemptId) -> None:
         if attempt.number == 1:
-            self.call = self._recorder.next_call(self._stage)
+            self._stage["call"] = self._recorder.next_call(self._stage["stage"])
         self._recorder.context.attempt_started(attempt)
-        self._known = {
-            "stage": self._stage,
-            "call": self.call,
-            "number": attempt.number,
-            "kind": self._kind,
-            "started_at": datetime.now(UTC),
-            **(self._alternatives[attempt.alternative] if self._alternatives else {}),
-        }
-        self._recorder.record(status="running", **self._known)
+        known = self._alternatives[attempt.alternative].stated() if self._alternatives else {}
+        self._started = self._stage | known | {"number": attempt.number, "started_at": _now()}
+        self._recorder.record(Attempt(status="running", **self._started))
 
-    def attempt_ended(self, ended: Ended[Any]) -> None:
-        ended = with_safe_cause(ended)
-        fields = self._known | _outcome_fields(ended)
-        described = self._describe(ended) if self._describe else {}
-        for name, value in described.items():
-            if name == "error" and value:
-                fields[name] = {**fields.get(name, {}), **value}
-            elif value is not None:
-                fields[name] = value
-        if fields["status"] == "failed":
-            self._recorder.context.attempt_ended(ended)
-        elif fields.get("action") == "abort":
-            # A failure that was expected ends nothing.
-            del fields["action"]
-        self._recorder.record(**fields)
-        self._then(fields)
+    def attempt_ended(self, ended: AttemptEnd[Any]) -> None:
+        _record_end(self._recorder, ended, self._started, self._describe(ended))
 
 
-def escape_of(exception: BaseException) -> Ended[None]:
+def uncaught_exception(exception: BaseException) -> AttemptEnd[None]:
     """An exception that ended a run, as if an attempt had raised it."""
     diagnosis, (origin, _) = diagnose_exception(exception), given_up(exception)
-    attempt = Try(0, 1, next_serial())
-    return Ended(attempt, "failed", None, exception, diagnosis, Decision("abort"), origin)
+    attempt = AttemptId(0, 1, next_serial())
+    return AttemptEnd(attempt, "failed", None, exception, diagnosis, Decision("abort"), origin)
 
 
-def record_escape(recorder: Recorder, ended: Ended[None]) -> Fields:
-    """Give an attempt to an exception that no recorded call raised, so that it has a cause."""
-    ended = with_safe_cause(ended)
-    recorder.context.attempt_ended(ended)
+def record_uncaught(recorder: Recorder, ended: AttemptEnd[None]) -> None:
+    """Record an exception that no recorded call raised, so that the run has a cause."""
     place = {"stage": DEFAULT_STAGE, "call": recorder.next_call(DEFAULT_STAGE), "number": 1}
-    fields = place | _outcome_fields(ended)
-    recorder.record(**fields)
-    return fields
+    _record_end(recorder, ended, place, AttemptDetails())
 
 
-def _outcome_fields(ended: Ended[Any]) -> dict[str, Any]:
-    """The fields of an `Attempt` that follow from how it ended."""
-    fields: dict[str, Any] = {"status": ended.status, "finished_at": datetime.now(UTC)}
+def _record_end(
+    recorder: Recorder, ended: AttemptEnd[Any], started: Mapping[str, Any], details: AttemptDetails
+) -> None:
+    if ended.exception is not None and ended.diagnosis:
+        cause = without_secrets_of(ended.exception, ended.diagnosis.cause)
+        ended = replace(ended, diagnosis=replace(ended.diagnosis, cause=cause))
+    attempt = Attempt(**{**started, **_outcome_fields(ended), **details.stated()})
+    if attempt.status == "failed":
+        recorder.context.attempt_ended(ended)
+    elif attempt.action == "abort":
+        # An expected failure ends nothing.
+        attempt.action = None
+    recorder.record(attempt)
+
+
+def _outcome_fields(ended: AttemptEnd[Any]) -> dict[str, Any]:
+    fields: dict[str, Any] = {"status": ended.status, "finished_at": _now()}
     if decision := ended.decision:
         fields["action"] = decision.action
         fields["wait_s"] = round(decision.wait_s, 3) if decision.action == "retry" else None
     if diagnosis := ended.diagnosis:
-        fields["error"] = {
-            "class": diagnosis.error_class,
-            "message": diagnosis.cause,
-            "rule": diagnosis.rule,
-            "stream": diagnosis.stream,
-            "line": diagnosis.line,
-            "retry_after_s": diagnosis.retry_after_s and min(diagnosis.retry_after_s, 10**9),
-        }
+        fields["error"] = Error.of(diagnosis)
         if ended.exception is not None:
-            fields["error"]["type"] = type(ended.exception).__name__
+            fields["error"].type = type(ended.exception).__name__
             fields["logs"] = logs_of(ended.exception)
     return fields
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)

@@ -1,11 +1,11 @@
-"""The kinds of value in a report, and how each is read."""
+"""The field types of a report, and their validation."""
 
 import math
 import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WithJsonSchema
 
 MAX_NAME_CHARS = 200
 MAX_INT32 = 2**31 - 1
@@ -38,6 +38,16 @@ def storable_json(value: Any) -> Any:
     return value
 
 
+def faults_of(invalid: ValidationError) -> str:
+    """The first few errors in one line. Pydantic's own message quotes values, unredacted."""
+    faults = [
+        f"{'.'.join(map(str, error['loc']))}: "
+        + ("is required" if error["type"] == "missing" else error["msg"])
+        for error in invalid.errors()[:5]
+    ]
+    return "; ".join(faults).replace("Value error, ", "").replace(": Input ", ": ")
+
+
 def _read_text(value: Any) -> Any:
     if isinstance(value, str):
         return storable(value)
@@ -46,10 +56,15 @@ def _read_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
+def is_name(text: str) -> bool:
+    """Whether `text` can be a run id or a stage."""
+    return bool(text.strip()) and len(text) <= MAX_NAME_CHARS and not _UNPRINTABLE.search(text)
+
+
 def _read_name(value: Any) -> Any:
     if type(value) is int:
         return str(value)
-    if isinstance(value, str) and (_UNPRINTABLE.search(value) or not value.strip()):
+    if isinstance(value, str) and not is_name(value):
         raise ValueError(f"must be 1 to {MAX_NAME_CHARS} printable characters, not all blank")
     return value
 

@@ -1,10 +1,11 @@
 """A report, as runners write it and the server reads it. None always means "not stated"."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
+from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.taxonomy import Action, Kind, Stream
 from nexuscore.reporting.values import (
     Count,
@@ -58,7 +59,7 @@ class WireModel(BaseModel):
 
     def to_wire(self) -> dict[str, Any]:
         """The stated fields, ready for `json.dumps`."""
-        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True, fallback=str)
 
 
 class Usage(WireModel):
@@ -93,6 +94,14 @@ class Error(WireModel):
     stream: Annotated[Stream, _ANY_CASE] | None = Field(None, description="Where the cause is.")
     line: Ordinal | None = Field(None, description="The cause's line in that log, from 1.")
     retry_after_s: Seconds | None = Field(None, description="The wait that the provider asked for.")
+
+    @classmethod
+    def of(cls, diagnosis: Diagnosis) -> Self:
+        wait_s = diagnosis.retry_after_s and min(diagnosis.retry_after_s, 10**9)
+        fields = {
+            name: getattr(diagnosis, name) for name in ("error_class", "rule", "stream", "line")
+        }
+        return cls(**fields, message=diagnosis.cause, retry_after_s=wait_s)
 
 
 class Attempt(Usage):

@@ -1,4 +1,4 @@
-"""Prepares a command to run in the sandbox as a stage, and judges what it did there."""
+"""Prepare a command to run in the sandbox, and check afterwards that it kept to the policy."""
 
 import os
 import re
@@ -15,13 +15,11 @@ from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.core.errors import SandboxExecutionError, SandboxSecurityError
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.core.taxonomy import UNEXPECTED
-from nexuscore.evidence.captured import Captured
+from nexuscore.evidence.truncate import Captured
 from nexuscore.process.run import CANNOT_EXECUTE, NOT_FOUND, Command, Exit
 from nexuscore.redaction import redact_sensitive_text
-from nexuscore.sandbox.bubblewrap import INSIDE, launcher
-from nexuscore.sandbox.environment import sandbox_environment
-from nexuscore.sandbox.mounts import View
-from nexuscore.sandbox.policy import SandboxPolicy, protected_in
+from nexuscore.sandbox.bubblewrap import INSIDE, View, launcher
+from nexuscore.sandbox.policy import SandboxPolicy, protected_in, sandbox_environment
 from nexuscore.sandbox.tools import Tools
 from nexuscore.supervisor.stage import Stage
 
@@ -67,7 +65,7 @@ class Box:
                 kind="sandbox",
                 policy=RetryPolicy(max_retries=0),
                 echo="none",
-                review=_Inspector(self, notes).review,
+                review=_PolicyCheck(self, notes).review,
                 amend=_as_execution,
             )
 
@@ -128,7 +126,7 @@ class Box:
         return view
 
 
-class _Inspector:
+class _PolicyCheck:
     """Finds violations and broken limits, which the output alone would not prove."""
 
     def __init__(self, box: Box, notes: Path) -> None:
@@ -183,7 +181,7 @@ def _leads_to(link: Path, target: Path) -> bool:
 
 
 def _as_execution(diagnosis: Diagnosis) -> Diagnosis:
-    """All but a passing fault is the code's own failure, even if it speaks of a violation."""
+    """Any failure that is not transient is the code's own, even if it mentions a violation."""
     is_passing = diagnosis.retryable and diagnosis.error_class != "invalid_output"
     return diagnosis if is_passing else replace(diagnosis, error_class=FAILED)
 

@@ -12,18 +12,16 @@ from typing import Any
 
 from nexuscore.core.errors import EXCEPTION_OF_CLASS, NexusCoreError
 from nexuscore.core.retry.active_run import Call, observers_of
-from nexuscore.core.retry.context import RetryContext
-from nexuscore.core.retry.events import Ended
+from nexuscore.core.retry.events import AttemptEnd, RetryContext
 from nexuscore.core.retry.loop import RetryLoop, attribute
-from nexuscore.core.retry.policy import RetryPolicy
-from nexuscore.core.timeouts import default_timeout_s
+from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
 from nexuscore.process.signals import Signals
-from nexuscore.reporting.stage import escape_of
+from nexuscore.reporting.stage import uncaught_exception
 from nexuscore.sandbox.box import NOT_STARTED, OVER_LIMIT, VIOLATION, Argv, Box
 from nexuscore.sandbox.bubblewrap import SandboxUnavailableError, missing_isolation
 from nexuscore.sandbox.policy import SandboxPolicy
-from nexuscore.supervisor.attempt import Attempted, Attempter
-from nexuscore.supervisor.runner import secrets_around
+from nexuscore.supervisor.attempt import AttemptResult, AttemptRunner
+from nexuscore.supervisor.runner import secrets_for
 from nexuscore.supervisor.stage import Stage
 
 _OUT_OF_MEMORY = re.compile(r"MemoryError|out of memory|cannot allocate|bad_alloc", re.IGNORECASE)
@@ -114,19 +112,21 @@ def _is_isolated(policy: SandboxPolicy, context: RetryContext | None) -> bool:
         warning = missing_isolation(policy)
     except SandboxUnavailableError as error:
         if context:
-            context.attempt_ended(escape_of(error))
+            context.attempt_ended(uncaught_exception(error))
         raise
     if warning:
         logger.warning("Nexus is %s", warning)
     return not warning
 
 
-def _attempts(stage: Stage, context: RetryContext | None, *, isolated: bool) -> Ended[Attempted]:
+def _attempts(
+    stage: Stage, context: RetryContext | None, *, isolated: bool
+) -> AttemptEnd[AttemptResult]:
     (command,) = stage.commands
-    attempter = Attempter(stage, Signals(), known_secrets=secrets_around(stage.commands))
+    attempt_runner = AttemptRunner(stage, Signals(), known_secrets=secrets_for(stage.commands))
 
-    def fields_of(ended: Ended[Attempted]) -> dict[str, Any]:
-        known = {"kind": stage.kind, "command": attempter.shown(command)}
+    def fields_of(ended: AttemptEnd[AttemptResult]) -> dict[str, Any]:
+        known = {"kind": stage.kind, "command": attempt_runner.shown(command)}
         left = {"exit_code": ended.value.exit.code, "logs": ended.value.logs} if ended.value else {}
         return known | left | {"details": {"isolated": isolated}}
 
@@ -134,13 +134,13 @@ def _attempts(stage: Stage, context: RetryContext | None, *, isolated: bool) -> 
     loop = RetryLoop(
         stage.policy,
         name=stage.name,
-        judge=lambda attempted: attempted.verdict,
+        judge=lambda result: result.verdict,
         observers=[*([context] if context else []), *recorded],
     )
-    return loop.run([lambda attempt: attempter.attempt(command)])
+    return loop.run([lambda attempt: attempt_runner.attempt(command)])
 
 
-def _result(ended: Ended[Attempted], *, isolated: bool) -> SandboxResult:
+def _result(ended: AttemptEnd[AttemptResult], *, isolated: bool) -> SandboxResult:
     last, error = ended.result(), None
     if diagnosis := ended.diagnosis:
         error = EXCEPTION_OF_CLASS[diagnosis.error_class](diagnosis.cause)
@@ -151,7 +151,7 @@ def _result(ended: Ended[Attempted], *, isolated: bool) -> SandboxResult:
     return SandboxResult(last.exit.code, *streams, last.duration_s, _type(ended), error, isolated)
 
 
-def _type(ended: Ended[Attempted]) -> SandboxExceptionType | None:
+def _type(ended: AttemptEnd[AttemptResult]) -> SandboxExceptionType | None:
     if not (diagnosis := ended.diagnosis):
         return None
     if ended.result().exit.timed_out:

@@ -11,31 +11,36 @@ from functools import partial
 from itertools import chain
 
 from nexuscore.agents.listener import AUTO, NONE, Listener
-from nexuscore.agents.reader import Account
+from nexuscore.agents.reader import AgentSummary
 from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.core.retry.loop import Verdict
 from nexuscore.core.retry.policy import Failure
 from nexuscore.core.taxonomy import UNEXPECTED, Stream
 from nexuscore.evidence.capture import Capture
-from nexuscore.evidence.captured import Captured
 from nexuscore.evidence.folder import write_private
+from nexuscore.evidence.truncate import Captured
 from nexuscore.process.echo import STDERR, STDOUT, ByteRedactor
 from nexuscore.process.pump import Outlet, Sink
 from nexuscore.process.run import SIGNALLED, Command, Exit, run_process
 from nexuscore.process.signals import Signals
-from nexuscore.process.spool import Spool
+from nexuscore.process.stdin import Spool
 from nexuscore.redaction import redact_sensitive_text
+from nexuscore.reporting.logs import cut_streams
 from nexuscore.reporting.wire import Log
-from nexuscore.supervisor.json_output import check_answer, check_output
-from nexuscore.supervisor.logs import stored_logs
-from nexuscore.supervisor.nested import gave_up_itself, was_killed_inside, without_inner_remarks
+from nexuscore.supervisor.output import (
+    check_answer,
+    check_output,
+    has_retried_itself,
+    was_killed_inside,
+    without_inner_remarks,
+)
 from nexuscore.supervisor.stage import Stage
 
 
 @dataclass(frozen=True)
-class Attempted:
-    """One run of a command. All text in it but the `account` is redacted."""
+class AttemptResult:
+    """One run of a command. All text in it but the `summary` is redacted."""
 
     exit: Exit
     duration_s: float
@@ -45,11 +50,11 @@ class Attempted:
     """Both streams, cut to size. The line number in the verdict refers to these."""
     verdict: Verdict
     agent: str | None = None
-    account: Account | None = None
+    summary: AgentSummary | None = None
 
 
 @dataclass(frozen=True)
-class Attempter:
+class AttemptRunner:
     """Makes the attempts of one stage."""
 
     stage: Stage
@@ -57,11 +62,11 @@ class Attempter:
     rules: Sequence[Rule] = ()
     known_secrets: Sequence[str] = ()
 
-    def attempt(self, command: Command) -> Attempted:
+    def attempt(self, command: Command) -> AttemptResult:
         with Spool() as spool:
             return self._with_verdict(self._run(command, spool), command, spool)
 
-    def _run(self, command: Command, spool: Spool) -> Attempted:
+    def _run(self, command: Command, spool: Spool) -> AttemptResult:
         """If the stage needs the whole of stdout, that is left in `spool`."""
         stage = self.stage
         # A test suite's output may well quote an agent's.
@@ -83,8 +88,8 @@ class Attempter:
         duration_s = time.monotonic() - began
         stdout, stderr = out.finish(self.known_secrets), err.finish(self.known_secrets)
         reader = listener.finish()
-        agent, account = (reader.name, reader.account) if reader else (None, None)
-        return Attempted(exit, duration_s, stdout, stderr, [], None, agent, account)
+        agent, summary = (reader.name, reader.summary) if reader else (None, None)
+        return AttemptResult(exit, duration_s, stdout, stderr, [], None, agent, summary)
 
     def _echo(self, stream: Stream, signals: Signals | None = None) -> Sink | None:
         """What passes a stream on to ours. It must be given `b""` at the end."""
@@ -94,39 +99,39 @@ class Attempter:
         redactor = ByteRedactor(self.known_secrets)
         return lambda data: ours.write(redactor.feed(data) if data else redactor.finish(), signals)
 
-    def _with_verdict(self, attempted: Attempted, command: Command, spool: Spool) -> Attempted:
-        exit = attempted.exit
-        diagnosis = self._diagnose(attempted, command, spool) or self._release(spool)
+    def _with_verdict(self, result: AttemptResult, command: Command, spool: Spool) -> AttemptResult:
+        exit = result.exit
+        diagnosis = self._diagnose(result, command, spool) or self._release(spool)
         reader_left = isinstance(exit.echo_error, BrokenPipeError)
         cancelled = self.signals.stop == signal.SIGINT or (
             reader_left and exit.code == SIGNALLED + signal.SIGPIPE
         )
         diagnosis = None if cancelled else diagnosis
-        logs, diagnosis = stored_logs(attempted.stdout, attempted.stderr, diagnosis)
+        logs, diagnosis = cut_streams({"stdout": result.stdout, "stderr": result.stderr}, diagnosis)
         if diagnosis is None:
-            return replace(attempted, logs=logs, verdict="cancelled" if cancelled else None)
-        killed = exit.timed_out or was_killed_inside(attempted.stderr.text)
-        failure = Failure(diagnosis, killed, obstacle=self._obstacle(attempted))
-        return replace(attempted, logs=logs, verdict=failure)
+            return replace(result, logs=logs, verdict="cancelled" if cancelled else None)
+        killed = exit.timed_out or was_killed_inside(result.stderr.text)
+        failure = Failure(diagnosis, killed, obstacle=self._obstacle(result))
+        return replace(result, logs=logs, verdict=failure)
 
-    def _obstacle(self, attempted: Attempted) -> str | None:
-        if attempted.exit.echo_error:
+    def _obstacle(self, result: AttemptResult) -> str | None:
+        if result.exit.echo_error:
             return "its output could not be passed on"
         if not self.stage.stdin.repeatable:
             return "there was no room to keep its input"
-        return "it has made retries of its own" if gave_up_itself(attempted.stderr.text) else None
+        return "it has made retries of its own" if has_retried_itself(result.stderr.text) else None
 
-    def _diagnose(self, attempted: Attempted, command: Command, spool: Spool) -> Diagnosis | None:
-        stage, exit = self.stage, attempted.exit
-        if stage.review and (found := stage.review(exit, attempted.stdout, attempted.stderr)):
+    def _diagnose(self, result: AttemptResult, command: Command, spool: Spool) -> Diagnosis | None:
+        stage, exit = self.stage, result.exit
+        if stage.review and (found := stage.review(exit, result.stdout, result.stderr)):
             return found
         if found := self._ended_by_us(exit, command):
             return found
-        error = attempted.account and attempted.account.error
+        error = result.summary and result.summary.error
         if exit.code or error:
             found = diagnose(
-                stdout=attempted.stdout.text,
-                stderr=without_inner_remarks(attempted.stderr.text),
+                stdout=result.stdout.text,
+                stderr=without_inner_remarks(result.stderr.text),
                 exit_code=exit.code,
                 kind=stage.kind,
                 message=self.redact(error or ""),
@@ -135,7 +140,7 @@ class Attempter:
             return stage.amend(found)
         if not spool.complete:
             return self._own(UNEXPECTED, "There was no room to hold the output", "disk_full")
-        return self._check_json(attempted, spool) if stage.expect_json else None
+        return self._check_json(result, spool) if stage.expect_json else None
 
     def _ended_by_us(self, exit: Exit, command: Command) -> Diagnosis | None:
         if exit.timed_out:
@@ -150,10 +155,10 @@ class Attempter:
             return self._not_written(error)
         return None
 
-    def _check_json(self, attempted: Attempted, spool: Spool) -> Diagnosis | None:
-        if attempted.account and (answer := attempted.account.answer) is not None:
+    def _check_json(self, result: AttemptResult, spool: Spool) -> Diagnosis | None:
+        if result.summary and (answer := result.summary.answer) is not None:
             return check_answer(answer, self.redact(answer))
-        return check_output(spool, attempted.stdout)
+        return check_output(spool, result.stdout)
 
     def _release(self, spool: Spool) -> Diagnosis | None:
         """Hand over the accepted attempt's stdout. A diagnosis says why that failed."""

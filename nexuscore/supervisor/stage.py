@@ -9,7 +9,7 @@ from nexuscore.agents.listener import AUTO
 from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.core.taxonomy import Kind
-from nexuscore.evidence.captured import Captured
+from nexuscore.evidence.truncate import Captured
 from nexuscore.process.run import Command, Exit
 from nexuscore.process.stdin import Stdin
 from nexuscore.reporting.recorder import check_name
@@ -26,7 +26,7 @@ class Stage:
     expect_json: bool = False
     expect_failure: bool = False
     """Failing tests are recorded as `expected_failure`."""
-    has_sequel: bool = False
+    has_fallback: bool = False
     """The caller has another way to go on, so giving up is recorded as a failover."""
     stdin: Stdin = field(default_factory=Stdin)
     """Nothing by default. `nexuscore.process.stdin.repeating` makes one from bytes or a file."""
@@ -41,7 +41,7 @@ class Stage:
     review: Callable[[Exit, Captured, Captured], Diagnosis | None] | None = None
     """Sees each attempt's exit, stdout and stderr first. A diagnosis from it fails the attempt."""
     amend: Callable[[Diagnosis], Diagnosis] = lambda diagnosis: diagnosis
-    """Has the last word on a diagnosis that was read from the output."""
+    """Can change a diagnosis that was read from the output."""
 
     def __post_init__(self) -> None:
         """Refuse now what the recorder would refuse once the run had begun."""

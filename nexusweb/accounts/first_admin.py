@@ -14,7 +14,7 @@ from nexusweb.accounts.forms import NewAccountForm
 from nexusweb.error_pages import error_page
 from nexusweb.schema import wait_for_other_nodes
 from runs.access.audit import audit
-from runs.access.pages.posted import posted
+from runs.access.forms import posted
 from runs.access.permissions import public
 
 

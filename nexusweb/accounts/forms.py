@@ -22,7 +22,7 @@ class SignInForm(auth_forms.AuthenticationForm):
         assert self.request
         throttle.count_try(self.request, self.cleaned_data["username"])
         cleaned = super().clean()
-        throttle.forgive(self.cleaned_data["username"])
+        throttle.reset_attempts(self.cleaned_data["username"])
         return cleaned
 
 

@@ -14,8 +14,8 @@ from nexusweb.accounts.sign_in import provider_name
 from nexusweb.error_pages import error_page
 from runs.access import members
 from runs.access.audit import audit
+from runs.access.forms import posted
 from runs.access.models import Invitation
-from runs.access.pages.posted import posted
 from runs.access.permissions import public
 from runs.access.tokens import digest_of
 

@@ -71,7 +71,7 @@ class ResetConfirmView(views.PasswordResetConfirmView):
     success_url = reverse_lazy("login")
 
     def form_valid(self, form: Any) -> HttpResponse:
-        throttle.forgive(form.user.username)
+        throttle.reset_attempts(form.user.username)
         audit(None, actor=form.user.username, action="password.reset")
         messages.success(self.request, _("Your password is set. Sign in with it."))
         return super().form_valid(form)

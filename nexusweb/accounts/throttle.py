@@ -30,7 +30,7 @@ def count_try(request: HttpRequest, account: str) -> None:
         raise ValidationError(_("Too many tries. Wait five minutes and try again."), "throttled")
 
 
-def forgive(account: str) -> None:
+def reset_attempts(account: str) -> None:
     SignInTry.objects.filter(account=_key(account)).delete()
 
 

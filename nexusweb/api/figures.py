@@ -58,8 +58,8 @@ def list_failures(
             "group": group.key,
             "class": group.error_class,
             "pattern": group.pattern,
-            "state": group.standing,
-            "failed_runs": group.runs_lost,
+            "state": group.shown_state,
+            "failed_runs": group.failed_runs,
             "runs": group.runs,
             "url": absolute_url(reverse("failure", args=[slug, group.key]), request),
         }

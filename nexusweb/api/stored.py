@@ -16,7 +16,7 @@ from runs.models import LogArtifact
 from runs.records import load_record
 from runs.selectors.lists import PAGE_RUNS, page_of, search
 from runs.selectors.selection import Selection
-from runs.serializers import run_document, run_item
+from runs.serializers import StoredRun, run_item, stored_run
 
 MAX_PAGE_RUNS = 500
 
@@ -40,23 +40,21 @@ def list_runs(
         page = search(selection, text, in_logs=in_logs, cursor=cursor, size=limit)
     else:
         page = page_of(selection, cursor=cursor, size=limit)
-    items = [
-        run_item(run) | {"url": absolute_url(run.get_absolute_url(), request)} for run in page.runs
-    ]
+    items = [run_item(run, absolute_url(run.get_absolute_url(), request)) for run in page.runs]
     return {"items": items, "next": page.next, "searched_back_to": page.searched_back_to}
 
 
-@router.get("/runs/{path:run_id}", response=answers.StoredRun, by_alias=True)
-def get_run(request: ApiRequest, run_id: str) -> dict[str, Any]:
+@router.get("/runs/{path:run_id}", response=StoredRun, by_alias=True)
+def get_run(request: ApiRequest, run_id: str) -> StoredRun:
     """A run with its attempts, in the order they were made."""
     run = Selection(request.auth.project).runs().filter(run_id=storable(run_id)).first()
     if run is None:
         raise Http404("The token's project has no run with this run_id.")
-    document = run_document(
+    return stored_run(
         load_record(run),
-        log_url=lambda log: absolute_url(reverse("api:get_log", args=[log.pk]), request),
+        absolute_url(run.get_absolute_url(), request),
+        lambda log: absolute_url(reverse("api:get_log", args=[log.pk]), request),
     )
-    return document | {"url": absolute_url(run.get_absolute_url(), request)}
 
 
 @router.get(

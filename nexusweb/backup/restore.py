@@ -1,4 +1,4 @@
-"""Putting a backup in the database's place, wholly or not at all."""
+"""Restore a backup, in one transaction."""
 
 import json
 import zlib

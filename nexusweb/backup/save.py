@@ -35,8 +35,8 @@ def back_up(file: Path, *, progress: Progress) -> Manifest:
     if file.exists() and not _is_replaceable(file):
         raise BackupError(f"{file} exists and is not a backup, so it was left alone.")
     with _replacing(file) as draft, ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-        with _one_moment():
-            manifest, models = _survey()
+        with _snapshot_transaction():
+            manifest, models = _manifest_and_models()
             with progress(sum(table.rows for table in manifest.tables.values())) as advance:
                 for name, model in models.items():
                     with archive.open(member_of(name), "w", force_zip64=True) as member:
@@ -63,7 +63,7 @@ def _replacing(file: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _one_moment() -> Iterator[None]:
+def _snapshot_transaction() -> Iterator[None]:
     """A transaction that sees no later write, and holds up none."""
     if connection.vendor == "sqlite":
         connection.ensure_connection()
@@ -74,7 +74,7 @@ def _one_moment() -> Iterator[None]:
         yield
 
 
-def _survey() -> tuple[Manifest, dict[str, type[Model]]]:
+def _manifest_and_models() -> tuple[Manifest, dict[str, type[Model]]]:
     if not (migrations := applied_migrations()):
         raise BackupError("The database is empty. Check NEXUS_DATA_DIR and DATABASE_URL.")
     models = saved_models(migrations)

@@ -1,1 +1,1 @@
-"""What leaves the site for other tools: Prometheus metrics, the badge, and alerts."""
+"""Output for other tools: Prometheus metrics, the badge, and alerts."""

@@ -1,1 +1,1 @@
-"""Letting old logs and runs go, while their figures stay."""
+"""Delete old logs and runs; keep rollups."""

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from metrics.rollups.rebuild import seal
 from nexusweb.deletion import purge
-from nexusweb.disk import give_back_space
+from nexusweb.disk import reclaim_space
 from runs.access.audit import audit
 from runs.access.models import Project
 from runs.days import day_of, start_of, today
@@ -41,7 +41,7 @@ def expire(project: Project) -> Expired:
     if any(expired):
         detail = f"Runs: {expired.runs}. Logs of other runs: {expired.logs}."
         audit(project, actor="retention", action="retention.applied", detail=detail)
-        give_back_space()
+        reclaim_space()
     return expired
 
 

@@ -7,8 +7,8 @@ from django.shortcuts import redirect, render
 from django.utils.translation import gettext_lazy as _
 
 from nexusweb.retention.services import older_runs, older_runs_with_logs
+from runs.access.forms import posted
 from runs.access.models import Project, Role
-from runs.access.pages.posted import posted
 from runs.access.permissions import ProjectRequest, project_view
 from runs.access.projects import save_settings
 from runs.selectors.selection import MAX_DAYS

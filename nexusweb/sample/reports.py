@@ -1,4 +1,4 @@
-"""Playing out a story as reports. Failures carry no class, so the server diagnoses them."""
+"""Generate a scenario's reports. Failures carry no class, so the server diagnoses them."""
 
 import bisect
 from collections.abc import Iterator
@@ -25,7 +25,9 @@ def sample_reports(
     until = max(since, until - _LONGEST_RUN)
     for number, progress in zip(numbers, _moments(len(numbers), since, until, rng), strict=True):
         model = rng.choices(MODELS, [model.share for model in MODELS])[0]
-        yield _Play(story, progress, model, since + (until - since) * progress, rng).report(number)
+        yield _SampleRun(story, progress, model, since + (until - since) * progress, rng).report(
+            number
+        )
 
 
 def _moments(count: int, since: datetime, until: datetime, rng: Random) -> Iterator[float]:
@@ -41,7 +43,7 @@ def _moments(count: int, since: datetime, until: datetime, rng: Random) -> Itera
 
 
 @dataclass
-class _Play:
+class _SampleRun:
     story: Story
     progress: float
     model: Model

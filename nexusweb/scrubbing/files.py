@@ -1,24 +1,19 @@
-"""Clearing what SQLite's files still hold of rows that were changed or deleted."""
+"""Clear the old copies of changed and deleted rows from SQLite's files."""
+
+import time
 
 from django.db import connection
-from tenacity import retry, retry_if_result, stop_after_delay, wait_fixed
+
+_MAX_WAIT_S = 60
 
 
 def compact_sqlite() -> bool:
     """Rewrite the file and empty its write-ahead log. False if a long read kept the log in use."""
     with connection.cursor() as cursor:
         cursor.execute("VACUUM")
-    return _truncate_log()
-
-
-@retry(
-    retry=retry_if_result(lambda done: not done),
-    stop=stop_after_delay(60),
-    wait=wait_fixed(0.5),
-    retry_error_callback=lambda _: False,
-)
-def _truncate_log() -> bool:
-    with connection.cursor() as cursor:
-        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        is_busy, *_ = cursor.fetchone()
+        deadline = time.monotonic() + _MAX_WAIT_S
+        while is_busy := cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.5)
     return not is_busy

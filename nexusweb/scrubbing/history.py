@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from metrics.models import Rollup
-from metrics.rollups.dimensions import bucket_digest, cut_name
+from metrics.rollups.dimensions import bucket_digest, dimensions_name
 from metrics.rollups.update import fold, rollups_locked
-from nexusweb.scrubbing.batches import in_batches
 from nexusweb.scrubbing.erasers import Eraser
 from nexusweb.scrubbing.records import scrub_record
 from runs.access.models import Project
@@ -17,6 +16,7 @@ from runs.ingestion.failures import errors_of, failure_of
 from runs.ingestion.store import writing
 from runs.models import FailureGroup, LogArtifact, RunTag
 from runs.records import RunRecord, load_records
+from runs.selectors.batches import in_batches
 from runs.services.corrections import revise
 
 _RUNS_READ_AT_ONCE = 100
@@ -116,7 +116,7 @@ class HistoryScrub:
         else:
             cut = rollup.cut.split(",") if rollup.cut else []
             values = [self.eraser.text(value) for value in rollup.values]
-        rollup.cut, rollup.values = cut_name(tuple(cut)), [facet(value) for value in values]
+        rollup.cut, rollup.values = dimensions_name(tuple(cut)), [facet(value) for value in values]
         rollup.digest = bucket_digest(tuple(cut), tuple(rollup.values))
         rollup.groups = _regrouped(rollup.groups, new_keys)
         return before != (rollup.cut, rollup.values, rollup.groups)

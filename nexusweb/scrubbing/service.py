@@ -14,7 +14,7 @@ from runs.models import Run
 
 
 @dataclass
-class Findings:
+class ScrubResult:
     runs: list[int] = field(default_factory=list)
     """The keys of the runs that held a secret."""
     rows: Counter[str] = field(default_factory=Counter)
@@ -31,31 +31,31 @@ class Findings:
 
 def scrub(
     eraser: Eraser, *, dry_run: bool = False, advance: Callable[[int], None] = lambda _: None
-) -> Findings:
+) -> ScrubResult:
     """`advance` is told how many more runs have been read. A scrub cut short can be run again."""
-    findings, outcome = Findings(), "Stopped while applying"
+    result, outcome = ScrubResult(), "Stopped while applying"
     tables = TablesScrub(eraser, dry_run)
     try:
         tables.prices()
         for project in Project.objects.order_by("pk"):
             # The worker may finish deleting a project meanwhile.
             with suppress(Project.DoesNotExist):
-                _scrub_history(HistoryScrub(project, eraser, dry_run=dry_run), findings, advance)
+                _scrub_history(HistoryScrub(project, eraser, dry_run=dry_run), result, advance)
         tables.others()
-        findings.rows += tables.changed
-        findings.left, outcome = tables.left, "Applied"
+        result.rows += tables.changed
+        result.left, outcome = tables.left, "Applied"
     finally:
         if not dry_run:
-            changed = ", ".join(f"{name}: {count:,}" for name, count in findings.counts().items())
+            changed = ", ".join(f"{name}: {count:,}" for name, count in result.counts().items())
             detail = f"{outcome} {eraser.description}. Changed {changed or 'nothing'}."
             audit(None, actor=COMMAND_LINE, action="site.scrubbed", detail=detail)
-    return findings
+    return result
 
 
 def _scrub_history(
-    history: HistoryScrub, findings: Findings, advance: Callable[[int], None]
+    history: HistoryScrub, result: ScrubResult, advance: Callable[[int], None]
 ) -> None:
     for read, keys in history.runs():
-        findings.runs += keys
+        result.runs += keys
         advance(read)
-    findings.rows += history.derived()
+    result.rows += history.derived()

@@ -9,11 +9,11 @@ from django.apps import apps
 from django.db import IntegrityError, models, transaction
 
 from metrics.models import Rollup, RollupState
-from nexusweb.scrubbing.batches import in_batches
 from nexusweb.scrubbing.erasers import Eraser, ValueEraser
 from runs.fields import JsonTextField
 from runs.models import Attempt, ClassifiedError, FailureGroup, LogArtifact, Run, RunChange
 from runs.prices.models import ModelPrice
+from runs.selectors.batches import in_batches
 
 _OWN_PACKAGES = ("runs", "metrics", "nexusweb")
 _HISTORY = (

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from django import forms
 from django.core.exceptions import ValidationError
-from django.http import QueryDict
+from django.http import HttpRequest, QueryDict
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
@@ -19,6 +19,11 @@ name = "gateway-busy"
 class = "rate_limit"
 pattern = "gateway: all upstreams busy"
 """
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    """A form's data. Unlike `request.POST or None`, it tells an empty form from no form."""
+    return request.POST if request.method == "POST" else None
 
 
 class NewProjectForm(forms.Form):

@@ -1,1 +1,1 @@
-"""The one way in: validate, clean, merge, classify, derive, store."""
+"""Ingestion: validate, sanitize, classify, merge, derive, store."""

@@ -1,4 +1,4 @@
-"""Putting each failed attempt down to a class and a cause."""
+"""Give each failed attempt a class and a cause."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -54,7 +54,7 @@ def classify(
     *,
     found: Diagnosis | None = None,
 ) -> ClassifiedError | None:
-    """A person's word comes first, then the sender's, then the diagnosis."""
+    """Precedence: manual override, reported class, diagnosis."""
     if attempt.status != "failed":
         return None
     sent = attempt.stated.get("error", {})

@@ -1,4 +1,4 @@
-"""Working out a run's columns from all that its reports have stated."""
+"""Derive a run's columns from what its reports have stated."""
 
 from datetime import timedelta
 

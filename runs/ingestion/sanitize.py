@@ -1,15 +1,17 @@
 """Turning a valid report into what may be stored: redacted first, then cut."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from nexuscore.core.diagnosis import Rule
-from nexuscore.evidence.terminal import plain_text
-from nexuscore.evidence.truncate import MAX_LOG_BYTES, cut
+from nexuscore.core.diagnosis import Diagnosis, Rule
+from nexuscore.core.taxonomy import Stream
+from nexuscore.core.terminal import plain_text
+from nexuscore.evidence.truncate import MAX_LOG_BYTES, Captured, cut
 from nexuscore.redaction import redact_json, redact_sensitive_text
 from nexuscore.reporting import wire
+from nexuscore.reporting.logs import cut_log
 from nexuscore.reporting.values import storable_json
 from runs.access.models import Project
 from runs.ingestion.classify import classify, diagnosis_of
@@ -54,33 +56,32 @@ def _attempt_record(
         position=position,
         stated=_stated(sent),
     )
-    texts = {log.stream: redact_sensitive_text(plain_text(log.text)) for log in sent.logs or ()}
     record = AttemptRecord(attempt, unsaved=True)
-    kept = _cut_around_cause(attempt.stated, texts, rules)
-    for log in sent.logs or ():
+    streams = {log.stream: Captured.of(log.text) for log in sent.logs or ()}
+    cause = _cause_in_long_logs(attempt.stated, streams, rules)
+    texts: dict[str, str] = {}
+    for raw in sent.logs or ():
+        line = cause.line if cause and cause.stream == raw.stream else None
+        log, line = cut_log(raw.stream, streams[raw.stream], line)
+        if line and "line" in attempt.stated.get("error", ()):
+            attempt.stated["error"]["line"] = line
         record.logs[log.stream] = artifact = LogArtifact(
             stream=log.stream,
-            original_bytes=log.original_bytes or len(log.text.encode()),
-            truncated=bool(log.truncated) or kept[log.stream] != texts[log.stream],
+            original_bytes=raw.original_bytes or streams[raw.stream].original_bytes,
+            truncated=bool(raw.truncated or log.truncated),
         )
-        artifact.text = kept[log.stream]
-    record.error = classify(attempt, kept, rules)
+        artifact.text = texts[log.stream] = log.text
+    record.error = classify(attempt, texts, rules)
     return record
 
 
-def _cut_around_cause(
-    stated: Stated, texts: dict[Any, str], rules: Sequence[Rule]
-) -> dict[str, str]:
-    if all(_surely_fits(text) for text in texts.values()):
-        return texts
-    cause = diagnosis_of(stated, texts, rules) if stated["status"] != "succeeded" else None
-    kept = {}
-    for stream, text in texts.items():
-        keep_line = cause.line if cause and cause.stream == stream else None
-        kept[stream], _, line = cut(text, keep_line=keep_line)
-        if line and "line" in stated.get("error", ()):
-            stated["error"]["line"] = line
-    return kept
+def _cause_in_long_logs(
+    stated: Stated, streams: Mapping[Stream, Captured], rules: Sequence[Rule]
+) -> Diagnosis | None:
+    texts: dict[str, str] = {stream: captured.text for stream, captured in streams.items()}
+    if stated["status"] == "succeeded" or all(map(_surely_fits, texts.values())):
+        return None
+    return diagnosis_of(stated, texts, rules)
 
 
 def _stated(model: wire.WireModel) -> Stated:

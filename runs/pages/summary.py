@@ -1,4 +1,4 @@
-"""A run in words: how it went, what it used and where it ran."""
+"""The text of the run page: how the run went, what it used and where it ran."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from django.utils.translation import ngettext
 from nexuscore.core.taxonomy import ERROR_CLASSES, LOST, UNKNOWN
 from nexuscore.reporting.values import lower_case
 from runs.facts import DIMENSIONS, LABEL_PREFIX
-from runs.ingestion.failures import blamed_attempt
+from runs.ingestion.failures import final_failure
 from runs.models import Run
 from runs.records import AttemptRecord, RunRecord, Stated, details_of
 from runs.selectors.selection import Selection
@@ -65,13 +65,13 @@ def answer(run: Run, attempts: list[AttemptRecord]) -> str:
 def _failure(run: Run, attempts: list[AttemptRecord]) -> str:
     if run.failure_class == UNKNOWN:
         return _("Failed, and no reported error explains why.")
-    if (blamed := blamed_attempt(run, attempts)) is None:
+    if (final := final_failure(run, attempts)) is None:
         return _("Failed with %(class)s.") % {"class": run.failure_class}
-    stage = blamed.attempt.stage
+    stage = final.attempt.stage
     # Failovers and rounds of healing are separate calls, and all of them were tries.
     of_stage = (each for each in reversed(attempts) if each.attempt.stage == stage)
     tries = takewhile(lambda each: each.attempt.status != "succeeded", of_stage)
-    count = max(blamed.attempt.number, sum(each.error is not None for each in tries))
+    count = max(final.attempt.number, sum(each.error is not None for each in tries))
     return ngettext(
         "Failed in %(stage)s with %(class)s, after %(count)s attempt.",
         "Failed in %(stage)s with %(class)s, after %(count)s attempts.",

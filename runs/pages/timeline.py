@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from django.core.paginator import Page, Paginator
 
-from runs.ingestion.failures import blamed_attempt
+from runs.ingestion.failures import final_failure
 from runs.models import LogArtifact, Run
 from runs.prices.estimates import cost_fields
 from runs.records import AttemptRecord, RunRecord, duration_ms_of, time_of
 
 # So that an instant attempt still shows.
 _NARROWEST_BAR = 0.6
-STEPS_PER_PAGE = 50
+ATTEMPTS_PER_PAGE = 50
 
 
-class Bar(NamedTuple):
+class TimeSpan(NamedTuple):
     """Percentages of the timeline's width."""
 
     start: float
@@ -33,19 +33,19 @@ class Axis:
     def duration_ms(self) -> int:
         return round((self.end - self.start).total_seconds() * 1000)
 
-    def bar(self, start: datetime, end: datetime) -> Bar:
+    def bar(self, start: datetime, end: datetime) -> TimeSpan:
         left, right = (min(1, (at - self.start) / (self.end - self.start)) for at in (start, end))
         width = max(_NARROWEST_BAR, (right - left) * 100)
-        return Bar(round(min(left * 100, 100 - width), 2), round(width, 2))
+        return TimeSpan(round(min(left * 100, 100 - width), 2), round(width, 2))
 
 
 @dataclass(frozen=True)
-class Step:
+class AttemptRow:
     record: AttemptRecord
     # Stated as running, though its run has ended: nothing more will come.
     is_unfinished: bool
-    bar: Bar | None
-    wait_bar: Bar | None
+    bar: TimeSpan | None
+    wait_bar: TimeSpan | None
 
     @property
     def call(self) -> tuple[str, int]:
@@ -85,8 +85,8 @@ class Timeline:
 
     axis: Axis | None
     page: Page[AttemptRecord]
-    steps: list[Step]
-    opened: Step
+    rows: list[AttemptRow]
+    opened: AttemptRow
     # The nearest attempts on the pages before and after.
     earlier: AttemptRecord | None
     later: AttemptRecord | None
@@ -97,13 +97,13 @@ def timeline_of(
 ) -> Timeline | None:
     if opened is None:
         return None
-    pages_before, place = divmod(attempts.index(opened), STEPS_PER_PAGE)
-    page = Paginator(attempts, STEPS_PER_PAGE).page(pages_before + 1)
+    pages_before, place = divmod(attempts.index(opened), ATTEMPTS_PER_PAGE)
+    page = Paginator(attempts, ATTEMPTS_PER_PAGE).page(pages_before + 1)
     axis = _axis_of(record.run, page)
-    steps = [_step_of(record, attempt, axis) for attempt in page]
+    rows = [_row_of(record, attempt, axis) for attempt in page]
     earlier = attempts[page.start_index() - 2] if page.has_previous() else None
     later = attempts[page.end_index()] if page.has_next() else None
-    return Timeline(axis, page, steps, steps[place], earlier, later)
+    return Timeline(axis, page, rows, rows[place], earlier, later)
 
 
 def _axis_of(run: Run, page: Page[AttemptRecord]) -> Axis | None:
@@ -118,7 +118,7 @@ def _axis_of(run: Run, page: Page[AttemptRecord]) -> Axis | None:
     return Axis(min(times), max(times)) if min(times) < max(times) else None
 
 
-def _step_of(record: RunRecord, attempt: AttemptRecord, axis: Axis | None) -> Step:
+def _row_of(record: RunRecord, attempt: AttemptRecord, axis: Axis | None) -> AttemptRow:
     running = attempt.attempt.status == "running"
     bar = wait_bar = None
     if axis and (times := _times(attempt.stated)):
@@ -126,18 +126,18 @@ def _step_of(record: RunRecord, attempt: AttemptRecord, axis: Axis | None) -> St
         bar = axis.bar(min(times), end)
         if (wait_s := attempt.stated.get("wait_s")) and end < axis.end:
             wait_bar = axis.bar(end, end + timedelta(seconds=min(wait_s, axis.duration_ms / 1000)))
-    return Step(attempt, running and record.run.outcome != "running", bar, wait_bar)
+    return AttemptRow(attempt, running and record.run.outcome != "running", bar, wait_bar)
 
 
-def telling_attempt(record: RunRecord, attempts: list[AttemptRecord]) -> AttemptRecord | None:
+def default_attempt(record: RunRecord, attempts: list[AttemptRecord]) -> AttemptRecord | None:
     """The attempt that best explains how the run went."""
     failed = [attempt for attempt in attempts if attempt.error]
     if failed and record.run.outcome == "succeeded":
         return failed[-1]
-    return blamed_attempt(record.run, attempts) or (attempts[-1] if attempts else None)
+    return final_failure(record.run, attempts) or (attempts[-1] if attempts else None)
 
 
-def sought_attempt(
+def requested_attempt(
     attempts: list[AttemptRecord], query: Mapping[str, object]
 ) -> AttemptRecord | None:
     """The last attempt that the address names, or for which the run list showed this run."""

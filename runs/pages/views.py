@@ -16,11 +16,11 @@ from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.access.audit import audit
 from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view
-from runs.ingestion.failures import blamed_attempt
+from runs.ingestion.failures import final_failure
 from runs.models import LogArtifact, Run
 from runs.pages import summary
 from runs.pages.log_lines import shown_logs
-from runs.pages.timeline import attempt_holding, sought_attempt, telling_attempt, timeline_of
+from runs.pages.timeline import attempt_holding, default_attempt, requested_attempt, timeline_of
 from runs.records import AttemptRecord, ErrorSummary, RunRecord, load_record
 from runs.selectors.selection import Selection
 from runs.selectors.urls import carried
@@ -98,9 +98,9 @@ def _attempt_to_open(
 ) -> AttemptRecord | None:
     text = request.GET.get("q", "").strip() if request.role.is_engineer else ""
     return (
-        sought_attempt(attempts, request.GET)
+        requested_attempt(attempts, request.GET)
         or (attempt_holding(attempts, text) if text else None)
-        or telling_attempt(record, attempts)
+        or default_attempt(record, attempts)
     )
 
 
@@ -113,12 +113,12 @@ def _class_in_view(run: Run, opened: AttemptRecord | None) -> str:
 def _has_own_class(run: Run, attempts: list[AttemptRecord]) -> bool:
     """Whether the run has a class that comes from none of its attempts."""
     if run.failure_class:
-        return blamed_attempt(run, attempts) is None
+        return final_failure(run, attempts) is None
     return bool(run.last_error_class) and not attempts
 
 
 def _raw_output(record: RunRecord, opened: AttemptRecord | None) -> dict[str, Any]:
-    """Logs, and the free text that can amount to one. A viewer's page is made without them."""
+    """Logs, and free text that may hold log output. A viewer's page leaves these out."""
     in_timeline = ErrorSummary.model_fields if record.attempts else ()
     raw: dict[str, Any] = {"details": summary.details(record.run.stated, without=in_timeline)}
     if opened:

@@ -1,4 +1,4 @@
-"""Setting and removing prices, and bringing the stored runs into line with them."""
+"""Set and remove prices, and reprice the stored runs."""
 
 import json
 from decimal import Decimal

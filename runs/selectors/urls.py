@@ -22,7 +22,7 @@ RANGE_PARAMETERS = ("days", "since", "until")
 
 
 def carried(query: Mapping[str, Any]) -> dict[str, str]:
-    """The range and the filters that follow a reader from page to page.
+    """The range and the filters that are kept from page to page.
 
     Filters on how a run ended stay on the run list: a success rate of failed runs says nothing.
     """

@@ -1,19 +1,22 @@
-"""Changing stored runs by other means than a report. The figures follow."""
+"""Correct, reclassify and delete stored runs. Statistics are updated with them."""
 
+from collections import Counter
 from collections.abc import Callable
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from runs.access.models import Project
 from runs.facts import RunFacts
 from runs.ingestion.classify import reclassify, rules_of
 from runs.ingestion.derive import derive
-from runs.ingestion.failures import blamed_attempt
+from runs.ingestion.failures import final_failure
 from runs.ingestion.store import note_changes, save, writing
-from runs.models import Attempt, LogArtifact, Run
+from runs.models import Attempt, ClassifiedError, LogArtifact, Run
 from runs.prices.estimates import prices_of
-from runs.records import RunRecord, load_records
+from runs.records import LOGS_EXPIRED, AttemptRecord, RunRecord, load_records
 from runs.selectors.batches import batches
+
+_DIAGNOSED = ClassifiedError.Source.SERVER
 
 
 def revise(
@@ -53,11 +56,11 @@ def delete_runs(project: Project, runs: QuerySet[Run]) -> int:
 
 
 def correct_class(run: Run, error_class: str, *, attempt: Attempt | None = None) -> None:
-    """Set a person's class on a failed attempt, or else on the run. "" takes it back."""
+    """Override the class of a failed attempt, or else of the run. "" removes the override."""
 
     def correct(record: RunRecord) -> bool:
-        blamed = blamed_attempt(record.run, record.in_order())
-        target = record.attempts.get(attempt.key) if attempt else blamed
+        final = final_failure(record.run, record.in_order())
+        target = record.attempts.get(attempt.key) if attempt else final
         if target:
             target.attempt.corrected_class = error_class
             reclassify(target, rules_of(run.project))
@@ -66,3 +69,30 @@ def correct_class(run: Run, error_class: str, *, attempt: Attempt | None = None)
         return True
 
     revise(run.project, run.project.runs.filter(pk=run.pk), correct)
+
+
+def reclassify_project(project: Project, *, dry_run: bool = False) -> Counter[tuple[str, str]]:
+    """Count the errors that change, by their old and new class."""
+    moves: Counter[tuple[str, str]] = Counter()
+
+    def moved(item: AttemptRecord) -> bool:
+        old = item.error
+        # Without the logs that it was diagnosed from, a second diagnosis could only be worse.
+        if not old or old.source != _DIAGNOSED or LOGS_EXPIRED in item.stated:
+            return False
+        reclassify(item, rules_of(project))
+        if (new := item.error) and _verdict(new) != _verdict(old):
+            moves[old.error_class, new.error_class] += 1
+            return True
+        return False
+
+    def change(record: RunRecord) -> bool:
+        return sum(map(moved, record.attempts.values())) > 0
+
+    diagnosed = ClassifiedError.objects.filter(attempt__run=OuterRef("pk"), source=_DIAGNOSED)
+    revise(project, project.runs.filter(Exists(diagnosed)), change, dry_run=dry_run)
+    return moves
+
+
+def _verdict(error: ClassifiedError) -> tuple[object, ...]:
+    return error.error_class, error.group_key, error.cause, error.rule, error.stream, error.line

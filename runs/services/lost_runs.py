@@ -1,4 +1,4 @@
-"""Noticing runs whose runner has gone silent."""
+"""Mark runs as lost when their runner stops reporting."""
 
 from datetime import datetime, timedelta
 
@@ -12,7 +12,7 @@ from runs.records import RunRecord
 from runs.services.corrections import revise
 
 # A longer pause between two checks means that the server or its database was away.
-_LONGEST_PAUSE = timedelta(seconds=5)
+_MAX_GAP = timedelta(seconds=5)
 
 
 def mark_lost_runs(*, now: datetime | None = None) -> int:
@@ -20,18 +20,18 @@ def mark_lost_runs(*, now: datetime | None = None) -> int:
     now = now or timezone.now()
     if not Run.objects.filter(lost_after__isnull=False).exists():
         return 0
-    _excuse_downtime(now)
+    _allow_for_downtime(now)
     overdue = Run.objects.filter(lost_after__lte=now)
     projects = Project.objects.filter(pk__in=overdue.values("project"))
     return sum(revise(p, overdue.filter(project=p), _mark_lost) for p in projects)
 
 
 @transaction.atomic
-def _excuse_downtime(now: datetime) -> None:
+def _allow_for_downtime(now: datetime) -> None:
     uptime, is_first = Uptime.objects.select_for_update().get_or_create(
         pk=1, defaults={"last_seen_at": now}
     )
-    if not is_first and now - uptime.last_seen_at > _LONGEST_PAUSE:
+    if not is_first and now - uptime.last_seen_at > _MAX_GAP:
         awaited = Run.objects.filter(lost_after__isnull=False)
         awaited.filter(last_contact_at__lte=uptime.last_seen_at).update(
             lost_after=F("lost_after") + (now - uptime.last_seen_at)

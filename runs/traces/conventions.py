@@ -4,10 +4,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from nexuscore.evidence.terminal import plain_text
+from nexuscore.core.terminal import plain_text
 from nexuscore.evidence.truncate import cut
 from nexuscore.redaction import redact_sensitive_text
-from nexuscore.reporting.pricing import with_cost
+from nexuscore.reporting.usage import with_cost
 from nexuscore.reporting.values import storable
 from runs.traces.spans import Attributes, Role, SentSpan, Span, moment
 

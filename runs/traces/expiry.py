@@ -1,4 +1,4 @@
-"""What becomes of a trace that has gone silent."""
+"""End and close traces that have stopped receiving spans."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta

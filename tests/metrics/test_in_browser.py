@@ -92,14 +92,14 @@ def is_in_its_box(line):
 
 def test_a_red_number_leads_to_the_stderr_within_three_clicks(page):
     page.goto("/")
-    page.locator(f".standings a.bad[href^='{STORY}']").click()
+    page.locator(f".projects a.bad[href^='{STORY}']").click()
     page.locator("tr", has_text="invalid_output").locator(".row-link").first.click()
     expect(page.locator("[data-stream=stderr]:visible").first).to_contain_text("Error")
 
 
 def test_the_tallest_bar_of_errors_leads_to_the_outage(page):
     page.goto(STORY)
-    expect(page.locator(".findings")).to_contain_text("server_error ended")
+    expect(page.locator(".insights")).to_contain_text("server_error ended")
     wait_for_charts(page)
     bars = page.locator("#errors-plot .point path")
     heights = bars.evaluate_all("bars => bars.map(bar => bar.getBBox().height)")
@@ -127,7 +127,7 @@ def test_the_pages_lead_to_wasted_retries_and_on_to_a_second_attempts_stderr(pag
 
     page.locator("#invalid_output .rate b a").first.click()
     page.locator(".row-link").first.click()
-    page.locator("#steps a", has_text="invalid_output").filter(has_text="attempt 2").click()
+    page.locator("#attempts a", has_text="invalid_output").filter(has_text="attempt 2").click()
 
     expect(page.locator("#attempt-title")).to_have_text("reporter attempt 2")
     expect(page.locator("[data-stream=stderr] .is-cause")).to_contain_text("JSONDecodeError")
@@ -250,7 +250,7 @@ def test_markup_stays_text_in_charts_and_comparisons(page, send):
     page.goto(OTHER + "?task=marked-up")
     wait_for_charts(page)
     expect(page.locator("#rolling-plot .annotation-text")).to_have_text(markup)
-    expect(page.locator(".findings")).to_contain_text(f"Version {markup} succeeded")
+    expect(page.locator(".insights")).to_contain_text(f"Version {markup} succeeded")
     page.get_by_role("link", name="Compare versions").click()
     expect(page.locator(".answer")).to_contain_text(f"{markup} does worse")
     expect(page.locator(".tabs")).to_contain_text(markup)

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 import pytest
 
 from metrics.rollups.query import tally, tally_by, tally_by_day
-from metrics.rollups.rebuild import keep_up, wrong_days
+from metrics.rollups.rebuild import update_rollups, wrong_days
 from metrics.rollups.tallies import PARTS
 from metrics.rollups.update import fold
 from runs.days import ONE_DAY, start_of
@@ -77,7 +77,7 @@ def test_corrections_deletions_and_a_new_time_zone_equal_a_recount(api, settings
 
     settings.TIME_ZONE = "Asia/Kathmandu"
     assert_recounted(api, rng, runs)
-    keep_up()
+    update_rollups()
     assert_recounted(api, rng, runs)
     assert wrong_days(api.project) == []
 

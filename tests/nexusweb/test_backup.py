@@ -10,10 +10,10 @@ import httpx2
 import pytest
 from django.core.management import CommandError, call_command
 
-from tests.support.people import submit
 from tests.support.postgres import Postgres
 from tests.support.reports import failed, report, succeeded
 from tests.support.site import Site
+from tests.support.users import submit
 
 SCOPES = ("ingest", "read", "logs")
 

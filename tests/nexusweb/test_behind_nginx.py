@@ -11,8 +11,8 @@ from urllib.parse import quote
 import httpx2
 import pytest
 
-from tests.support.people import PASSWORD, submit, text_of
 from tests.support.site import Site, free_port, wait_for
+from tests.support.users import PASSWORD, submit, text_of
 
 EXAMPLE = Path(__file__).parents[2] / "docker/nginx.conf"
 # Other ways in which people write it, as a pattern in the example and its replacement.

@@ -3,7 +3,7 @@ import secrets
 import pytest
 
 from nexusweb.checks import start_up_advice
-from tests.support.people import person, signed_in
+from tests.support.users import make_user, signed_in
 
 pytestmark = pytest.mark.django_db
 
@@ -15,7 +15,7 @@ def test_listening_to_the_network_needs_a_base_url(settings):
 
 
 def test_a_node_with_another_secret_key_says_so(settings):
-    signed_in(person("ada"))
+    signed_in(make_user("ada"))
     assert list(start_up_advice("127.0.0.1:8000")) == []
     settings.SECRET_KEY = secrets.token_urlsafe(48)
     assert "NEXUS_SECRET_KEY" in "".join(start_up_advice("127.0.0.1:8000"))

@@ -2,7 +2,7 @@ import pytest
 from django.db import OperationalError, connection
 from django.test import Client
 
-from tests.support.people import person, signed_in, text_of
+from tests.support.users import make_user, signed_in, text_of
 
 pytestmark = pytest.mark.django_db
 
@@ -31,7 +31,7 @@ def test_a_page_is_a_503_while_the_database_is_away(path):
     def away(*_):
         raise OperationalError("the connection is closed")
 
-    client = signed_in(person("root", is_superuser=True))
+    client = signed_in(make_user("root", is_superuser=True))
     with connection.execute_wrapper(away):
         response = client.get(path)
     assert (response.status_code, response["Retry-After"]) == (503, "5")

@@ -16,8 +16,8 @@ from runs.access import members
 from runs.access.models import Project, Role, Scope, Token
 from runs.access.permissions import Audience, public
 from runs.access.tokens import create_token, digest_of
-from tests.support.people import person, signed_in
 from tests.support.routes import routes
+from tests.support.users import make_user, signed_in
 
 # Only members may ever see the first, and only those who may read logs the second.
 PRIVATE = "belongs-to-ours"
@@ -146,9 +146,9 @@ def with_account(name, user, role=None):
 def callers():
     ours = Project.objects.create(slug="ours", name=PRIVATE)
     theirs = Project.objects.create(slug="theirs", name="Theirs")
-    callers = [with_account(role, person(role, project=ours, role=role), role) for role in Role]
-    root = person("root", is_superuser=True)
-    outsider = person("outsider", project=theirs, role=Role.ADMIN)
+    callers = [with_account(role, make_user(role, project=ours, role=role), role) for role in Role]
+    root = make_user("root", is_superuser=True)
+    outsider = make_user("outsider", project=theirs, role=Role.ADMIN)
     callers += [with_token(f"token to {scope}", ours, [scope]) for scope in Scope]
     members.invite(ours, by=root, role=Role.VIEWER)
     report_a_failed_run(ours)

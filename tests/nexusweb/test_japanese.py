@@ -19,9 +19,9 @@ from runs.models import FailureGroup
 from runs.templatetags.formats import day
 from tests.support.alerts import channel_to
 from tests.support.pages import runs_on, words
-from tests.support.people import person, signed_in, text_of
 from tests.support.reports import failed, store, succeeded
 from tests.support.routes import routes
+from tests.support.users import make_user, signed_in, text_of
 
 CATALOGUE = ROOT / "nexusweb/locale/ja/LC_MESSAGES/django.po"
 JAPANESE = {"Accept-Language": "ja,en-US;q=0.9,en;q=0.8"}
@@ -122,7 +122,7 @@ def pages_of(project):
 
 
 def test_every_page_is_in_japanese_alone(project):
-    client, shown = signed_in(person("root", is_superuser=True)), {}
+    client, shown = signed_in(make_user("root", is_superuser=True)), {}
     for url in pages_of(project):
         response = client.get(url, headers=JAPANESE)
         assert response.status_code < 500, url

@@ -6,17 +6,16 @@ from django.db import connection
 
 from metrics.dashboards.recent import rolling_chart
 from metrics.rollups.query import tally_by_day
-from metrics.rollups.rebuild import keep_up, rebuild, wrong_days
+from metrics.rollups.rebuild import rebuild, update_rollups, wrong_days
 from nexusweb.retention.services import apply_retention, expire
 from runs.access.models import Role
 from runs.days import start_of, today
 from runs.models import Attempt, LogArtifact
 from runs.selectors.selection import Selection
-from runs.services.corrections import correct_class
-from runs.services.reclassify import reclassify_project
+from runs.services.corrections import correct_class, reclassify_project
 from runs.templatetags.formats import day
-from tests.support.people import person, signed_in, text_of
 from tests.support.reports import failed, make_project, report, store
+from tests.support.users import make_user, signed_in, text_of
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -73,7 +72,7 @@ def test_the_rolling_rate_has_no_point_whose_window_has_lost_runs(project):
 def test_the_run_list_says_once_that_runs_have_expired(project):
     store(project, aged(40), aged(5))
     keep(project, runs=30)
-    browser = signed_in(person("viewer", project=project, role=Role.VIEWER))
+    browser = signed_in(make_user("viewer", project=project, role=Role.VIEWER))
     counted, mixed = (
         text_of(browser.get(f"/projects/demo/runs/?days=all&{filters}"))
         for filters in ("", "host=a&branch=b")
@@ -91,7 +90,7 @@ def test_a_rebuild_and_a_new_time_zone_leave_sealed_days_as_they_were(api, proje
     assert api.summary() == before
     settings.TIME_ZONE = "America/New_York"
     assert api.summary() == before
-    keep_up()
+    update_rollups()
     assert (api.summary(), wrong_days(project)) == (before, [])
     assert list(tally_by_day(Selection(project)).items())[:1] == sealed
     assert keep(project, runs=5).runs == 1
@@ -167,7 +166,7 @@ def test_disk_is_given_back(project):
 
 def test_an_admin_is_told_what_would_go_before_it_does(project):
     store(project, aged(40), aged(10))
-    browser = signed_in(person("admin", project=project, role=Role.ADMIN))
+    browser = signed_in(make_user("admin", project=project, role=Role.ADMIN))
     url, days = "/projects/demo/settings/retention/", {"run_retention_days": 30}
     assert "1 run is past this age" in text_of(browser.post(url, days))
     project.refresh_from_db()
@@ -188,7 +187,7 @@ def test_a_replayed_report_does_not_bring_expired_logs_back(api, project):
 
 def test_only_runs_that_have_logs_are_said_to_lose_them(project):
     store(project, aged(40), aged(30, log=None))
-    browser = signed_in(person("admin", project=project, role=Role.ADMIN))
+    browser = signed_in(make_user("admin", project=project, role=Role.ADMIN))
     page = browser.post("/projects/demo/settings/retention/", {"log_retention_days": 7})
     assert "1 run will lose its raw logs" in text_of(page)
 
@@ -196,6 +195,6 @@ def test_only_runs_that_have_logs_are_said_to_lose_them(project):
 def test_the_page_names_the_first_kept_day_as_other_pages_do(project):
     store(project, aged(40))
     keep(project, runs=30)
-    browser = signed_in(person("admin", project=project, role=Role.ADMIN))
+    browser = signed_in(make_user("admin", project=project, role=Role.ADMIN))
     page = text_of(browser.get("/projects/demo/settings/retention/"))
     assert f"before {day(today() - timedelta(days=30))} have expired" in page

@@ -11,8 +11,8 @@ from nexusweb.sample.output import OUTPUT_OF_CLASS
 from nexusweb.sample.seeding import seed
 from runs.models import Run
 from runs.selectors.selection import Selection
-from tests.support.people import person, signed_in
 from tests.support.reports import make_project, report, store
+from tests.support.users import make_user, signed_in
 
 pytestmark = pytest.mark.django_db
 
@@ -28,7 +28,7 @@ def test_runs_are_spread_over_sample_projects_within_the_days_and_add_up():
 
 def test_a_second_click_on_load_sample_data_adds_nothing(monkeypatch):
     monkeypatch.setattr(views, "SAMPLE_RUNS", (3, 2, 1))
-    admin = signed_in(person("root", is_superuser=True))
+    admin = signed_in(make_user("root", is_superuser=True))
 
     for _ in range(2):
         page = admin.post("/sample/", follow=True)

@@ -60,3 +60,9 @@ def test_sigterm_finishes_the_request_in_hand_and_a_restart_changes_nothing(site
     site.start()
     assert site.get("/api/v1/runs/in-hand", token).status_code == 200
     assert (site.setup_link, site.output.count("Migrated")) == (link, 1)
+
+
+def test_help_lists_our_own_commands_with_a_line_each_and_not_djangos(site):
+    ours, all_of_them = (site.manage(word).stdout for word in ("--help", "help"))
+    assert "  backup       Save the whole site in one file\n" in ours
+    assert ("dumpdata" in ours, "dumpdata" in all_of_them) == (False, True)

@@ -77,10 +77,10 @@ class Workspace:
         """Run a stage in this process, silently unless `echo` says otherwise."""
         recorder = Recorder("r1", settings=Settings("", "", self.folder / "state"))
         root = evidence or self.folder / ".nexus/evidence"
-        folder = EvidenceFolder(root, task="t", run_id="r1")
+        recorder.evidence = self.kept = EvidenceFolder(root, task="t", run_id="r1")
         commands = [Command(argv, self.folder, self.env, timeout_s) for argv in argvs]
         fields = {"echo": "none", "policy": RetryPolicy(base_delay=0)} | fields
-        runner = StageRunner(recorder, folder, Signals(), say=self.said.append)
+        runner = StageRunner(recorder, Signals(), say=self.said.append)
         return runner.run(Stage(commands=commands, **fields))
 
     @property

@@ -13,9 +13,9 @@ class Imported:
     def __init__(self, *paths, **options):
         self.said = []
         job = Import(Options(**options), say=self.said.append)
-        self.reports = [json.loads(body) for body in job.rehearse(paths)]
-        self.outcomes = job.tally.outcomes
-        self.problems = job.tally.problems
+        self.reports = [json.loads(body) for body in job.dry_run(paths)]
+        self.outcomes = job.counts.outcomes
+        self.problems = job.counts.problems
         self.run_ids = [report["run_id"] for report in self.reports]
 
     def into(self, api):

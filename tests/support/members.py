@@ -2,19 +2,19 @@
 
 import pytest
 
-from tests.support.people import person, signed_in
+from tests.support.users import make_user, signed_in
 
 
 @pytest.fixture
 def viewer(project):
-    return signed_in(person("vera", project=project, role="viewer"))
+    return signed_in(make_user("vera", project=project, role="viewer"))
 
 
 @pytest.fixture
 def engineer(project):
-    return signed_in(person("enid", project=project, role="engineer"))
+    return signed_in(make_user("enid", project=project, role="engineer"))
 
 
 @pytest.fixture
 def admin(project):
-    return signed_in(person("ada", project=project, role="admin"))
+    return signed_in(make_user("ada", project=project, role="admin"))

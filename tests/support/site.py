@@ -1,6 +1,7 @@
 """A real `nexusweb serve` on a free port, with a data folder and a database of its own."""
 
 import atexit
+import json
 import os
 import re
 import secrets
@@ -12,7 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 from functools import cache, cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -20,7 +23,20 @@ from urllib.parse import urlsplit
 import httpx2
 import psycopg
 
+from runs.access.tokens import DEFAULT_SCOPES, digest_of
+
 NEXUSWEB = str(Path(sys.executable).with_name("nexusweb"))
+
+
+_ADD_PROJECT = """
+    INSERT INTO access_project
+        (slug, name, uid, created_at, is_sample, target_rate, rules_toml, longest_run_s, is_deleted)
+    VALUES (?, ?, ?, ?, false, 0.9, '', 0, false) ON CONFLICT DO NOTHING
+"""
+_ADD_TOKEN = """
+    INSERT INTO access_token (name, digest, hint, scopes, created_at, project_id)
+    SELECT 'test', ?, ?, ?, ?, id FROM access_project WHERE slug = ?
+"""
 
 
 def free_port():
@@ -136,7 +152,21 @@ class Site:
         return done
 
     def token(self, project="demo", scopes=()):
-        return self.manage("createtoken", project, *(f"--scope={s}" for s in scopes)).stdout.strip()
+        """A new token, written straight to the database: `createtoken` takes a second to start."""
+        text, now = f"nxs_{secrets.token_urlsafe(32)}", datetime.now(UTC).replace(tzinfo=None)
+        allowed = json.dumps(sorted(scopes or DEFAULT_SCOPES))
+        self.sql(_ADD_PROJECT, project, project, uuid.uuid4().hex, str(now))
+        self.sql(_ADD_TOKEN, digest_of(text), text[-4:], allowed, str(now), project)
+        return text
+
+    def sql(self, statement, *values):
+        url = self.env.get("DATABASE_URL") or f"sqlite:///{self.data_dir}/nexus.sqlite3"
+        if url.startswith("postgres"):
+            with psycopg.connect(url, options="-c timezone=UTC") as connection:
+                connection.execute(statement.replace("?", "%s"), values)
+        else:
+            with closing(sqlite3.connect(url.removeprefix("sqlite:///"), 60)) as file, file:
+                file.execute(statement, values)
 
     @cached_property
     def admin(self):

@@ -1,4 +1,4 @@
-"""What a kind of channel is, and how a try at sending fails."""
+"""The base class of channels, and the error of a failed delivery."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
 
 
-class Letter(NamedTuple):
+class OutgoingMessage(NamedTuple):
     uid: str
     message: Message
     url: str
@@ -42,13 +42,13 @@ class ChannelForm(forms.Form):
     )
 
 
-class Kind(ABC):
+class ChannelKind(ABC):
     title: ClassVar["StrOrPromise"]
     instructions: ClassVar["StrOrPromise"]
     Form: ClassVar[type[ChannelForm]]
 
     @abstractmethod
-    def send(self, channel: Channel, letter: Letter) -> None:
+    def send(self, channel: Channel, outgoing: OutgoingMessage) -> None:
         """Raises `Undelivered`. It runs in a thread of its own, and must not use the database."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ from django.core.mail import EmailMultiAlternatives
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, gettext_noop
 
-from metrics.alerts.channels.kind import ChannelForm, Kind, Letter, Undelivered
+from metrics.alerts.channels.kind import ChannelForm, ChannelKind, OutgoingMessage, Undelivered
 from metrics.alerts.models import Channel
 
 
@@ -26,7 +26,7 @@ class MailForm(ChannelForm):
             raise ValidationError(_("Choose alerts, the weekly report or both."))
 
 
-class Mail(Kind):
+class Mail(ChannelKind):
     title = gettext_lazy("Email")
     instructions = gettext_lazy("One address, which can be that of a list.")
     Form = MailForm
@@ -34,11 +34,11 @@ class Mail(Kind):
     def hint(self, destination: str) -> str:
         return f"…@{destination.rpartition('@')[2]}"
 
-    def send(self, channel: Channel, letter: Letter) -> None:
+    def send(self, channel: Channel, outgoing: OutgoingMessage) -> None:
         if not settings.EMAIL_HOST:
             raise Undelivered(gettext_noop("The site has no mail server. Set NEXUS_SMTP_URL."))
         try:
-            _mail(channel.destination, letter).send()
+            _mail(channel.destination, outgoing).send()
         except SMTPRecipientsRefused as error:
             [(code, _text)] = error.recipients.values()
             problem = gettext_noop("The mail server refused the address.")
@@ -54,14 +54,15 @@ class Mail(Kind):
             raise Undelivered(problem) from None
 
 
-def _mail(address: str, letter: Letter) -> EmailMultiAlternatives:
-    message = letter.message
+def _mail(address: str, outgoing: OutgoingMessage) -> EmailMultiAlternatives:
+    message = outgoing.message
     domain = parseaddr(settings.DEFAULT_FROM_EMAIL)[1].rpartition("@")[2]
     mail = EmailMultiAlternatives(
         subject=" ".join(f"[{message.project}] {message.title}".split()),
-        body=message.markdown or "\n".join([message.title, "", *message.lines, "", letter.url, ""]),
+        body=message.markdown
+        or "\n".join([message.title, "", *message.lines, "", outgoing.url, ""]),
         to=[address],
-        headers={"Message-ID": f"<{letter.uid}@{domain}>", "Auto-Submitted": "auto-generated"},
+        headers={"Message-ID": f"<{outgoing.uid}@{domain}>", "Auto-Submitted": "auto-generated"},
     )
     if message.markdown:
         mail.attach_alternative(_as_html(message.markdown), "text/html")

@@ -18,7 +18,7 @@ from django.utils.encoding import iri_to_uri
 from django.utils.translation import gettext_lazy, gettext_noop
 
 from metrics.alerts.channels import guard
-from metrics.alerts.channels.kind import ChannelForm, Kind, Undelivered
+from metrics.alerts.channels.kind import ChannelForm, ChannelKind, Undelivered
 
 TIMEOUT_S = 10.0
 _CONNECT_S = 5
@@ -34,7 +34,7 @@ class UrlForm(ChannelForm):
     )
 
 
-class PostingKind(Kind):
+class PostingKind(ChannelKind):
     Form = UrlForm
 
     def hint(self, destination: str) -> str:

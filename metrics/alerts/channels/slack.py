@@ -7,7 +7,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from metrics.alerts.channels.kind import Letter, Undelivered
+from metrics.alerts.channels.kind import OutgoingMessage, Undelivered
 from metrics.alerts.channels.posting import PostingKind, post
 from metrics.alerts.models import Channel
 
@@ -24,18 +24,18 @@ class Slack(PostingKind):
         "In Slack, add an incoming webhook to the channel, and paste its address here."
     )
 
-    def send(self, channel: Channel, letter: Letter) -> None:
+    def send(self, channel: Channel, outgoing: OutgoingMessage) -> None:
         try:
-            post(channel.destination, json.dumps(_payload(letter)).encode(), {})
+            post(channel.destination, json.dumps(_payload(outgoing)).encode(), {})
         except Undelivered as failure:
             failure.is_final |= failure.status in _FINAL
             raise
 
 
-def _payload(letter: Letter) -> dict[str, Any]:
-    message = letter.message
+def _payload(outgoing: OutgoingMessage) -> dict[str, Any]:
+    message = outgoing.message
     title = f"{_SIGNS.get(message.kind, '')} {message.project}: {message.title}".strip()
-    link = f"<{_escaped(letter.url)}|{_('Open in Nexus')}>"
+    link = f"<{_escaped(outgoing.url)}|{_('Open in Nexus')}>"
     return {
         "text": _escaped(title),
         "mrkdwn": False,

@@ -8,7 +8,7 @@ from base64 import b64decode, b64encode
 
 from django.utils.translation import gettext_lazy
 
-from metrics.alerts.channels.kind import Letter
+from metrics.alerts.channels.kind import OutgoingMessage
 from metrics.alerts.channels.posting import PostingKind, post
 from metrics.alerts.models import Channel
 
@@ -25,8 +25,8 @@ class Webhook(PostingKind):
     def new_signing_secret(self) -> str:
         return _PREFIX + b64encode(secrets.token_bytes(32)).decode()
 
-    def send(self, channel: Channel, letter: Letter) -> None:
-        body, uid, timestamp = _body(letter), f"msg_{letter.uid}", str(int(time.time()))
+    def send(self, channel: Channel, outgoing: OutgoingMessage) -> None:
+        body, uid, timestamp = _body(outgoing), f"msg_{outgoing.uid}", str(int(time.time()))
         key = b64decode(channel.signing_secret.removeprefix(_PREFIX))
         signature = hmac.digest(key, f"{uid}.{timestamp}.".encode() + body, "sha256")
         headers = {
@@ -37,11 +37,11 @@ class Webhook(PostingKind):
         post(channel.destination, body, headers)
 
 
-def _body(letter: Letter) -> bytes:
-    message = letter.message
+def _body(outgoing: OutgoingMessage) -> bytes:
+    message = outgoing.message
     data = message.model_dump(include=_FIELDS) | {
         "text": "\n".join(message.lines),
-        "url": letter.url,
+        "url": outgoing.url,
     }
     event = {"type": message.kind, "timestamp": message.at.isoformat(), "data": data}
     return json.dumps(event).encode()

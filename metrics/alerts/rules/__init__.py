@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from metrics.alerts.rules import needs_action, new_failure, rate, silence, surge
-from metrics.alerts.rules.rule import Rule
+from metrics.alerts.rules.rule import AlertRule
 
-RULES: tuple[type[Rule], ...] = (
-    needs_action.NeedsPerson,
+RULES: tuple[type[AlertRule], ...] = (
+    needs_action.NeedsAction,
     rate.LowRate,
     surge.Surge,
     new_failure.NewFailure,
@@ -15,5 +15,5 @@ RULES: tuple[type[Rule], ...] = (
 )
 
 
-def rules_with(saved: Mapping[str, Mapping[str, Any]]) -> dict[str, Rule]:
+def rules_with(saved: Mapping[str, Mapping[str, Any]]) -> dict[str, AlertRule]:
     return {rule.name: rule(saved.get(rule.name, {})) for rule in RULES}

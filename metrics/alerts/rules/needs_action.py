@@ -1,4 +1,4 @@
-"""A failure that no retry will cure."""
+"""Alert on a failure that someone has to act on."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -7,8 +7,8 @@ from operator import attrgetter
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from metrics.alerts.rules.rule import Finding, Rule
-from metrics.alerts.snapshot import LiveRun, Look
+from metrics.alerts.rules.rule import AlertRule, Finding
+from metrics.alerts.snapshot import LiveRun, ProjectSnapshot
 from runs.selectors.selection import RECENT_WINDOW
 from runs.templatetags.formats import moment
 
@@ -21,23 +21,23 @@ _HEADLINES = {
 _QUIET = timedelta(hours=1)
 
 
-class NeedsPerson(Rule):
+class NeedsAction(AlertRule):
     name = "person"
     title = gettext_lazy("A failure needs a person")
     is_urgent = True
 
-    def find(self, look: Look) -> Iterator[Finding]:
+    def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:
         for name in _HEADLINES:
-            if runs := [run for run in _having(name, look) if look.is_news(run)]:
+            if runs := [run for run in _having(name, snapshot) if snapshot.is_recent(run)]:
                 found = self.finding_of_class(name, runs, filters={"class": name})
                 # A key that works again needs nobody, but a violation must still be looked into.
-                if name == _VIOLATION or not self.is_over(found, look):
+                if name == _VIOLATION or not self.is_over(found, snapshot):
                     yield found
 
-    def is_over(self, finding: Finding, look: Look) -> bool:
-        last = max([finding.at, *(run.finished_at for run in _having(finding.subject, look))])
-        later = [run for run in look.runs if run.finished_at > last]
-        is_long_ago = len(later) >= RECENT_WINDOW or look.now - last >= _QUIET
+    def is_over(self, finding: Finding, snapshot: ProjectSnapshot) -> bool:
+        last = max([finding.at, *(run.finished_at for run in _having(finding.subject, snapshot))])
+        later = [run for run in snapshot.runs if run.finished_at > last]
+        is_long_ago = len(later) >= RECENT_WINDOW or snapshot.now - last >= _QUIET
         return is_long_ago and any(not run.failure_class for run in later)
 
     def headline(self, finding: Finding) -> str:
@@ -50,22 +50,25 @@ class NeedsPerson(Rule):
             finding.count,
         ) % {"count": finding.count}
 
-    def explanation(self, look: Look) -> str:
+    def explanation(self, snapshot: ProjectSnapshot) -> str:
         return _(
             "Fires at the first auth, quota or sandbox_security error. Recovers once a run "
             "succeeds and the error has stayed away for an hour or for %(count)d runs."
         ) % {"count": RECENT_WINDOW}
 
-    def standing(self, look: Look) -> str:
-        seen = [(run.finished_at, name) for name in _HEADLINES for run in _having(name, look)]
+    def current_state(self, snapshot: ProjectSnapshot) -> str:
+        seen = [(run.finished_at, name) for name in _HEADLINES for run in _having(name, snapshot)]
         if not seen:
             return _("None in the latest runs.")
         at, name = max(seen)
         return _("The last was %(class)s, on %(time)s.") % {"class": name, "time": moment(at)}
 
 
-def _having(error_class: str, look: Look) -> list[LiveRun]:
+def _having(error_class: str, snapshot: ProjectSnapshot) -> list[LiveRun]:
     runs = {
-        run for some in (look.runs, look.failures) for run in some if error_class in run.classes
+        run
+        for some in (snapshot.runs, snapshot.failures)
+        for run in some
+        if error_class in run.classes
     }
     return sorted(runs, key=attrgetter("finished_at"), reverse=True)

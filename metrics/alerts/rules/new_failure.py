@@ -7,8 +7,8 @@ from django import forms
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from metrics.alerts.rules.rule import Finding, Rule
-from metrics.alerts.snapshot import LiveRun, Look
+from metrics.alerts.rules.rule import AlertRule, Finding
+from metrics.alerts.snapshot import LiveRun, ProjectSnapshot
 from metrics.triage.groups import GroupSummary
 from runs.selectors.selection import RECENT_WINDOW
 
@@ -27,19 +27,21 @@ class NewFailureForm(forms.Form):
     )
 
 
-class NewFailure(Rule):
+class NewFailure(AlertRule):
     name = "new_failure"
     title = gettext_lazy("A failure is new or regressed")
     Form = NewFailureForm
-    is_lasting = False
+    is_stateful = False
 
-    def find(self, look: Look) -> Iterator[Finding]:
-        for group in look.groups.values():
+    def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:
+        for group in snapshot.groups.values():
             if group.is_regressed and group.state_changed_at:
-                yield from self._if_repeated(group, look, since=group.state_changed_at, needed=1)
-            elif group.is_open and group.first_seen and _is_new(group.first_seen, look):
+                yield from self._if_repeated(
+                    group, snapshot, since=group.state_changed_at, needed=1
+                )
+            elif group.is_open and group.first_seen and _is_new(group.first_seen, snapshot):
                 needed = self.settings["min_runs"]
-                yield from self._if_repeated(group, look, since=group.first_seen, needed=needed)
+                yield from self._if_repeated(group, snapshot, since=group.first_seen, needed=needed)
 
     def headline(self, finding: Finding) -> str:
         if finding.subject.startswith(_REGRESSED):
@@ -51,7 +53,7 @@ class NewFailure(Rule):
             "It has ended %(count)d run.", "It has ended %(count)d runs.", finding.count
         ) % {"count": finding.count}
 
-    def explanation(self, look: Look) -> str:
+    def explanation(self, snapshot: ProjectSnapshot) -> str:
         count = self.settings["min_runs"]
         return ngettext(
             "Tells you once when a failure never seen before has ended %(count)d run, or a "
@@ -63,8 +65,8 @@ class NewFailure(Rule):
             count,
         ) % {"count": count, "window": RECENT_WINDOW}
 
-    def standing(self, look: Look) -> str:
-        if not (count := len(list(self.find(look)))):
+    def current_state(self, snapshot: ProjectSnapshot) -> str:
+        if not (count := len(list(self.find(snapshot)))):
             return _("None in the last day.")
         return ngettext(
             "%(count)d such failure in the last day.",
@@ -73,24 +75,26 @@ class NewFailure(Rule):
         ) % {"count": count}
 
     def _if_repeated(
-        self, group: GroupSummary, look: Look, *, since: datetime, needed: int
+        self, group: GroupSummary, snapshot: ProjectSnapshot, *, since: datetime, needed: int
     ) -> Iterator[Finding]:
-        runs = [r for r in look.failures if r.failure_group == group.key and r.started_at >= since]
-        if len(runs) >= needed and look.is_news(runs[0]):
+        runs = [
+            r for r in snapshot.failures if r.failure_group == group.key and r.started_at >= since
+        ]
+        if len(runs) >= needed and snapshot.is_recent(runs[0]):
             yield self.finding(
                 runs,
-                subject=f"{group.standing}:{group.key}",
+                subject=f"{group.shown_state}:{group.key}",
                 at=since,
-                is_ripe=_has_waited(runs[-needed], look),
+                is_ready=_has_waited(runs[-needed], snapshot),
                 filters={"failure_group": group.key},
             )
 
 
-def _is_new(first_seen: datetime, look: Look) -> bool:
-    return first_seen >= max(look.since, look.now - NEW_FOR)
+def _is_new(first_seen: datetime, snapshot: ProjectSnapshot) -> bool:
+    return first_seen >= max(snapshot.since, snapshot.now - NEW_FOR)
 
 
-def _has_waited(run: LiveRun, look: Look) -> bool:
+def _has_waited(run: LiveRun, snapshot: ProjectSnapshot) -> bool:
     """An outage begins as a new failure too, so the other rules get time to recognise one."""
-    later = sum(each.finished_at > run.finished_at for each in look.runs[:RECENT_WINDOW])
-    return later == RECENT_WINDOW or look.now - run.arrived_at >= _LONGEST_WAIT
+    later = sum(each.finished_at > run.finished_at for each in snapshot.runs[:RECENT_WINDOW])
+    return later == RECENT_WINDOW or snapshot.now - run.arrived_at >= _LONGEST_WAIT

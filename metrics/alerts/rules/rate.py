@@ -7,8 +7,8 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from metrics.alerts.rules.rule import Finding, Rule
-from metrics.alerts.snapshot import Look
+from metrics.alerts.rules.rule import AlertRule, Finding
+from metrics.alerts.snapshot import ProjectSnapshot
 from metrics.statistics import Rate
 from metrics.templatetags.figures import rate_words
 from runs.selectors.selection import RECENT_WINDOW
@@ -46,28 +46,28 @@ class RateForm(forms.Form):
         return min_runs
 
 
-class LowRate(Rule):
+class LowRate(AlertRule):
     name = "rate"
     title = gettext_lazy("The success rate is below target")
     Form = RateForm
     means_outage = True
 
-    def find(self, look: Look) -> Iterator[Finding]:
-        if look.is_calm or not self._is_low(rate := self._rate(look), look):
+    def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:
+        if snapshot.latest_succeeded or not self._is_low(rate := self._rate(snapshot), snapshot):
             return
-        failed = [run for run in look.runs[: rate.of] if run.failure_class]
-        if look.is_news(failed[0]):
+        failed = [run for run in snapshot.runs[: rate.of] if run.failure_class]
+        if snapshot.is_recent(failed[0]):
             tipping = [run.failure_class for run in failed[:_TIPPING_RUNS]]
             filters = {"outcome": "failed"}
             yield self.finding(
-                failed, of=rate.of, level=look.target, suspects=tipping, filters=filters
+                failed, of=rate.of, level=snapshot.target, suspects=tipping, filters=filters
             )
 
-    def is_over(self, finding: Finding, look: Look) -> bool:
-        rate = self._rate(look)
-        if rate.of < self.settings["min_runs"] or self._is_low(rate, look):
+    def is_over(self, finding: Finding, snapshot: ProjectSnapshot) -> bool:
+        rate = self._rate(snapshot)
+        if rate.of < self.settings["min_runs"] or self._is_low(rate, snapshot):
             return False
-        return rate.count / rate.of >= self._recovery_level(look)
+        return rate.count / rate.of >= self._recovery_level(snapshot)
 
     def headline(self, finding: Finding) -> str:
         rate = percent(1 - finding.count / finding.of)
@@ -77,30 +77,30 @@ class LowRate(Rule):
         words = _("%(count)d of the last %(of)d runs failed. The target is %(target)s.")
         return words % {"count": finding.count, "of": finding.of, "target": percent(finding.level)}
 
-    def explanation(self, look: Look) -> str:
+    def explanation(self, snapshot: ProjectSnapshot) -> str:
         return _(
             "Fires when the last %(window)d runs are below the target of %(target)s even at the "
             "top of their 95%% interval. Recovers at %(recovery)s."
         ) % {
             "window": self.settings["window"],
-            "target": percent(look.target),
-            "recovery": percent(self._recovery_level(look)),
+            "target": percent(snapshot.target),
+            "recovery": percent(self._recovery_level(snapshot)),
         }
 
-    def standing(self, look: Look) -> str:
-        rate = self._rate(look)
+    def current_state(self, snapshot: ProjectSnapshot) -> str:
+        rate = self._rate(snapshot)
         if rate.of < self.settings["min_runs"]:
             words = _("Waiting for live runs: %(count)d of %(needed)d so far.")
             return words % {"count": rate.of, "needed": self.settings["min_runs"]}
         return _("Now %(rate)s.") % {"rate": rate_words(rate)}
 
-    def _rate(self, look: Look) -> Rate:
-        return look.success_rate(self.settings["window"])
+    def _rate(self, snapshot: ProjectSnapshot) -> Rate:
+        return snapshot.success_rate(self.settings["window"])
 
-    def _is_low(self, rate: Rate, look: Look) -> bool:
+    def _is_low(self, rate: Rate, snapshot: ProjectSnapshot) -> bool:
         enough = rate.of >= self.settings["min_runs"]
-        return enough and rate.interval is not None and rate.interval.high < look.target
+        return enough and rate.interval is not None and rate.interval.high < snapshot.target
 
-    def _recovery_level(self, look: Look) -> float:
+    def _recovery_level(self, snapshot: ProjectSnapshot) -> float:
         level: float | None = self.settings["recovery_percent"]
-        return level / 100 if level else look.target
+        return level / 100 if level else snapshot.target

@@ -1,4 +1,4 @@
-"""What a rule is, and what it finds."""
+"""The base class of alert rules, and their findings."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from django import forms
 from pydantic import BaseModel, Field
 
-from metrics.alerts.snapshot import LiveRun, Look
+from metrics.alerts.snapshot import LiveRun, ProjectSnapshot
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -20,7 +20,7 @@ class Finding(BaseModel):
     subject: str = ""  # Tells it from the rule's other findings.
     at: datetime  # It is not told again until this has moved on.
     since: datetime
-    is_ripe: bool = True  # Until then it may join an open alert, but sends nothing itself.
+    is_ready: bool = True  # Until then it may join an open alert, but sends nothing itself.
     count: int = 0
     of: int = 0
     level: float = 0  # What the count was held against.
@@ -35,14 +35,14 @@ class Finding(BaseModel):
         return f"{self.rule}:{self.subject}"
 
 
-class Rule(ABC):
+class AlertRule(ABC):
     """A rule with one project's settings, which are the values of its `Form`."""
 
     name: ClassVar[str]
     title: ClassVar["StrOrPromise"]
     Form: ClassVar[type[forms.Form]] = forms.Form
     is_on_by_default = True
-    is_lasting = True  # What it finds is a state that ends, and not a piece of news.
+    is_stateful = True  # What it finds is a state that ends, and not a piece of news.
     is_urgent = False  # It calls for an act of its own, so another alert never stands for it.
     means_outage = False  # Other findings of the time are probably the same trouble.
 
@@ -55,9 +55,9 @@ class Rule(ABC):
         return bool(self.settings["is_on"])
 
     @abstractmethod
-    def find(self, look: Look) -> Iterator[Finding]: ...
+    def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]: ...
 
-    def is_over(self, finding: Finding, look: Look) -> bool:
+    def is_over(self, finding: Finding, snapshot: ProjectSnapshot) -> bool:
         return True
 
     @abstractmethod
@@ -68,12 +68,12 @@ class Rule(ABC):
     def evidence(self, finding: Finding) -> str: ...
 
     @abstractmethod
-    def explanation(self, look: Look) -> str:
+    def explanation(self, snapshot: ProjectSnapshot) -> str:
         """When it fires and recovers, with these settings."""
 
     @abstractmethod
-    def standing(self, look: Look) -> str:
-        """How things are now."""
+    def current_state(self, snapshot: ProjectSnapshot) -> str:
+        """The rule's current reading, for the settings page."""
 
     def finding(self, runs: Sequence[LiveRun], **fields: Any) -> Finding:
         """A finding about these runs, latest first, put down to their commonest failure."""

@@ -7,8 +7,8 @@ from django import forms
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from metrics.alerts.rules.rule import Finding, Rule
-from metrics.alerts.snapshot import Look
+from metrics.alerts.rules.rule import AlertRule, Finding
+from metrics.alerts.snapshot import ProjectSnapshot
 from runs.days import ONE_DAY, day_of, start_of
 from runs.templatetags.formats import moment
 
@@ -30,7 +30,7 @@ class SilenceForm(forms.Form):
     )
 
 
-class Silence(Rule):
+class Silence(AlertRule):
     name = "silence"
     title = gettext_lazy("No runs have come")
     Form = SilenceForm
@@ -38,13 +38,13 @@ class Silence(Rule):
     is_on_by_default = False
     is_urgent = True
 
-    def find(self, look: Look) -> Iterator[Finding]:
-        since = max(look.heard_at or look.since, look.since)
-        if look.now >= max(self._deadline(since), look.awake_since + _GRACE):
+    def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:
+        since = max(snapshot.heard_at or snapshot.since, snapshot.since)
+        if snapshot.now >= max(self._deadline(since), snapshot.awake_since + _GRACE):
             yield Finding(rule=self.name, at=since, since=since, level=self.settings["hours"])
 
-    def is_over(self, finding: Finding, look: Look) -> bool:
-        return look.heard_at is not None and look.heard_at > finding.at
+    def is_over(self, finding: Finding, snapshot: ProjectSnapshot) -> bool:
+        return snapshot.heard_at is not None and snapshot.heard_at > finding.at
 
     def headline(self, finding: Finding) -> str:
         hours = int(finding.level)
@@ -55,7 +55,7 @@ class Silence(Rule):
         words = _("Nothing has been reported since %(time)s. Check the schedule and the token.")
         return words % {"time": moment(finding.since)}
 
-    def explanation(self, look: Look) -> str:
+    def explanation(self, snapshot: ProjectSnapshot) -> str:
         hours = self.settings["hours"]
         if self.settings["skips_weekends"]:
             return ngettext(
@@ -69,10 +69,10 @@ class Silence(Rule):
             hours,
         ) % {"count": hours}
 
-    def standing(self, look: Look) -> str:
-        if look.heard_at is None:
+    def current_state(self, snapshot: ProjectSnapshot) -> str:
+        if snapshot.heard_at is None:
             return _("No live run has come yet.")
-        return _("The last report came on %(time)s.") % {"time": moment(look.heard_at)}
+        return _("The last report came on %(time)s.") % {"time": moment(snapshot.heard_at)}
 
     def _deadline(self, at: datetime) -> datetime:
         left = timedelta(hours=self.settings["hours"])

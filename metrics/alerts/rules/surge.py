@@ -8,8 +8,8 @@ from django import forms
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from metrics.alerts.rules.rule import Finding, Rule
-from metrics.alerts.snapshot import CALM_RUNS, LiveRun, Look
+from metrics.alerts.rules.rule import AlertRule, Finding
+from metrics.alerts.snapshot import LATEST_RUNS, LiveRun, ProjectSnapshot
 from metrics.statistics import Rate, fisher_p_value
 from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.selectors.selection import RECENT_WINDOW
@@ -36,23 +36,23 @@ class SurgeForm(forms.Form):
     )
 
 
-class Surge(Rule):
+class Surge(AlertRule):
     name = "surge"
     title = gettext_lazy("An error class is surging")
     Form = SurgeForm
     means_outage = True
 
-    def find(self, look: Look) -> Iterator[Finding]:
-        if len(look.runs) < _FEWEST_RUNS:
+    def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:
+        if len(snapshot.runs) < _FEWEST_RUNS:
             return
-        for error_class in sorted(self._counts(look.runs[:CALM_RUNS])):
-            hit = self._having(error_class, look.runs[:RECENT_WINDOW])
-            if len(hit) >= self.settings["min_runs"] and look.is_news(hit[0]):
-                yield from self._if_unusual(error_class, hit, look.runs[RECENT_WINDOW:])
+        for error_class in sorted(self._counts(snapshot.runs[:LATEST_RUNS])):
+            hit = self._having(error_class, snapshot.runs[:RECENT_WINDOW])
+            if len(hit) >= self.settings["min_runs"] and snapshot.is_recent(hit[0]):
+                yield from self._if_unusual(error_class, hit, snapshot.runs[RECENT_WINDOW:])
 
-    def is_over(self, finding: Finding, look: Look) -> bool:
+    def is_over(self, finding: Finding, snapshot: ProjectSnapshot) -> bool:
         # The usual level is the one from before it began, since a long surge becomes the past.
-        recent = look.runs[:RECENT_WINDOW]
+        recent = snapshot.runs[:RECENT_WINDOW]
         usual = ceil(finding.level * RECENT_WINDOW)
         return len(recent) == RECENT_WINDOW and len(self._having(finding.subject, recent)) <= usual
 
@@ -63,17 +63,17 @@ class Surge(Rule):
         words = _("It hit %(count)d of the last %(of)d runs, against %(usual)s of those before.")
         return words % {"count": finding.count, "of": finding.of, "usual": percent(finding.level)}
 
-    def explanation(self, look: Look) -> str:
+    def explanation(self, snapshot: ProjectSnapshot) -> str:
         return _(
             "Fires when one class hits at least %(count)d of the last %(window)d runs, three times "
             "its usual share and far beyond chance. Recovers when it is back to usual."
         ) % {"count": self.settings["min_runs"], "window": RECENT_WINDOW}
 
-    def standing(self, look: Look) -> str:
-        if len(look.runs) < _FEWEST_RUNS:
+    def current_state(self, snapshot: ProjectSnapshot) -> str:
+        if len(snapshot.runs) < _FEWEST_RUNS:
             words = _("Waiting for live runs: %(count)d of %(needed)d so far.")
-            return words % {"count": len(look.runs), "needed": _FEWEST_RUNS}
-        for name, count in self._counts(look.runs[:RECENT_WINDOW]).most_common(1):
+            return words % {"count": len(snapshot.runs), "needed": _FEWEST_RUNS}
+        for name, count in self._counts(snapshot.runs[:RECENT_WINDOW]).most_common(1):
             words = _("The commonest now is %(class)s, in %(count)d of %(of)d runs.")
             return words % {"class": name, "count": count, "of": RECENT_WINDOW}
         return _("None of the recent runs failed.")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nexuscore.cli.messages import refusing_bad_values
+from nexuscore.cli.messages import usage_errors
 from nexuscore.core.diagnosis import Diagnosis, diagnose, local_rules
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.core.taxonomy import ERROR_CLASSES, Kind
@@ -30,7 +30,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Name the error that ended a command, and say what to do next."""
-    with refusing_bad_values():
+    with usage_errors():
         own_rules = local_rules(rules)
         text = _read(file)
         if not text.strip() and exit_code is None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nexuscore.cli.messages import refusing_bad_values, say, saying_retries
+from nexuscore.cli.messages import logging_retries, say, usage_errors
 from nexuscore.cli.report_options import EvidenceDir, ReportOptions, with_report_options
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.pipeline.healing import defaults
@@ -61,7 +61,7 @@ def command(
     from nexuscore.supervisor.runner import StageRunner
 
     with Signals().catching() as signals:
-        with refusing_bad_values():
+        with usage_errors():
             if not (report.model and report.model.strip()):
                 raise ValueError("name the model to ask with --model")
             policy = SandboxPolicy(
@@ -89,10 +89,10 @@ def command(
             # The run's model is the one that answers, without any `openai:` before its name.
             recording = Recording(replace(report, model=None), task=TASK, evidence_dir=evidence_dir)
         tell = partial(say, signals=signals)
-        runner = StageRunner(recording.recorder, recording.evidence, signals, say=tell)
+        runner = StageRunner(recording.recorder, signals, say=tell)
         healer = Healer(plan, runner, warn=tell)
         try:
-            with saying_retries(signals):
+            with logging_retries(signals):
                 healer.run()
         finally:
             recording.finish(healer.status, signals, *healer.outcome_lines(), **healer.fields())

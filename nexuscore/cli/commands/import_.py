@@ -15,7 +15,7 @@ from nexuscore.importers.values import DateOrder, DecimalMark
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 
 if TYPE_CHECKING:
-    from nexuscore.importers.importing import Tally
+    from nexuscore.importers.importing import ImportCounts
 
 _PLAIN_PROGRESS_S = 10.0
 
@@ -54,18 +54,18 @@ def command(
         job = Import(options, say=tell, progress=progress)
         try:
             if dry_run:
-                deque(job.rehearse(files), maxlen=0)
+                deque(job.dry_run(files), maxlen=0)
             else:
                 url = job.send(files, Settings.from_environment())
         except ServerError as error:
             trouble = str(error)
-    if job.tally.outcomes or not trouble:
-        typer.echo(_summary(job.tally, "Would import" if dry_run else "Imported"))
-    if url and job.tally.outcomes:
+    if job.counts.outcomes or not trouble:
+        typer.echo(_summary(job.counts, "Would import" if dry_run else "Imported"))
+    if url and job.counts.outcomes:
         typer.echo(url)
     if trouble:
         say(f"{trouble}. Run the same command again once that is mended; no run counts twice.")
-    if trouble or job.tally.problems or (job.tally.passed_over and not job.tally.outcomes):
+    if trouble or job.counts.problems or (job.counts.skipped_files and not job.counts.outcomes):
         raise typer.Exit(1)
 
 
@@ -107,17 +107,17 @@ def _plain_progress() -> Callable[[float], None]:
     return show
 
 
-def _summary(tally: "Tally", verb: str) -> str:
-    summary = f"{verb} {_count(tally.outcomes.total(), 'run')}"
-    if tally.outcomes:
-        outcomes = ", ".join(f"{count:,} {name}" for name, count in tally.outcomes.most_common())
-        summary += f" ({outcomes}) from {_count(tally.formats.total(), 'file')}"
-        summary += f" of {', '.join(tally.formats)}"
+def _summary(counts: "ImportCounts", verb: str) -> str:
+    summary = f"{verb} {_count(counts.outcomes.total(), 'run')}"
+    if counts.outcomes:
+        outcomes = ", ".join(f"{count:,} {name}" for name, count in counts.outcomes.most_common())
+        summary += f" ({outcomes}) from {_count(counts.formats.total(), 'file')}"
+        summary += f" of {', '.join(counts.formats)}"
     sentences = [summary]
-    if tally.passed_over:
-        sentences.append(f"Passed over {_count(tally.passed_over, 'file')} in no known format")
-    if tally.problems:
-        sentences.append(f"Met {_count(tally.problems, 'problem')}")
+    if counts.skipped_files:
+        sentences.append(f"Passed over {_count(counts.skipped_files, 'file')} in no known format")
+    if counts.problems:
+        sentences.append(f"Met {_count(counts.problems, 'problem')}")
     return ". ".join(sentences) + "."
 
 

@@ -14,14 +14,12 @@ import typer
 
 from nexuscore.agents.listener import reader_choice
 from nexuscore.agents.program import program_name
-from nexuscore.cli.messages import refusing_bad_values, say
+from nexuscore.cli.messages import say, usage_errors
 from nexuscore.cli.recording import Recording
 from nexuscore.cli.report_options import EvidenceDir, ReportOptions, RulesFile, with_report_options
 from nexuscore.core.diagnosis import local_rules
-from nexuscore.core.retry.policy import RetryPolicy
+from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
 from nexuscore.core.taxonomy import Kind
-from nexuscore.core.timeouts import default_timeout_s
-from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.process.run import Command
 from nexuscore.process.signals import Signals
 from nexuscore.process.stdin import Stdin, repeating
@@ -84,7 +82,7 @@ def command(
     # Looking for plugins means reading every installed package's metadata.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     with _stdin(repeat=max_retries > 0) as stdin, Signals().catching() as signals:
-        with refusing_bad_values():
+        with usage_errors():
             timeout_s = default_timeout_s(kind) if timeout is None else timeout or None
             plan = Stage(
                 commands=[Command(argv, env=env, timeout_s=timeout_s, attached=True)],
@@ -104,15 +102,15 @@ def command(
             )
             own_rules = local_rules(rules)
             recording = Recording(report, task=program_name(argv), evidence_dir=evidence_dir)
-        evidence, tell = recording.evidence, partial(say, signals=signals)
-        result = StageRunner(recording.recorder, evidence, signals, own_rules, say=tell).run(plan)
-        lines = _outcome_lines(result, evidence, signals)
+        tell = partial(say, signals=signals)
+        result = StageRunner(recording.recorder, signals, own_rules, say=tell).run(plan)
+        lines = _outcome_lines(result, signals)
         recording.finish(result.status, signals, *lines, **result.agent_fields)
     if not signals.stop:
         recording.comment(cost_usd=result.cost_usd, cost_estimated=result.cost_estimated)
     # Collecting garbage at exit would take an eighth of a short run's time.
     gc.freeze()
-    agent_failed = result.last.account and result.last.account.error and not signals.stop
+    agent_failed = result.last.summary and result.last.summary.error and not signals.stop
     raise typer.Exit(result.last.exit.code if keep_exit_code and agent_failed else result.exit_code)
 
 
@@ -132,12 +130,8 @@ def _stdin(*, repeat: bool) -> AbstractContextManager[Stdin]:
     return repeating(sys.stdin.fileno()) if repeat else nullcontext(Stdin(sys.stdin.fileno()))
 
 
-def _outcome_lines(
-    result: StageResult, evidence: EvidenceFolder, signals: Signals
-) -> Iterator[str]:
+def _outcome_lines(result: StageResult, signals: Signals) -> Iterator[str]:
     if result.status == "failed" and result.diagnosis and result.decision:
         yield f"failed ({result.diagnosis.error_class}): {result.diagnosis.cause}"
         if (result.diagnosis.retryable or result.last.exit.timed_out) and not signals.stop:
             yield f"not tried again, as {result.decision.reason}"
-    if result.has_evidence:
-        yield f"evidence in {evidence.shown}"

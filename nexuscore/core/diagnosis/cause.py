@@ -1,4 +1,4 @@
-"""Word a finding as the one line that a person would quote."""
+"""Word a candidate as the one line that a person would quote."""
 
 import re
 import string
@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 from nexuscore.core.diagnosis import line_types
-from nexuscore.core.diagnosis.finding import Finding
+from nexuscore.core.diagnosis.candidate import Candidate
 from nexuscore.core.diagnosis.log import Line, Log
 from nexuscore.core.diagnosis.normalize import wording
 from nexuscore.core.diagnosis.patterns import Pattern
@@ -38,19 +38,19 @@ _COMPILER_ERROR = Pattern(
 )
 
 
-def with_details(finding: Finding, logs: list[Log]) -> Finding:
+def with_details(candidate: Candidate, logs: list[Log]) -> Candidate:
     """Some test runners print their count on one stream and what failed on the other."""
-    if finding.rule_name != "tests.failed" or _report(finding):
-        return finding
-    others = (replace(finding, log=log) for log in logs if log is not finding.log)
-    return next((replace(f, lines=lines) for f in others if (lines := _report(f))), finding)
+    if candidate.rule_name != "tests.failed" or _report(candidate):
+        return candidate
+    others = (replace(candidate, log=log) for log in logs if log is not candidate.log)
+    return next((replace(f, lines=lines) for f in others if (lines := _report(f))), candidate)
 
 
-def quote(finding: Finding) -> tuple[int, str]:
+def quote(candidate: Candidate) -> tuple[int, str]:
     """The index of the line at the heart of the error, and the cause."""
-    rule = finding.rule
-    lines = _report(finding) or _telling_lines(finding.lines, rule)
-    parts = [finding.wrapper[:200], *(line for _, line in lines)]
+    rule = candidate.rule
+    lines = _report(candidate) or _telling_lines(candidate.lines, rule)
+    parts = [candidate.wrapper[:200], *(line for _, line in lines)]
     heart = next((index for index, line in lines if rule and _says(rule, line)), lines[0][0])
     return heart, one_line(" ".join(parts), rule)
 
@@ -95,9 +95,9 @@ def _telling_lines(lines: list[Line], rule: Rule | None) -> list[Line]:
     return [head] if finished else sorted({*prose, *decisive})
 
 
-def _report(finding: Finding) -> list[Line]:
+def _report(candidate: Candidate) -> list[Line]:
     """The lines that explain a tool's verdict."""
-    log, name = finding.log, finding.rule.name if finding.rule else ""
+    log, name = candidate.log, candidate.rule.name if candidate.rule else ""
     if name == "tests.failed":
         test, reason = _first(log, *_FAILED_TEST), _first(log, *_TEST_REASON)
         if test and reason and reason[0][1].removeprefix("E").strip() in test[0][1]:
@@ -105,10 +105,10 @@ def _report(finding: Finding) -> list[Line]:
         return test + reason or _first(log, _COMPILER_ERROR)
     if name == "build.failed":
         return _first(log, _COMPILER_ERROR)
-    if name.startswith("patch.") and not finding.details and not finding.wrapper:
-        around = [(index, log[index]) for index in range(finding.index - 2, finding.index + 3)]
+    if name.startswith("patch.") and not candidate.details and not candidate.wrapper:
+        around = [(index, log[index]) for index in range(candidate.index - 2, candidate.index + 3)]
         related = [line for line in around if _is_patch_error(line[1])]
-        return sorted({*related, *_telling_lines(finding.lines, finding.rule)})
+        return sorted({*related, *_telling_lines(candidate.lines, candidate.rule)})
     return []
 
 

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nexuscore.core.diagnosis import line_types
+from nexuscore.core.diagnosis.candidate import Candidate
 from nexuscore.core.diagnosis.cause import one_line, quote, with_details
-from nexuscore.core.diagnosis.exits import cut_short, read_exit
-from nexuscore.core.diagnosis.finding import Finding
 from nexuscore.core.diagnosis.log import Log
 from nexuscore.core.diagnosis.patterns import Pattern, any_case
 from nexuscore.core.diagnosis.project_rules import apply_rules
 from nexuscore.core.diagnosis.ranking import terminal_error
-from nexuscore.core.diagnosis.result import Diagnosis
+from nexuscore.core.diagnosis.result import Diagnosis, cut_short, read_exit
 from nexuscore.core.diagnosis.rule import Rule
 from nexuscore.core.diagnosis.waits import stated_wait_s
 from nexuscore.core.taxonomy import UNEXPECTED, Stream
@@ -47,28 +46,28 @@ def diagnose(
     logs. `rules` are a project's own, and come before the built-in ones.
     """
     logs = [Log(stderr, "stderr"), Log(stdout, "stdout")]
-    finding = terminal_error(message, logs, exit_code, kind)
-    if rules and (own := apply_rules(rules, finding, logs)):
+    candidate = terminal_error(message, logs, exit_code, kind)
+    if rules and (own := apply_rules(rules, candidate, logs)):
         return _describe(own, logs)
-    if finding and finding.rule:
-        return _steer(_describe(finding, logs), kind, finding.text)
+    if candidate and candidate.rule:
+        return _steer(_describe(candidate, logs), kind, candidate.text)
     by_exit = read_exit(exit_code, kind)
-    quoted = _describe(finding, logs) if finding else None
+    quoted = _describe(candidate, logs) if candidate else None
     if not quoted and not cut_short(exit_code):
         quoted = _last_words(logs)
     diagnosis = replace(quoted or by_exit, error_class=by_exit.error_class, rule=by_exit.rule)
     return _steer(diagnosis, kind, "")
 
 
-def _describe(finding: Finding, logs: list[Log]) -> Diagnosis:
-    finding = with_details(finding, logs)
-    index, cause = quote(finding)
-    stream = finding.log.stream
-    place = (stream, index + 1) if stream else _locate(finding.log[index].strip(), logs)
-    wait_s = stated_wait_s(finding.text)
-    if wait_s is None and finding.retryable:
-        wait_s = _wait_nearby(finding)
-    return Diagnosis(finding.error_class, cause, finding.rule_name, wait_s, *place)
+def _describe(candidate: Candidate, logs: list[Log]) -> Diagnosis:
+    candidate = with_details(candidate, logs)
+    index, cause = quote(candidate)
+    stream = candidate.log.stream
+    place = (stream, index + 1) if stream else _locate(candidate.log[index].strip(), logs)
+    wait_s = stated_wait_s(candidate.text)
+    if wait_s is None and candidate.retryable:
+        wait_s = _wait_nearby(candidate)
+    return Diagnosis(candidate.error_class, cause, candidate.rule_name, wait_s, *place)
 
 
 def _locate(message: str, logs: list[Log]) -> tuple[Stream | None, int | None]:
@@ -80,13 +79,13 @@ def _locate(message: str, logs: list[Log]) -> tuple[Stream | None, int | None]:
     return None, None
 
 
-def _wait_nearby(finding: Finding) -> float | None:
+def _wait_nearby(candidate: Candidate) -> float | None:
     """A wait in the response's headers around the error, or in a sentence just below it."""
-    log, last = finding.log, finding.lines[-1][0]
-    start, end = max(finding.index - _HEADER_LINES, 0), last + _HEADER_LINES
+    log, last = candidate.log, candidate.lines[-1][0]
+    start, end = max(candidate.index - _HEADER_LINES, 0), last + _HEADER_LINES
     has_header = "retry-after" in "".join(log.raw[start:end]).lower()
     headers = filter(_HEADER.found_in, reversed(log.between(start, end))) if has_header else ()
-    lines = [finding.wrapper, *headers, *log.between(last + 1, last + 4)]
+    lines = [candidate.wrapper, *headers, *log.between(last + 1, last + 4)]
     return stated_wait_s("\n".join([line[:500] for line in lines]))
 
 

@@ -11,6 +11,7 @@ from nexuscore.core.diagnosis import line_types
 from nexuscore.core.diagnosis.patterns import Pattern, any_case
 from nexuscore.core.diagnosis.rule import recognise
 from nexuscore.core.taxonomy import Stream
+from nexuscore.core.terminal import without_escapes
 
 _PIECE_CHARS = 3000
 _MAX_PIECES = 200
@@ -22,7 +23,6 @@ _SHORT_LINES = 60
 _MAX_WRAPPED_LINES = 6
 _NARROWEST_TERMINAL = 40
 
-_COLOUR = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07?|[(\\]B?)")
 # What stands before every line, and is not the program's own.
 _GUTTER = "|".join(
     (
@@ -72,7 +72,7 @@ def plain(text: str) -> str:
     """`text` without colour codes, or lone surrogates, which no pattern can read."""
     if not text.isascii():
         text = text.encode(errors="replace").decode().removeprefix("\ufeff")
-    return _COLOUR.sub("", text) if "\x1b" in text else text
+    return without_escapes(text)
 
 
 def abridge(line: str) -> str:

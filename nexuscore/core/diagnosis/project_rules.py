@@ -10,8 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from nexuscore.core.diagnosis import line_types
+from nexuscore.core.diagnosis.candidate import Candidate, Weight
 from nexuscore.core.diagnosis.events import read_event
-from nexuscore.core.diagnosis.finding import Finding, Weight
 from nexuscore.core.diagnosis.log import Log
 from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.rule import Rule
@@ -127,28 +127,29 @@ def _size(source: str) -> int:
     return size * 5 if r"\p" in source.lower() else size  # Unicode classes are large.
 
 
-def apply_rules(rules: Sequence[Rule], finding: Finding | None, logs: list[Log]) -> Finding | None:
+def apply_rules(
+    rules: Sequence[Rule], candidate: Candidate | None, logs: list[Log]
+) -> Candidate | None:
     """What a project's rules make of the error that was found, or of a line that it missed."""
     deadline = time.thread_time() + _BUDGET_CPU_S
-    for candidate in _candidates(rules, finding, logs, deadline):
-        text = f"{candidate.text}\n{candidate.wrapper}"
+    for each in _candidates(rules, candidate, logs, deadline):
         for rule in rules:
-            if rule.matches(text):
-                return replace(candidate, rule=rule)
+            if rule.matches(f"{each.text}\n{each.wrapper}"):
+                return replace(each, rule=rule)
             if time.thread_time() > deadline:
                 return None
     return None
 
 
 def _candidates(
-    rules: Sequence[Rule], finding: Finding | None, logs: list[Log], deadline: float
-) -> Iterator[Finding]:
-    if finding:
-        yield finding
-    known = finding and finding.rule and finding.rule.error_class != UNEXPECTED
+    rules: Sequence[Rule], candidate: Candidate | None, logs: list[Log], deadline: float
+) -> Iterator[Candidate]:
+    if candidate:
+        yield candidate
+    known = candidate and candidate.rule and candidate.rule.error_class != UNEXPECTED
     for log in logs:
         # What came before a known error was not what ended the process.
-        first = finding.index + 1 if finding and known and finding.log is log else 0
+        first = candidate.index + 1 if candidate and known and candidate.log is log else 0
         for end in range(len(log), first, -_BLOCK_LINES):
             indexes = range(end - 1, max(end - _BLOCK_LINES, first) - 1, -1)
             block = "\n".join(log[index] for index in indexes)
@@ -157,7 +158,7 @@ def _candidates(
                     return
                 if rule.pattern.found_in(block):
                     lines = ((i, log[i]) for i in indexes if _speaks_for_process(log[i]))
-                    yield from (Finding(log, Weight.ERROR, None, [line]) for line in lines)
+                    yield from (Candidate(log, Weight.ERROR, None, [line]) for line in lines)
                     break
 
 

@@ -3,10 +3,10 @@
 from itertools import islice, takewhile
 
 from nexuscore.core.diagnosis import line_types
-from nexuscore.core.diagnosis.exits import cut_short
-from nexuscore.core.diagnosis.finding import Finding, Weight, judge
+from nexuscore.core.diagnosis.candidate import Candidate, Weight, judge
 from nexuscore.core.diagnosis.log import Log, Statement, text_of
 from nexuscore.core.diagnosis.patterns import Pattern, any_case
+from nexuscore.core.diagnosis.result import cut_short
 from nexuscore.core.diagnosis.rule import REFUSALS, Tier, recognise
 from nexuscore.core.diagnosis.search import last_error
 from nexuscore.core.taxonomy import UNEXPECTED
@@ -28,20 +28,20 @@ _MISREAD_ANSWER = Pattern(
 
 def terminal_error(
     message: str, logs: list[Log], exit_code: int | None, kind: str | None
-) -> Finding | None:
+) -> Candidate | None:
     stated = _read_message(message, kind)
     if stated and not stated.vague and not _is_symptom(stated):
         return stated
-    findings = _standing([f for log in logs if (f := last_error(log, kind))], logs, exit_code)
-    found = max(findings, key=lambda finding: _rank(finding, kind), default=None)
+    candidates = _standing([f for log in logs if (f := last_error(log, kind))], logs, exit_code)
+    found = max(candidates, key=lambda candidate: _rank(candidate, kind), default=None)
     found = _test_verdict(found, kind) or _worst_of_group(found, kind) if found else None
     chosen = _better(stated, found) if stated and found else stated or found
     if not chosen:
         return None
-    return _behind(chosen, findings, kind) or _refusal_in_body(chosen, kind) or chosen
+    return _behind(chosen, candidates, kind) or _refusal_in_body(chosen, kind) or chosen
 
 
-def _read_message(message: str, kind: str | None) -> Finding | None:
+def _read_message(message: str, kind: str | None) -> Candidate | None:
     if not message or not (log := Log(message.lstrip(), None)).text:
         return None
     # A message may be a whole traceback or a JSON event.
@@ -53,22 +53,29 @@ def _read_message(message: str, kind: str | None) -> Finding | None:
     return judge(log, Statement([line for line in lines if line[1]] or lines), kind)
 
 
-def _standing(findings: list[Finding], logs: list[Log], exit_code: int | None) -> list[Finding]:
-    """Those errors that the process did not outlive."""
+def _standing(
+    candidates: list[Candidate], logs: list[Log], exit_code: int | None
+) -> list[Candidate]:
+    """Drop errors that the process recovered from."""
     if cut_short(exit_code):
-        return [f for f in findings if f.weight is Weight.EVENT or (f.rule and not f.retryable)]
-    if all(log.text for log in logs) and not any(f.weight is Weight.EPILOGUE for f in findings):
+        return [f for f in candidates if f.weight is Weight.EVENT or (f.rule and not f.retryable)]
+    if all(log.text for log in logs) and not any(f.weight is Weight.EPILOGUE for f in candidates):
         # The other stream may well show the process carrying on.
-        return [f for f in findings if f.weight is not Weight.RETRIED or not f.retryable]
-    return findings
+        return [f for f in candidates if f.weight is not Weight.RETRIED or not f.retryable]
+    return candidates
 
 
-def _rank(finding: Finding, kind: str | None) -> tuple[bool, bool, int, bool]:
-    verdict = kind == "sandbox" and finding.rule_name == "tests.failed"
-    return finding.error_class == "sandbox_security", verdict, finding.weight, not finding.vague
+def _rank(candidate: Candidate, kind: str | None) -> tuple[bool, bool, int, bool]:
+    verdict = kind == "sandbox" and candidate.rule_name == "tests.failed"
+    return (
+        candidate.error_class == "sandbox_security",
+        verdict,
+        candidate.weight,
+        not candidate.vague,
+    )
 
 
-def _test_verdict(last: Finding, kind: str | None) -> Finding | None:
+def _test_verdict(last: Candidate, kind: str | None) -> Candidate | None:
     """Mocha gives its count first, and each test's error, indented, below it."""
     above = range(last.index, max(last.index - _MAX_GROUP_LINES, -1), -1)
     indented = takewhile(lambda index: last.log[index][:1] in " ", above)
@@ -76,7 +83,7 @@ def _test_verdict(last: Finding, kind: str | None) -> Finding | None:
     return None if count is None else last_error(last.log, kind, before=count + 1)
 
 
-def _worst_of_group(last: Finding, kind: str | None) -> Finding:
+def _worst_of_group(last: Candidate, kind: str | None) -> Candidate:
     """An exception group is worth retrying only if every member is."""
     log = last.log
     if not last.retryable or not _GROUP_RULE.found_in(log.text):
@@ -88,7 +95,7 @@ def _worst_of_group(last: Finding, kind: str | None) -> Finding:
     return next((m for m in members if m and m.rule and not m.retryable), last)
 
 
-def _better(stated: Finding, found: Finding) -> Finding:
+def _better(stated: Candidate, found: Candidate) -> Candidate:
     """Choose between a message that says little and what the logs say."""
     if _is_symptom(stated):
         return stated
@@ -98,13 +105,13 @@ def _better(stated: Finding, found: Finding) -> Finding:
     return found if empty and found.weight > Weight.EPILOGUE else stated
 
 
-def _is_symptom(finding: Finding) -> bool:
-    return finding.rule_name == "output.not-json" or _MISREAD_ANSWER.found_in(finding.text)
+def _is_symptom(candidate: Candidate) -> bool:
+    return candidate.rule_name == "output.not-json" or _MISREAD_ANSWER.found_in(candidate.text)
 
 
-def _behind(chosen: Finding, findings: list[Finding], kind: str | None) -> Finding | None:
+def _behind(chosen: Candidate, candidates: list[Candidate], kind: str | None) -> Candidate | None:
     """The provider's error, where the program only died of having been handed it."""
-    others = [f for f in findings if f.log is not chosen.log and _ends_at(f, len(f.log))]
+    others = [f for f in candidates if f.log is not chosen.log and _ends_at(f, len(f.log))]
     if _is_symptom(chosen):
         top = chosen.log.margin_above(chosen.index - 1) + 1
         earlier = last_error(chosen.log, kind, before=top)
@@ -122,7 +129,7 @@ def _behind(chosen: Finding, findings: list[Finding], kind: str | None) -> Findi
     return min((f for f in causes if not _is_symptom(f)), key=lambda f: f.retryable, default=None)
 
 
-def _refusal_in_body(chosen: Finding, kind: str | None) -> Finding | None:
+def _refusal_in_body(chosen: Candidate, kind: str | None) -> Candidate | None:
     """Programs log a response's body just before or after its status, at any level."""
     if chosen.rule_name not in ("http.429", "http.5xx"):
         return None
@@ -135,11 +142,11 @@ def _refusal_in_body(chosen: Finding, kind: str | None) -> Finding | None:
             lines = [(each, log[each]) for each in range(start, index + 1)]
             rule = recognise(text_of(lines), kind)
             if rule and rule.tier is Tier.REASON and rule.error_class in REFUSALS:
-                return Finding(log, chosen.weight, rule, lines)
+                return Candidate(log, chosen.weight, rule, lines)
     return None
 
 
-def _just_refused(last: Finding, kind: str | None) -> list[Finding]:
+def _just_refused(last: Candidate, kind: str | None) -> list[Candidate]:
     """A refusal stops parallel work, and the calls that it cuts off are the last to complain."""
     earlier = last_error(last.log, kind, before=last.index) if last.index else None
     if not earlier or earlier.weight < Weight.ERROR or earlier.error_class not in ("auth", "quota"):
@@ -150,5 +157,5 @@ def _just_refused(last: Finding, kind: str | None) -> list[Finding]:
     return [] if _ANOTHER_WAY.found_in(between) else [earlier]
 
 
-def _ends_at(finding: Finding, end: int) -> bool:
-    return end - finding.log.statement(finding.index).last <= _ADJACENT_LINES
+def _ends_at(candidate: Candidate, end: int) -> bool:
+    return end - candidate.log.statement(candidate.index).last <= _ADJACENT_LINES

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from nexuscore.core.diagnosis import line_types
+from nexuscore.core.diagnosis.candidate import Candidate, Weight, judge
 from nexuscore.core.diagnosis.events import Event, read_event
-from nexuscore.core.diagnosis.finding import Finding, Weight, judge
 from nexuscore.core.diagnosis.log import Log, text_of
 from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.rule import Tier, recognise
@@ -23,7 +23,7 @@ _TITLE = re.compile(r'^(?:\S+ ){0,3}?[A-Z][a-z]+ing [^"]{0,80}"[^"]*"$')
 _REPORTS = ("tests.", "build.", "patch.")
 
 
-def last_error(log: Log, kind: str | None, before: int | None = None) -> Finding | None:
+def last_error(log: Log, kind: str | None, before: int | None = None) -> Candidate | None:
     """The error that best explains the log, or its lines above `before`."""
     return _Search(log, kind, len(log) if before is None else before).run() if log.text else None
 
@@ -31,12 +31,12 @@ def last_error(log: Log, kind: str | None, before: int | None = None) -> Finding
 class _Search:
     def __init__(self, log: Log, kind: str | None, end: int) -> None:
         self.log, self.kind, self.end = log, kind, end
-        self.best: Finding | None = None
+        self.best: Candidate | None = None
         self.read_from = end  # Lines from here on have been read.
         self.gave_up = False  # A later line says that the retries ran out.
         self.done = False
 
-    def run(self) -> Finding | None:
+    def run(self) -> Candidate | None:
         shapes: set[str] = set()
         for index in self.log.suspects():
             if index >= self.read_from:
@@ -100,15 +100,15 @@ class _Search:
         wrapper = above if _introduces_body(above) else ""
         rule = recognise(f"{event.message}\n{event.details}\n{wrapper}", self.kind)
         lines = [(index, event.message)]
-        finding = Finding(self.log, Weight.ERROR, rule, lines, event.details, wrapper)
+        candidate = Candidate(self.log, Weight.ERROR, rule, lines, event.details, wrapper)
         if event.meaning == "ended":
             vague = not rule and line_types.EPILOGUE.found_in(event.message)
             self.gave_up |= vague
-            self._offer(replace(finding, weight=Weight.EPILOGUE if vague else Weight.EVENT))
+            self._offer(replace(candidate, weight=Weight.EPILOGUE if vague else Weight.EVENT))
         elif event.meaning == "retry" or _announces_retry(event.message):
-            self._offer_retried(finding, event.message, index)
+            self._offer_retried(candidate, event.message, index)
         elif not line_types.ASIDE.found_in(event.message):
-            self._offer_error(finding, event.message)
+            self._offer_error(candidate, event.message)
 
     def _read_error(self, head: int) -> None:
         log, line = self.log, self.log[head]
@@ -123,14 +123,14 @@ class _Search:
         if quoted or line_types.ASIDE.found_in(line):
             return
         statement = log.statement(head)
-        finding = judge(log, statement, self.kind)
+        candidate = judge(log, statement, self.kind)
         if self._was_passing(line, statement.last):
-            self._offer_retried(finding, line, statement.last)
-        elif exception and (finding.rule or not line_types.EPILOGUE.found_in(line)):
+            self._offer_retried(candidate, line, statement.last)
+        elif exception and (candidate.rule or not line_types.EPILOGUE.found_in(line)):
             uncaught = len(log) - statement.last <= 3 and log.stream == "stderr"
-            self._offer(replace(finding, weight=Weight.UNCAUGHT) if uncaught else finding)
+            self._offer(replace(candidate, weight=Weight.UNCAUGHT) if uncaught else candidate)
         else:
-            self._offer_error(finding, line)
+            self._offer_error(candidate, line)
 
     def _read_unmarked(self, index: int) -> None:
         line = self.log[index]
@@ -146,51 +146,53 @@ class _Search:
         statement = self.log.statement(index)
         if len(statement.lines) > 1 and not rule.name.startswith(_REPORTS):
             rule = recognise(text_of(statement.lines), self.kind) or rule
-        finding = Finding(self.log, Weight.UNMARKED, rule, statement.lines)
+        candidate = Candidate(self.log, Weight.UNMARKED, rule, statement.lines)
         if self._was_passing(line, statement.last):
-            self._offer_retried(finding, line, statement.last)
-        elif not self._is_prose(line, finding):
-            self._offer(finding)
-            self.done |= rule.tier is not Tier.WORDING and self.best is finding
+            self._offer_retried(candidate, line, statement.last)
+        elif not self._is_prose(line, candidate):
+            self._offer(candidate)
+            self.done |= rule.tier is not Tier.WORDING and self.best is candidate
 
     def _just_failed(self, index: int) -> bool:
         """Whether the next line says that something failed, without saying why."""
         best = self.best
         return best is not None and best.weight is Weight.EPILOGUE and best.index == index + 1
 
-    def _is_prose(self, line: str, finding: Finding) -> bool:
+    def _is_prose(self, line: str, candidate: Candidate) -> bool:
         """Models write to standard output. A real error there comes to its point at once."""
-        if finding.rule_name.startswith(_REPORTS):
+        if candidate.rule_name.startswith(_REPORTS):
             return line_types.PROSE.found_in(line[:30]) and line[:1].isupper()
-        if self._in_an_essay(line, finding):
+        if self._in_an_essay(line, candidate):
             return True
         prompt = len(line) <= _OPENING_CHARS or recognise(line[:_OPENING_CHARS], self.kind)
         chatty = line_types.PROSE.found_in(line.partition(". ")[0])
         if self.log.stream == "stdout":
             return chatty or not prompt
-        return chatty and not finding.rule_name.startswith("http.") and self.kind == "agent"
+        return chatty and not candidate.rule_name.startswith("http.") and self.kind == "agent"
 
-    def _in_an_essay(self, line: str, finding: Finding) -> bool:
+    def _in_an_essay(self, line: str, candidate: Candidate) -> bool:
         """Amid a model's writing, only a terse or unmistakable last line is the program's own."""
-        index = finding.index
+        index = candidate.index
         around = self.log.between(index - _ESSAY_LINES, index + _ESSAY_LINES)
         sentences = (
             sum(map(line_types.SENTENCE.found_in, around)) if self.log.stream == "stdout" else 0
         )
         if sentences < 3 and not any(map(line_types.MARKDOWN.found_in, around)):
             return False
-        sure = finding.rule is not None and finding.rule.tier is Tier.REASON and line[-1] != "。"
+        sure = (
+            candidate.rule is not None and candidate.rule.tier is Tier.REASON and line[-1] != "。"
+        )
         return index < self.end - 2 or (line_types.SENTENCE.found_in(line) and not sure)
 
-    def _was_outlived(self, finding: Finding) -> bool:
+    def _was_outlived(self, candidate: Candidate) -> bool:
         """Whether the work visibly went on after an error, and no more was said of it."""
-        if self.gave_up or finding.weight > Weight.REPORT:
+        if self.gave_up or candidate.weight > Weight.REPORT:
             return False
-        first = self.log.statement(finding.index).last + 1
+        first = self.log.statement(candidate.index).last + 1
         later = self.log.between(first, min(self.end, first + _NEAR_END_LINES))
         if any(map(line_types.NEXT_TURN.found_in, later)):
             return True
-        if not finding.retryable:
+        if not candidate.retryable:
             return False
         work = [line for line in later if not line_types.WINDING_DOWN.found_in(line)]
         done = sum(map(line_types.PROGRESS.found_in, work)) >= 2 or any(
@@ -204,37 +206,37 @@ class _Search:
         notice = _announces_retry(after) and not line_types.ERROR.found_in(after)
         return notice or line_types.MINOR.found_in(line) or _announces_retry(line)
 
-    def _offer_error(self, finding: Finding, line: str) -> None:
+    def _offer_error(self, candidate: Candidate, line: str) -> None:
         self.gave_up |= line_types.GAVE_UP.found_in(line)
-        if not finding.rule:
+        if not candidate.rule:
             vague = line_types.EPILOGUE.found_in(line)
-            finding = replace(finding, weight=Weight.EPILOGUE if vague else Weight.UNKNOWN)
-        self._offer(finding)
+            candidate = replace(candidate, weight=Weight.EPILOGUE if vague else Weight.UNKNOWN)
+        self._offer(candidate)
 
-    def _offer_retried(self, finding: Finding, line: str, last: int) -> None:
+    def _offer_retried(self, candidate: Candidate, line: str, last: int) -> None:
         """A warning or a retried error counts only if the process got no further."""
         self.gave_up |= line_types.GAVE_UP.found_in(line)
-        if not finding.rule:
+        if not candidate.rule:
             return
         if self.gave_up:
-            self._offer(finding)
+            self._offer(candidate)
         elif self._nothing_follows(last) and not _is_chatter(line):
             spent = _LAST_ATTEMPT.search(line)
-            self._offer(replace(finding, weight=Weight.UNMARKED if spent else Weight.RETRIED))
+            self._offer(replace(candidate, weight=Weight.UNMARKED if spent else Weight.RETRIED))
 
-    def _offer(self, finding: Finding) -> None:
+    def _offer(self, candidate: Candidate) -> None:
         best = self.best
         # An error that no rule knows may well be hopeless, so an earlier one must not get a retry.
-        masks = best and best.weight is Weight.UNKNOWN and finding.retryable and not self.gave_up
-        if masks or self._was_outlived(finding):
+        masks = best and best.weight is Weight.UNKNOWN and candidate.retryable and not self.gave_up
+        if masks or self._was_outlived(candidate):
             self.done = True
             return
-        if finding.rule_name.startswith(_REPORTS):
-            finding = replace(finding, weight=max(finding.weight, Weight.REPORT))
-        self.done = finding.weight >= Weight.ERROR
-        outweighs = not best or finding.weight > best.weight
-        if outweighs and (finding.rule or not best or best.weight is not Weight.UNMARKED):
-            self.best = finding
+        if candidate.rule_name.startswith(_REPORTS):
+            candidate = replace(candidate, weight=max(candidate.weight, Weight.REPORT))
+        self.done = candidate.weight >= Weight.ERROR
+        outweighs = not best or candidate.weight > best.weight
+        if outweighs and (candidate.rule or not best or best.weight is not Weight.UNMARKED):
+            self.best = candidate
 
     def _nothing_follows(self, last: int) -> bool:
         later = (self.log[index] for index in range(last + 1, self.end))

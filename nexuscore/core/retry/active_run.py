@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
-from nexuscore.core.retry.events import Ended, Observer
+from nexuscore.core.retry.events import AttemptEnd, Observer
 
 
 @dataclass(frozen=True)
@@ -21,19 +21,19 @@ class Call:
 
     stage: str
     models: Sequence[str | None] = ()
-    response_of: Callable[[Ended[Any]], object] = attrgetter("value")
-    fields_of: Callable[[Ended[Any]], Mapping[str, Any]] = lambda ended: {}
+    response_of: Callable[[AttemptEnd[Any]], object] = attrgetter("value")
+    fields_of: Callable[[AttemptEnd[Any]], Mapping[str, Any]] = lambda ended: {}
 
 
 Watcher = Callable[[Call], Observer]
 
 _watcher: ContextVar[Watcher | None] = ContextVar("nexus_watcher", default=None)
-_whole_program: list[Watcher] = []
+_main_thread_watchers: list[Watcher] = []
 
 
 def observers_of(call: Call) -> list[Observer]:
     own = _watcher.get()
-    return [watcher(call) for watcher in ([own] if own else _whole_program[-1:])]
+    return [watcher(call) for watcher in ([own] if own else _main_thread_watchers[-1:])]
 
 
 @contextlib.contextmanager
@@ -47,8 +47,8 @@ def watching(watcher: Watcher) -> Iterator[None]:
         stack.callback(_watcher.set, _watcher.get())
         _watcher.set(watcher)
         if threading.current_thread() is threading.main_thread() and not _in_event_loop():
-            _whole_program.append(watcher)
-            stack.callback(_whole_program.remove, watcher)
+            _main_thread_watchers.append(watcher)
+            stack.callback(_main_thread_watchers.remove, watcher)
         yield
 
 

@@ -3,25 +3,25 @@
     loop = RetryLoop(policy, name="reporter", judge=judge, observers=[observer], stop=stop)
     ended = loop.run([run_first_command, run_fallback])
 
-Each alternative is called with its `Try`. It fails by raising an `Exception`, or by returning
+Each alternative is called with its `AttemptId`. It fails by raising an `Exception`, or by returning
 a value for which `judge` gives a `Failure`.
 """
 
 import contextlib
+import importlib
 import itertools
 import logging
 import os
 import queue
 import random
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
-import tenacity
-
 from nexuscore.core.errors import EXCEPTION_OF_CLASS, diagnose_exception
-from nexuscore.core.retry.events import Ended, Observer, Try
+from nexuscore.core.retry.events import AttemptEnd, AttemptId, Observer
 from nexuscore.core.retry.policy import Decision, Failure, RetryPolicy, decide
 
 T = TypeVar("T")
@@ -79,61 +79,47 @@ class RetryLoop:
     sleep: Callable[[float], object] | None = None
     clock: Callable[[], float] = time.monotonic
 
-    def run(self, alternatives: Sequence[Callable[[Try], T]]) -> Ended[T]:
+    def run(self, alternatives: Sequence[Callable[[AttemptId], T]]) -> AttemptEnd[T]:
         progress = _Progress(self, len(alternatives))
         sleep = self.sleep or (self.stop.wait if self.stop else time.sleep)
-
-        def attempt() -> Ended[T]:
-            if stopped := progress.stopped():
-                return stopped
+        while not (final := progress.final()):
             this = progress.begin()
             try:
                 value = alternatives[this.alternative](this)
             except BaseException as exception:
-                return progress.raised(this, exception)
-            return progress.returned(this, value)
+                ended = progress.raised(this, exception)
+            else:
+                ended = progress.returned(this, value)
+            if ended.decision and ended.decision.action == "retry":
+                sleep(float(ended.decision.wait_s))
+        return final
 
-        def pause(seconds: float) -> None:
-            if progress.is_retrying:
-                sleep(float(seconds))
-
-        return tenacity.Retrying(sleep=pause, retry=_goes_on, wait=_wait_s)(attempt)
-
-    async def run_async(self, alternatives: Sequence[Callable[[Try], Awaitable[T]]]) -> Ended[T]:
+    async def run_async(
+        self, alternatives: Sequence[Callable[[AttemptId], Awaitable[T]]]
+    ) -> AttemptEnd[T]:
         """As `run`. Cancel the task to cut a wait short; `sleep` may be sync or async."""
         progress = _Progress(self, len(alternatives))
-        sleep = self.sleep or tenacity.AsyncRetrying().sleep
-
-        async def attempt() -> Ended[T]:
-            if stopped := progress.stopped():
-                return stopped
+        sleep = self.sleep or _async_sleep
+        while not (final := progress.final()):
             this = progress.begin()
             try:
                 value = await alternatives[this.alternative](this)
             except BaseException as exception:
-                return progress.raised(this, exception)
-            return progress.returned(this, value)
-
-        async def pause(seconds: float) -> None:
-            if progress.is_retrying and isinstance(pending := sleep(float(seconds)), Awaitable):
-                await pending
-
-        return await tenacity.AsyncRetrying(sleep=pause, retry=_goes_on, wait=_wait_s)(attempt)
-
-
-def _decision(state: tenacity.RetryCallState) -> Decision | None:
-    ended = state.outcome.result() if state.outcome and not state.outcome.failed else None
-    return ended.decision if ended else None
+                ended = progress.raised(this, exception)
+            else:
+                ended = progress.returned(this, value)
+            if ended.decision and ended.decision.action == "retry":
+                pending = sleep(float(ended.decision.wait_s))
+                if isinstance(pending, Awaitable):
+                    await pending
+        return final
 
 
-def _goes_on(state: tenacity.RetryCallState) -> bool:
-    decision = _decision(state)
-    return decision is not None and decision.action in ("retry", "failover")
-
-
-def _wait_s(state: tenacity.RetryCallState) -> float:
-    decision = _decision(state)
-    return decision.wait_s if decision else 0.0
+def _async_sleep(seconds: float) -> Any:
+    """Sleep in whichever of asyncio and Trio is running."""
+    trio = sys.modules.get("trio")
+    is_trio = trio and sys.modules["sniffio"].current_async_library() == "trio"
+    return importlib.import_module("trio" if is_trio else "asyncio").sleep(seconds)
 
 
 _STOPPED = Decision("abort", reason="it was told to stop")
@@ -151,33 +137,34 @@ class _Progress:
         self._retried: list[str] = []
         self._ever_retried: set[str] = set()
         self._began = loop.clock()
-        self._last: Ended[Any] | None = None
+        self._last: AttemptEnd[Any] | None = None
 
-    @property
-    def is_retrying(self) -> bool:
-        return bool(self._retried)
+    def final(self) -> AttemptEnd[Any] | None:
+        """The last attempt's end, if no other attempt follows it."""
+        last, stop = self._last, self._loop.stop
+        if last and stop and stop.is_set and last.decision and last.decision.continues:
+            return replace(last, decision=_STOPPED)
+        return None if last and last.decision and last.decision.continues else last
 
-    def stopped(self) -> Ended[Any] | None:
-        if self._last and self._loop.stop and self._loop.stop.is_set:
-            return replace(self._last, decision=_STOPPED)
-        return None
-
-    def begin(self) -> Try:
-        this = Try(self._alternative, len(self._retried) + 1, next_serial())
+    def begin(self) -> AttemptId:
+        this = AttemptId(self._alternative, len(self._retried) + 1, next_serial())
         for observer in self._loop.observers:
             observer.attempt_started(this)
         return this
 
-    def returned(self, this: Try, value: T) -> Ended[T]:
+    def returned(self, this: AttemptId, value: T) -> AttemptEnd[T]:
         verdict = self._loop.judge(value) if self._loop.judge else None
         if not isinstance(verdict, Failure):
-            return self._end(Ended(this, "cancelled" if verdict else "succeeded", value))
+            return self._end(AttemptEnd(this, "cancelled" if verdict else "succeeded", value))
+        retried = verdict.diagnosis.error_class in self._ever_retried
         decision = self._decide(this, verdict)
-        return self._end(Ended(this, "failed", value, None, verdict.diagnosis, decision))
+        return self._end(
+            AttemptEnd(this, "failed", value, None, verdict.diagnosis, decision, None, retried)
+        )
 
-    def raised(self, this: Try, exception: BaseException) -> Ended[Any]:
+    def raised(self, this: AttemptId, exception: BaseException) -> AttemptEnd[Any]:
         if not isinstance(exception, Exception):
-            self._end(Ended(this, "cancelled", exception=exception))
+            self._end(AttemptEnd(this, "cancelled", exception=exception))
             raise exception
         diagnosis = diagnose_exception(exception)
         origin, spent = given_up(exception, since=this.serial)
@@ -186,7 +173,7 @@ class _Progress:
         if decision.action in ("skip", "abort"):
             spent = spent or diagnosis.error_class in self._ever_retried
             _mark(exception, origin or this.serial, spent=spent)
-        return self._end(Ended(this, "failed", None, exception, diagnosis, decision, origin))
+        return self._end(AttemptEnd(this, "failed", None, exception, diagnosis, decision, origin))
 
     def _wants(self, exception: Exception, error_class: str) -> bool | None:
         kinds = self._loop.retry_on
@@ -194,7 +181,7 @@ class _Progress:
             return None
         return isinstance(exception, kinds) or issubclass(EXCEPTION_OF_CLASS[error_class], kinds)
 
-    def _decide(self, this: Try, failure: Failure) -> Decision:
+    def _decide(self, this: AttemptId, failure: Failure) -> Decision:
         loop, error_class = self._loop, failure.diagnosis.error_class
         if loop.stop and loop.stop.is_set:
             return _STOPPED
@@ -218,12 +205,14 @@ class _Progress:
             self._log(this, error_class, f"failing over, as {decision.reason}")
         return decision
 
-    def _log(self, this: Try, error_class: str, sequel: str) -> None:
+    def _log(self, this: AttemptId, error_class: str, next_action: str) -> None:
         # The message is left out because nothing has redacted it yet.
         if name := self._loop.name:
-            logger.warning("%s: attempt %d failed (%s); %s", name, this.number, error_class, sequel)
+            logger.warning(
+                "%s: attempt %d failed (%s); %s", name, this.number, error_class, next_action
+            )
 
-    def _end(self, ended: Ended[T]) -> Ended[T]:
+    def _end(self, ended: AttemptEnd[T]) -> AttemptEnd[T]:
         self._last = ended
         for observer in self._loop.observers:
             observer.attempt_ended(ended)
@@ -237,7 +226,7 @@ def _mark(exception: Exception, origin: int, *, spent: bool) -> None:
         vars(exception).setdefault("__notes__", []).append(_NOTE)
 
 
-def attribute(exception: Exception, attempt: Try) -> None:
+def attribute(exception: Exception, attempt: AttemptId) -> None:
     """Make an exception stand for a failed attempt, so that no outer loop counts it again."""
     _mark(exception, attempt.serial, spent=attempt.number > 1)
 

@@ -1,17 +1,23 @@
-"""The one decision about a failure: retry, fail over, skip or abort."""
+"""Decide what follows a failure: retry, fail over, skip or abort. Default timeouts."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nexuscore.core.diagnosis import Diagnosis
-from nexuscore.core.taxonomy import ERROR_CLASSES, Action
+from nexuscore.core.taxonomy import ERROR_CLASSES, Action, Kind
 
 KILLED = "it was killed, perhaps half-way through a change"
 
 _FORBIDDEN = "sandbox_security"
 # Doubling further would overflow a float, long after any wait has reached `max_delay`.
 _MAX_DOUBLINGS = 64
+_TIMEOUT_SETTINGS = {
+    "llm": ("NEXUS_LLM_TIMEOUT_SEC", "0"),
+    "agent": ("NEXUS_LLM_TIMEOUT_SEC", "0"),
+    "sandbox": ("NEXUS_SANDBOX_TIMEOUT_SEC", "300"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +69,10 @@ class Decision:
     wait_s: float = 0.0
     reason: str = ""
 
+    @property
+    def continues(self) -> bool:
+        return self.action in ("retry", "failover")
+
 
 def decide(
     failure: Failure,
@@ -86,7 +96,9 @@ def decide(
     wait_s = max(backoff_s, failure.diagnosis.retry_after_s or 0.0)
 
     reason = (
-        failure.obstacle or _why_futile(failure, policy) or _why_spent(failure, policy, retried)
+        failure.obstacle
+        or _why_not_retryable(failure, policy)
+        or _why_no_retries_left(failure, policy, retried)
     )
     if not reason and wait_s > policy.max_delay:
         reason = f"the provider asks for {wait_s:g} s, more than the limit of {policy.max_delay:g}"
@@ -99,14 +111,16 @@ def decide(
     return Decision("skip" if optional else "abort", reason=reason)
 
 
-def _why_futile(failure: Failure, policy: RetryPolicy) -> str | None:
+def _why_not_retryable(failure: Failure, policy: RetryPolicy) -> str | None:
     if failure.killed:
         return None if policy.retry_timeouts else KILLED
     retryable = failure.diagnosis.retryable if failure.retryable is None else failure.retryable
     return None if retryable else "retrying cannot help"
 
 
-def _why_spent(failure: Failure, policy: RetryPolicy, retried: Sequence[str]) -> str | None:
+def _why_no_retries_left(
+    failure: Failure, policy: RetryPolicy, retried: Sequence[str]
+) -> str | None:
     error_class = failure.diagnosis.error_class
     if error_class in policy.class_limits:
         used, limit = retried.count(error_class), policy.class_limits[error_class]
@@ -118,3 +132,18 @@ def _why_spent(failure: Failure, policy: RetryPolicy, retried: Sequence[str]) ->
 def _check_amount(name: str, amount: float) -> None:
     if not 0 <= amount < math.inf:
         raise ValueError(f"{name} must be a finite number, zero or more, not {amount!r}")
+
+
+def default_timeout_s(kind: Kind) -> float | None:
+    """The timeout that the environment sets for a kind of stage, if any."""
+    if kind not in _TIMEOUT_SETTINGS:
+        return None
+    name, default = _TIMEOUT_SETTINGS[kind]
+    setting = os.environ.get(name, "").strip() or default
+    try:
+        seconds = float(setting)
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"{name} must be a number of seconds, or 0 for no limit, not {setting!r}")
+    return seconds or None

@@ -1,4 +1,4 @@
-"""Apart from the rest, so that `nexus --help` can show them without loading it."""
+"""Defaults, kept apart so that `nexus --help` need not load the healing code."""
 
 MAX_ROUNDS = 3
 BUDGET_BYTES = 60_000

@@ -1,21 +1,24 @@
 """Checks a change before any of it runs. What it forbids is a `SandboxSecurityError`."""
 
+import ast
 import os
 import re
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 from nexuscore.core.errors import PatchApplyError, SandboxSecurityError
-from nexuscore.pipeline.healing.change import FileChange
+from nexuscore.pipeline.healing.change import FileChange, to_bytes
 from nexuscore.pipeline.healing.proposal import changes_in
-from nexuscore.pipeline.healing.python_code import PythonCode
 from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.pipeline.healing.suite_files import is_setup, is_test
 from nexuscore.sandbox.policy import SandboxPolicy, is_protected
 
+_EXITS = ("sys.exit", "SystemExit", "exit")
+_IMPORTERS = ("__import__", "importlib.import_module")
 # A file may go on using these, but a fix has no need to start.
 _REACHING_OUT = ("subprocess", "socket", "ctypes", "pty", "posix", "runpy", "marshal", "builtins")
 _TEST_MACHINERY = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "atexit", "__main__")
@@ -30,6 +33,63 @@ _SPYING = re.compile(r"PYTEST_|JEST_WORKER_ID|VITEST|NEXUS_SANDBOX|\b(process|os
 _RUST_TESTS = re.compile(r"#\[(cfg\(test\)|test)\].*", re.DOTALL)
 _DOCTEST = re.compile(r"^[ \t]*>>>.*(?:\n[ \t]*\S.*)*", re.MULTILINE)
 _MAX_NAME_BYTES = 255
+
+
+class PythonCode:
+    """Raises `SyntaxError`. It is parsed from bytes, as Python would, whatever their encoding."""
+
+    def __init__(self, text: str | None) -> None:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self._nodes = list(ast.walk(ast.parse(to_bytes(text or ""))))
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise SyntaxError(str(error)) from None
+        self._aliases = dict(self._bindings())
+
+    def imports(self) -> set[str]:
+        """`from a import b` counts as `a` and as `a.b`, since `b` may be a module."""
+        found = set()
+        for node in self._nodes:
+            if isinstance(node, ast.Import):
+                found |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                found |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+            elif isinstance(node, ast.Call) and self._dotted(node.func) in _IMPORTERS:
+                found |= {str(a.value) for a in node.args[:1] if isinstance(a, ast.Constant)}
+        return found
+
+    def uses(self) -> Counter[str]:
+        """How often each dotted name is used, with aliases resolved. Failing exits are left out."""
+        used = Counter(filter(None, map(self._dotted, self._nodes)))
+        return used - Counter(filter(None, map(self._failing_exit, self._nodes)))
+
+    def strings(self) -> list[str]:
+        constants = (node.value for node in self._nodes if isinstance(node, ast.Constant))
+        return [value for value in constants if isinstance(value, str)]
+
+    def _failing_exit(self, node: ast.AST) -> str | None:
+        match node:
+            case ast.Call(func, [ast.Constant(int(code))]) if code % 256:
+                name = self._dotted(func)
+                return name if name in _EXITS else None
+        return None
+
+    def _bindings(self) -> Iterator[tuple[str, str]]:
+        for node in self._nodes:
+            if isinstance(node, ast.Import):
+                yield from ((alias.asname, alias.name) for alias in node.names if alias.asname)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((a.asname or a.name, f"{node.module}.{a.name}") for a in node.names)
+
+    def _dotted(self, node: ast.AST) -> str | None:
+        match node:
+            case ast.Name(name, ast.Load()):
+                return self._aliases.get(name, name)
+            case ast.Attribute(owner, name) | ast.Call(
+                ast.Name("getattr"), [owner, ast.Constant(str(name)), *_]
+            ):
+                return f"{self._dotted(owner) or ''}.{name}"
+        return None
 
 
 class Guardian:
@@ -51,7 +111,7 @@ class Guardian:
                 raise SandboxSecurityError(f"the patch {fault} in {change.path}")
         return changes
 
-    def why_untouchable(self, path: PurePosixPath) -> str | None:
+    def why_protected(self, path: PurePosixPath) -> str | None:
         """What a path is, if no patch may touch it."""
         if is_protected(path, self._policy):
             return "a protected path"
@@ -73,7 +133,7 @@ class Guardian:
             raise PatchApplyError(f"{name[:80]!r} is not the path of a file")
         if any((self._snapshot.folder / part).is_symlink() for part in (path, *path.parents)):
             raise SandboxSecurityError(f"the patch touches {path} through a symbolic link")
-        if reason := self.why_untouchable(path) or self._shadowing(path):
+        if reason := self.why_protected(path) or self._shadowing(path):
             raise SandboxSecurityError(f"the patch touches {path}, which is {reason}")
         return path
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nexuscore.core.retry.context import RetryContext
+from nexuscore.core.retry.events import RetryContext
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.integration.ci import ci_fields, ci_run_id
@@ -73,18 +73,17 @@ def heal(
     known = {"task": TASK, "model": plan.model_name, **ci_fields(cwd=plan.cwd), **fields}
     recorder = Recorder(ci_run_id() if run_id is None else run_id, context=retry_context, **known)
     root = Path(evidence_dir) if evidence_dir else None
-    evidence = EvidenceFolder(root, task=known["task"], run_id=recorder.run_id, beside=plan.cwd)
-    healer = Healer(
-        plan, StageRunner(recorder, evidence, Signals(), say=logger.info), logger.warning
+    recorder.evidence = EvidenceFolder(
+        root, task=known["task"], run_id=recorder.run_id, beside=plan.cwd
     )
+    healer = Healer(plan, StageRunner(recorder, Signals(), say=logger.info), logger.warning)
     try:
         healer.run()
     finally:
         found = healer.fields()
-        evidence.note_status(healer.status)
         receipt = recorder.finish(healer.status, **found)
-    if receipt.problem:
-        logger.warning("Nexus: %s", receipt.problem)
+    for problem in filter(None, (recorder.evidence.problem, receipt.problem)):
+        logger.warning("Nexus: %s", problem)
     details = recorder.context.to_dict() | found["details"]
     patch_path = healer.patch_path and healer.patch_path.absolute()
     return HealResult(healer.status, recorder.run_id, receipt.url, patch_path, details)

@@ -1,4 +1,4 @@
-"""The course of a healing: test, ask, check, test again."""
+"""The healing loop: test, ask for a fix, check it, test again."""
 
 import json
 import shlex
@@ -20,9 +20,9 @@ from nexuscore.core.errors import (
 from nexuscore.pipeline.healing.change import FileChange, as_patch, to_bytes, write_changes
 from nexuscore.pipeline.healing.guardian import Guardian
 from nexuscore.pipeline.healing.plan import Plan
-from nexuscore.pipeline.healing.prompt import Briefing
+from nexuscore.pipeline.healing.prompt import PromptContext
 from nexuscore.pipeline.healing.snapshot import Snapshot
-from nexuscore.pipeline.healing.steps import Steps
+from nexuscore.pipeline.healing.stages import HealingStages
 from nexuscore.pipeline.healing.suite import Suite, output_of
 from nexuscore.process.signals import Interrupted
 from nexuscore.redaction import redact_sensitive_text
@@ -34,15 +34,15 @@ Status = Literal["no_issues", "fixed", "not_fixed", "error", "cancelled"]
 
 
 @dataclass(frozen=True)
-class _Setback:
-    """A round that another may do better than."""
+class _FailedRound:
+    """The answer and the failure of a round, to show to the model in the next."""
 
     answer: str = ""
     failure: str = ""
 
 
 class Healer:
-    """Heals once. Whichever way `run` ends, the attributes and `fields` tell the truth so far."""
+    """Runs one healing. Its attributes and `fields` stay accurate however `run` ends."""
 
     def __init__(self, plan: Plan, runner: StageRunner, warn: Callable[[str], object]) -> None:
         self.status: Status = "error"
@@ -54,7 +54,7 @@ class Healer:
         self._warn = warn
         self._plan = plan
         self._runner = runner
-        self._steps = Steps(runner)
+        self._stages = HealingStages(runner)
         self._isolated: bool | None = None
         self._began = time.monotonic()
 
@@ -68,9 +68,9 @@ class Healer:
         except Interrupted:
             self._stopped()
             if (stop := self._runner.signals.stop) and self.status == "error":
-                self._steps.note_escape(UnexpectedSystemError(f"Stopped by {stop.name}"))
+                self._stages.record_uncaught(UnexpectedSystemError(f"Stopped by {stop.name}"))
         except Exception as error:
-            self._steps.note_escape(error)
+            self._stages.record_uncaught(error)
             found = diagnose_exception(error)
             self._say(f"failed ({found.error_class}): {found.cause}")
             if not isinstance(error, NexusCoreError):
@@ -82,14 +82,14 @@ class Healer:
 
     @property
     def cost(self) -> dict[str, Any]:
-        return self._steps.cost
+        return self._stages.cost
 
     def fields(self) -> dict[str, Any]:
         """Those of the run's report. The recorder adds its tally of retries to the details.
 
         The run's own cost is left for the server to sum, as its id may have been used before.
         """
-        model = self._steps.model or self._plan.model_name
+        model = self._stages.model or self._plan.model_name
         facts = {"model": model, "files_changed": len(self.changes)}
         details = facts | {
             **self.cost,
@@ -112,8 +112,6 @@ class Healer:
         elif self.patch_path:
             what = "the fix, not yet applied," if self.changes else "the last patch that was tried"
             yield f"{what} is in {self.patch_path}"
-        if (folder := self._runner.evidence) and self.status != "fixed" and folder.path.exists():
-            yield f"evidence in {folder.shown}"
 
     def _heal(self, scratch: Path) -> None:
         suite = self._suite(scratch)
@@ -123,7 +121,7 @@ class Healer:
             self.status = "no_issues"
         elif self._is_healable(opening):
             self.status = "not_fixed"
-            self._go_rounds(suite, _failure_of(opening))
+            self._run_rounds(suite, _failure_of(opening))
         elif opening.diagnosis and opening.diagnosis.error_class == VIOLATION:
             self.status = "not_fixed"
 
@@ -144,63 +142,63 @@ class Healer:
         )
         return Suite(self._runner, snapshot, box)
 
-    def _go_rounds(self, suite: Suite, failure: str) -> None:
+    def _run_rounds(self, suite: Suite, failure: str) -> None:
         plan, snapshot, words = self._plan, suite.snapshot, suite.box.words
         guardian = Guardian(snapshot, plan.policy, words, suite.installed_modules())
-        briefing = Briefing(
+        context = PromptContext(
             snapshot,
             plan.test if isinstance(plan.test, str) else shlex.join(words),
             failure,
-            guardian.why_untouchable,
+            guardian.why_protected,
             plan.budget_bytes,
-            self._steps.known_secrets,
+            self._stages.known_secrets,
         )
-        setback: _Setback | None = _Setback()
-        while setback and self.rounds < plan.max_rounds:
+        failed_round: _FailedRound | None = _FailedRound()
+        while failed_round and self.rounds < plan.max_rounds:
             self.rounds += 1
             self._say(f"round {self.rounds} of {plan.max_rounds}: asking for a fix")
-            setback = self._round(suite, guardian, briefing, setback)
+            failed_round = self._round(suite, guardian, context, failed_round)
 
     def _round(
-        self, suite: Suite, guardian: Guardian, briefing: Briefing, last: _Setback
-    ) -> _Setback | None:
-        has_sequel = self.rounds < self._plan.max_rounds
-        prompt = briefing.prompt(last.answer, last.failure)
-        answer = self._steps.ask("debugger", self._plan.debugger, prompt)
+        self, suite: Suite, guardian: Guardian, context: PromptContext, last: _FailedRound
+    ) -> _FailedRound | None:
+        has_fallback = self.rounds < self._plan.max_rounds
+        prompt = context.prompt(last.answer, last.failure)
+        answer = self._stages.ask("debugger", self._plan.debugger, prompt)
         text = json.dumps(answer, indent=2, ensure_ascii=False)
         try:
-            changes = self._steps.check(
+            changes = self._stages.check(
                 "guardian",
                 lambda: guardian.checked(answer),
                 text,
-                has_sequel=has_sequel,
+                has_fallback=has_fallback,
                 shown=_changed_lines,
             )
-            self._have_reviewed(changes, briefing, has_sequel=has_sequel)
+            self._review(changes, context, has_fallback=has_fallback)
         except PatchApplyError as error:
             self._say(f"the change was not tried: {error}")
-            return _Setback(text, str(error))
-        result = suite.run_with(changes, has_sequel=has_sequel)
+            return _FailedRound(text, str(error))
+        result = suite.run_with(changes, has_fallback=has_fallback)
         if result.status == "succeeded":
             self._deliver(changes, suite.snapshot.root)
             return None
         with suppress(OSError):
             self._save(changes, "not-fixed.patch")
-        return _Setback(text, _failure_of(result)) if self._is_healable(result) else None
+        return _FailedRound(text, _failure_of(result)) if self._is_healable(result) else None
 
-    def _have_reviewed(
-        self, changes: Sequence[FileChange], briefing: Briefing, *, has_sequel: bool
+    def _review(
+        self, changes: Sequence[FileChange], context: PromptContext, *, has_fallback: bool
     ) -> None:
         if not (reviewer := self._plan.reviewer):
             return
         patch = as_patch(changes)
-        verdict = self._steps.ask("reviewer", reviewer, briefing.for_review(patch))
+        verdict = self._stages.ask("reviewer", reviewer, context.for_review(patch))
 
         def enforce() -> None:
             if not verdict["approved"]:
                 raise PatchApplyError(f"the reviewer refused the patch: {verdict.get('reason')}")
 
-        self._steps.check("guardian", enforce, patch, has_sequel=has_sequel)
+        self._stages.check("guardian", enforce, patch, has_fallback=has_fallback)
 
     def _is_healable(self, result: StageResult) -> bool:
         if self._runner.signals.stop or not (found := result.diagnosis):
@@ -215,8 +213,8 @@ class Healer:
         self._save(changes, "fix.patch")
         if self._plan.apply:
             patch = as_patch(changes)
-            self._steps.check(
-                "apply", lambda: write_changes(changes, root), patch, has_sequel=False
+            self._stages.check(
+                "apply", lambda: write_changes(changes, root), patch, has_fallback=False
             )
             self.applied = True
         self.status = "fixed"
@@ -225,8 +223,8 @@ class Healer:
         """A redacted patch would not apply, so its context shrinks to leave a secret out."""
         patches = [as_patch(changes, context=lines) for lines in (3, 2, 1)]
         patch = next((patch for patch in patches if self._redacted(patch) == patch), patches[0])
-        if self._runner.evidence:
-            self.patch_path = self._runner.evidence.save(name, to_bytes(patch))
+        if self._runner.recorder.evidence:
+            self.patch_path = self._runner.recorder.evidence.save(name, to_bytes(patch))
 
     def _stopped(self) -> None:
         stop = self._runner.signals.stop
@@ -236,7 +234,7 @@ class Healer:
         self._runner.say(self._redacted(line))
 
     def _redacted(self, text: str) -> str:
-        return redact_sensitive_text(text, known_secrets=self._steps.known_secrets)
+        return redact_sensitive_text(text, known_secrets=self._stages.known_secrets)
 
 
 def _changed_lines(changes: Sequence[FileChange]) -> str:

@@ -1,4 +1,4 @@
-"""What the debugger is shown: the failure and the relevant source, redacted, within a budget."""
+"""The debugger's prompt: the failure and the relevant source, redacted, within a budget."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -24,11 +24,11 @@ _LEAST_USEFUL_BYTES = 400
 
 
 @dataclass(frozen=True)
-class Briefing:
+class PromptContext:
     snapshot: Snapshot
     command: str
     failure: str
-    is_untouchable: Callable[[PurePosixPath], object]
+    is_protected_file: Callable[[PurePosixPath], object]
     budget_bytes: int
     known_secrets: Sequence[str]
 
@@ -42,7 +42,7 @@ class Briefing:
         for path, line in self._relevant.items():
             if left < _LEAST_USEFUL_BYTES:
                 break
-            note = " (read-only)" if self.is_untouchable(path) else ""
+            note = " (read-only)" if self.is_protected_file(path) else ""
             limit = min(left, self.budget_bytes // 3)
             parts.append(self._section(f"File {path}{note}:", self._text(path), limit, line))
             left -= len(parts[-1].encode())
@@ -91,9 +91,9 @@ class Briefing:
             found |= dict.fromkeys(newest)
         words = set(re.findall(r"\w+", self.failure))
         rest = [path for path in self._sources if path not in found]
-        rest.sort(key=lambda path: (bool(self.is_untouchable(path)), path.stem not in words))
+        rest.sort(key=lambda path: (bool(self.is_protected_file(path)), path.stem not in words))
         # However many tests fail, the code that they test must get some of the budget.
-        tests = [path for path in found if self.is_untouchable(path)]
+        tests = [path for path in found if self.is_protected_file(path)]
         order = [*tests[:1], *(path for path in found if path not in tests), *tests[1:], *rest]
         return {path: found.get(path) for path in order}
 

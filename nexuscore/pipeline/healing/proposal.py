@@ -1,16 +1,119 @@
-"""Turns a model's answer into changes, without writing to any file."""
+"""Turn a model's edits or unified diff into changes. Its line numbers may be wrong."""
 
+import codecs
+import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from nexuscore.core.errors import PatchApplyError
-from nexuscore.pipeline.healing.change import FileChange
+from nexuscore.core.errors import PatchApplyError, SandboxSecurityError
+from nexuscore.pipeline.healing.change import FileChange, lines_of
 from nexuscore.pipeline.healing.snapshot import Snapshot
-from nexuscore.pipeline.healing.unified_diff import FileDiff, apply_hunks, parse_diff
 from nexuscore.redaction import MARKER
 
+_NOTHING = "/dev/null"
+_HUNK_START = re.compile(r"@@(?: *-(\d{1,9}))?")
+_SPECIAL_FILE = re.compile(r"(new|old|new file) mode (120000|160000)")
+_UNSUPPORTED = ("rename from ", "copy from ", "GIT binary patch", "Binary files ", "old mode ")
 _EDIT_KEYS = ("path", "old", "new")
+
+
+@dataclass
+class Hunk:
+    start: int | None
+    lines: list[str] = field(default_factory=list)
+    """Each begins with a space, `+`, `-` or a backslash, and has no line end."""
+
+
+@dataclass
+class FileDiff:
+    old: str | None
+    new: str | None
+    hunks: list[Hunk] = field(default_factory=list)
+
+
+def parse_diff(text: str) -> list[FileDiff]:
+    diffs: list[FileDiff] = []
+    hunk: Hunk | None = None
+    lines = re.split(r"\r?\n", text.rstrip("\r\n"))
+    places = iter(enumerate(lines))
+    for place, line in places:
+        if line.startswith("--- ") and "".join(lines[place + 1 : place + 2]).startswith("+++ "):
+            diffs.append(FileDiff(_name(line, "a/"), _name(next(places)[1], "b/")))
+            hunk = None
+        elif diffs and (start := _HUNK_START.match(line)):
+            diffs[-1].hunks.append(hunk := Hunk(int(start[1]) if start[1] else None))
+        elif hunk and line[:1] in " +-\\":
+            hunk.lines.append(line)
+        else:
+            _check_header(line, is_amid_hunk=hunk is not None)
+            hunk = None
+    if not diffs or not all(diff.hunks for diff in diffs):
+        raise PatchApplyError("the patch is not a unified diff, with ---, +++ and @@ lines")
+    return diffs
+
+
+def apply_hunks(text: str, hunks: list[Hunk], name: str) -> str:
+    lines, shift = lines_of(text), 0
+    newline = "\r\n" if "\r\n" in text else "\n"
+    for number, hunk in enumerate(hunks, 1):
+        body = _without_trailing_gap(hunk.lines)
+        old = [line[1:].rstrip() for line in body if line[:1] in " -"]
+        expected = None if hunk.start is None else max(0, hunk.start - bool(old) + shift)
+        place = _place(lines, old, expected, f"hunk {number} of {name}")
+        new = _rewritten(lines[place : place + len(old)], body, newline)
+        lines[place : place + len(old)] = new
+        shift += len(new) - len(old)
+    inner = (line if line.endswith("\n") else line + newline for line in lines[:-1])
+    return "".join([*inner, *lines[-1:]])
+
+
+def _name(header: str, prefix: str) -> str | None:
+    name = header[4:].partition("\t")[0].strip()
+    if name.startswith('"'):
+        unescaped = codecs.decode(name.strip('"').encode(), "unicode_escape", "replace")
+        name = unescaped.encode("latin-1", "replace").decode(errors="replace")
+    return None if name == _NOTHING else name.removeprefix(prefix)
+
+
+def _check_header(line: str, *, is_amid_hunk: bool) -> None:
+    if _SPECIAL_FILE.match(line):
+        raise SandboxSecurityError("the patch makes a link, which could lead out of the repository")
+    if line.startswith(_UNSUPPORTED):
+        raise PatchApplyError(f"only the text of files can be changed, but the patch has: {line}")
+    if is_amid_hunk and not line.startswith(("diff ", "index ", "```")):
+        raise PatchApplyError(f"a line of the patch starts with no space, + or -: {line[:80]}")
+
+
+def _without_trailing_gap(body: list[str]) -> list[str]:
+    """An empty line within a hunk is context that lost its space. At the end it is only a gap."""
+    end = max((place for place, line in enumerate(body, 1) if line), default=0)
+    return body[:end]
+
+
+def _place(lines: list[str], old: list[str], expected: int | None, what: str) -> int:
+    bare = [line.rstrip().removeprefix("\ufeff") for line in lines]
+    found = [at for at in range(len(bare) - len(old) + 1) if bare[at : at + len(old)] == old]
+    if expected in found:
+        return expected
+    if len(found) == 1:
+        return found[0]
+    fault = f"fits in {len(found)} places" if found else "does not match the file"
+    raise PatchApplyError(f"{what} {fault}")
+
+
+def _rewritten(original: list[str], body: list[str], newline: str) -> list[str]:
+    """Context is taken from the file, so that its spaces and line ends stay as they are."""
+    taken, new = iter(original), []
+    for line, following in zip(body, [*body[1:], ""], strict=False):
+        if line.startswith("+"):
+            new.append(line[1:] + ("" if following.startswith("\\") else newline))
+        elif line.startswith("-"):
+            next(taken)
+        elif not line.startswith("\\"):
+            new.append(next(taken))
+    return new
 
 
 def check_shape(answer: Any) -> None:

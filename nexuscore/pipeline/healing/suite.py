@@ -1,24 +1,31 @@
 """Runs the tests in the sandbox, each time on a new copy of the snapshot."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from nexuscore.core.diagnosis import Diagnosis
-from nexuscore.evidence.captured import Captured
+from nexuscore.evidence.truncate import Captured
 from nexuscore.integration import git
 from nexuscore.pipeline.healing.change import FileChange, write_changes
 from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.pipeline.healing.suite_files import is_setup, is_test
-from nexuscore.pipeline.healing.tally import shortfall
 from nexuscore.process.run import Exit
 from nexuscore.sandbox.box import FAILED, VIOLATION, Box
 from nexuscore.supervisor.runner import StageResult, StageRunner
 from nexuscore.supervisor.stage import Stage
 
 STAGE = "tests"
+# pytest, Jest, Vitest, Mocha and Cargo; Node's runner; unittest.
+_SUMMARY = re.compile(
+    r"^(?:=* ?\d+ \w+.* in \d.*|\s*Tests:? +\d+ .*|test result: .*|\s+\d+ (?:passing|failing).*)$",
+    re.MULTILINE,
+)
+_NODE = re.compile(r"^[#ℹ] (pass|fail) (\d+)$", re.MULTILINE)
+_UNITTEST = re.compile(r"^Ran (\d+) tests? in .*\s+(?:OK|FAILED)(?:.*skipped=(\d+))?", re.MULTILINE)
 
 
 def output_of(result: StageResult) -> str:
@@ -45,13 +52,13 @@ class Suite:
             self._rewritten_anyway = frozenset(self._rewritten(folder))
             return result
 
-    def run_with(self, changes: Sequence[FileChange], *, has_sequel: bool) -> StageResult:
+    def run_with(self, changes: Sequence[FileChange], *, has_fallback: bool) -> StageResult:
         with self.snapshot.trial() as folder:
             write_changes(changes, folder)
             with self._box_on(folder).stage(STAGE) as stage:
                 review = partial(self._review, stage, folder)
                 stage = replace(stage, review=review, amend=_as_failing_tests)
-                return self.runner.run(replace(stage, has_sequel=has_sequel))
+                return self.runner.run(replace(stage, has_fallback=has_fallback))
 
     def installed_modules(self) -> set[str]:
         sites = self.box.tools().site_packages()
@@ -88,7 +95,7 @@ class Suite:
             box = replace(box, env={"PYTHONPATH": search_path})
         if not box.isolated:
             return self._without_mounts(box)
-        # Left to bubblewrap, these would look like the command's own doing.
+        # If bubblewrap made these mount points, they would look like changes by the command.
         for path in self.snapshot.lent:
             (folder / path.relative_to(root)).mkdir()
         return box
@@ -111,7 +118,7 @@ class Suite:
             yield from (source for source in editable if source.is_relative_to(root))
 
     def _without_mounts(self, box: Box) -> Box:
-        """Links and rewritten paths do what they can of the mounts' work."""
+        """Without mounts, use symbolic links and rewrite the paths in the command."""
         root = self.snapshot.root
         for path in self.snapshot.lent:
             if path.name != ".git":
@@ -123,3 +130,35 @@ class Suite:
 def _as_failing_tests(diagnosis: Diagnosis) -> Diagnosis:
     """A test that fails on a refused connection is still a failing test."""
     return replace(diagnosis, error_class=FAILED, retry_after_s=None)
+
+
+@dataclass(frozen=True)
+class TestCounts:
+    passed: int
+    failed: int
+
+
+def shortfall(before: str, after: str) -> str | None:
+    """Why the output of a run that exited with 0 does not show that the failing tests now pass."""
+    if (earlier := _counts(before)) is None:
+        return None
+    if (later := _counts(after)) is None:
+        return "The tests exited with 0, but ended before their summary"
+    if later.failed:
+        return f"The tests exited with 0, but {later.failed} failed"
+    # pytest counts a subtest that fails, but not one that passes.
+    due = max(1, earlier.passed + (0 if "SUBFAIL" in before else earlier.failed))
+    if later.passed < due:
+        return f"The tests exited with 0, but only {later.passed} of {due} ran and passed"
+    return None
+
+
+def _counts(output: str) -> TestCounts | None:
+    summaries = "\n".join(_SUMMARY.findall(output))
+    counts = [(kind, n) for n, kind in re.findall(r"(\d+) (pass|fail)(?:ed|ing)\b", summaries)]
+    counts += _NODE.findall(output)
+    # unittest's failures may be subtests too, so every test that it did not skip is due.
+    counts += [("pass", int(ran) - int(skipped or 0)) for ran, skipped in _UNITTEST.findall(output)]
+    if not (summaries or counts):
+        return None
+    return TestCounts(*(sum(int(n) for kind, n in counts if kind == k) for k in ("pass", "fail")))

@@ -6,7 +6,7 @@ from nexusweb.schema import all_or_nothing
 
 
 class Command(migrate.Command):
-    """Django's own, made safe to interrupt and to run on several nodes at once."""
+    help = "Bring the database up to date. It is safe to interrupt, and to run on several nodes."
 
     def handle(self, *args: Any, **options: Any) -> None:
         with all_or_nothing():

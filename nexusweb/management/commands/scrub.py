@@ -8,7 +8,7 @@ from django.db import connection
 
 from nexusweb.scrubbing.erasers import LONGEST_VALUE, Eraser, ValueEraser
 from nexusweb.scrubbing.files import compact_sqlite
-from nexusweb.scrubbing.service import Findings, scrub
+from nexusweb.scrubbing.service import ScrubResult, scrub
 from runs.management.base import progress_bar
 from runs.models import Run
 
@@ -45,22 +45,22 @@ class Command(BaseCommand):
             )
         eraser = Eraser() if rules else _value_eraser()
         with progress_bar("Reading runs", Run.objects.count()) as advance:
-            findings = scrub(eraser, dry_run=dry_run, advance=advance)
-        self._describe(findings, "Would change" if dry_run else "Changed")
+            result = scrub(eraser, dry_run=dry_run, advance=advance)
+        self._describe(result, "Would change" if dry_run else "Changed")
         if not dry_run:
             self._clear_files()
-        if findings.left:
-            places = "".join(f"\n  {place}" for place in findings.left)
+        if result.left:
+            places = "".join(f"\n  {place}" for place in result.left)
             raise CommandError(f"Scrubbing would break these. Change them yourself:{places}")
 
-    def _describe(self, findings: Findings, verb: str) -> None:
-        counts = findings.counts()
+    def _describe(self, result: ScrubResult, verb: str) -> None:
+        counts = result.counts()
         self.stdout.write(f"{verb}:" if counts else f"{verb} nothing.")
         for name, count in counts.items():
             self.stdout.write(f"  {name}: {count:,}")
-        if findings.runs:
+        if result.runs:
             self.stdout.write("The first runs:" if counts["runs"] > _LISTED_RUNS else "The runs:")
-        for run in findings.first_runs(_LISTED_RUNS):
+        for run in result.first_runs(_LISTED_RUNS):
             self.stdout.write(f"  {run.get_absolute_url()}")
 
     def _clear_files(self) -> None:

@@ -14,9 +14,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from runs.access import members
-from runs.access.forms import InvitationForm, RoleForm
+from runs.access.forms import InvitationForm, RoleForm, posted
 from runs.access.models import Project, Role
-from runs.access.pages.posted import posted
 from runs.access.permissions import ProjectRequest, project_view, role_of
 
 logger = logging.getLogger(__name__)

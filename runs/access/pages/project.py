@@ -5,9 +5,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 
-from runs.access.forms import DeletionForm, NewProjectForm, ProjectSettingsForm
+from runs.access.forms import DeletionForm, NewProjectForm, ProjectSettingsForm, posted
 from runs.access.models import Project, Role
-from runs.access.pages.posted import posted
 from runs.access.permissions import ProjectRequest, SignedInRequest, project_view, site_admin_view
 from runs.access.projects import delete_project, find_or_create_project, save_settings
 

@@ -11,9 +11,8 @@ from django.urls import get_script_prefix
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 
-from runs.access.forms import RotationForm, TokenForm
+from runs.access.forms import RotationForm, TokenForm, posted
 from runs.access.models import Project, Role, Scope
-from runs.access.pages.posted import posted
 from runs.access.permissions import ProjectRequest, project_view
 from runs.access.tokens import issue_token, revoke_token, rotate_token
 

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from runs.management.base import ProjectsCommand
-from runs.services.reclassify import reclassify_project
+from runs.services.corrections import reclassify_project
 
 
 class Command(ProjectsCommand):

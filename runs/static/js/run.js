@@ -94,7 +94,7 @@ addEventListener("hashchange", () => {
   history.replaceState(null, "", address);
 });
 
-const opened = document.querySelector("#steps [aria-current]");
+const opened = document.querySelector("#attempts [aria-current]");
 if (opened) centre(opened.closest("ol"), opened);
 // On a small screen, the attempt that the reader has just chosen would lie out of sight.
 const panel = document.getElementById("attempt");

@@ -7,15 +7,15 @@ from metrics.alerts.channels import KINDS
 from metrics.alerts.models import Delivery, Watch
 from runs.access.models import Role
 from tests.support.alerts import verified
-from tests.support.people import person, signed_in, text_of
 from tests.support.provider import Reply
+from tests.support.users import make_user, signed_in, text_of
 
 PAGE = "/projects/demo/settings/alerts/"
 
 
 @pytest.fixture
 def admin(project):
-    return signed_in(person("ada", project=project, role=Role.ADMIN))
+    return signed_in(make_user("ada", project=project, role=Role.ADMIN))
 
 
 def test_a_destination_and_its_secret_are_never_shown_again(admin, project, receiver, caplog):

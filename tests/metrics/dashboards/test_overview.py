@@ -1,8 +1,8 @@
 import re
 
 from tests.support.pages import Shown, runs_on
-from tests.support.people import person, signed_in
 from tests.support.reports import make_project, store
+from tests.support.users import make_user, signed_in
 
 
 def test_projects_below_their_target_come_first_and_empty_ones_last(db):
@@ -10,7 +10,7 @@ def test_projects_below_their_target_come_first_and_empty_ones_last(db):
     for slug, failures, target in [("fine", 0, 0.9), ("lax", 5, 0.5), ("strict", 1, 0.99)]:
         project = make_project(slug, target_rate=target)
         store(project, *runs_on(1, succeeded=10 - failures, failures=failures))
-    page = Shown(signed_in(person("root", is_superuser=True)), "/")
+    page = Shown(signed_in(make_user("root", is_superuser=True)), "/")
     order = re.findall(r'<h2><a href="/projects/(\w+)/', page.html)
     assert order == ["strict", "lax", "fine", "empty"]
     assert page.answer == "strict needs attention: 1 of its last 10 runs failed."
@@ -30,5 +30,5 @@ def test_other_peoples_projects_are_left_out(show):
 
 
 def test_an_empty_site_offers_sample_data_to_its_administrator_alone(db):
-    assert "Load sample data" in Shown(signed_in(person("root", is_superuser=True)), "/").text
-    assert "You are in no project yet" in Shown(signed_in(person("guest")), "/").text
+    assert "Load sample data" in Shown(signed_in(make_user("root", is_superuser=True)), "/").text
+    assert "You are in no project yet" in Shown(signed_in(make_user("guest")), "/").text

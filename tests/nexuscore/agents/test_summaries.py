@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nexuscore.agents.listener import MAX_EVENT_BYTES, Listener
-from nexuscore.agents.reader import Account, Tokens
-from nexuscore.agents.registry import readers
+from nexuscore.agents.listener import MAX_EVENT_BYTES, Listener, readers
+from nexuscore.agents.reader import AgentSummary, Tokens
 from nexuscore.reporting.wire import Attempt
 from nexuscore.supervisor.usage import usage_fields
 from tests.support import agent_output as said
@@ -21,7 +20,7 @@ def hear(stdout="", stderr="", *, argv=("./wrapper",), agent="auto", step=7):
 
 
 def figures(reader, *names):
-    fields = usage_fields(reader.account)
+    fields = usage_fields(reader.summary)
     return tuple(fields.get(name) for name in names)
 
 
@@ -30,12 +29,12 @@ TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tok
 
 @pytest.mark.parametrize("output", [said.CLAUDE, said.CODEX, said.GEMINI, said.AIDER])
 def test_a_bom_crlf_and_a_missing_last_line_end_change_nothing(output):
-    assert hear("\ufeff" + output.replace("\n", "\r\n").rstrip()).account == hear(output).account
+    assert hear("\ufeff" + output.replace("\n", "\r\n").rstrip()).summary == hear(output).summary
 
 
 def test_claude_counts_subagents_and_cached_tokens_once():
     reader = hear(said.CLAUDE)
-    assert (reader.name, reader.account.version, reader.account.error) == ("claude", "2.1.9", None)
+    assert (reader.name, reader.summary.version, reader.summary.error) == ("claude", "2.1.9", None)
     assert figures(reader, *TOKENS) == (6510, 340, 5000, 1000)
     assert figures(reader, "model", "cost_usd", "cost_estimated", "turns", "internal_retries") == (
         ("claude-opus-4-1", 0.25, None, 4, 1)
@@ -44,20 +43,20 @@ def test_claude_counts_subagents_and_cached_tokens_once():
 
 def test_claude_fails_by_is_error_whatever_the_subtype():
     result = said.claude_result(is_error=True, result="Overloaded", api_error_status=529)
-    assert hear(json.dumps([result])).account.error == "Overloaded (HTTP 529)"
+    assert hear(json.dumps([result])).summary.error == "Overloaded (HTTP 529)"
     result = said.claude_result(subtype="error_max_turns", errors=["Too many turns"], result=None)
-    assert hear(json.dumps(result, indent=2)).account.error == "Too many turns"
+    assert hear(json.dumps(result, indent=2)).summary.error == "Too many turns"
 
 
 def test_a_stream_that_was_cut_off_leaves_the_figures_unknown():
     reader = hear(said.CLAUDE[: said.CLAUDE.index('"modelUsage"')])
     assert figures(reader, "model", "cost_usd", "input_tokens") == ("claude-opus-4-1", None, None)
-    assert reader.account.error is None
+    assert reader.summary.error is None
 
 
 def test_codex_gets_past_reconnections_and_is_priced_by_its_flag():
     reader = hear(said.CODEX, argv=["npx", "@openai/codex", "exec", "--json", "-m", "gpt-4.1"])
-    assert (reader.account.error, reader.account.answer) == (None, "Done.")
+    assert (reader.summary.error, reader.summary.answer) == (None, "Done.")
     assert figures(reader, *TOKENS, "internal_retries") == (3000, 70, 1000, None, 1)
     # 2,000 fresh, 1,000 cached and 70 output tokens, at $2, $0.50 and $8 a million.
     assert figures(reader, "cost_usd", "cost_estimated") == (pytest.approx(0.00506), True)
@@ -66,7 +65,7 @@ def test_codex_gets_past_reconnections_and_is_priced_by_its_flag():
 
 def test_codex_fails_with_its_turn():
     reader = hear(said.lines({"type": "turn.failed", "error": {"message": "401 Unauthorized"}}))
-    assert (reader.name, reader.account.error) == ("codex", "401 Unauthorized")
+    assert (reader.name, reader.summary.error) == ("codex", "401 Unauthorized")
 
 
 def test_codexs_zeros_mean_that_the_provider_gave_no_usage():
@@ -77,7 +76,7 @@ def test_codexs_zeros_mean_that_the_provider_gave_no_usage():
 
 def test_gemini_counts_thinking_as_output_and_each_retry_once():
     reader = hear(said.GEMINI, "Attempt 1 failed with status 429. Retrying with backoff...\n")
-    assert (reader.name, reader.account.answer) == ("gemini", "All good.")
+    assert (reader.name, reader.summary.answer) == ("gemini", "All good.")
     assert figures(reader, *TOKENS, "internal_retries") == (700, 90, 200, None, 1)
 
 
@@ -93,8 +92,8 @@ def test_geminis_streamed_answer_is_what_follows_its_last_tool():
             {"type": "result", "status": "success", "stats": stats},
         )
     )
-    assert (reader.account.answer, reader.account.error) == ("[1, 2]", None)
-    assert reader.account.tokens == {None: Tokens(100, 50, 0)}
+    assert (reader.summary.answer, reader.summary.error) == ("[1, 2]", None)
+    assert reader.summary.tokens == {None: Tokens(100, 50, 0)}
 
 
 @pytest.mark.parametrize(("answer", "error"), [("", "Too many turns"), ("Done.", None)])
@@ -104,13 +103,13 @@ def test_geminis_success_after_an_error_needs_an_answer(answer, error):
         {"type": "error", "severity": "error", "message": "Too many turns"},
         {"type": "result", "status": "success"},
     )
-    assert hear(events, agent="gemini").account.error == error
+    assert hear(events, agent="gemini").summary.error == error
 
 
 def test_geminis_fatal_error_is_found_on_stderr():
     error = {"session_id": "s", "error": {"type": "Error", "message": "Slow down", "code": 429}}
     reader = hear(stderr=f"Loaded cached credentials.\n{json.dumps(error, indent=2)}\n")
-    assert reader.account.error == "Slow down (HTTP 429)"
+    assert reader.summary.error == "Slow down (HTTP 429)"
 
 
 def test_a_cost_is_unknown_if_one_of_the_models_has_no_price():
@@ -122,7 +121,7 @@ def test_a_cost_is_unknown_if_one_of_the_models_has_no_price():
 
 def test_aider_sums_its_messages_and_takes_the_last_running_cost():
     reader = hear(said.AIDER)
-    assert (reader.account.version, reader.account.error) == ("0.86.1", None)
+    assert (reader.summary.version, reader.summary.error) == ("0.86.1", None)
     assert figures(reader, *TOKENS) == (11_500, 260, 3000, 1100)
     assert figures(reader, "model", "cost_usd", "internal_retries") == ("gpt-4.1", 0.04, 1)
 
@@ -131,7 +130,7 @@ def test_aiders_cost_is_read_when_the_line_wraps_inside_it():
     usage = (
         "Tokens: 10k sent, 3.0k cache hit, 200 received. Cost: $0.03 message, $0.07 \nsession.\n"
     )
-    assert hear(said.AIDER + usage).account.cost_usd == 0.07
+    assert hear(said.AIDER + usage).summary.cost_usd == 0.07
 
 
 @pytest.mark.parametrize(
@@ -147,18 +146,18 @@ def test_aiders_cost_is_read_when_the_line_wraps_inside_it():
     ],
 )
 def test_aider_fails_only_by_an_error_that_nothing_follows(ending, error):
-    assert hear(said.AIDER + ending).account.error == error
+    assert hear(said.AIDER + ending).summary.error == error
 
 
 def test_aider_that_crashes_before_any_reply_has_failed():
     crash = 'Traceback (most recent call last):\n  File "a.py", line 1\nKeyError: 1\n'
-    assert hear(f"Aider v0.86.1\n\n{crash}").account.error
+    assert hear(f"Aider v0.86.1\n\n{crash}").summary.error
 
 
 def test_a_result_is_found_among_floods_and_lines_too_long_to_hold():
     flood = '{"type": "log"}\n' * 20_000 + "x" * (MAX_EVENT_BYTES + 200_000) + "\n"
     reader = hear(flood + said.lines(said.claude_result()) + flood[:320_000], step=65_536)
-    assert reader.account.cost_usd == 0.25
+    assert reader.summary.cost_usd == 0.25
 
 
 @pytest.mark.parametrize(
@@ -175,7 +174,7 @@ def test_other_programs_json_is_no_agents(output):
 @pytest.mark.parametrize("program", ["claude", "gemini"])
 def test_an_answer_in_text_mode_is_not_taken_for_an_event(program):
     answers = said.lines({"error": {"message": "found one"}}, {"type": "result"}, {"stats": {}})
-    assert hear(answers, argv=[program]).account == Account()
+    assert hear(answers, argv=[program]).summary == AgentSummary()
 
 
 def test_readers_can_be_chosen_or_switched_off():
@@ -198,4 +197,4 @@ def damaged(value, data):
 def test_events_of_any_shape_give_a_valid_attempt(agent, data):
     events = [*map(json.loads, (said.CLAUDE + said.CODEX).splitlines()), json.loads(said.GEMINI)]
     reader = hear(said.lines(*(damaged(event, data) for event in events)), agent=agent, step=999)
-    assert Attempt(status="failed", **usage_fields(reader.account)).to_wire()["status"] == "failed"
+    assert Attempt(status="failed", **usage_fields(reader.summary)).to_wire()["status"] == "failed"

@@ -8,8 +8,8 @@ import pytest
 from tests.support import agent_output as said
 from tests.support import secrets
 from tests.support.commands import THROTTLED, THROTTLED_ONCE, Workspace, python, sh
-from tests.support.people import submit, text_of
 from tests.support.site import free_port
+from tests.support.users import submit, text_of
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from nexuscore.supervisor.json_output import has_retried_itself
 
 from nexuscore import (
     InvalidModelOutputError,
@@ -17,7 +18,6 @@ from nexuscore import (
     retry,
     retry_with_context,
 )
-from nexuscore.supervisor.nested import gave_up_itself
 
 
 class Flaky:
@@ -184,5 +184,5 @@ def test_traceback_tells_a_wrapping_command_of_spent_retries(monkeypatch, max_re
     with pytest.raises(ModelRateLimitError) as raised:
         retry(throttles(9), base_delay=0, max_retries=max_retries)()
     stderr = "".join(traceback.format_exception(raised.value))
-    assert gave_up_itself(stderr) == bool(max_retries)
+    assert has_retried_itself(stderr) == bool(max_retries)
     assert diagnose(stderr=stderr, exit_code=1).cause.endswith("slow down")

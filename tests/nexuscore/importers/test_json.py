@@ -76,7 +76,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, separator):
     records = separator.join(json.dumps(report(f"r{n}")) + " " * 10_000 for n in range(500))
     path = written(tmp_path / "runs.json", f"[{records}]" if separator == "," else records)
     shares = []
-    reports = Import(Options(), say=pytest.fail, progress=shares.append).rehearse([path])
+    reports = Import(Options(), say=pytest.fail, progress=shares.append).dry_run([path])
     next(reports)
     tracemalloc.start()
     count = 1 + sum(1 for _ in reports)

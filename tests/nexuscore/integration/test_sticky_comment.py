@@ -2,8 +2,13 @@ import time
 
 import pytest
 
-from nexuscore.integration.forge import ForgeError, Thread, github_place, gitlab_place
-from nexuscore.integration.sticky_comment import StickyComment
+from nexuscore.integration.forge import (
+    ForgeError,
+    StickyComment,
+    Thread,
+    github_place,
+    gitlab_place,
+)
 from tests.support.forge import NUMBER, REPO, Answer, GitHub, GitLab, refusal
 
 

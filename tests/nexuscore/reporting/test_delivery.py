@@ -87,7 +87,7 @@ def test_report_made_with_a_bad_url_is_delivered_once_that_is_corrected(inbox, m
 
 
 def test_hanging_server_is_given_up_on(inbox, monkeypatch):
-    monkeypatch.setattr(sender, "PATIENCE_S", 0.2)
+    monkeypatch.setattr(sender, "MAX_WAIT_S", 0.2)
     inbox.script(hang(600))
     assert "did not answer in time" in run().problem
     assert len(outbox().own.waiting()) == 1

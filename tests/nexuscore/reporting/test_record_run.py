@@ -93,7 +93,7 @@ def test_unusable_answer_is_kept_and_failover_is_a_new_call(inbox):
         agent.execute_llm_task("Hello", as_json=True, task_type="review")
     first, second = inbox.attempts
     assert (first["stage"], first["action"], second["call"]) == ("review", "failover", 2)
-    assert {"stream": "stdout", "text": "Certainly!"} in first["logs"]
+    assert {"stream": "stdout", "text": "Certainly!"}.items() <= first["logs"][0].items()
 
 
 def test_run_of_the_main_thread_gets_the_calls_of_every_thread(inbox):

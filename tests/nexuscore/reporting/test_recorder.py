@@ -6,7 +6,7 @@ import pytest
 
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.sender import Receipt
-from nexuscore.reporting.wire import MAX_ATTEMPTS, Report
+from nexuscore.reporting.wire import MAX_ATTEMPTS, Attempt, Report
 from tests.support.inbox import problem
 from tests.support.secrets import anthropic_key, leaks, nexus_token, random_text
 from tests.support.site import wait_for
@@ -20,8 +20,8 @@ def files_in(folder):
 
 def test_short_run_costs_one_request(inbox, state_dir):
     recorder = Recorder(task="build", **NEVER)
-    recorder.record(status="running")
-    recorder.record(status="succeeded")
+    recorder.record(Attempt(status="running"))
+    recorder.record(Attempt(status="succeeded"))
     receipt = recorder.finish("succeeded")
     assert receipt == Receipt(delivered=True, url=f"/runs/{recorder.run_id}")
     [request] = inbox.requests
@@ -42,9 +42,9 @@ def test_without_a_server_nothing_is_queued(state_dir):
 def test_long_run_reports_as_it_goes(inbox):
     recorder = Recorder(tick_s=0.01)
     wait_for(lambda: recorder.url)
-    recorder.record(status="failed")
+    recorder.record(Attempt(status="failed"))
     wait_for(lambda: inbox.attempts)
-    recorder.record(status="running", number=2)
+    recorder.record(Attempt(status="running", number=2))
     recorder.finish("cancelled")
     reports = sorted({r["revision"]: r for r in inbox.reports}.items())
     assert (reports[0][1]["status"], reports[0][1]["heartbeat_s"]) == ("running", 30)
@@ -63,7 +63,7 @@ def test_heartbeats_are_sent_but_never_queued(inbox, state_dir):
 def test_large_run_is_split_and_ends_with_its_last_part(inbox):
     recorder = Recorder(**NEVER)
     for number in range(1, MAX_ATTEMPTS + 2):
-        recorder.record(status="succeeded", number=number)
+        recorder.record(Attempt(status="succeeded", number=number))
     recorder.finish("succeeded")
     parts = [(report["status"], len(report["attempts"])) for report in inbox.reports]
     assert parts == [("running", MAX_ATTEMPTS), ("succeeded", 1)]
@@ -73,7 +73,9 @@ def test_long_log_is_cut_around_its_cause(inbox):
     recorder = Recorder(**NEVER)
     text = "noise\n" * 20_000 + "the cause\n" + "noise\n" * 20_000
     error = {"stream": "stderr", "line": 20_001}
-    recorder.record(status="failed", error=error, logs=[{"stream": "stderr", "text": text}])
+    recorder.record(
+        Attempt(status="failed", error=error, logs=[{"stream": "stderr", "text": text}])
+    )
     recorder.finish("failed")
     [attempt] = inbox.attempts
     [log] = attempt["logs"]
@@ -87,7 +89,7 @@ def test_state_folder_is_private_and_holds_no_secret(inbox, state_dir, monkeypat
     key, shapeless = anthropic_key(), random_text(20, "abcdefgh")
     monkeypatch.setenv("DEPLOY_PASSWORD", shapeless)
     text = f"{key} {shapeless} {nexus_token()}"
-    recorder.record(status="failed", command=text, error={"message": text})
+    recorder.record(Attempt(status="failed", command=text, error={"message": text}))
     recorder.finish("failed", task=text, labels={"a": text}, details={"a": [text]})
     stored = "".join(f"{path} {path.read_text()}" for path in files_in(state_dir))
     assert recorder.run_id in stored

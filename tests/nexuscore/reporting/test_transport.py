@@ -1,7 +1,7 @@
 import socket
 import threading
 
-from nexuscore.reporting.transport import exchange
+from nexuscore.reporting.client import exchange
 
 
 def test_answer_that_comes_before_the_body_is_read_is_heard():

@@ -2,8 +2,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from nexuscore.reporting.pricing import with_cost
-from nexuscore.reporting.usage import usage_of
+from nexuscore.reporting.usage import usage_of, with_cost
 
 CACHED = {"cached_tokens": 60}
 DIALECTS = {

@@ -4,8 +4,7 @@ import stat
 import pytest
 
 from nexuscore.core.diagnosis import Diagnosis
-from nexuscore.core.retry.policy import RetryPolicy
-from nexuscore.core.timeouts import default_timeout_s
+from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
 from nexuscore.process import run
 from nexuscore.process.stdin import repeating
 from tests.support import secrets
@@ -140,8 +139,8 @@ def test_secrets_of_the_environment_are_in_no_evidence(work):
 def test_an_unwritable_evidence_folder_fails_nothing(work):
     (work.folder / "file").touch()
     result = work.stage(sh(f"{THROTTLED_ONCE}; true"), evidence=work.folder / "file" / "below")
-    assert (result.status, result.has_evidence) == ("succeeded", False)
-    assert work.said[0].startswith("could not keep evidence in ")
+    assert (result.status, work.kept.has_attempts) == ("succeeded", False)
+    assert work.kept.problem.startswith("could not keep evidence in ")
 
 
 def test_a_timeout_ends_the_whole_group_politely_and_then_firmly(work):

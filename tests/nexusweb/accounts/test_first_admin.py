@@ -3,7 +3,7 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from nexusweb.accounts.first_admin import setup_path
-from tests.support.people import PASSWORD, text_of
+from tests.support.users import PASSWORD, text_of
 
 pytestmark = pytest.mark.django_db
 

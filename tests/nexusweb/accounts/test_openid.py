@@ -4,8 +4,8 @@ import httpx2
 import pytest
 
 from tests.support.openid import OpenIdProvider
-from tests.support.people import PASSWORD, link_in, submit
 from tests.support.site import Site
+from tests.support.users import PASSWORD, link_in, submit
 
 START = "/accounts/oidc/sso/login/"
 

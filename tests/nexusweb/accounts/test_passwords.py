@@ -4,7 +4,7 @@ import pytest
 from django.test import Client
 
 from tests.support.mailbox import Mailbox
-from tests.support.people import PASSWORD, link_in, person, signed_in, text_of
+from tests.support.users import PASSWORD, link_in, make_user, signed_in, text_of
 
 pytestmark = pytest.mark.django_db
 
@@ -14,7 +14,7 @@ NEW_TWICE = {"new_password1": NEW, "new_password2": NEW}
 
 @pytest.fixture
 def ada():
-    return person("ada", email="ada@example.com")
+    return make_user("ada", email="ada@example.com")
 
 
 @pytest.fixture
@@ -55,6 +55,6 @@ def test_without_a_mail_server_an_administrator_makes_the_link(ada, client, mail
     page = text_of(client.post("/accounts/reset/", {"email": "ada@example.com"}))
     assert "site administrator" in page
     assert not mailoutbox
-    root = signed_in(person("root", is_superuser=True))
+    root = signed_in(make_user("root", is_superuser=True))
     page = text_of(root.post(f"/accounts/people/{ada.pk}/reset-link/"))
     assert resets_once(link_in(page, "/reset/"))

@@ -5,7 +5,7 @@ from django.test import Client
 from nexusweb.accounts import throttle
 from nexusweb.accounts.expiry import forget_expired
 from runs.access.models import SignInTry
-from tests.support.people import PASSWORD, person, signed_in
+from tests.support.users import PASSWORD, make_user, signed_in
 
 pytestmark = pytest.mark.django_db
 
@@ -20,7 +20,7 @@ def mistype(name, times):
 
 
 def test_five_wrong_passwords_close_that_account_alone_for_five_minutes():
-    person("ada"), person("eve")
+    make_user("ada"), make_user("eve")
     assert mistype("ada", 6) == [200] * 5 + [429]
     assert (sign_in("ada"), sign_in("eve")) == (429, 302)
     SignInTry.objects.update(at=F("at") - throttle.WINDOW)
@@ -32,7 +32,7 @@ def test_a_name_without_an_account_gets_the_same_answers():
 
 
 def test_signing_in_starts_the_count_again():
-    person("ada")
+    make_user("ada")
     assert [*mistype("ada", 4), sign_in("ada"), *mistype("ada", 5)].count(429) == 0
 
 
@@ -56,8 +56,8 @@ def test_old_tries_are_forgotten():
 
 
 def test_a_disabled_account_is_signed_out_and_stays_out():
-    eve = person("eve")
-    browser, root = signed_in(eve), signed_in(person("root", is_superuser=True))
+    eve = make_user("eve")
+    browser, root = signed_in(eve), signed_in(make_user("root", is_superuser=True))
     root.post(f"/accounts/people/{eve.pk}/", {"change": "disabled"})
     assert (browser.get("/accounts/password/").status_code, sign_in("eve")) == (302, 200)
     root.post(f"/accounts/people/{eve.pk}/", {"change": "enabled"})
@@ -65,7 +65,7 @@ def test_a_disabled_account_is_signed_out_and_stays_out():
 
 
 def test_a_site_administrator_can_make_another_but_not_unmake_themselves():
-    root, eve = person("root", is_superuser=True), person("eve")
+    root, eve = make_user("root", is_superuser=True), make_user("eve")
     browser = signed_in(root)
     assert browser.post(f"/accounts/people/{root.pk}/", {"change": "demoted"}).status_code == 403
     browser.post(f"/accounts/people/{eve.pk}/", {"change": "promoted"})

@@ -6,15 +6,15 @@ from django.test import Client
 
 from runs.access.models import Role
 from runs.access.projects import delete_project
-from tests.support.people import person, signed_in, text_of
 from tests.support.reports import report, store
+from tests.support.users import make_user, signed_in, text_of
 
 PAGE = "/projects/demo/settings/monitoring/"
 
 
 @pytest.fixture
 def admin(project):
-    return signed_in(person("ada", project=project, role=Role.ADMIN))
+    return signed_in(make_user("ada", project=project, role=Role.ADMIN))
 
 
 def turn_on(admin):

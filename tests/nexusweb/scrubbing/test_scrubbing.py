@@ -84,9 +84,9 @@ def test_a_value_goes_from_every_table_and_the_figures_stay(api, project, folded
         fold(project)
     before = api.summary()
 
-    findings = scrub(ValueEraser(VALUE))
+    result = scrub(ValueEraser(VALUE))
 
-    assert len(findings.runs) == 2
+    assert len(result.runs) == 2
     assert not leaks(VALUE, everything_stored())
     assert api.summary() == before
     assert wrong_days(project) == []

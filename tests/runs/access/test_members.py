@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from runs.access.models import AuditEntry, Invitation, Membership, Project, Role
 from runs.access.permissions import role_of
-from tests.support.people import PASSWORD, link_in, person, signed_in, text_of
 from tests.support.site import free_port
+from tests.support.users import PASSWORD, link_in, make_user, signed_in, text_of
 
 pytestmark = pytest.mark.django_db
 
@@ -20,7 +20,7 @@ def project():
 
 @pytest.fixture
 def admin(project):
-    return signed_in(person("ada", project=project, role=Role.ADMIN))
+    return signed_in(make_user("ada", project=project, role=Role.ADMIN))
 
 
 def invite(admin, role="viewer", **fields):
@@ -49,7 +49,7 @@ def test_looking_at_an_invitation_or_mistyping_does_not_use_it_up(admin, client)
 
 
 def test_someone_with_an_account_joins_with_it_and_never_loses_a_role(admin, project):
-    eve = person("eve")
+    eve = make_user("eve")
     signed_in(eve).post(invite(admin, "engineer"))
     signed_in(eve).post(invite(admin, "viewer"))
     assert role_of(eve, project) == Role.ENGINEER
@@ -84,7 +84,7 @@ def test_the_link_is_still_shown_when_the_mail_server_is_away(admin, settings):
 
 
 def test_changes_to_a_member_hold_at_once_and_are_audited(admin, project):
-    eve = signed_in(person("eve", project=project, role=Role.ADMIN))
+    eve = signed_in(make_user("eve", project=project, role=Role.ADMIN))
     member = f"{SETTINGS}members/{Membership.objects.get(user__username='eve').pk}/"
     admin.post(f"{member}role/", {"role": "owner"})
     assert eve.get(SETTINGS).status_code == 200

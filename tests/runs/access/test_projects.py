@@ -6,7 +6,7 @@ from runs.access.models import AuditEntry, Project, Role
 from runs.access.permissions import role_of, visible_projects
 from runs.access.tokens import TokenRefused, authenticate, create_token
 from runs.models import LogArtifact, Run
-from tests.support.people import person, signed_in, text_of
+from tests.support.users import make_user, signed_in, text_of
 
 pytestmark = pytest.mark.django_db
 
@@ -20,7 +20,7 @@ def project():
 
 @pytest.fixture
 def root():
-    return signed_in(person("root", is_superuser=True))
+    return signed_in(make_user("root", is_superuser=True))
 
 
 def save_settings(client, **changes):
@@ -30,7 +30,7 @@ def save_settings(client, **changes):
 
 def test_a_person_sees_only_their_own_projects(project):
     other = Project.objects.create(slug="other", name="Other")
-    viewer = person("vera", project=project, role=Role.VIEWER)
+    viewer = make_user("vera", project=project, role=Role.VIEWER)
     assert list(visible_projects(viewer)) == [project]
     assert (role_of(viewer, project), role_of(viewer, other)) == (Role.VIEWER, None)
 
@@ -39,7 +39,7 @@ def test_a_site_administrator_is_admin_of_a_project_that_a_command_made(capsys):
     call_command("createtoken", "acme/app")
     project = authenticate(capsys.readouterr().out.strip()).project
     assert (project.slug, project.name) == ("acme-app", "acme/app")
-    assert role_of(person("root", is_superuser=True), project) == Role.ADMIN
+    assert role_of(make_user("root", is_superuser=True), project) == Role.ADMIN
 
 
 @pytest.mark.parametrize("given", ["demo", "Review bot"])

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from runs.access.models import AuditEntry, Project, Role, Token
 from runs.access.tokens import TokenRefused, authenticate
-from tests.support.people import person, signed_in, text_of
+from tests.support.users import make_user, signed_in, text_of
 
 pytestmark = pytest.mark.django_db
 
@@ -17,7 +17,7 @@ PAGE = "/projects/demo/settings/tokens/"
 @pytest.fixture
 def admin():
     project = Project.objects.create(slug="demo", name="Demo")
-    return signed_in(person("ada", project=project, role=Role.ADMIN))
+    return signed_in(make_user("ada", project=project, role=Role.ADMIN))
 
 
 def token_in(response):

@@ -18,7 +18,7 @@ def show(client, run, **query):
 
 
 def steps(page):
-    return [words(step) for step in re.findall(r'<a id="step-.*?</a>', page.html, re.DOTALL)]
+    return [words(step) for step in re.findall(r'<a id="attempt-.*?</a>', page.html, re.DOTALL)]
 
 
 @pytest.mark.parametrize(

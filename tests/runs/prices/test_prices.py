@@ -14,8 +14,8 @@ from runs.records import load_record
 from runs.selectors.selection import Selection
 from runs.serializers import exported_report
 from tests.support import secrets
-from tests.support.people import person, signed_in, text_of
 from tests.support.reports import failed, make_project, report, store, succeeded
+from tests.support.users import make_user, signed_in, text_of
 
 # At the usual price: 600 fresh, 300 read, 100 written and 50 output tokens.
 TOKENS = {"input_tokens": 1000, "cache_read_tokens": 300, "cache_write_tokens": 100}
@@ -115,7 +115,7 @@ def test_a_batch_reads_the_prices_once_and_only_if_it_needs_them(project, fields
 
 @pytest.fixture
 def admin(project):
-    return signed_in(person("ann", project=project, role="admin"))
+    return signed_in(make_user("ann", project=project, role="admin"))
 
 
 def test_an_admin_sets_edits_and_removes_a_price_and_each_is_audited(project, admin):

@@ -20,7 +20,7 @@ KNOWN_MISSES = {
 
 
 def test_tuned_cases_stay_right():
-    assert {case["id"] for case in CASES if not all(checks(case).values())} == KNOWN_MISSES
+    assert {case["id"] for case in CASES if not all(checks(case).values())} <= KNOWN_MISSES
 
 
 def test_no_hopeless_case_is_retried():

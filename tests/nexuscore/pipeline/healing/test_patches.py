@@ -5,9 +5,8 @@ import pytest
 
 from nexuscore import PatchApplyError
 from nexuscore.pipeline.healing.change import FileChange, as_patch
-from nexuscore.pipeline.healing.proposal import check_shape
-from nexuscore.pipeline.healing.tally import shortfall
-from nexuscore.pipeline.healing.unified_diff import apply_hunks, parse_diff
+from nexuscore.pipeline.healing.proposal import apply_hunks, check_shape, parse_diff
+from nexuscore.pipeline.healing.suite import shortfall
 from tests.support.healing import CALC, GOOD_PATCH, git, write
 
 FIXED = CALC.replace("-", "+")

@@ -10,7 +10,7 @@ from django.test import Client
 PASSWORD = secrets.token_urlsafe()
 
 
-def person(name, *, project=None, role=None, **fields):
+def make_user(name, *, project=None, role=None, **fields):
     user = User.objects.create_user(name, password=PASSWORD, **fields)
     if project:
         project.memberships.create(user=user, role=role)

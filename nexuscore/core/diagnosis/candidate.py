@@ -20,7 +20,7 @@ _LOCAL_CODE = {
 
 
 class Weight(IntEnum):
-    """How surely a finding is what ended the process."""
+    """How surely a candidate is what ended the process."""
 
     EPILOGUE = 1  # Says only that something failed.
     RETRIED = 2  # Was to be retried, and nothing shows how that went.
@@ -33,7 +33,7 @@ class Weight(IntEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Candidate:
     log: Log
     weight: Weight
     rule: Rule | None
@@ -66,37 +66,41 @@ class Finding:
         return self.rule is None or self.rule.tier is Tier.HINT
 
 
-def judge(log: Log, statement: Statement, kind: str | None) -> Finding:
+def judge(log: Log, statement: Statement, kind: str | None) -> Candidate:
     """An error's own words decide. Its causes speak only if those say little or nothing."""
     head, wrapper = statement.lines[0]
-    finding = Finding(log, Weight.ERROR, recognise(text_of(statement.lines), kind), statement.lines)
-    for lines in chain(statement.causes, log.raised_from(head)) if finding.vague else ():
+    candidate = Candidate(
+        log, Weight.ERROR, recognise(text_of(statement.lines), kind), statement.lines
+    )
+    for lines in chain(statement.causes, log.raised_from(head)) if candidate.vague else ():
         rule = recognise(text_of(lines), kind)
-        if rule and (not finding.rule or rule.error_class != UNEXPECTED or rule.name == BAD_URL):
-            finding = Finding(log, Weight.ERROR, rule, lines, wrapper=wrapper)
-            if not finding.vague:
+        if rule and (not candidate.rule or rule.error_class != UNEXPECTED or rule.name == BAD_URL):
+            candidate = Candidate(log, Weight.ERROR, rule, lines, wrapper=wrapper)
+            if not candidate.vague:
                 break
-    return _hopeless_cause(finding, statement, kind) or _local_fault(finding) or finding
+    return _hopeless_cause(candidate, statement, kind) or _local_fault(candidate) or candidate
 
 
-def _local_fault(finding: Finding) -> Finding | None:
+def _local_fault(candidate: Candidate) -> Candidate | None:
     """The code that raised can show that no provider had a part in the error."""
-    log, index = finding.log, finding.index
-    if finding.rule_name not in _LOCAL_CODE:
+    log, index = candidate.log, candidate.index
+    if candidate.rule_name not in _LOCAL_CODE:
         return None
     frames = "\n".join(
         log[i][:200] for i in range(max(log.margin_above(index - 1), index - 30), index)
     )
-    code, name = _LOCAL_CODE[finding.rule_name]
-    return replace(finding, rule=built_in(name)) if code.found_in(frames) else None
+    code, name = _LOCAL_CODE[candidate.rule_name]
+    return replace(candidate, rule=built_in(name)) if code.found_in(frames) else None
 
 
-def _hopeless_cause(finding: Finding, statement: Statement, kind: str | None) -> Finding | None:
-    """Wrappers call an empty account a throttle or a server's error, but keep it as their cause."""
-    log, (head, wrapper) = finding.log, statement.lines[0]
+def _hopeless_cause(
+    candidate: Candidate, statement: Statement, kind: str | None
+) -> Candidate | None:
+    """SDKs wrap quota errors as 429 or 500, so check the chained exception."""
+    log, (head, wrapper) = candidate.log, statement.lines[0]
     causes = chain(statement.causes, log.raised_from(head, directly=True))
-    for lines in causes if finding.retryable else ():
+    for lines in causes if candidate.retryable else ():
         rule = recognise(text_of(lines), kind)
         if rule and rule.tier is Tier.REASON and rule.error_class in REFUSALS:
-            return Finding(log, Weight.ERROR, rule, lines, wrapper=wrapper)
+            return Candidate(log, Weight.ERROR, rule, lines, wrapper=wrapper)
     return None

@@ -19,22 +19,22 @@ _MOST_BURSTS = 2
 _LARGE_PART = 1 / 3
 
 
-class Finding(NamedTuple):
+class Insight(NamedTuple):
     sentence: Sentence
     failure_class: str
     action: Link
-    toll: float  # The share of its runs that the class ended.
+    share_failed: float  # The share of its runs that the class ended.
 
 
-def findings(whole: Figures, periods: Sequence[Period]) -> list[Finding]:
+def insights(whole: Figures, periods: Sequence[Period]) -> list[Insight]:
     """Only what chance does not explain, allowing for how many things were looked at."""
-    version = _laggard(
+    version = _underperformer(
         whole,
         "agent_version",
         _("Version %(name)s succeeded in %(rate)s of its runs, and the others in %(rest)s."),
         _("Compare versions"),
     )
-    model = _laggard(
+    model = _underperformer(
         whole,
         "model",
         _("The model %(name)s succeeded in %(rate)s of its runs, and the others in %(rest)s."),
@@ -47,15 +47,16 @@ def findings(whole: Figures, periods: Sequence[Period]) -> list[Finding]:
     return list(filter(None, (version, *bursts[:_MOST_BURSTS], model)))
 
 
-def _is_explained(laggard: Finding | None, bursts: list[Finding]) -> bool:
+def _is_explained(underperformer: Insight | None, bursts: list[Insight]) -> bool:
     """A version is not to blame for an outage that was far worse than the rest of its time."""
-    return laggard is not None and any(
-        burst.failure_class == laggard.failure_class and burst.toll > 2 * laggard.toll
+    return underperformer is not None and any(
+        burst.failure_class == underperformer.failure_class
+        and burst.share_failed > 2 * underperformer.share_failed
         for burst in bursts
     )
 
 
-def _laggard(whole: Figures, dimension: str, words: str, action: str) -> Finding | None:
+def _underperformer(whole: Figures, dimension: str, words: str, action: str) -> Insight | None:
     selection = whole.selection
     if dimension in selection.where or not has_rollups(selection, dimension):
         return None
@@ -74,7 +75,7 @@ def _laggard(whole: Figures, dimension: str, words: str, action: str) -> Finding
         return None
     classes = [name for name, _share in part.endings]
     cause = max(classes, key=lambda name: _excess(part, whole, f"failure_class={name}"))
-    return Finding(
+    return Insight(
         Sentence(words, name=Name(value), rate=part.success.link, rest=percent(rest.value)),
         cause,
         Link(action, page_url("compare", selection, by=dimension)),
@@ -82,7 +83,7 @@ def _laggard(whole: Figures, dimension: str, words: str, action: str) -> Finding
     )
 
 
-def _bursts(whole: Figures, periods: Sequence[Period]) -> Iterator[Finding]:
+def _bursts(whole: Figures, periods: Sequence[Period]) -> Iterator[Insight]:
     """For each common class, the period that holds a large part of the runs that it ended."""
     parts = [Figures(period.selection, period.tally) for period in periods]
     classes = [name for name, _share in whole.endings[:_CLASSES_TO_TEST]]
@@ -99,7 +100,7 @@ def _bursts(whole: Figures, periods: Sequence[Period]) -> Iterator[Finding]:
             values = {"when": periods[peak].label, "rest": percent(rest.value)}
             sentence = Sentence(words, name=Name(name), rate=share.link, **values)
             action = Link(_("See the failed runs"), share.count_url)
-            yield Finding(sentence, name, action, share.rate.value or 0)
+            yield Insight(sentence, name, action, share.rate.value or 0)
 
 
 def _excess(part: Figures, whole: Figures, key: str) -> float:

@@ -1,16 +1,21 @@
-"""Checks that a command, or the agent behind it, answered in JSON."""
+"""Check a command's output: that it is JSON, and what a nested Nexus printed in it."""
 
 import json
+import re
 
 from nexuscore.agents.sdk.answers import refuse_constant
 from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
-from nexuscore.evidence.captured import Captured
-from nexuscore.process.spool import Spool
+from nexuscore.core.retry.loop import RETRIED_ALREADY
+from nexuscore.core.retry.policy import KILLED
+from nexuscore.evidence.truncate import Captured
+from nexuscore.process.stdin import Spool
 
 MAX_JSON_BYTES = 16 * 1024 * 1024
 
 _QUOTED_CHARS = 120
+_PREFIX = "nexus: "
+_ALL_BUT_THE_CAUSE = re.compile(rf"^{_PREFIX}(?:failed \(\w+\): |.*)", re.MULTILINE)
 
 
 def check_output(spool: Spool, captured: Captured) -> Diagnosis | None:
@@ -50,3 +55,23 @@ def _cause(what: str, error: Exception, text: str) -> str:
 def _invalid(cause: str, line: int | None = None) -> Diagnosis:
     cause, rule = cause[:MAX_CAUSE_CHARS], "runner.expect_json"
     return Diagnosis("invalid_output", cause, rule, stream="stdout" if line else None, line=line)
+
+
+def without_inner_remarks(stderr: str) -> str:
+    """Every line in its place, but with nothing of Nexus's own except the cause that it quoted."""
+    return _ALL_BUT_THE_CAUSE.sub("", stderr)
+
+
+def has_retried_itself(stderr: str) -> bool:
+    """Whether the command died of a failure on which it had spent retries of its own."""
+    return _ends_with(stderr, RETRIED_ALREADY)
+
+
+def was_killed_inside(stderr: str) -> bool:
+    return _ends_with(stderr, KILLED)
+
+
+def _ends_with(stderr: str, remark: str) -> bool:
+    """Whether nothing but Nexus's own lines follows `remark`."""
+    _, found, rest = stderr.rpartition(remark)
+    return bool(found) and all(line.startswith(_PREFIX) for line in rest.strip().splitlines())

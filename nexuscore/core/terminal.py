@@ -1,4 +1,4 @@
-"""Turns what a program drew on a terminal into the text that a person was left looking at."""
+"""Remove colour codes and other terminal escapes from a program's output."""
 
 import re
 
@@ -7,15 +7,26 @@ import re
 ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|[\]PX^_][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[ -/]*+[0-~])?"
 )
+# Colour and erase codes alone, also as JSON, Python and shells escape them. Redaction looks past
+# these, but not past a link, which can hold a secret.
+COLOUR = re.compile(r"(?:\x1b|\\{1,4}(?:u001[bB]|x1[bB]|033))(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)")
 _TO_FIRST_COLUMN = re.compile(r"\x1b\[[01]?G")
+
+
+def without_escapes(text: str) -> str:
+    return ESCAPE.sub("", _TO_FIRST_COLUMN.sub("\r", text)) if "\x1b" in text else text
 
 
 def plain_text(text: str) -> str:
     """`text` without escape codes, and with only the last state of each redrawn line."""
-    if "\x1b" in text:
-        text = ESCAPE.sub("", _TO_FIRST_COLUMN.sub("\r", text))
+    text = without_escapes(text)
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     if "\r" in text:
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
     return text
+
+
+def has_colour(text: str) -> bool:
+    escaped = ("1b[", "1B[", "\\033[")
+    return "\x1b" in text or ("\\" in text and any(code in text for code in escaped))

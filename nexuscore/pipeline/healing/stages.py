@@ -9,19 +9,25 @@ from typing import Any, TypeVar
 from nexuscore.agents.base_agent import BaseAgent
 from nexuscore.core.errors import PatchApplyError
 from nexuscore.core.retry.active_run import Call, watching
-from nexuscore.core.retry.events import Ended, Observer
+from nexuscore.core.retry.events import AttemptEnd, Observer
 from nexuscore.core.retry.loop import RetryLoop, given_up
 from nexuscore.core.retry.policy import RetryPolicy
-from nexuscore.reporting.stage import Fields, StageObserver, escape_of, record_escape
+from nexuscore.reporting.stage import (
+    AttemptDetails,
+    StageObserver,
+    record_uncaught,
+    uncaught_exception,
+)
 from nexuscore.reporting.usage import usage_of
-from nexuscore.supervisor.runner import StageRunner, recorded_action, secrets_around
+from nexuscore.reporting.wire import Log
+from nexuscore.supervisor.runner import StageRunner, recorded_action, secrets_for
 
 T = TypeVar("T")
 
 
-class Steps:
+class HealingStages:
     def __init__(self, runner: StageRunner) -> None:
-        self.known_secrets = secrets_around(known=runner.known_secrets)
+        self.known_secrets = secrets_for()
         self.model: str | None = None
         """The debugger's, as its provider names it."""
         self._runner = runner
@@ -46,45 +52,42 @@ class Steps:
         work: Callable[[], T],
         about: str,
         *,
-        has_sequel: bool,
+        has_fallback: bool,
         shown: Callable[[T], str] | None = None,
     ) -> T:
         """Do `work` once. Its stdout is its result as `shown`, or else what it failed `about`."""
 
-        def describe(ended: Ended[T]) -> Fields:
+        def describe(ended: AttemptEnd[T]) -> AttemptDetails:
             if ended.diagnosis is None:
                 if shown is None or ended.value is None:
-                    return {}
-                return {"logs": [{"stream": "stdout", "text": shown(ended.value)}]}
-            goes_on = has_sequel and isinstance(ended.exception, PatchApplyError)
-            logs = {"stdout": about, "stderr": f"{ended.exception}\n"}
-            return {
-                "action": recorded_action(ended, has_sequel=goes_on),
-                "logs": [{"stream": stream, "text": text} for stream, text in logs.items()],
-            }
+                    return AttemptDetails()
+                return AttemptDetails(logs=[Log(stream="stdout", text=shown(ended.value))])
+            goes_on = has_fallback and isinstance(ended.exception, PatchApplyError)
+            error = Log(stream="stderr", text=f"{ended.exception}\n")
+            return AttemptDetails(
+                action=recorded_action(ended, has_fallback=goes_on),
+                logs=[Log(stream="stdout", text=about), error],
+            )
 
-        observer = StageObserver(
-            self._runner.recorder, stage, kind="patch", describe=describe, then=self._keep
-        )
+        observer = StageObserver(self._runner.recorder, stage, kind="patch", describe=describe)
         loop = RetryLoop(RetryPolicy(max_retries=0), observers=[observer])
         return loop.run([lambda attempt: work()]).result()
 
-    def note_escape(self, exception: BaseException) -> None:
+    def record_uncaught(self, exception: BaseException) -> None:
         """Give an attempt to an exception, unless it has one already."""
         if given_up(exception)[0] is None:
-            self._keep(record_escape(self._runner.recorder, escape_of(exception)))
+            record_uncaught(self._runner.recorder, uncaught_exception(exception))
 
     def _observe(self, call: Call) -> Observer:
         return StageObserver(
             self._runner.recorder,
             call.stage,
             kind="llm",
-            alternatives=[{"model": model} for model in call.models],
+            alternatives=[AttemptDetails(model=model) for model in call.models],
             describe=partial(self._usage, call),
-            then=self._keep,
         )
 
-    def _usage(self, call: Call, ended: Ended[Any]) -> Fields:
+    def _usage(self, call: Call, ended: AttemptEnd[Any]) -> AttemptDetails:
         asked = call.models[ended.attempt.alternative] if call.models else None
         usage: dict[str, Any] = {}
         if (response := call.response_of(ended)) is not None:
@@ -94,7 +97,4 @@ class Steps:
             self._answers.append(usage)
         if call.stage == "debugger" and (ended.status == "succeeded" or not self.model):
             self.model = usage.get("model") or asked
-        return usage
-
-    def _keep(self, fields: Fields) -> None:
-        self._runner.keep_evidence(fields, self.known_secrets)
+        return AttemptDetails(usage=usage)
