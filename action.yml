@@ -31,6 +31,12 @@ inputs:
   timeout:
     description: Seconds for each attempt.
     default: ""
+  retry-mode:
+    description: With `rerun`, start again even after a commit or a push. `auto` by default.
+    default: ""
+  grace:
+    description: Seconds to clean up, when Nexus ends the command. 3 by default.
+    default: ""
   options:
     description: Any other options of `nexus run`.
     default: ""
@@ -38,7 +44,7 @@ inputs:
     description: With `true`, put the run's card on the pull request.
     default: "false"
   github-token:
-    description: For the comment. The command never sees it.
+    description: For the comment. The action does not pass it to the command.
     default: ${{ github.token }}
   working-directory:
     description: Where to run the command.
@@ -85,6 +91,8 @@ runs:
         NEXUS_INPUT_LABELS: ${{ inputs.labels }}
         NEXUS_INPUT_MAX_RETRIES: ${{ inputs.max-retries }}
         NEXUS_INPUT_TIMEOUT: ${{ inputs.timeout }}
+        NEXUS_INPUT_RETRY_MODE: ${{ inputs.retry-mode }}
+        NEXUS_INPUT_GRACE: ${{ inputs.grace }}
         NEXUS_INPUT_OPTIONS: ${{ inputs.options }}
         NEXUS_INPUT_COMMENT: ${{ inputs.comment }}
       run: exec "$RUNNER_TEMP/nexus/venv/bin/python" -I -m nexuscore.integration.action

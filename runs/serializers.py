@@ -98,6 +98,7 @@ class StoredAttempt(DetailedConsumption):
     action: Action | None = None
     wait_s: float | None = None
     error: StoredError | None
+    caused_by: int | None = None
     details: dict[str, Any]
     log_refs: list[LogRef]
     logs_expired: bool = False

@@ -1,7 +1,9 @@
 """Claude Code, with `--output-format json` or `stream-json`."""
 
 import json
+from collections.abc import Sequence
 
+from nexuscore.agents.program import flag_value
 from nexuscore.agents.reader import (
     Event,
     Reader,
@@ -33,6 +35,14 @@ class ClaudeCode(Reader):
         if event.get("type") == "result":
             return {"is_error", "num_turns"} <= event.keys()
         return event.get("type") == "system" and {"subtype", "session_id"} <= event.keys()
+
+    @classmethod
+    def prints_one_document(cls, argv: Sequence[str]) -> bool:
+        return flag_value(argv, "--output-format") == "json"
+
+    @classmethod
+    def is_document(cls, event: Event) -> bool:
+        return event.get("type") == "result" and cls.recognises(event)
 
     def read_event(self, event: Event, stream: Stream) -> None:
         match event.get("type"), event.get("subtype"):

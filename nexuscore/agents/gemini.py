@@ -1,7 +1,9 @@
 """Gemini CLI, with `--output-format json` or `stream-json`."""
 
 import re
+from collections.abc import Sequence
 
+from nexuscore.agents.program import flag_value
 from nexuscore.agents.reader import (
     MAX_ANSWER_CHARS,
     Event,
@@ -38,6 +40,14 @@ class GeminiCli(Reader):
                 return "status" in event and "total_tokens" in mapping(event.get("stats"))
         has_stats = "models" in mapping(event.get("stats"))
         return has_stats or ("session_id" in event and _is_failure(event))
+
+    @classmethod
+    def prints_one_document(cls, argv: Sequence[str]) -> bool:
+        return flag_value(argv, "--output-format", "-o") == "json"
+
+    @classmethod
+    def is_document(cls, event: Event) -> bool:
+        return "type" not in event and cls.recognises(event)
 
     def read_event(self, event: Event, stream: Stream) -> None:
         summary = self.summary

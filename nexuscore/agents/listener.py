@@ -6,10 +6,9 @@ import pkgutil
 import threading
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import pairwise
 
 from nexuscore import agents
-from nexuscore.agents.program import program_name
+from nexuscore.agents.program import flag_value, program_name
 from nexuscore.agents.reader import Event, Reader
 from nexuscore.core.taxonomy import Stream
 from nexuscore.core.terminal import plain_text
@@ -55,6 +54,16 @@ class Listener:
         self._splitters: dict[Stream, _Splitter] = {"stdout": _Splitter(), "stderr": _Splitter()}
         self._lock = threading.Lock()
 
+    @property
+    def expects_one_document(self) -> bool:
+        return bool(self._reader and self._reader.prints_one_document(self._argv))
+
+    def is_document(self, chunk: bytes) -> bool:
+        """Whether a first chunk of stdout is the whole result of an agent, as inside a script."""
+        agents = [type(self._reader)] if self._reader else self._candidates
+        events = _objects(chunk.decode(errors="replace")) if chunk.startswith(b"{") else []
+        return any(agent.is_document(event) for agent in agents for event in events)
+
     def feed(self, stream: Stream, chunk: bytes) -> None:
         splitter = self._splitters[stream]
         lines = splitter.whole_lines(chunk) if self._reader or self._candidates else b""
@@ -69,7 +78,7 @@ class Listener:
             self.feed(stream, b"\n")
         reader = self._reader
         if reader and not reader.summary.model and program_name(self._argv) in reader.programs:
-            reader.summary.model = _flag_value(self._argv, reader.model_flags)
+            reader.summary.model = flag_value(self._argv, *reader.model_flags)
         return reader
 
     def _read(self, item: Event | str, stream: Stream) -> None:
@@ -135,9 +144,3 @@ def _objects(text: str) -> list[Event]:
         return []
     values = value if isinstance(value, list) else [value]
     return [value for value in values if isinstance(value, dict)]
-
-
-def _flag_value(argv: Sequence[str], flags: Sequence[str]) -> str | None:
-    words = [part for word in argv for part in (word.split("=", 1) if word[:1] == "-" else [word])]
-    values = [value for flag, value in pairwise(words) if flag in flags]
-    return values[-1] if values else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 # Each launcher, with those of its words that take a value.
@@ -50,3 +51,10 @@ def program_name(argv: Sequence[str]) -> str:
         elif word and not _NOT_A_PROGRAM.fullmatch(word):
             return program_name(argv[place:]) if launches else name
     return name
+
+
+def flag_value(argv: Sequence[str], *flags: str) -> str | None:
+    """The value of the last of these flags, written as `--flag value` or `--flag=value`."""
+    words = [part for word in argv for part in (word.split("=", 1) if word[:1] == "-" else [word])]
+    values = [value for flag, value in pairwise(words) if flag in flags]
+    return values[-1] if values else None

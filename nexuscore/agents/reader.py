@@ -1,5 +1,6 @@
 """What every reader finds out, and tolerant ways of reading another program's JSON."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -62,6 +63,16 @@ class Reader:
     def recognises(cls, item: Event | str) -> bool:
         """Whether this JSON object or line of text can only have come from this agent."""
         raise NotImplementedError
+
+    @classmethod
+    def prints_one_document(cls, argv: Sequence[str]) -> bool:
+        """Whether, with these arguments, all of stdout is one JSON document."""
+        return False
+
+    @classmethod
+    def is_document(cls, event: Event) -> bool:
+        """Whether this object is such a document."""
+        return False
 
     def read_event(self, event: Event, stream: Stream) -> None:
         """Take in a JSON object, whether it came on one line or several."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import typer
 
+from nexuscore.core.system import UnsupportedSystemError
 from nexuscore.process.echo import STDERR
 from nexuscore.process.signals import Signals
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
@@ -40,7 +41,7 @@ def usage_errors() -> Iterator[None]:
     """Turn a bad value, or a missing SDK, into a message and the exit code of a usage error."""
     try:
         yield
-    except (ValueError, ImportError) as error:
+    except (ValueError, ImportError, UnsupportedSystemError) as error:
         for line in str(error).split("\n"):
             say(line)
         raise typer.Exit(BAD_USAGE) from None

@@ -13,13 +13,14 @@ from nexuscore.cli.messages import say, usage_errors
 from nexuscore.cli.recording import Recording
 from nexuscore.cli.report_options import ReportOptions
 from nexuscore.core.diagnosis import local_rules
-from nexuscore.integration.changes import ChangeWatch
+from nexuscore.core.system import require_posix
 from nexuscore.integration.ci import ci_run_id
 from nexuscore.pipeline.checkpoint import Checkpoint, forget_abandoned, unfinished
 from nexuscore.pipeline.definition import StageTable, read_pipeline
 from nexuscore.pipeline.orchestrator import Orchestrator
 from nexuscore.pipeline.worktree import Worktree
-from nexuscore.process.signals import Signals
+from nexuscore.process.checkout import Checkout
+from nexuscore.process.signals import Signals, die_of_interrupt
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.recorder import new_run_id
 from nexuscore.reporting.stage import record_uncaught, uncaught_exception
@@ -37,6 +38,8 @@ def run_pipeline(
 ) -> int:
     """Return the exit code."""
     with Signals().catching() as signals, contextlib.ExitStack() as stack:
+        with usage_errors():
+            require_posix("nexus pipeline")
         with usage_errors(), _naming_the_folder():
             tables, own_rules = read_pipeline(file), local_rules(rules)
             if resume:
@@ -57,6 +60,8 @@ def run_pipeline(
         costs = [result.cost_usd for result in orchestrator.results if result.cost_usd is not None]
         estimated = any(result.cost_estimated for result in orchestrator.results)
         recording.comment(cost_usd=sum(costs) if costs else None, cost_estimated=estimated)
+    if any(result.was_interrupted for result in orchestrator.results):
+        die_of_interrupt()
     return code
 
 
@@ -96,14 +101,14 @@ class _PipelineRun:
         self._runner = orchestrator.runner
         self._recording = recording
         self._file = file
-        self._changes = None if self._checkpoint.worktree else ChangeWatch()
+        self._changes = None if self._checkpoint.worktree else recording.checkout or Checkout()
 
     def run(self, tables: Sequence[StageTable]) -> int:
         status: str
         try:
             self._checkpoint.save()
             aborted = self._orchestrator.run(tables, self._open())
-            status, code = (aborted.status, aborted.exit_code) if aborted else ("succeeded", 0)
+            status, code = (aborted.status, aborted.exit_code or 1) if aborted else ("succeeded", 0)
         except Exception as error:
             record_uncaught(self._runner.recorder, uncaught_exception(error))
             self._runner.say(f"could not go on: {error}")

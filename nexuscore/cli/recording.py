@@ -9,7 +9,8 @@ from nexuscore.agents.listener import AUTO, NONE
 from nexuscore.cli.messages import say
 from nexuscore.cli.report_options import ReportOptions
 from nexuscore.evidence.folder import EvidenceFolder
-from nexuscore.integration.ci import ChangeWatch, ci_fields, ci_run_id
+from nexuscore.integration.ci import ci_fields, ci_run_id
+from nexuscore.process.checkout import Checkout
 from nexuscore.process.signals import Signals
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.settings import Settings
@@ -20,7 +21,7 @@ class Recording:
 
     def __init__(self, options: ReportOptions, *, task: str, evidence_dir: Path | None) -> None:
         self._comment = options.comment
-        self._stated = {"task": task} | options.fields()
+        self._stated = {"task": task} | options.fields(warn=say)
         if options.agent in (AUTO, NONE):
             del self._stated["agent"]
         if parent := os.environ.get("NEXUS_RUN_ID"):
@@ -28,7 +29,7 @@ class Recording:
         # Asking Git takes time, which is wasted if nobody will see the answers.
         is_seen = self._comment or Settings.from_environment().url
         self._place = ci_fields() if is_seen else {}
-        self._changes = ChangeWatch() if is_seen else None
+        self.checkout = Checkout() if is_seen else None
         self._began = time.monotonic()
         self._unsent: dict[str, Any] | None = None
         run_id = ci_run_id() if options.run_id is None else options.run_id
@@ -40,8 +41,8 @@ class Recording:
     def finish(self, status: str, signals: Signals, *lines: str, **found: Any) -> None:
         """Report the run with the fields `found` on the way; then say `lines` and its link."""
         duration_s = time.monotonic() - self._began
-        if self._changes and "files_changed" not in found:
-            found["files_changed"] = self._changes.files_changed(ignoring=[self.evidence.root])
+        if self.checkout and "files_changed" not in found:
+            found["files_changed"] = self.checkout.files_changed(ignoring=[self.evidence.root])
         # What the user stated wins over what Nexus found. The recorder merges the details.
         details = found.pop("details", {}) | self._stated.get("details", {})
         found = {name: value for name, value in found.items() if name not in self._stated}

@@ -3,12 +3,16 @@
 import functools
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from nexuscore.cli.messages import say
+from nexuscore.reporting.wire import MAX_LABELS
 
 _PANEL = "Report"
 
@@ -30,6 +34,30 @@ def _option(flag: str, metavar: str, help: str, *, from_environment: bool = True
     name = "NEXUS_" + flag.removeprefix("--").replace("-", "_").upper()
     envvar = name if from_environment else None
     return typer.Option(flag, metavar=metavar, help=help, envvar=envvar, rich_help_panel=_PANEL)
+
+
+def _check_pr_number(context: typer.Context, text: str | None) -> str | None:
+    """A workflow's expression often gives `false` or `null` where there is no pull request."""
+    if text is None or re.fullmatch("[0-9]{1,12}", number := text.strip().removeprefix("#")):
+        return text and number
+    source = context.get_parameter_source("pr_number")
+    if source is None or source.name != "ENVIRONMENT":
+        raise typer.BadParameter("pr_number must be a whole number, from 0")
+    say("NEXUS_PR_NUMBER is not a number, and is left out")
+    return None
+
+
+PrNumber = Annotated[
+    str | None,
+    typer.Option(
+        "--pr-number",
+        metavar="N",
+        help="The pull request.",
+        envvar="NEXUS_PR_NUMBER",
+        callback=_check_pr_number,
+        rich_help_panel=_PANEL,
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -65,7 +93,7 @@ class ReportOptions:
     repo: Annotated[str | None, _option("--repo", "OWNER/NAME", "The repository.")] = None
     branch: Annotated[str | None, _option("--branch", "NAME", "The branch.")] = None
     commit: Annotated[str | None, _option("--commit", "SHA", "The commit.")] = None
-    pr_number: Annotated[int | None, _option("--pr-number", "N", "The pull request.")] = None
+    pr_number: PrNumber = None
     ci_url: Annotated[str | None, _option("--ci-url", "URL", "The CI job's page.")] = None
     comment: Annotated[
         bool,
@@ -74,12 +102,12 @@ class ReportOptions:
         ),
     ] = False
 
-    def fields(self) -> dict[str, Any]:
-        """The fields that were stated, other than the run id. Raises `ValueError`."""
+    def fields(self, *, warn: Callable[[str], object]) -> dict[str, Any]:
+        """The stated fields but the run id. A bad flag is a `ValueError`; a bad variable warns."""
         stated = vars(self) | {"run_id": None, "comment": None}
-        from_environment = filter(str.strip, os.environ.get("NEXUS_LABELS", "").split(","))
-        stated["labels"] = _pairs("NEXUS_LABELS", from_environment)
-        stated["labels"] |= _pairs("--label", stated.pop("label") or ())
+        stated["pr_number"] = self.pr_number and int(self.pr_number)
+        own = _pairs("--label", stated.pop("label") or ())
+        stated["labels"] = _environment_labels(own, warn) | own
         stated["details"] = _pairs("--detail", stated.pop("detail") or ())
         return {name: value for name, value in stated.items() if value not in (None, "", {})}
 
@@ -98,6 +126,22 @@ def with_report_options(command: Callable[..., None]) -> Callable[..., None]:
     vars(wrapper)["__signature__"] = inspect.Signature(parameters)
     wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
     return wrapper
+
+
+def _environment_labels(own: dict[str, str], warn: Callable[[str], object]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    entries = filter(str.strip, os.environ.get("NEXUS_LABELS", "").split(","))
+    for place, entry in enumerate(entries, 1):
+        try:
+            label = _pairs("NEXUS_LABELS", [entry])
+        except ValueError:
+            warn(f"entry {place} of NEXUS_LABELS is not KEY=VALUE, and is left out")
+            continue
+        if len(labels | label | own) > MAX_LABELS:
+            warn(f"a run has at most {MAX_LABELS} labels, so NEXUS_LABELS is cut at entry {place}")
+            break
+        labels |= label
+    return labels
 
 
 def _pairs(source: str, entries: Iterable[str]) -> dict[str, str]:

@@ -1,16 +1,14 @@
 """The files that keep a run's failed attempts on the machine that made them."""
 
-import fcntl
 import hashlib
 import json
-import os
 import re
-import tempfile
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from nexuscore.core.files import locked, write_private
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 
 DEFAULT_ROOT = Path(".nexus/evidence")
@@ -117,16 +115,11 @@ class EvidenceFolder:
     @contextmanager
     def _editing_index(self, **facts: str) -> Iterator[_Entries]:
         """Stages of one run may fail at the same time, in separate processes."""
-        lock = os.open(self.path, os.O_RDONLY)
-        try:
-            with suppress(OSError):
-                fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self.path, wait_s=10):
             index = self._read_index()
             yield index
             text = json.dumps(self._identity | facts | index, indent=2, ensure_ascii=False)
             write_private(self.path / INDEX, [f"{text}\n".encode(errors="replace")])
-        finally:
-            os.close(lock)
 
     def _read_index(self) -> _Entries:
         """The index's entries. A missing or damaged index has none."""
@@ -142,15 +135,3 @@ def safe_name(name: str) -> str:
     if safe and safe == name and not _LIKE_A_CALL.search(name):
         return name
     return f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}".lstrip("-")
-
-
-def write_private(path: Path, chunks: Iterable[bytes]) -> None:
-    """Replace `path` in one step with a file that only its owner can read."""
-    fd, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
-    try:
-        with os.fdopen(fd, "wb") as file:
-            file.writelines(chunks)
-        Path(temporary).replace(path)
-    except BaseException:
-        Path(temporary).unlink(missing_ok=True)
-        raise

@@ -10,7 +10,7 @@ from pathlib import Path
 from nexuscore.integration.ci import ci_run_id
 
 _PREFIX = "NEXUS_INPUT_"
-_OPTIONS = ("task", "max-retries", "timeout")
+_OPTIONS = ("task", "max-retries", "timeout", "retry-mode", "grace")
 _OPERATORS = {"|", "||", "&&", ";", "<", ">", ">>", "2>&1"}
 
 
@@ -30,7 +30,7 @@ def main() -> None:
 def _arguments(inputs: Mapping[str, str], run_id: str) -> list[str]:
     if not run_id.isprintable():
         raise ValueError("run-id must be one line")
-    options = [f"--{name}={value}" for name in _OPTIONS if (value := inputs[name].strip())]
+    options = [f"--{name}={value}" for name in _OPTIONS if (value := inputs.get(name, "").strip())]
     options += [f"--label={line}" for line in inputs["labels"].splitlines() if line.strip()]
     # A later step comments, so that the agent never sees the token for that. Without a server,
     # as on a fork, only this step knows the run, and it writes the job summary.

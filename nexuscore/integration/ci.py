@@ -8,10 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from nexuscore.integration import git
-from nexuscore.integration.changes import ChangeWatch
-
-__all__ = ["ChangeWatch", "ci_fields", "ci_run_id", "on_gitlab"]
+from nexuscore.process import git
 
 Environment = Mapping[str, str]
 

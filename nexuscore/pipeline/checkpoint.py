@@ -10,9 +10,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
+from nexuscore.core.files import locked, make_private_folder, write_state
 from nexuscore.evidence.folder import safe_name
 from nexuscore.pipeline.worktree import Worktree
-from nexuscore.reporting.settings import Settings, locked, make_private_folder, write_state
+from nexuscore.reporting.settings import Settings
 
 _STATE = "state.json"
 _KEEP_S = 30 * 24 * 3600

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
 from nexuscore.core.taxonomy import Kind
-from nexuscore.process.run import Command
+from nexuscore.process.run import GRACE_S, Command
 from nexuscore.redaction import redact_sensitive_text
-from nexuscore.supervisor.stage import Stage
+from nexuscore.supervisor.stage import RetryMode, Stage
 
 _MAX_FILE_BYTES = 1024 * 1024
 
@@ -31,6 +31,8 @@ class StageTable(BaseModel):
     expect_json: bool = Field(False, description="true or false")
     timeout: _Seconds | None = Field(None, description="a number of seconds, or 0 for no limit")
     retry_timeouts: bool = Field(False, description="true or false")
+    retry_mode: RetryMode = Field("auto", description="auto or rerun")
+    grace: _Seconds = Field(GRACE_S, description="a number of seconds")
     max_retries: int = Field(RetryPolicy.max_retries, ge=0, description="a whole number, from 0")
     base_delay: _Seconds = Field(RetryPolicy.base_delay, description="a number of seconds")
     fallback: list[_Words] = Field([], description='a list of commands, such as [["a", "-q"]]')
@@ -42,7 +44,10 @@ class StageTable(BaseModel):
         timeout_s = default_timeout_s(self.kind) if self.timeout is None else self.timeout or None
         argvs = [self.command, *self.fallback]
         return Stage(
-            commands=[Command(argv, timeout_s=timeout_s, attached=True) for argv in argvs],
+            commands=[
+                Command(argv, timeout_s=timeout_s, attached=True, grace_s=self.grace)
+                for argv in argvs
+            ],
             name=self.name,
             kind=self.kind,
             policy=RetryPolicy(
@@ -50,6 +55,7 @@ class StageTable(BaseModel):
                 base_delay=self.base_delay,
                 retry_timeouts=self.retry_timeouts,
             ),
+            retry_mode=self.retry_mode,
             optional=self.optional,
             expect_json=self.expect_json,
         )

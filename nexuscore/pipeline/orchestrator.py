@@ -59,6 +59,8 @@ class Orchestrator:
         if result.status == "failed":
             what = f"{name} failed ({result.diagnosis.error_class})"
             self.runner.say(f"{what}{', skipping it' * is_skipped}: {result.diagnosis.cause}")
+            for line in result.remarks():
+                self.runner.say(line)
         return is_skipped
 
     @contextmanager

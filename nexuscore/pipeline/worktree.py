@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from nexuscore.integration import git
-from nexuscore.reporting.settings import Settings, make_private_folder
+from nexuscore.core.files import make_private_folder
+from nexuscore.process import git
+from nexuscore.reporting.settings import Settings
 
 _STAND_IN = {"user.name": "Nexus", "user.email": "nexus@localhost"}
 

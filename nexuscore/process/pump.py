@@ -18,15 +18,35 @@ _POLL_MS = 20
 logger = logging.getLogger("nexuscore.capture")
 
 
+def forward(pipe: IO[bytes], to: int = subprocess.DEVNULL, through: Sequence[str] = ()) -> None:
+    """Leave a process behind that copies `pipe`, so that later output is not lost.
+
+    Without a reader, a server that the command started would also die of SIGPIPE.
+    """
+    os.set_blocking(pipe.fileno(), True)
+    script = 'exec 3<&0; "$@" <&3 &' if through else "exec 3<&0; command -p cat <&3 &"
+    subprocess.run(
+        ["/bin/sh", "-c", script, "sh", *through],
+        stdin=pipe,
+        stdout=to,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env=None if through else {},
+        start_new_session=True,
+    )
+
+
 @dataclass(frozen=True)
 class Outlet:
     """Where a stream goes.
 
     Watchers must be quick. The echo may block or raise `OSError`, and gets `b""` at the end.
+    `hand_over` gets the pipe if processes that the command left behind still hold it open.
     """
 
     watchers: Sequence[Sink] = ()
     echo: Sink | None = None
+    hand_over: Callable[[IO[bytes]], object] = forward
 
 
 class Pump(threading.Thread):
@@ -49,9 +69,10 @@ class Pump(threading.Thread):
             while not self._ending.is_set() and not self._pipe.closed:
                 if self._poller.poll(_POLL_MS):
                     self._echo(self._read())
-            self._echo(self._read_last())
+            self._echo(self._read())
             if self._outlet.echo:
                 self._outlet.echo(b"")
+            self._hand_over(self._outlet.hand_over)
         except OSError as error:
             self.echo_error = error
         finally:
@@ -66,7 +87,8 @@ class Pump(threading.Thread):
     def abandon(self) -> None:
         """Give up on a reader that is stuck. The watchers still get what has been written."""
         self._ending.set()
-        self._read_last()
+        self._read()
+        self._hand_over(forward)
 
     def _echo(self, chunk: bytes) -> None:
         if chunk and self._outlet.echo:
@@ -95,24 +117,8 @@ class Pump(threading.Thread):
                 self._watchers.remove(watcher)
                 logger.warning("Nexus stopped reading some output: %s", type(error).__name__)
 
-    def _read_last(self) -> bytes:
-        chunk = self._read()
+    def _hand_over(self, reader: Callable[[IO[bytes]], object]) -> None:
         with self._reading:
             if not self._pipe.closed:
-                _drain_in_background(self._pipe)
+                reader(self._pipe)
                 self._pipe.close()
-        return chunk
-
-
-def _drain_in_background(pipe: IO[bytes]) -> None:
-    """Leave a reader behind, or a server that the command started would die of SIGPIPE."""
-    os.set_blocking(pipe.fileno(), True)
-    subprocess.run(
-        ["/bin/sh", "-c", "exec 3<&0; command -p cat <&3 &"],
-        stdin=pipe,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        cwd="/",
-        env={},
-        start_new_session=True,
-    )

@@ -7,14 +7,15 @@ import signal
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nexuscore.process.group import Group, SeparateGroup, SharedGroup, has_terminal
+from nexuscore.core.system import require_posix
 from nexuscore.process.pump import Outlet, Pump
-from nexuscore.process.signals import Signals
+from nexuscore.process.signals import CAUGHT_SIGNALS, STOP_SIGNALS, Signals
 from nexuscore.process.stdin import Stdin
+from nexuscore.process.tree import ProcessTree, Sentinel, adopt_orphans
 
 TIMED_OUT = 124
 CANNOT_EXECUTE = 126
@@ -22,11 +23,11 @@ NOT_FOUND = 127
 SIGNALLED = 128
 
 GRACE_S = 3.0
-"""How long a command has between SIGTERM and SIGKILL."""
 LINGER_S = 1.0
-"""How long Nexus listens to the processes that a command leaves behind."""
+"""How long Nexus keeps reading the output of processes that a command leaves behind."""
 
 _POLL_S = 0.05
+_KILL_ROUNDS = 20
 _NO_INTERPRETER = "its interpreter was not found; check its #! line and its line ends"
 
 
@@ -38,7 +39,9 @@ class Command:
     """The whole environment; by default, our own."""
     timeout_s: float | None = None
     attached: bool = False
-    """It shares our terminal and open descriptors, as if the shell had started it."""
+    """It shares our process group, terminal and open descriptors, as if a shell had started it."""
+    grace_s: float = GRACE_S
+    """How long it has between SIGTERM and SIGKILL, when Nexus itself ends it."""
     launcher: Sequence[str] = ()
     """Words that are put before `argv` to start it, and left out of reports."""
 
@@ -50,31 +53,44 @@ class Exit:
     timed_out: bool = False
     start_error: str | None = None
     echo_error: OSError | None = None
+    by_signal: int | None = None
+    """The signal that it died of, as opposed to exiting with 128 plus that number."""
 
 
 def run_process(
     command: Command, *, stdin: Stdin, stdout: Outlet, stderr: Outlet, signals: Signals
 ) -> Exit:
-    earlier_signals = len(signals.received)
-    if signals.stop:
-        return Exit(SIGNALLED + signals.stop)
-    # A timeout must end everything that the command started, which takes a group of its own.
-    shares_group = command.attached and command.timeout_s is None and has_terminal()
-    with stdin.opened() as input_fd:
+    require_posix("Running a command")
+    with ExitStack() as stack:
+        sentinel = (
+            stack.enter_context(closing(Sentinel(CAUGHT_SIGNALS))) if command.attached else None
+        )
+        earlier_signals = len(signals.received)
+        if signals.stop:
+            return Exit(SIGNALLED + signals.stop, by_signal=signals.stop)
+        adopts = command.attached and command.timeout_s is not None and adopt_orphans()
         try:
-            child = _start(command, input_fd, shares_group=shares_group)
+            child = _start(command, stack.enter_context(stdin.opened()))
         except OSError as error:
             return _not_started(command, error)
         except ValueError as error:
             return Exit(CANNOT_EXECUTE, start_error=f"The command cannot be run: {error}")
         assert child.stdout
         assert child.stderr
+        # Signals that came while it was starting have not reached it.
+        missed = signals.received[earlier_signals:]
+        for number in missed:
+            child.send_signal(number)
+        if sentinel:
+            sentinel.guard(child.pid)
         pumps = [Pump(child.stdout, stdout), Pump(child.stderr, stderr)]
-        group = SharedGroup(child) if shares_group else SeparateGroup(child)
-        return _Supervisor(child, group, pumps, signals, earlier_signals).run(command.timeout_s)
+        tree = ProcessTree(child, sentinel=sentinel, adopts=adopts)
+        return _Supervisor(
+            command, child, tree, pumps, signals, earlier_signals + len(missed)
+        ).run()
 
 
-def _start(command: Command, input_fd: int, *, shares_group: bool) -> subprocess.Popen[bytes]:
+def _start(command: Command, input_fd: int) -> subprocess.Popen[bytes]:
     def start(*shell: str) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             [*shell, *command.launcher, *command.argv],
@@ -84,7 +100,7 @@ def _start(command: Command, input_fd: int, *, shares_group: bool) -> subprocess
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             close_fds=not command.attached,
-            start_new_session=not shares_group,
+            start_new_session=not command.attached,
         )
 
     try:
@@ -106,89 +122,85 @@ def _not_started(command: Command, error: OSError) -> Exit:
     return Exit(NOT_FOUND, start_error=f"{name}: {why}")
 
 
+@dataclass
 class _Supervisor:
-    def __init__(
-        self,
-        child: subprocess.Popen[bytes],
-        group: Group,
-        pumps: list[Pump],
-        signals: Signals,
-        passed_on: int,
-    ) -> None:
-        self._child = child
-        self._group = group
-        self._pumps = pumps
-        self._signals = signals
-        self._passed_on = passed_on
-        self._timed_out = False
-        self._kill_at = math.inf
+    command: Command
+    child: subprocess.Popen[bytes]
+    tree: ProcessTree
+    pumps: list[Pump]
+    signals: Signals
+    signals_passed_on: int
+    timed_out: bool = False
 
-    def run(self, timeout_s: float | None) -> Exit:
-        for pump in self._pumps:
+    def run(self) -> Exit:
+        for pump in self.pumps:
             pump.start()
         try:
-            with self._group.job_control():
-                self._wait(math.inf if timeout_s is None else time.monotonic() + timeout_s)
-                self._end_leftovers()
+            self._wait()
+            self._linger()
         except BaseException:
-            self._group.send(signal.SIGKILL)
-            self._child.wait()
+            self._kill_all()
             raise
         finally:
             self._finish_pumps()
-        code = self._child.returncode
+        code = self.child.returncode
         return Exit(
-            TIMED_OUT if self._timed_out else code if code >= 0 else SIGNALLED - code,
-            timed_out=self._timed_out,
-            echo_error=next((pump.echo_error for pump in self._pumps if pump.echo_error), None),
+            TIMED_OUT if self.timed_out else code if code >= 0 else SIGNALLED - code,
+            timed_out=self.timed_out,
+            echo_error=next((pump.echo_error for pump in self.pumps if pump.echo_error), None),
+            by_signal=-code if code < 0 and not self.timed_out else None,
         )
 
-    def _wait(self, deadline: float) -> None:
-        while self._child.poll() is None:
+    def _wait(self) -> None:
+        deadline = time.monotonic() + (self.command.timeout_s or math.inf)
+        while self.child.poll() is None:
             self._pass_on_signals()
-            if time.monotonic() >= deadline and not self._timed_out and not self._signals.stop:
-                self._timed_out = True
-                self._group.send(signal.SIGTERM)
-                self._group.send(signal.SIGCONT)
+            self.tree.reap_orphans()
             if time.monotonic() >= deadline:
-                self._start_grace()
-            if time.monotonic() >= self._kill_at:
-                self._group.send(signal.SIGKILL)
+                self.timed_out = True
+                self._end_all()
             with suppress(subprocess.TimeoutExpired):
-                self._child.wait(_POLL_S)
+                self.child.wait(_POLL_S)
+        if self.signals.stop == signal.SIGTERM == -self.child.returncode:
+            self.tree.end_leftovers_in_our_group()
 
     def _pass_on_signals(self) -> None:
-        for number in self._signals.received[self._passed_on :]:
-            self._passed_on += 1
-            self._group.pass_on(number)
-            # Ctrl-C is the command's to handle. These two are followed by a SIGKILL for us,
-            # which would lose the report.
-            if number in (signal.SIGTERM, signal.SIGHUP):
-                self._start_grace()
+        for number in self.signals.received[self.signals_passed_on :]:
+            self.signals_passed_on += 1
+            if number in STOP_SIGNALS:
+                # Note its descendants now, while they still have their parent.
+                self.tree.processes()
+            self.tree.pass_on(number)
 
-    def _start_grace(self) -> None:
-        self._kill_at = min(self._kill_at, time.monotonic() + GRACE_S)
-
-    def _end_leftovers(self) -> None:
-        """Read what leftover processes still print, and end them if the command was stopped."""
-        if self._signals.stop and self._kill_at == math.inf:
-            self._group.send(signal.SIGTERM)
-            self._start_grace()
-        if self._kill_at == math.inf:
-            until = time.monotonic() + LINGER_S
-            for pump in self._pumps:
-                pump.join(max(0.0, until - time.monotonic()))
-            return
-        while not self._group.is_empty() and time.monotonic() < self._kill_at:
+    def _end_all(self) -> None:
+        self.tree.send_all(signal.SIGTERM)
+        self.tree.send_all(signal.SIGCONT)
+        deadline = time.monotonic() + self.command.grace_s
+        while self.tree.processes() and time.monotonic() < deadline:
+            self._pass_on_signals()
             time.sleep(_POLL_S)
-        self._group.send(signal.SIGKILL)
+        self._kill_all()
+
+    def _kill_all(self) -> None:
+        # A process can fork between being listed and being killed.
+        for _ in range(_KILL_ROUNDS):
+            self.tree.send_all(signal.SIGKILL)
+            self.child.wait()
+            if not self.tree.processes():
+                break
+        self.tree.reap_orphans()
+
+    def _linger(self) -> None:
+        until = time.monotonic() + LINGER_S
+        for pump in self.pumps:
+            pump.join(max(0.0, until - time.monotonic()))
 
     def _finish_pumps(self) -> None:
         """Wait for a slow reader of our output, unless the time is up or we were told to stop."""
-        for pump in self._pumps:
+        for pump in self.pumps:
             pump.end()
-        for pump in self._pumps:
-            while pump.is_alive() and not (self._timed_out or self._signals.stop):
+        for pump in self.pumps:
+            while pump.is_alive() and not (self.timed_out or self.signals.stop):
                 pump.join(_POLL_S)
             pump.join(LINGER_S)
             pump.abandon()

@@ -1,5 +1,6 @@
 """Catch the signals that Nexus receives, so that it can pass them on and still report."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -7,9 +8,14 @@ from contextlib import contextmanager
 from types import FrameType
 
 from nexuscore.core.retry.loop import Stop
-from nexuscore.process.group import STOP_SIGNALS, has_terminal
 
-_PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2)
+
+def _named(names: str) -> tuple[signal.Signals, ...]:
+    return tuple(getattr(signal, name) for name in names.split() if hasattr(signal, name))
+
+
+STOP_SIGNALS = _named("SIGINT SIGTERM SIGHUP SIGQUIT")
+CAUGHT_SIGNALS = STOP_SIGNALS + _named("SIGUSR1 SIGUSR2 SIGALRM SIGWINCH")
 
 
 class Interrupted(BaseException):
@@ -33,7 +39,7 @@ class Signals:
     def catching(self) -> Iterator["Signals"]:
         """Note signals instead of dying of them. Python allows this only in the main thread."""
         in_main = threading.current_thread() is threading.main_thread()
-        numbers = [n for n in (*STOP_SIGNALS, *_PASSED_ON) if in_main and not _is_ignored(n)]
+        numbers = [n for n in CAUGHT_SIGNALS if in_main and not _is_ignored(n)]
         earlier = {number: signal.signal(number, self._note) for number in numbers}
         try:
             yield self
@@ -64,4 +70,18 @@ class Signals:
 def _is_ignored(number: signal.Signals) -> bool:
     # A script's background jobs ignore SIGINT only to escape Ctrl-C, which takes a terminal.
     ignored = signal.getsignal(number) == signal.SIG_IGN
-    return ignored and (number != signal.SIGINT or has_terminal())
+    return ignored and (number != signal.SIGINT or _has_terminal())
+
+
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
+
+
+def die_of_interrupt() -> None:
+    """End as a program does at Ctrl-C. A shell script goes on if we only exit with 130."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGINT)

@@ -2,13 +2,11 @@
 
 import array
 import ctypes
-import fcntl
 import os
 import select
 import stat
 import subprocess
 import tempfile
-import termios
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -155,6 +153,9 @@ def _peek_into(source: int, pipe: int) -> int:
 
 
 def _unread_bytes(pipe: int) -> int:
+    import fcntl
+    import termios
+
     count = array.array("i", [0])
     fcntl.ioctl(pipe, termios.FIONREAD, count)
     return count[0]

@@ -11,7 +11,7 @@ from nexuscore.redaction.markers import MARKER, Secret
 from nexuscore.redaction.names import Trust, meaning_of
 from nexuscore.redaction.randomness import looks_random
 from nexuscore.redaction.scan import find_secrets, is_plainly_clean
-from nexuscore.redaction.values import Setting, is_secret
+from nexuscore.redaction.values import is_secret
 
 _SHORTEST_VARIABLE = 6
 # Removing these from everywhere would spoil a log, and hide nothing that is not common knowledge.
@@ -54,7 +54,7 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
     if meaning and meaning.trust is Trust.HINT and name.upper().endswith("_KEY"):
         # Whoever set SERVICE_KEY meant a key, though "key" in a log seldom does.
         meaning = meaning._replace(trust=Trust.SECRET)
-    if meaning and is_secret(value, meaning, Setting.LITERAL):
+    if meaning and is_secret(value, meaning, is_data=True):
         yield value
     if not is_plainly_clean(value):
         for secret in find_secrets(value)[0]:

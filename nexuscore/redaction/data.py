@@ -6,7 +6,7 @@ from typing import Any
 from nexuscore.redaction.markers import MARKER, marker
 from nexuscore.redaction.names import Meaning, Trust, meaning_of
 from nexuscore.redaction.text import redact_sensitive_text
-from nexuscore.redaction.values import Setting, is_digest, is_secret
+from nexuscore.redaction.values import is_digest, is_secret
 
 
 def redact_json(value: Any, *, known_secrets: Iterable[str] = ()) -> Any:
@@ -23,7 +23,7 @@ def _redact(value: Any, meaning: Meaning | None, known: tuple[str, ...]) -> Any:
     if isinstance(value, list | tuple):
         return _redact_list(value, meaning, known)
     if isinstance(value, int) and not isinstance(value, bool):
-        if meaning and meaning.trust is Trust.PASSWORD and abs(value) >= 1000:
+        if meaning and meaning.trust is Trust.STRONG and abs(value) >= 1000:
             return marker(meaning.kind)
         if known and value.bit_length() < 256 and str(value) in known:
             return redact_sensitive_text(str(value), known_secrets=known)
@@ -32,12 +32,12 @@ def _redact(value: Any, meaning: Meaning | None, known: tuple[str, ...]) -> Any:
 
 def _hides_secret(redacted: str, meaning: Meaning) -> bool:
     if MARKER.search(redacted):
-        return meaning.trust is Trust.PASSWORD and not MARKER.fullmatch(redacted)
+        return meaning.trust is Trust.STRONG and not MARKER.fullmatch(redacted)
     if meaning.trust is Trust.HINT and is_digest(redacted[:256]):
         return False
     # A scheme, as in "Basic …", would make the whole read as a sentence.
     last_word = redacted.rpartition(" ")[2] if meaning.kind == "credential" else redacted
-    return is_secret(last_word, meaning, Setting.LITERAL)
+    return is_secret(last_word, meaning, is_data=True)
 
 
 def _redact_mapping(

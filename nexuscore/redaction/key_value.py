@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from nexuscore.redaction import multiline
+from nexuscore.redaction.assigned import assigned_value
 from nexuscore.redaction.entropy import has_id_prefix
 from nexuscore.redaction.lazy import pattern
 from nexuscore.redaction.markers import Secret
@@ -23,18 +24,21 @@ from nexuscore.redaction.syntax import (
     Value,
     read_value,
 )
-from nexuscore.redaction.values import Setting, is_digest, is_identifier, is_secret
+from nexuscore.redaction.values import is_digest, is_secret
 
 _NAME_END = pattern(r"(?:-?\w){1,48}+")
 # Matched against reversed text: the start of the name, and the word before it.
 _NAME_START = pattern(r"([\w.-]*+)(?: [A-Za-z]++)?")
 _LINE_LEAD = pattern(r"[ \t\ufeff]*+(?:[-+>] *)?(?:export |set )?")
 _NAME_FIELD = pattern(r"(?i)(?:name|key)\W{1,16}\Z")
-_REST_OF_LINE = pattern(r"[^\r\n\"\\\0#=:]{0,200}[^\s\"\\\0#=:](?=[ \r]*+(?:#|\n|\Z))")
 _REST_OF_LIST = pattern(r",([\w+/-]{16,}+(?:,[\w+/-]{16,}+)*+)(?![=:])")
-_METAVARIABLE = pattern(r"[A-Z_]+\]?|[a-z]{1,5}|[<\[-].*")
+# What follows a flag in help text, or in a sentence about it.
+_METAVARIABLE = pattern(
+    r"(?:[A-Z_]++\]?|\[[A-Z_]++\]|--?[a-z-]++|is|or|and|to|flag|option|requires)(?!\S)"
+)
 _PARAMETER = pattern(r"\w{1,20}=(?![=\s\"',\\]|\Z)|\w{1,20}=\\*\"\w")
 _PROSE = pattern(r"[a-z]{1,11}+(?:[.,]\s| [a-z]{1,11}+[ .,])")
+_SENTENCE = pattern(r"[A-Za-z][a-z']*+(?: [\w'\"(]|[.,] )")
 _PERCENT_CODE = pattern(r"[0-9][0-9A-F]")
 _NUMBER = pattern(r"-?\d+(?:\.\d+)?")
 _COOKIE_ATTRIBUTES = frozenset({"path", "domain", "expires", "max-age", "samesite", "priority"})
@@ -109,36 +113,68 @@ def _read_label(text: str, stem: int, end: int) -> Label | None:
     is_vague = name.lower() in ("key", "token")
     if not (meaning := meaning_of(text[stem - backwards.end() : end] if is_vague else name)):
         return None
+    if meaning.kind == "token" and name.lower().removeprefix("self.") == "token":
+        meaning = meaning._replace(trust=Trust.SECRET)
     return Label(name, meaning, text[max(0, start - _REACH) : start].rpartition("\n")[2])
 
 
 def _value_after(text: str, unsplit: str, separator: re.Match[str], label: Label) -> Secret | None:
-    value = read_value(
-        text, unsplit, separator.end(), label.meaning, in_element=bool(separator["tag"])
-    )
-    if not value:
-        return None
-    scheme = SCHEME.match(text, value.start)
-    if not scheme and label.is_authorization and not separator["space"]:
-        scheme = ANY_SCHEME.match(text, value.start)
-    if scheme and label.meaning.trust < Trust.PASSWORD:
+    start, meaning = separator.end(), label.meaning
+    value = read_value(text, unsplit, start, meaning, in_element=bool(separator["tag"]))
+    if value and (scheme := _scheme_of(text, value, separator, label)):
         return _value_after_scheme(text, unsplit, scheme, label)
-    setting = _setting_of(text, separator, label, value)
-    if (
-        setting is Setting.ASSIGNED
-        and separator[0].endswith(" ")
-        and not (value.quoted or label.is_flag)
-    ):
-        # In a configuration file a password runs to the end of its line, spaces and all.
-        rest = _REST_OF_LINE.match(text, value.start) if label.meaning.kind == "password" else None
-        if rest and rest.end() > value.end and label.opens_line and " (" not in rest[0]:
-            value = Value(*rest.span(), quoted=False)
-    content = value.sample(text)
-    if _is_ruled_out(content, separator, label) or not is_secret(content, label.meaning, setting):
+    if _is_strong_assignment(text, separator, label):
+        may_have_spaces = label.opens_line and meaning.kind == "password" and " " in separator[0]
+        secret = assigned_value(
+            unsplit,
+            start,
+            meaning.kind,
+            name_start=separator.start() - len(label.name),
+            may_have_spaces=may_have_spaces and not label.is_flag,
+        )
+    elif value and not _is_ruled_out(value.sample(text), separator, label):
+        secret = _judge(text, value, meaning, is_data=_is_data(separator, label, value))
+    else:
         return None
-    if not value.quoted and separator["close"].endswith('"') and _NUMBER.fullmatch(content):
-        return Secret(value.start, value.end, label.meaning.kind, quote=separator["close"])
-    return Secret(value.start, value.whole_end(text), label.meaning.kind)
+    # A marker in place of a JSON number needs quotes.
+    if secret and secret.start == start and _NUMBER.fullmatch(text, start, secret.end):
+        return secret._replace(quote=separator["close"] * separator["close"].endswith('"'))
+    return secret
+
+
+def _scheme_of(
+    text: str, value: Value, separator: re.Match[str], label: Label
+) -> re.Match[str] | None:
+    if label.meaning.kind in ("password", "secret"):
+        return None
+    any_word = label.is_authorization and not separator["space"]
+    return SCHEME.match(text, value.start) or (
+        ANY_SCHEME.match(text, value.start) if any_word else None
+    )
+
+
+def _is_strong_assignment(text: str, separator: re.Match[str], label: Label) -> bool:
+    if label.meaning.trust is not Trust.STRONG or not label.name.isascii():
+        return False
+    if label.is_flag and separator["space"]:
+        is_help = _METAVARIABLE.match(text, separator.end())
+        return separator[0] == " " and not (is_help or label.name.startswith("--no-"))
+    if not separator["assigns"] or text.startswith("-----BEGIN", separator.end()):
+        return bool(separator["pair"])
+    # A colon also ends a clause, as in "wrong password: try again", and divides an ARN.
+    is_plain_word = label.name.isalpha() and not (label.opens_line or separator["close"])
+    is_prose = is_plain_word or label.before.endswith(":param ")
+    in_sentence = is_prose and _SENTENCE.match(text, separator.end())
+    return not (separator["colon"] and (in_sentence or "arn:" in label.before))
+
+
+def _is_data(separator: re.Match[str], label: Label, value: Value) -> bool:
+    if separator["space"] or separator["comma"]:
+        return (value.quoted and label.name == "PASSWORD") or label.before.endswith("ENV ")
+    if separator["aside"] or separator["loose"]:
+        return False
+    is_variable = label.name.isupper() or label.is_flag or label.before.endswith(("?", "&", ";"))
+    return value.quoted or (is_variable and separator[0] in ("=", "%3D"))
 
 
 def _value_after_scheme(
@@ -148,46 +184,18 @@ def _value_after_scheme(
     meaning = Meaning("credential" if scheme[1].lower() == "basic" else "token", Trust.SECRET)
     if _PARAMETER.match(text, scheme.end()):
         return None
-    setting = Setting.ASSIGNED if label.is_authorization else Setting.MENTIONED
-    return _judge(text, read_value(text, unsplit, scheme.end(), meaning), meaning, setting)
+    value = read_value(text, unsplit, scheme.end(), meaning)
+    return _judge(text, value, meaning, is_data=label.is_authorization)
 
 
 def _further_values(text: str, unsplit: str, last: Secret, *, in_list: bool) -> Iterator[Secret]:
     meaning, end = Meaning(last.kind, Trust.SECRET), last.end
     while (gap := FURTHER_VALUE.match(text, end)) and (in_list or not gap["in_list"]):
         value = read_value(text, unsplit, gap.end(), meaning)
-        if not (secret := _judge(text, value, meaning, Setting.LITERAL)):
+        if not (secret := _judge(text, value, meaning, is_data=True)):
             return
         yield secret
         end = secret.end
-
-
-def _setting_of(text: str, separator: re.Match[str], label: Label, value: Value) -> Setting:
-    if separator["aside"] or separator["loose"]:
-        return Setting.MENTIONED
-    if separator["space"] or separator["comma"]:
-        is_sql = value.quoted and label.name == "PASSWORD"
-        is_netrc = label.name == "password" and "login " in label.before
-        is_firm = label.is_flag or is_sql or is_netrc or label.before.endswith("ENV ")
-        return Setting.ASSIGNED if is_firm else Setting.MENTIONED
-    if value.quoted or separator["pair"]:
-        return Setting.LITERAL
-
-    content, after = value.sample(text), text[value.end : value.end + 1]
-    is_word = is_identifier(content)
-    if separator[0] in ("=", "%3D"):
-        is_data = label.name.isupper() or label.is_flag or label.before.endswith(("?", "&", ";"))
-        if is_data and "(" not in content:
-            return Setting.LITERAL
-        return Setting.MENTIONED if is_word and after in (",", ")") else Setting.ASSIGNED
-    if is_word and (after in (",", ")", ";") or ("=" in separator[0] and not content.isalnum())):
-        return Setting.MENTIONED
-    if not label.opens_line:
-        return Setting.MENTIONED
-    is_whole_line = after in ("", "\r", "\n") and not is_word
-    return (
-        Setting.ASSIGNED if is_whole_line or label.meaning.kind == "password" else Setting.MENTIONED
-    )
 
 
 def _is_ruled_out(content: str, separator: re.Match[str], label: Label) -> bool:
@@ -200,9 +208,7 @@ def _is_ruled_out(content: str, separator: re.Match[str], label: Label) -> bool:
     if label.name == "PASS":
         return separator[0] != "="
     if label.is_flag and separator["space"]:
-        # Help text, a sentence about the flag, or a flag that takes no value.
-        is_prose = label.meaning.kind != "password" and content.isalpha() and is_identifier(content)
-        return is_prose or label.name.startswith("--no-") or bool(_METAVARIABLE.fullmatch(content))
+        return label.name.startswith("--no-")
     if label.meaning.trust is Trust.HINT and label.name.lower() in ("key", "session"):
         is_key_id = bool(separator["space"]) and len(content) < 20
         return is_key_id or (not label.before.endswith(("?", "&")) and is_digest(content))
@@ -224,7 +230,7 @@ def _cookies(text: str, position: int, label: Label) -> Iterator[Secret]:
         is_attribute = cookie["name"].lower() in _COOKIE_ATTRIBUTES
         if is_attribute or len(cookie["value"]) < 6:
             continue
-        if is_secret(cookie["value"], label.meaning, Setting.LITERAL):
+        if is_secret(cookie["value"], label.meaning, is_data=True):
             yield Secret(*cookie.span("value"), "cookie")
 
 
@@ -233,7 +239,7 @@ def _value_of_pair(label: Label, text: str, start: int, end: int) -> LineResult:
     if not (lead := NEXT_VALUE.match(text, start, end)):
         return None, None
     value = read_value(text, text, lead.end(), label.meaning)
-    return _judge(text, value, label.meaning, Setting.LITERAL), None
+    return _judge(text, value, label.meaning, is_data=True), None
 
 
 def _value_alone(label: Label, text: str, start: int, end: int) -> LineResult:
@@ -243,10 +249,10 @@ def _value_alone(label: Label, text: str, start: int, end: int) -> LineResult:
     if not value or text[value.end : end].strip("\"',\r\\"):
         return _value_of_pair(label, text, start, end)
     meaning = label.meaning if first > start else label.meaning._replace(trust=Trust.HINT)
-    return _judge(text, value, meaning, Setting.MENTIONED), None
+    return _judge(text, value, meaning, is_data=False), None
 
 
-def _judge(text: str, value: Value | None, meaning: Meaning, setting: Setting) -> Secret | None:
-    if value and is_secret(value.sample(text), meaning, setting):
+def _judge(text: str, value: Value | None, meaning: Meaning, *, is_data: bool) -> Secret | None:
+    if value and is_secret(value.sample(text), meaning, is_data=is_data):
         return Secret(value.start, value.whole_end(text), meaning.kind)
     return None

@@ -12,9 +12,9 @@ class Trust(IntEnum):
     HINT = 1
     """The value is a secret only if it is long and looks random."""
     SECRET = 2
-    """The value is probably generated, so a short plain word is not it."""
-    PASSWORD = 3
-    """A person may have chosen the value, so it can be anything."""
+    """The value is a secret unless it is a short plain word, a path or code."""
+    STRONG = 3
+    """Whatever is assigned to it is a secret."""
 
 
 class Meaning(NamedTuple):
@@ -22,7 +22,7 @@ class Meaning(NamedTuple):
     trust: Trust
 
 
-_PASSWORD = Meaning("password", Trust.PASSWORD)
+_PASSWORD = Meaning("password", Trust.STRONG)
 
 # Every name below holds one of these stems, which is how names are found in a text. Beside each is
 # a condition on what follows it, which passes over everyday words.
@@ -64,6 +64,7 @@ _PLAIN_KEYS = """
 _PLAIN_TOKENS = """
     page next continuation pagination sync cursor resume idempotency request cancel cancellation
     pad eos bos unk sep cls mask stop start end max min first last per unexpected lock change
+    num input output total invalid illegal bad
 """
 _ABOUT_A_SECRET = """
     ids? names? files? paths? dir ur[li] endpoint type kind count len length size limit usage ttl
@@ -72,7 +73,7 @@ _ABOUT_A_SECRET = """
     address
 """
 _QUALIFIERS = """
-    [0-9]+ value val data text string str raw plain plaintext b64 base64 hex encoded base header
+    [0-9]+ value val data text string str raw plain plaintext b64 base64 hex encoded base
     json confirm confirmation new old prod production staging dev test live ci
 """
 
@@ -88,17 +89,20 @@ _RULES: list[tuple[str, Meaning | None]] = [
     (r"(?:^|_)(?:old_?pwd|(?:first|second|single|multi|one|two|last|by|com)_?pass)", None),
     (r"cookies?", Meaning("cookie", Trust.SECRET)),
     (r"pass_?(?:word|wd|wort|phrase|code)|_(?:pass|pwd|pw)", _PASSWORD),
-    (r"(?:^|_)(?:pwd|psk|(?:require|store|key|db|ssh|root|bind)(?:pass|pw)|masterauth)", _PASSWORD),
+    (r"(?:^|_)(?:psk|(?:require|store|key|db|ssh|root|bind)(?:pass|pw)|masterauth)", _PASSWORD),
     (r"(?:^|_)(?:kennwort|senha)", _PASSWORD),
     (r"_mnemonic|mnemonic_phrase|recovery_(?:codes?|phrase|key)", Meaning("secret", Trust.SECRET)),
     (r"(?:otp|mfa|2_fa|wallet)_seed|seed_phrase", Meaning("secret", Trust.SECRET)),
     (r"(?:admin|user|card|sim|hsm|token|security|login)_pin", _PASSWORD),
     (r"appid", Meaning("api_key", Trust.HINT)),
     (r"webhook(?:_url)?", Meaning("webhook_url", Trust.HINT)),
-    (r"^(?:pass|pw)", Meaning("password", Trust.SECRET)),
+    (r"^(?:pass|pwd?)", Meaning("password", Trust.SECRET)),
     (r"(?:existing|pull|tls)_?secret", None),
     (r"(?:app|private|private_key)_pem", Meaning("private_key", Trust.SECRET)),
-    (r"secret", Meaning("secret", Trust.SECRET)),
+    (r"secret", Meaning("secret", Trust.STRONG)),
+    (r"(?:^|_)(?:id|client|tik)_?token", Meaning("token", Trust.SECRET)),
+    (r".token", Meaning("token", Trust.STRONG)),
+    (r"(?:api|secret|secret_access)_?key", Meaning("api_key", Trust.STRONG)),
     (r"token|bearer|jwt|_pat", Meaning("token", Trust.SECRET)),
     (r"private_?key", Meaning("private_key", Trust.SECRET)),
     (rf"{_one_of(_KEY_OWNERS)}_?keys?", Meaning("api_key", Trust.SECRET)),
@@ -133,5 +137,5 @@ def _meaning_of(name: str) -> Meaning | None:
         return None
     if snake.endswith("secret_id") and "vault" in snake:
         return Meaning("secret", Trust.SECRET)
-    snake = re.sub(rf"(?:_{_one_of(_QUALIFIERS)})*[0-9]*$", "", snake)
+    snake = re.sub(rf"(?:_{_one_of(_QUALIFIERS)})*[0-9]*$|(?<!key)_header$", "", snake)
     return next((meaning for ending, meaning in _RULES if re.search(f"(?:{ending})$", snake)), None)

@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from nexuscore.core.terminal import COLOUR, has_colour
-from nexuscore.redaction import entropy, key_value, keys, known, multiline, patterns, prefilter
+from nexuscore.redaction import (
+    deltas,
+    entropy,
+    key_value,
+    keys,
+    known,
+    multiline,
+    patterns,
+    prefilter,
+)
 from nexuscore.redaction.lazy import pattern
 from nexuscore.redaction.markers import MARKER, Secret
 from nexuscore.redaction.multiline import Continuation, NextLine
@@ -19,7 +28,7 @@ _MOST_REREADINGS = 3
 
 def is_plainly_clean(text: str) -> bool:
     """A quick answer for the many short texts that hold no keyword and no key."""
-    if not text.isascii() or "\x1b" in text or "\\" in text:
+    if not text.isascii() or "\x1b" in text or "\\" in text or 'delta"' in text:
         return False
     data = text.encode()
     return not prefilter.has_keyword(data) and not any(keys.find_keys(text, data, 0))
@@ -59,8 +68,9 @@ def _find_in_plain(
     text: str, spellings: tuple[str, ...], start: int, continuation: Continuation | None
 ) -> tuple[list[Secret], Continuation | None]:
     text = MARKER.sub(lambda match: _BLANK * len(match[0]), text)
+    split = deltas.split_secrets(text, lambda joined: _apply_rules(joined, spellings, 0, None)[0])
     secrets, continuation = _apply_rules(text, spellings, start, continuation)
-    if secrets:
+    if secrets := _merged([*secrets, *(secret for secret in split if secret.start >= start)]):
         secrets = _merged([*secrets, *_uncovered(text, secrets, spellings)])
     return secrets, continuation
 

@@ -8,11 +8,11 @@ from nexuscore.redaction.lazy import pattern
 from nexuscore.redaction.names import Meaning
 
 # A quotation mark as it is, escaped to any usual depth, or encoded for HTML or a URL.
-_QUOTE = r"""(?:\\{0,7}+["'`]|\\{1,4}+u002[27]|&quot;|&\#34;|&\#39;|&\#x27;|%22)"""
+QUOTE = r"""(?:\\{0,7}+["'`]|\\{1,4}+u002[27]|&quot;|&\#34;|&\#39;|&\#x27;|%22)"""
 _GAP = r"[ \t\u3000]{0,40}+"
 
 BLOCK = pattern(r"(?P<style>[|>][+-]?)?[ \t]{0,8}\r*+\n")
-NEXT_VALUE = pattern(rf"[ \t+-]*+(?:{_QUOTE}?\w{{0,9}}[Vv]alue{_QUOTE}?{_GAP}[:=]{_GAP}|<string>)")
+NEXT_VALUE = pattern(rf"[ \t+-]*+(?:{QUOTE}?\w{{0,9}}[Vv]alue{QUOTE}?{_GAP}[:=]{_GAP}|<string>)")
 SCHEME = pattern(
     r"(?i)(bearer|basic|token|bot|api-?key|key|oauth|negotiate|ntlm|ssws|splunk|dpop"
     r"|geniekey|sharedkey|digest|aws4-hmac-sha256|client-id|[a-z]{2,12}-(?:auth-key|oauthtoken))"
@@ -22,35 +22,36 @@ SCHEME = pattern(
 ANY_SCHEME = pattern(r"([A-Za-z][\w-]{1,23}+) (?=[\w+/:.-]{16})")
 # The next cookie, in a header or in a printed dictionary.
 COOKIE = pattern(
-    rf"(?:{_QUOTE}|\[|(?:\{{|{_QUOTE}, ?){_QUOTE}|[^;\r\n\"'=]{{0,40}}+; ?(?:\w++; ?){{0,3}})?"
-    rf"(?P<name>[\w.%$\[\]-]{{1,80}}+)(?:=|(?P<quoted>{_QUOTE}: ?{_QUOTE}))"
+    rf"(?:{QUOTE}|\[|(?:\{{|{QUOTE}, ?){QUOTE}|[^;\r\n\"'=]{{0,40}}+; ?(?:\w++; ?){{0,3}})?"
+    rf"(?P<name>[\w.%$\[\]-]{{1,80}}+)(?:=|(?P<quoted>{QUOTE}: ?{QUOTE}))"
     r"(?P<value>[^\s;,\"'\\\0\]<\u2000-\U0010ffff]{0,4096}+)(?:\0++|, \d\d[\w :-]{1,30})?"
 )
 
 # What lies between the end of a name and the start of its value.
 SEPARATOR = pattern(
     rf"""(?x)
-    (?P<close>{_QUOTE}?+) (?:[\]」】]|%5D|\*\*)?
+    (?P<close>{QUOTE}?+) (?:[\]」】]|%5D|\*\*)?
     (?:
         # name="password" value="…"
-        (?P<pair> (?:,|:\ ?\{{)?{_GAP} {_QUOTE}?(?:(?:Parameter)?[Vv]alue|content){_QUOTE}?
+        (?P<pair> (?:,|:\ ?\{{)?{_GAP} {QUOTE}?(?:(?:Parameter)?[Vv]alue|content){QUOTE}?
                   {_GAP}[:=]{_GAP}
                 | </(?:key|name)>{_GAP}<(?:string|value)> )
         # env.PASSWORD || "…", password -> … and variable "password" {{ default = "…" }}
       | (?P<loose> \)?\ (?:\|\||\?\?|or|->|\{{\ (?:default\ =|value:))\ )
         # password: str = "…"
-      | :\ [A-Za-z&][\w\[\].|\ ]{{1,24}}\ =\ (?={_QUOTE})
+      | :\ [A-Za-z&][\w\[\].|\ ]{{1,24}}\ =\ (?={QUOTE})
         # Key 1: …, key……: … and Password for 'host': …
       | (?P<aside> \ \d | \.{{3,40}}+ | \ \([\w\ ]{{1,40}}+\)
                  | \ for\ (?:\w{{1,8}}\ )?\\*+'[^'\n]{{1,120}}+' ) :\ (?!\ )
         # password = …
-      | {_GAP} (?: => | → | :=(?=\ ) | \?= | [=＝](?![=~]) | %3[DA] | \\u003d
-                 | (?P<colon>[:：])(?!:|//)(?:\*\*(?=\ ))? ) {_GAP}
+      | (?P<assigns> {_GAP} (?: =>(?=[\s"']) | → | :=(?=\ ) | \?= | %3[DA] | \\u003d
+                 | [=＝](?![=~]{{1,2}}\ |=["']\w+["'])
+                 | (?P<colon>[:：])(?!:|//)(?:\*\*(?=\ ))? ) {_GAP} )
         # <password>…</password>
-      | (?P<tag> (?:\ [\w:]{{1,20}}={_QUOTE}[^"\n]{{0,160}}+")? > (?:<!\[CDATA\[)? )
+      | (?P<tag> (?:\ [\w:]{{1,20}}={QUOTE}[^"\n]{{0,160}}+")? > (?:<!\[CDATA\[)? )
         (?=[^<\n]{{1,4096}}+</)
         # ("password", "…") and setPassword("…")
-      | (?P<comma> (?<=["']),\ ? | \( ) (?=b?{_QUOTE})
+      | (?P<comma> (?<=["']),\ ? | \( ) (?=b?{QUOTE})
       | (?P<line_end> (?:,|</key>|(?P<element>>))?\r*+\n )
         # --password …, and prose
       | (?P<space> (?:\ for\ [\w@.'-]{{1,40}}+:\ (?!\ )
@@ -61,16 +62,16 @@ SEPARATOR = pattern(
     )"""
 )
 # From the end of one quoted value to the next, in a list or in Terraform's "old" -> "new".
-FURTHER_VALUE = pattern(rf"{_QUOTE}(?:(?P<in_list>, ?)| -> )(?={_QUOTE})")
+FURTHER_VALUE = pattern(rf"{QUOTE}(?:(?P<in_list>, ?)| -> )(?={QUOTE})")
 
 # What may come before a quoted value: a list's bracket, a wrapper type, a string prefix.
-_OPENING = pattern(
-    rf"(?:\[\]string\{{|\[|(?:SecretStr|Secret|Some|String)\(|string\(\d+\) "
+VALUE_PREFIX = pattern(
+    r"(?:\[\]string\{|\[|(?:SecretStr|Secret|Some|String)\(|string\(\d+\) "
     r"|ConvertTo-SecureString (?:-String )?)?[bur@]?"
-    rf"(?:\\*+\"\\*+\"(?=\\*+\"\w)|''(?='\w))?(?P<quote>{_QUOTE}|[「“])"
-    r"|(?<=[Dd]=)\{(?=[^{}\s]{4,128}\};)"
-    r"|\[(?=(?:Bearer|Basic|[Tt]oken) |[\w+/=.-]{16,200}\])"
+    rf"(?:(?P<escape>\\*+)\"(?P=escape)\"(?=(?P=escape)\"\w)|''(?='\w))?"
+    rf"(?P<quote>{QUOTE}|[「“])"
 )
+_BRACKET = pattern(r"\[(?=(?:Bearer|Basic|[Tt]oken) |[\w+/=.-]{16,200}\])")
 _CLOSING = {"「": "」", "“": "”"}
 # After these the quotation mark closed a JSON string, as in {"prompt": "Password:", "n": 1}.
 _JSON_PUNCTUATION = pattern(r"\s*+[,:}\]](?:[\s\d.,:{}\[\]-]|true|false|null)*+(?:\Z|\\*+\")")
@@ -108,14 +109,14 @@ def read_value(
         if '"' in content or "\0" in content:
             return None
         return Value(start, start + len(content), quoted=True)
-    if next_line := _OPENING.match(text, start):
-        start = next_line.end()
-        if quote := next_line["quote"]:
-            match = _quoted(quote).match(unsplit, start)
-            if _JSON_PUNCTUATION.match(unsplit, start, start + _SAMPLE_LENGTH):
-                return None
-            if match and not match[0].startswith("-----BEGIN"):
-                return None if "\0" in match[0] else Value(start, match.end(), quoted=True)
+    start += bool(_BRACKET.match(text, start))
+    if prefix := VALUE_PREFIX.match(text, start):
+        start = prefix.end()
+        match = _quoted(prefix["quote"]).match(unsplit, start)
+        if _JSON_PUNCTUATION.match(unsplit, start, start + _SAMPLE_LENGTH):
+            return None
+        if match and not match[0].startswith("-----BEGIN"):
+            return None if "\0" in match[0] else Value(start, match.end(), quoted=True)
     free_form = meaning.kind in ("password", "secret")
     end = _bare_end(text, start, start + _SAMPLE_LENGTH, free_form=free_form)
     is_value = end > start and not text.startswith(("-----BEGIN", '{"', "[{"), start)

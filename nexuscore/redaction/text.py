@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from nexuscore.core.terminal import COLOUR
+from nexuscore.redaction.deltas import unfinished_from
 from nexuscore.redaction.known import spellings_of
 from nexuscore.redaction.markers import Secret, marker
 from nexuscore.redaction.multiline import Continuation
@@ -40,7 +41,7 @@ class StreamRedactor:
         self._continuation: Continuation | None = None
 
     def feed(self, text: str) -> str:
-        """The lines that `text` completes, redacted. An unfinished line is held back."""
+        """The lines that `text` completes, redacted. An unfinished line or message is held back."""
         self._held.append(text)
         self._held_length += len(text)
         if "\n" not in text and self._held_length < WINDOW:
@@ -48,7 +49,10 @@ class StreamRedactor:
         text, position, output = "".join(self._held), 0, []
         while True:
             window = text[position : position + WINDOW]
-            if length := window.rfind("\n") + 1:
+            length = window.rfind("\n") + 1
+            # A message whose events fill a whole window cannot be held back any longer.
+            length = unfinished_from(window[:length]) or length * (len(window) == WINDOW)
+            if length:
                 output.append(self._redact_lines(window[:length]))
             elif len(window) == WINDOW:
                 redacted, length = self._redact_window(window)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nexuscore.core.files import locked, remove_older
 from nexuscore.reporting.client import Client, Result, ServerError
 from nexuscore.reporting.outbox import Outbox, set_aside
 from nexuscore.reporting.packing import halve, in_groups
-from nexuscore.reporting.settings import locked, remove_older
 
 # Small enough for the server to store within the time that a command may be delayed.
 BATCH_REPORTS = 100

@@ -15,7 +15,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nexuscore.reporting.settings import Settings, make_private_folder, write_state
+from nexuscore.core.files import make_private_folder, write_state
+from nexuscore.reporting.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,13 @@ import socket
 import threading
 import time
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic import ValidationError
 
 from nexuscore.core.retry.events import RetryContext
+from nexuscore.core.system import steady_time_s
 from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.redaction import environment_secrets, holds_credential, redact_json
 from nexuscore.reporting.logs import redact_logs
@@ -60,7 +61,8 @@ class Recorder:
         tick_s: float = TICK_S,
         **fields: Any,
     ) -> None:
-        started_at = _now()
+        self._clock_start = datetime.now(UTC), steady_time_s()
+        started_at = self.now().isoformat()
         settings = settings or Settings.from_environment()
         self.run_id = new_run_id() if run_id is None else run_id
         self.context = context or RetryContext()
@@ -92,6 +94,11 @@ class Recorder:
     def url(self) -> str | None:
         """The run's page, once the server has named it."""
         return self._sender.url if self._sender else None
+
+    def now(self) -> datetime:
+        """The time by a clock that does not jump while the run lasts."""
+        wall, steady = self._clock_start
+        return wall + timedelta(seconds=steady_time_s() - steady)
 
     def update(self, **fields: Any) -> None:
         """Set fields of the report. None changes nothing; `labels` and `details` are merged."""
@@ -144,9 +151,10 @@ class Recorder:
             self._finished.set()
             if self._sender is None:
                 return Receipt()
-            self._fields.setdefault("finished_at", _now())
+            now = self.now().isoformat()
+            self._fields.setdefault("finished_at", now)
             for key, attempt in self._running.items():
-                self._unreported[key] = attempt | {"status": "cancelled", "finished_at": _now()}
+                self._unreported[key] = attempt | {"status": "cancelled", "finished_at": now}
             reports = self._pack(status=status)
         return self._sender.send_last(reports)
 
@@ -216,7 +224,3 @@ def _validated(fields: dict[str, Any]) -> Document:
         return Report.model_validate(fields).to_wire()
     except ValidationError as error:
         raise ValueError(faults_of(error)) from None
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat()

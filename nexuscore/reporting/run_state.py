@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from nexuscore.reporting.settings import (
-    Settings,
+from nexuscore.core.files import (
     locked,
     make_private_folder,
     remove_older,
     write_state,
 )
+from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.wire import DEFAULT_STAGE
 
 _TALLY = ("retry_count", "last_error_class", "error_summary")

@@ -1,17 +1,14 @@
-"""The runner's settings, and its state folder: private files, written whole and locked."""
+"""The runner's settings: where reports go, and where they wait."""
 
-import contextlib
-import fcntl
 import hashlib
 import os
 import tempfile
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from nexuscore.evidence.folder import write_private
+from nexuscore.core.system import IS_POSIX
 
 
 @dataclass(frozen=True)
@@ -51,56 +48,4 @@ def _state_dir(environ: Mapping[str, str]) -> Path:
         return Path.home() / ".local/state/nexus"
     except RuntimeError:
         # Containers often run as a user who has no home.
-        return Path(tempfile.gettempdir(), f"nexus-{os.getuid()}")
-
-
-def make_private_folder(folder: Path) -> None:
-    # `mkdir(parents=True)` would leave the parents readable by everyone.
-    if not folder.is_dir():
-        make_private_folder(folder.parent)
-        folder.mkdir(mode=0o700, exist_ok=True)
-
-
-def write_state(path: Path, data: bytes, *, durable: bool = False) -> None:
-    """Replace `path` in one step. A `durable` file also survives a power cut."""
-    make_private_folder(path.parent)
-    write_private(path, [data])
-    if durable:
-        # Another runner may already have delivered the file and removed it.
-        with contextlib.suppress(OSError), path.open("rb") as file:
-            os.fsync(file)
-
-
-@contextlib.contextmanager
-def locked(folder: Path, *, wait_s: float) -> Iterator[bool]:
-    """Hold a folder's lock, yielding False if another process still has it after `wait_s`."""
-    with contextlib.ExitStack() as stack:
-        try:
-            handle = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, handle)
-            held = _acquire(handle, time.monotonic() + wait_s)
-            # Closing is not enough: a child that was forked meanwhile shares the lock.
-            stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)
-        except OSError:
-            # Locks only save work, so a file system without them stops nothing.
-            held = True
-        yield held
-
-
-def _acquire(handle: int, deadline: float) -> bool:
-    while True:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(0.01)
-        else:
-            return True
-
-
-def remove_older(folder: Path, pattern: str, *, age_s: float) -> None:
-    for path in folder.glob(pattern):
-        with contextlib.suppress(OSError):
-            if path.stat().st_mtime < time.time() - age_s:
-                path.unlink()
+        return Path(tempfile.gettempdir(), f"nexus-{os.getuid()}" if IS_POSIX else "nexus")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import Any
 
 from nexuscore.core.errors import diagnose_exception
@@ -25,6 +24,7 @@ class AttemptDetails:
     command: str | None = None
     model: str | None = None
     exit_code: int | None = None
+    caused_by: int | None = None
     logs: list[Log] | None = None
     details: dict[str, Any] | None = None
     usage: Mapping[str, Any] = field(default_factory=dict)
@@ -61,8 +61,9 @@ class StageObserver:
         if attempt.number == 1:
             self._stage["call"] = self._recorder.next_call(self._stage["stage"])
         self._recorder.context.attempt_started(attempt)
+        now = self._recorder.now()
         known = self._alternatives[attempt.alternative].stated() if self._alternatives else {}
-        self._started = self._stage | known | {"number": attempt.number, "started_at": _now()}
+        self._started = self._stage | known | {"number": attempt.number, "started_at": now}
         self._recorder.record(Attempt(status="running", **self._started))
 
     def attempt_ended(self, ended: AttemptEnd[Any]) -> None:
@@ -88,7 +89,8 @@ def _record_end(
     if ended.exception is not None and ended.diagnosis:
         cause = without_secrets_of(ended.exception, ended.diagnosis.cause)
         ended = replace(ended, diagnosis=replace(ended.diagnosis, cause=cause))
-    attempt = Attempt(**{**started, **_outcome_fields(ended), **details.stated()})
+    fields = {**started, **_outcome_fields(ended), **details.stated()}
+    attempt = Attempt(**fields, finished_at=recorder.now())
     if attempt.status == "failed":
         recorder.context.attempt_ended(ended)
     elif attempt.action == "abort":
@@ -98,7 +100,7 @@ def _record_end(
 
 
 def _outcome_fields(ended: AttemptEnd[Any]) -> dict[str, Any]:
-    fields: dict[str, Any] = {"status": ended.status, "finished_at": _now()}
+    fields: dict[str, Any] = {"status": ended.status}
     if decision := ended.decision:
         fields["action"] = decision.action
         fields["wait_s"] = round(decision.wait_s, 3) if decision.action == "retry" else None
@@ -108,7 +110,3 @@ def _outcome_fields(ended: AttemptEnd[Any]) -> dict[str, Any]:
             fields["error"].type = type(ended.exception).__name__
             fields["logs"] = logs_of(ended.exception)
     return fields
-
-
-def _now() -> datetime:
-    return datetime.now(UTC)

@@ -1,9 +1,18 @@
 """A report, as runners write it and the server reads it. None always means "not stated"."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.taxonomy import Action, Kind, Stream
@@ -57,6 +66,24 @@ _ANY_CASE = BeforeValidator(lower_case)
 class WireModel(BaseModel):
     model_config = ConfigDict(extra="allow", populate_by_name=True, defer_build=True)
 
+    NEW_FIELDS: ClassVar[tuple[str, ...]] = ()
+    """Release 0.1 kept any value under these names in `details`. One of another shape still is."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_other_shapes(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return validate(data)
+        except ValidationError as invalid:
+            failed = {error["loc"][0] for error in invalid.errors() if error["loc"]}
+            if not isinstance(data, dict) or failed.isdisjoint(cls.NEW_FIELDS):
+                raise
+        others = {name: data[name] for name in cls.NEW_FIELDS if name in failed}
+        model = validate({name: value for name, value in data.items() if name not in others})
+        assert model.model_extra is not None
+        model.model_extra.update(others)
+        return model
+
     def to_wire(self) -> dict[str, Any]:
         """The stated fields, ready for `json.dumps`."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True, fallback=str)
@@ -105,6 +132,8 @@ class Error(WireModel):
 
 
 class Attempt(Usage):
+    NEW_FIELDS = ("caused_by",)
+
     status: Annotated[AttemptStatus, _ANY_CASE]
     stage: Name | None = Field(None, description=f"`{DEFAULT_STAGE}` by default.")
     call: Ordinal | None = Field(None, description="Which use of the stage this is; 1 by default.")
@@ -118,6 +147,11 @@ class Attempt(Usage):
     action: Annotated[Action, _ANY_CASE] | None = None
     wait_s: Seconds | None = Field(None, description="The wait before the next attempt.")
     error: Error | None = None
+    caused_by: Ordinal | None = Field(
+        None,
+        description="The number of an earlier attempt of this call, whose failure is the real "
+        "cause. This one only failed on what it left behind.",
+    )
     logs: list[Log] | None = None
     details: JsonObject | None = None
 

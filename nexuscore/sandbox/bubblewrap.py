@@ -2,7 +2,6 @@
 
 import functools
 import os
-import pwd
 import shutil
 import subprocess
 import sys
@@ -108,6 +107,8 @@ class View:
 
 def _account_home() -> Iterator[Path]:
     """`HOME` may name another folder than the account's own."""
+    import pwd
+
     with suppress(KeyError):
         yield Path(pwd.getpwuid(os.getuid()).pw_dir).resolve()
 

@@ -15,6 +15,7 @@ from nexuscore.core.retry.active_run import Call, observers_of
 from nexuscore.core.retry.events import AttemptEnd, RetryContext
 from nexuscore.core.retry.loop import RetryLoop, attribute
 from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
+from nexuscore.core.system import require_posix
 from nexuscore.process.signals import Signals
 from nexuscore.reporting.stage import uncaught_exception
 from nexuscore.sandbox.box import NOT_STARTED, OVER_LIMIT, VIOLATION, Argv, Box
@@ -77,6 +78,7 @@ def run_in_sandbox(
     A failure is returned. A violation of the `policy` raises `SandboxSecurityError`, and a
     machine on which bubblewrap cannot run raises `SandboxUnavailableError`.
     """
+    require_posix("The sandbox")
     policy = policy or SandboxPolicy()
     retries = RetryPolicy(max_retries=max_retries if retry_on_errors else 0, base_delay=base_delay)
     box = Box(

@@ -8,19 +8,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 
 from nexuscore.agents.listener import AUTO, NONE, Listener
 from nexuscore.agents.reader import AgentSummary
 from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
+from nexuscore.core.files import write_private
 from nexuscore.core.retry.loop import Verdict
 from nexuscore.core.retry.policy import Failure
-from nexuscore.core.taxonomy import UNEXPECTED, Stream
+from nexuscore.core.taxonomy import UNEXPECTED
 from nexuscore.evidence.capture import Capture
-from nexuscore.evidence.folder import write_private
 from nexuscore.evidence.truncate import Captured
-from nexuscore.process.echo import STDERR, STDOUT, ByteRedactor
+from nexuscore.process.echo import STDERR, STDOUT, ByteRedactor, Echo
 from nexuscore.process.pump import Outlet, Sink
 from nexuscore.process.run import SIGNALLED, Command, Exit, run_process
 from nexuscore.process.signals import Signals
@@ -51,6 +50,8 @@ class AttemptResult:
     verdict: Verdict
     agent: str | None = None
     summary: AgentSummary | None = None
+    echo: Echo | None = None
+    """That of stdout, which may be holding the output back in case a retry replaces it."""
 
 
 @dataclass(frozen=True)
@@ -74,34 +75,39 @@ class AttemptRunner:
         listener = Listener(command.argv, NONE if deaf else stage.agent)
         out, err = Capture(rules=self.rules), Capture(rules=self.rules)
         spooling = [spool.append] if stage.expect_json or stage.save_stdout_to else []
+        watching_out: list[Sink] = [out.feed, partial(listener.feed, "stdout"), *spooling]
+        watching_err: list[Sink] = [err.feed, partial(listener.feed, "stderr")]
+        echo_out, echo_err = self._echoes(listener)
         began = time.monotonic()
         exit = run_process(
             command,
             stdin=stage.stdin,
-            stdout=Outlet(
-                [out.feed, partial(listener.feed, "stdout"), *spooling],
-                None if stage.expect_json else self._echo("stdout"),
-            ),
-            stderr=Outlet([err.feed, partial(listener.feed, "stderr")], self._echo("stderr")),
+            stdout=echo_out.outlet(watching_out) if echo_out else Outlet(watching_out),
+            stderr=echo_err.outlet(watching_err) if echo_err else Outlet(watching_err),
             signals=self.signals,
         )
         duration_s = time.monotonic() - began
         stdout, stderr = out.finish(self.known_secrets), err.finish(self.known_secrets)
         reader = listener.finish()
         agent, summary = (reader.name, reader.summary) if reader else (None, None)
-        return AttemptResult(exit, duration_s, stdout, stderr, [], None, agent, summary)
+        return AttemptResult(exit, duration_s, stdout, stderr, [], None, agent, summary, echo_out)
 
-    def _echo(self, stream: Stream, signals: Signals | None = None) -> Sink | None:
-        """What passes a stream on to ours. It must be given `b""` at the end."""
-        ours = STDOUT if stream == "stdout" else STDERR
-        if self.stage.echo != "redacted":
-            return partial(ours.write, signals=signals) if self.stage.echo == "raw" else None
-        redactor = ByteRedactor(self.known_secrets)
-        return lambda data: ours.write(redactor.feed(data) if data else redactor.finish(), signals)
+    def _echoes(self, listener: Listener) -> tuple[Echo | None, Echo | None]:
+        stage = self.stage
+        if stage.echo == "none":
+            return None, None
+        secrets = self.known_secrets if stage.echo == "redacted" else None
+        stdout = Echo(STDOUT, secrets, hold_all=stage.expect_json)
+        if stage.may_try_again and not stage.expect_json:
+            hold_all = listener.expects_one_document
+            stdout = Echo(STDOUT, secrets, hold=listener.is_document, hold_all=hold_all)
+        return stdout, Echo(STDERR, secrets)
 
     def _with_verdict(self, result: AttemptResult, command: Command, spool: Spool) -> AttemptResult:
         exit = result.exit
-        diagnosis = self._diagnose(result, command, spool) or self._release(spool)
+        diagnosis = self._diagnose(result, command, spool) or self._release(result, spool)
+        if result.echo and self.stage.expect_json:
+            result.echo.discard()
         reader_left = isinstance(exit.echo_error, BrokenPipeError)
         cancelled = self.signals.stop == signal.SIGINT or (
             reader_left and exit.code == SIGNALLED + signal.SIGPIPE
@@ -146,7 +152,7 @@ class AttemptRunner:
         if exit.timed_out:
             error_class = "sandbox" if self.stage.kind == "sandbox" else "timeout"
             return self._own(error_class, f"Timed out after {command.timeout_s:g} s", "timeout")
-        if stopped := self._stopped():
+        if stopped := self._stopped(exit):
             return stopped
         if exit.start_error:
             return self._own(UNEXPECTED, exit.start_error, "not_started")
@@ -160,22 +166,24 @@ class AttemptRunner:
             return check_answer(answer, self.redact(answer))
         return check_output(spool, result.stdout)
 
-    def _release(self, spool: Spool) -> Diagnosis | None:
+    def _release(self, result: AttemptResult, spool: Spool) -> Diagnosis | None:
         """Hand over the accepted attempt's stdout. A diagnosis says why that failed."""
         try:
             if path := self.stage.save_stdout_to:
                 write_private(path, ByteRedactor(self.known_secrets).through(spool.chunks()))
-            if self.stage.expect_json and (echo := self._echo("stdout", self.signals)):
+            if result.echo:
                 with suppress(BrokenPipeError):
-                    for chunk in chain(spool.chunks(), [b""]):
-                        echo(chunk)
+                    result.echo.release(self.signals)
         except OSError as error:
             return self._not_written(error)
-        return self._stopped()
+        return self._stopped(result.exit)
 
-    def _stopped(self) -> Diagnosis | None:
+    def _stopped(self, exit: Exit) -> Diagnosis | None:
+        """A command can outlive SIGHUP or SIGQUIT and succeed. After SIGTERM it only tidies up."""
         stop = self.signals.stop
-        return self._own(UNEXPECTED, f"Stopped by {stop.name}", "signal") if stop else None
+        if stop and (exit.code or stop in (signal.SIGINT, signal.SIGTERM)):
+            return self._own(UNEXPECTED, f"Stopped by {stop.name}", "signal")
+        return None
 
     def _not_written(self, error: OSError) -> Diagnosis:
         return self._own(UNEXPECTED, f"Could not write the output: {error.strerror}", "output")

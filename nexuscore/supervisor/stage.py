@@ -10,9 +10,12 @@ from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.core.taxonomy import Kind
 from nexuscore.evidence.truncate import Captured
+from nexuscore.process.checkout import Checkout
 from nexuscore.process.run import Command, Exit
 from nexuscore.process.stdin import Stdin
 from nexuscore.reporting.recorder import check_name
+
+RetryMode = Literal["auto", "rerun"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +25,9 @@ class Stage:
     name: str = "agent"
     kind: Kind = "agent"
     policy: RetryPolicy = field(default_factory=RetryPolicy)
+    retry_mode: RetryMode = "auto"
+    checkout: Checkout | None = None
+    """The working folder's state before the stage, if the caller has already taken it."""
     optional: bool = False
     expect_json: bool = False
     expect_failure: bool = False
@@ -48,3 +54,11 @@ class Stage:
         check_name("stage", self.name)
         if not self.commands or not all(c.argv and c.argv[0] for c in self.commands):
             raise ValueError("the command is empty")
+
+    @property
+    def may_retry(self) -> bool:
+        return any([self.policy.max_retries, *self.policy.class_limits.values()])
+
+    @property
+    def may_try_again(self) -> bool:
+        return self.may_retry or len(self.commands) > 1

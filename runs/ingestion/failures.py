@@ -35,7 +35,8 @@ def final_failure(run: Run, attempts: list[AttemptRecord]) -> AttemptRecord | No
         if record.attempt.status == "succeeded" or record.stated.get("action") == "skip":
             settled.add(record.attempt.stage)
         elif record.error and record.attempt.stage not in settled:
-            return record
+            first = (*record.attempt.key[:2], record.stated.get("caused_by"))
+            return next((a for a in attempts if a.attempt.key == first and a.error), record)
     return None
 
 

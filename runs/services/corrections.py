@@ -6,12 +6,12 @@ from collections.abc import Callable
 from django.db.models import Exists, OuterRef, QuerySet
 
 from runs.access.models import Project
-from runs.facts import RunFacts
+from runs.facts import RunFacts, digest
 from runs.ingestion.classify import reclassify, rules_of
 from runs.ingestion.derive import derive
 from runs.ingestion.failures import final_failure
 from runs.ingestion.store import note_changes, save, writing
-from runs.models import Attempt, ClassifiedError, LogArtifact, Run
+from runs.models import Attempt, ClassifiedError, LogArtifact, Run, RunTag
 from runs.prices.estimates import prices_of
 from runs.records import LOGS_EXPIRED, AttemptRecord, RunRecord, load_records
 from runs.selectors.batches import batches
@@ -51,8 +51,21 @@ def delete_runs(project: Project, runs: QuerySet[Run]) -> int:
             doomed = list(batch.defer("stated"))
             note_changes(project, [(-1, RunFacts.of(run)) for run in doomed])
             Run.objects.filter(pk__in=[run.pk for run in doomed]).only("pk").delete()
+            _forget_groups(project, {k for run in doomed for k in RunFacts.of(run).group_keys()})
         count += len(doomed)
     return count
+
+
+def _forget_groups(project: Project, keys: set[str]) -> None:
+    """Remove the groups that no run has any more, since a pattern can quote a leaked secret."""
+    tags = RunTag.objects.filter(project=project)
+    unused = [key for key in keys if not tags.filter(digest=digest("group", key)).exists()]
+    if unused and project.sealed_before:
+        # Expired runs are still counted under their groups.
+        sealed = project.rollups.filter(sealed=True, cut="").values_list("groups", flat=True)
+        counted = {name for groups in sealed for name in groups}
+        unused = [key for key in unused if f"group={key}" not in counted]
+    project.groups.filter(key__in=unused).delete()
 
 
 def correct_class(run: Run, error_class: str, *, attempt: Attempt | None = None) -> None:

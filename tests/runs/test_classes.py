@@ -4,7 +4,7 @@ import pytest
 from django.core.management import call_command
 
 from runs.grouping import group_of
-from runs.services.corrections import correct_class
+from runs.services.corrections import correct_class, delete_runs
 from tests.support.reports import failed, report, store
 
 THROTTLE = "anthropic.RateLimitError: Error code: 429 - rate_limit_error"
@@ -94,6 +94,16 @@ def test_project_rules_apply_to_new_reports(api):
 
     assert error["class"] == "server_error"
     assert "broker" in error["rule"]
+
+
+def test_deleting_runs_removes_the_groups_that_only_they_had(project):
+    store(project, report("leak", "failed", attempts=[failed(stderr="Error: hunter2 was refused")]))
+    for run_id in ("gone", "kept"):
+        store(project, report(run_id, "failed", attempts=[failed(stderr=OURS)]))
+
+    delete_runs(project, project.runs.exclude(run_id="kept"))
+
+    assert [group.pattern for group in project.groups.all()] == [OURS]
 
 
 def test_sandbox_violation_is_audited_once(project):

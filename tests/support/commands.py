@@ -78,7 +78,7 @@ class Workspace:
         recorder = Recorder("r1", settings=Settings("", "", self.folder / "state"))
         root = evidence or self.folder / ".nexus/evidence"
         recorder.evidence = self.kept = EvidenceFolder(root, task="t", run_id="r1")
-        commands = [Command(argv, self.folder, self.env, timeout_s) for argv in argvs]
+        commands = [Command(argv, self.folder, self.env, timeout_s, grace_s=0.3) for argv in argvs]
         fields = {"echo": "none", "policy": RetryPolicy(base_delay=0)} | fields
         runner = StageRunner(recorder, Signals(), say=self.said.append)
         return runner.run(Stage(commands=commands, **fields))

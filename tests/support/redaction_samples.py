@@ -1,7 +1,7 @@
 """Seeded, made-up secrets and look-alikes in many surroundings, for tests and the benchmark.
 
 A line of a table is a template. «a32» is a secret of 32 characters of alphabet `a`, «~a32» is
-such text that is no secret, «w» is a password as a make_user would choose it, «g» is a UUID, and ⏎
+such text that is no secret, «w» is a password as a person would choose it, «g» is a UUID, and ⏎
 is a line end. «~a0» is nothing, and keeps secret scanners from reporting a template. The tables
 also hold cases that redaction is known to get wrong.
 """

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from nexuscore.cli.messages import say
+from nexuscore.cli.report_options import PrNumber
 from nexuscore.integration.commenting import comment_on_run, look_up
 from nexuscore.reporting.client import Client, ServerError
 from nexuscore.reporting.delivery import Delivery
@@ -31,10 +32,7 @@ def command(
         str | None,
         typer.Option(metavar="OWNER/NAME", envvar="NEXUS_REPO", help="In place of the job's."),
     ] = None,
-    pr_number: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", envvar="NEXUS_PR_NUMBER", help="In place of the job's."),
-    ] = None,
+    pr_number: PrNumber = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Exit with 1 if the card could be shown nowhere.")
     ] = False,
@@ -45,7 +43,7 @@ def command(
         return
     _deliver_backlog()
     outcome = comment_on_run(
-        run_id, title=title, with_cause=with_cause, repo=repo, pr_number=pr_number
+        run_id, title=title, with_cause=with_cause, repo=repo, pr_number=int(pr_number or 0)
     )
     say(outcome.message)
     raise typer.Exit(int(strict and not outcome.shown))

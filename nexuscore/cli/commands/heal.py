@@ -1,5 +1,6 @@
 """`nexus heal`: has a model fix failing tests, in a sandbox."""
 
+import signal
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -9,9 +10,10 @@ import typer
 from nexuscore.cli.messages import logging_retries, say, usage_errors
 from nexuscore.cli.report_options import EvidenceDir, ReportOptions, with_report_options
 from nexuscore.core.retry.policy import RetryPolicy
+from nexuscore.core.system import require_posix
 from nexuscore.pipeline.healing import defaults
 from nexuscore.process.run import SIGNALLED
-from nexuscore.process.signals import Signals
+from nexuscore.process.signals import Signals, die_of_interrupt
 from nexuscore.sandbox.policy import SandboxPolicy
 
 
@@ -62,6 +64,7 @@ def command(
 
     with Signals().catching() as signals:
         with usage_errors():
+            require_posix("nexus heal")
             if not (report.model and report.model.strip()):
                 raise ValueError("name the model to ask with --model")
             policy = SandboxPolicy(
@@ -100,5 +103,7 @@ def command(
                 recording.comment(**healer.cost)
     if healer.status == "fixed":
         typer.echo(healer.patch_path)
+    if signals.stop == signal.SIGINT:
+        die_of_interrupt()
     if healer.status not in ("fixed", "no_issues"):
         raise typer.Exit(SIGNALLED + signals.stop if signals.stop else 1)

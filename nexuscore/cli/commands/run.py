@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,12 +20,13 @@ from nexuscore.cli.recording import Recording
 from nexuscore.cli.report_options import EvidenceDir, ReportOptions, RulesFile, with_report_options
 from nexuscore.core.diagnosis import local_rules
 from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
+from nexuscore.core.system import require_posix
 from nexuscore.core.taxonomy import Kind
-from nexuscore.process.run import Command
-from nexuscore.process.signals import Signals
+from nexuscore.process.run import GRACE_S, Command
+from nexuscore.process.signals import Signals, die_of_interrupt
 from nexuscore.process.stdin import Stdin, repeating
 from nexuscore.supervisor.runner import StageResult, StageRunner
-from nexuscore.supervisor.stage import Stage
+from nexuscore.supervisor.stage import RetryMode, Stage
 
 # Whatever follows the command's name is the command's, even without `--`.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -65,6 +67,10 @@ def command(
     retry_timeouts: Annotated[
         bool, _flag("--retry-timeouts", "Retry a command that ran out of time.")
     ] = False,
+    retry_mode: Annotated[
+        RetryMode, typer.Option(help="With rerun, start again even after a commit or a push.")
+    ] = "auto",
+    grace: Annotated[float, _seconds("To clean up, when Nexus ends the command.")] = GRACE_S,
     expect_json: Annotated[
         bool, _flag("--expect-json", "Accept only JSON, and print only what is accepted.")
     ] = False,
@@ -78,6 +84,8 @@ def command(
     rules: RulesFile = None,
 ) -> None:
     """Run a command, retry it when that can help, and report every attempt."""
+    with usage_errors():
+        require_posix("nexus run")
     env = _environment()
     # Looking for plugins means reading every installed package's metadata.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
@@ -85,7 +93,10 @@ def command(
         with usage_errors():
             timeout_s = default_timeout_s(kind) if timeout is None else timeout or None
             plan = Stage(
-                commands=[Command(argv, env=env, timeout_s=timeout_s, attached=True)],
+                commands=[
+                    Command(argv, env=env, timeout_s=timeout_s, attached=True, grace_s=grace)
+                ],
+                retry_mode=retry_mode,
                 name=stage,
                 kind=kind,
                 policy=RetryPolicy(
@@ -103,13 +114,17 @@ def command(
             own_rules = local_rules(rules)
             recording = Recording(report, task=program_name(argv), evidence_dir=evidence_dir)
         tell = partial(say, signals=signals)
-        result = StageRunner(recording.recorder, signals, own_rules, say=tell).run(plan)
-        lines = _outcome_lines(result, signals)
+        result = StageRunner(recording.recorder, signals, own_rules, say=tell).run(
+            replace(plan, checkout=recording.checkout)
+        )
+        lines = _outcome_lines(result)
         recording.finish(result.status, signals, *lines, **result.agent_fields)
     if not signals.stop:
         recording.comment(cost_usd=result.cost_usd, cost_estimated=result.cost_estimated)
     # Collecting garbage at exit would take an eighth of a short run's time.
     gc.freeze()
+    if result.was_interrupted:
+        die_of_interrupt()
     agent_failed = result.last.summary and result.last.summary.error and not signals.stop
     raise typer.Exit(result.last.exit.code if keep_exit_code and agent_failed else result.exit_code)
 
@@ -130,8 +145,7 @@ def _stdin(*, repeat: bool) -> AbstractContextManager[Stdin]:
     return repeating(sys.stdin.fileno()) if repeat else nullcontext(Stdin(sys.stdin.fileno()))
 
 
-def _outcome_lines(result: StageResult, signals: Signals) -> Iterator[str]:
-    if result.status == "failed" and result.diagnosis and result.decision:
+def _outcome_lines(result: StageResult) -> Iterator[str]:
+    if result.status == "failed" and result.diagnosis:
         yield f"failed ({result.diagnosis.error_class}): {result.diagnosis.cause}"
-        if (result.diagnosis.retryable or result.last.exit.timed_out) and not signals.stop:
-            yield f"not tried again, as {result.decision.reason}"
+        yield from result.remarks()

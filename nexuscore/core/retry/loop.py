@@ -7,12 +7,10 @@ Each alternative is called with its `AttemptId`. It fails by raising an `Excepti
 a value for which `judge` gives a `Failure`.
 """
 
-import contextlib
 import importlib
 import itertools
 import logging
 import os
-import queue
 import random
 import sys
 import time
@@ -41,21 +39,20 @@ _NOTE = f"\n{RETRIED_ALREADY}"
 class Stop:
     """Ends a loop after its current attempt, or at once if it is waiting.
 
-    Unlike `threading.Event`, it can be set from a signal handler without risk of deadlock.
+    A signal handler sets it, so it takes no lock. It polls, because a signal that arrives just
+    before a sleep, or on another thread, does not interrupt that sleep.
     """
 
     def __init__(self) -> None:
         self.is_set = False
-        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def set(self) -> None:
         self.is_set = True
-        self._wake.put(None)
 
     def wait(self, seconds: float) -> None:
-        if not self.is_set:
-            with contextlib.suppress(queue.Empty):
-                self._wake.get(timeout=seconds)
+        deadline = time.monotonic() + seconds
+        while not self.is_set and (left_s := deadline - time.monotonic()) > 0:
+            time.sleep(min(left_s, 0.05))
 
 
 @dataclass(frozen=True)
@@ -122,7 +119,8 @@ def _async_sleep(seconds: float) -> Any:
     return importlib.import_module("trio" if is_trio else "asyncio").sleep(seconds)
 
 
-_STOPPED = Decision("abort", reason="it was told to stop")
+STOPPED = "it was told to stop"
+_STOPPED = Decision("abort", reason=STOPPED)
 
 
 class _Progress:

@@ -97,7 +97,7 @@ def decide(
 
     reason = (
         failure.obstacle
-        or _why_not_retryable(failure, policy)
+        or why_not_retryable(failure, policy)
         or _why_no_retries_left(failure, policy, retried)
     )
     if not reason and wait_s > policy.max_delay:
@@ -111,7 +111,7 @@ def decide(
     return Decision("skip" if optional else "abort", reason=reason)
 
 
-def _why_not_retryable(failure: Failure, policy: RetryPolicy) -> str | None:
+def why_not_retryable(failure: Failure, policy: RetryPolicy) -> str | None:
     if failure.killed:
         return None if policy.retry_timeouts else KILLED
     retryable = failure.diagnosis.retryable if failure.retryable is None else failure.retryable

@@ -8,6 +8,7 @@ from typing import Any
 from nexuscore.agents.base_agent import BaseAgent
 from nexuscore.agents.sdk.models import ModelSpec
 from nexuscore.core.retry.policy import default_timeout_s
+from nexuscore.core.system import require_posix
 from nexuscore.pipeline.healing.defaults import MIN_BUDGET_BYTES
 from nexuscore.pipeline.healing.proposal import check_shape
 from nexuscore.sandbox.box import Argv
@@ -68,6 +69,7 @@ class Plan:
         max_retries: int,
         base_delay: float,
     ) -> None:
+        require_posix("Healing")
         if not (test.strip() if isinstance(test, str) else test):
             raise ValueError("the test command is empty")
         if max_rounds < 1:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.evidence.truncate import Captured
-from nexuscore.integration import git
 from nexuscore.pipeline.healing.change import FileChange, write_changes
 from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.pipeline.healing.suite_files import is_setup, is_test
+from nexuscore.process import git
 from nexuscore.process.run import Exit
 from nexuscore.sandbox.box import FAILED, VIOLATION, Box
 from nexuscore.supervisor.runner import StageResult, StageRunner

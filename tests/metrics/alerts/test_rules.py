@@ -194,7 +194,7 @@ def test_an_open_alert_hides_no_other_trouble(watched):
     watched.fail(8)
     watched.fail(1, "quota")
     fired = [(m["rule"], m["error_class"]) for m in watched.messages]
-    assert fired == [("person", "auth"), ("rate", "server_error"), ("make_user", "quota")]
+    assert fired == [("person", "auth"), ("rate", "server_error"), ("person", "quota")]
 
 
 def test_trouble_that_comes_and_goes_is_not_told_every_time(watched):

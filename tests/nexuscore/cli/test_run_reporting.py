@@ -67,15 +67,16 @@ def test_flags_win_over_the_environment_and_both_over_the_agent(work, run_id, st
 
 
 @pytest.mark.parametrize(
-    ("number", "outcome"), [(signal.SIGINT, "cancelled"), (signal.SIGTERM, "failed")]
+    ("number", "code", "outcome"),
+    [(signal.SIGINT, -signal.SIGINT, "cancelled"), (signal.SIGTERM, 143, "failed")],
 )
-def test_a_run_that_is_stopped_is_still_reported(work, run_id, stored, logs, number, outcome):
+def test_a_run_that_is_stopped_is_still_reported(work, run_id, stored, logs, number, code, outcome):
     with work.start("run", "--run-id", run_id, *sh("echo began; exec sleep 60")) as process:
         process.stdout.readline()
         process.send_signal(number)
         process.communicate(timeout=60)
     run = stored()
-    assert (process.returncode, run["outcome"]) == (128 + number, outcome)
+    assert (process.returncode, run["outcome"]) == (code, outcome)
     assert logs(run["attempts"][0])["stdout"] == "began\n"
 
 

@@ -136,3 +136,31 @@ def test_a_bad_option_is_refused_before_anything_runs(work, option, named):
     assert done.returncode == 2
     assert named in done.stderr
     assert not (work.folder / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("NEXUS_PR_NUMBER", "false"),
+        ("NEXUS_PR_NUMBER", "-1"),
+        ("NEXUS_PR_NUMBER", "9" * 30),
+        ("NEXUS_LABELS", "nightly,a=1"),
+        ("NEXUS_LABELS", ",".join(f"k{n}=v" for n in range(40))),
+    ],
+)
+def test_bad_metadata_in_the_environment_is_only_a_warning(work, name, value):
+    work.env[name] = value
+    done = work.run("echo", "ran")
+    assert (done.returncode, done.stdout) == (0, b"ran\n")
+    assert name in done.stderr
+
+
+def test_late_output_is_redacted_too(work):
+    work.env["SERVICE_TOKEN"] = secrets.password()
+    script = ["bash", "-c", "exec > >(sleep 1.5; cat); echo late $SERVICE_TOKEN"]
+    assert work.run("--redact-output", *script).stdout == b"late [REDACTED:known_secret]\n"
+
+
+def test_without_retries_input_is_read_no_further_than_the_command_reads_it(work):
+    script = sh("printf 'a\\nb\\n' | { \"$0\" run --max-retries=0 sh -c 'read x'; cat; }")
+    assert subprocess.check_output([*script, NEXUS], cwd=work.folder, env=work.env) == b"b\n"

@@ -5,7 +5,6 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from nexuscore.supervisor.json_output import has_retried_itself
 
 from nexuscore import (
     InvalidModelOutputError,
@@ -18,6 +17,7 @@ from nexuscore import (
     retry,
     retry_with_context,
 )
+from nexuscore.supervisor.output import has_retried_itself
 
 
 class Flaky:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from nexuscore.integration.ci import ci_fields, ci_run_id
-from nexuscore.integration.git import repo_of_remote
+from nexuscore.process.git import repo_of_remote
 from nexuscore.redaction import holds_credential
 
 GITHUB = {

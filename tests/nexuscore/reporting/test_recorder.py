@@ -1,6 +1,7 @@
 import json
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -134,3 +135,18 @@ def test_runners_of_one_run_never_share_a_call():
     with ThreadPoolExecutor(4) as pool:
         calls = pool.map(lambda _: Recorder("shared").next_call("agent"), range(20))
         assert sorted(calls) == list(range(1, 21))
+
+
+def test_a_jump_of_the_clock_moves_none_of_a_runs_times(inbox, monkeypatch):
+    recorder = Recorder()
+
+    class NextYear(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) + timedelta(days=365)
+
+    monkeypatch.setattr("nexuscore.reporting.recorder.datetime", NextYear)
+    recorder.finish("succeeded")
+    assert datetime.fromisoformat(inbox.reports[-1]["finished_at"]) < datetime.now(UTC) + timedelta(
+        1
+    )

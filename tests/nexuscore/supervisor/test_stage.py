@@ -14,7 +14,6 @@ from tests.support.site import wait_for
 
 @pytest.fixture
 def work(tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "GRACE_S", 0.3)
     monkeypatch.setattr(run, "LINGER_S", 0.2)
     return Workspace(tmp_path)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from nexuscore.integration.changes import ChangeWatch
+from nexuscore.process.checkout import Checkout
 
 COMMIT = "git add -A; git commit -qm 1"
 
@@ -22,17 +22,17 @@ COMMIT = "git add -A; git commit -qm 1"
 )
 def test_only_what_the_run_changed_is_counted(tmp_path, shell, before, during, changed):
     shell(f"echo 1 > a; echo 1 > b; echo ignored > .gitignore; mkdir sub; {COMMIT}; {before}")
-    watch = ChangeWatch(tmp_path / "sub")
+    watch = Checkout(tmp_path / "sub")
     shell(during)
     assert watch.files_changed() == changed
 
 
 def test_the_first_commit_counts_and_the_evidence_folder_does_not(tmp_path, shell):
-    watch = ChangeWatch(tmp_path)
+    watch = Checkout(tmp_path)
     shell(f"touch a; {COMMIT}; mkdir evidence; touch evidence/log")
     assert watch.files_changed(ignoring=[tmp_path / "evidence"]) == 1
 
 
 def test_outside_a_repository_the_count_is_unknown(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
-    assert ChangeWatch(tmp_path).files_changed() is None
+    assert Checkout(tmp_path).files_changed() is None
