@@ -37,7 +37,8 @@ def read_cases(path):
 
 def run(case):
     streams = {stream: case.get(stream) or "" for stream in ("stdout", "stderr")}
-    return diagnose(**streams, exit_code=case.get("exit_code"), kind=case.get("kind"))
+    known = {name: case[name] for name in ("exit_code", "kind", "command") if name in case}
+    return diagnose(**streams, **known)
 
 
 def checks(case):

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally
-from nexuscore.core.taxonomy import FAILURE_CLASSES
+from nexuscore.core.taxonomy import FAILURE_CLASSES, FAMILY_NAMES, classes_in
 from nexuscore.reporting.wire import Outcome
 from runs.access.models import Project
 from runs.ingestion.sql import fetch
@@ -23,6 +23,11 @@ def summary(selection: Selection) -> dict[str, Any]:
         "recovered": figures["recovered=true"],
         "retries": {"total": figures["retry_count"], "runs_by_count": runs_by_retries(figures)},
         "error_classes": error_classes(figures),
+        "families": {name: {"failed_runs": runs} for name, runs in by_family(figures).items()},
+        "cost_usd": {
+            "total": _cost_usd(figures, *outcomes),
+            "failed_runs": _cost_usd(figures, "failed"),
+        },
     }
 
 
@@ -61,6 +66,22 @@ def error_classes(figures: Tally) -> dict[str, dict[str, int]]:
         for name in FAILURE_CLASSES
     }
     return {name: counts for name, counts in classes.items() if any(counts.values())}
+
+
+def by_family(figures: Tally) -> dict[str, int]:
+    """Failed runs. Rollups keep classes only, so that this holds for sealed days too."""
+    runs = {
+        f: sum(figures[f"failure_class={name}"] for name in classes_in(f)) for f in FAMILY_NAMES
+    }
+    return {family: count for family, count in runs.items() if count}
+
+
+def _cost_usd(figures: Tally, *outcomes: str) -> float | None:
+    """None if there are such runs, and none has a known cost."""
+    known = sum(figures[f"cost_nano_usd:{outcome}:known"] for outcome in outcomes)
+    if not known and any(figures[f"outcome={outcome}"] for outcome in outcomes):
+        return None
+    return sum(figures[f"cost_nano_usd:{outcome}"] for outcome in outcomes) / 1e9
 
 
 def _rate(count: int, of: int) -> float | None:

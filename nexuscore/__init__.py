@@ -13,6 +13,8 @@ _NAMES_IN_MODULE = {
     "sandbox.run": ("SandboxExceptionType", "SandboxResult", "run_in_sandbox"),
     "core.diagnosis": ("Diagnosis", "diagnose"),
     "core.errors": (
+        "AgentLimitError",
+        "GitError",
         "InvalidModelOutputError",
         "ModelAuthError",
         "ModelConnectionError",
@@ -25,9 +27,13 @@ _NAMES_IN_MODULE = {
         "ModelTimeoutError",
         "NexusCoreError",
         "PatchApplyError",
+        "ResourceError",
         "SandboxExecutionError",
         "SandboxSecurityError",
+        "SetupError",
+        "ToolDeniedError",
         "UnexpectedSystemError",
+        "WorkNotDoneError",
         "classify_error",
         "convert_http_error_to_nexus_error",
     ),
@@ -44,6 +50,8 @@ if TYPE_CHECKING:
     from nexuscore.agents.base_agent import OpenAIModel as OpenAIModel
     from nexuscore.core.diagnosis import Diagnosis as Diagnosis
     from nexuscore.core.diagnosis import diagnose as diagnose
+    from nexuscore.core.errors import AgentLimitError as AgentLimitError
+    from nexuscore.core.errors import GitError as GitError
     from nexuscore.core.errors import InvalidModelOutputError as InvalidModelOutputError
     from nexuscore.core.errors import ModelAuthError as ModelAuthError
     from nexuscore.core.errors import ModelConnectionError as ModelConnectionError
@@ -56,9 +64,13 @@ if TYPE_CHECKING:
     from nexuscore.core.errors import ModelTimeoutError as ModelTimeoutError
     from nexuscore.core.errors import NexusCoreError as NexusCoreError
     from nexuscore.core.errors import PatchApplyError as PatchApplyError
+    from nexuscore.core.errors import ResourceError as ResourceError
     from nexuscore.core.errors import SandboxExecutionError as SandboxExecutionError
     from nexuscore.core.errors import SandboxSecurityError as SandboxSecurityError
+    from nexuscore.core.errors import SetupError as SetupError
+    from nexuscore.core.errors import ToolDeniedError as ToolDeniedError
     from nexuscore.core.errors import UnexpectedSystemError as UnexpectedSystemError
+    from nexuscore.core.errors import WorkNotDoneError as WorkNotDoneError
     from nexuscore.core.errors import classify_error as classify_error
     from nexuscore.core.errors import (
         convert_http_error_to_nexus_error as convert_http_error_to_nexus_error,

@@ -28,7 +28,17 @@ def migrate_once() -> bool:
     with all_or_nothing():
         if is_pending := not is_migrated():
             call_command(migrate.Command(), interactive=False, verbosity=0)
+            finish_upgrade()
     return is_pending
+
+
+def finish_upgrade() -> None:
+    """The part that needs today's code, which a migration must not import."""
+    # This module is imported before Django has loaded its apps.
+    from runs.services.groups import link_older_groups
+
+    if is_migrated():
+        link_older_groups()
 
 
 @contextmanager

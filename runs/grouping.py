@@ -1,30 +1,71 @@
-"""Group the errors that are the same failure."""
+"""Reduce an error's cause to a pattern, so that one fault makes one group."""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from nexuscore.core.taxonomy import ALL_CLASSES
 from runs.facts import digest
 
-# Group keys are stored, so a change here splits old groups from new ones.
-_VARYING = {
-    "url": r"\b[a-z]{2,10}://[^\s'\"<>]+",
-    "time": r"\b\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?"
-    r"|\b\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m\b)?"
-    r"|\b(?:\d+(?:\.\d+)? ?(?:ms|s|m|h|sec|seconds?|minutes?|hours?))+\b",
-    "path": r"(?<![\w/])(?:[A-Za-z]:\\|~?\.{0,2}/)[\w.@+-]+(?:[/\\][\w.@+-]+)*"
-    r"|(?<![\w./-])(?:[\w.@+-]+[/\\])+[\w@+-]+(?:\.[\w-]+)*\.[A-Za-z]{1,5}\b",
-    "id": r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b|\b0x[0-9a-fA-F]+\b"
-    r"|\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,}\b"
-    r"|\b(?:req|msg|resp|toolu|call|chatcmpl|org|proj)[_-](?=[a-z]*[\dA-Z])[A-Za-z0-9]{8,}\b"
-    r"|(?<![A-Za-z0-9])(?=(?:[A-Za-z]*\d){3})(?=\d*[A-Za-z])[A-Za-z0-9]{12,}\b",
-    "n": r"(?<![A-Za-z\d])\d+(?:[.,]\d+)*",
-}
-# A number, but one that tells failures apart.
-_HTTP_STATUS = r"(?:[Cc]ode|[Ss]tatus|Error|HTTP)['\"]?[:= ]+[45]\d\d\b(?![.,]\d)"
-_PATTERN = re.compile(
-    "|".join([_HTTP_STATUS, *(f"(?P<{name}>{rule})" for name, rule in _VARYING.items())]), re.ASCII
+# Raise it with any change that gives a cause another key. The next upgrade then links the new keys
+# to the existing groups; see runs/services/groups.py.
+VERSION = 2
+
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[apAP][mM]\b)?(?: [A-Z]{3,4}(?= \d{4}))?"
+_TIME = (
+    rf"\b\d{{4}}[-/]\d\d[-/]\d\d(?:[T ]{_CLOCK}(?:Z| UTC| ?[+-]\d\d:?\d\d)?)?"
+    rf"|\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{{0,6}},? +)?"
+    rf"(?:\d\d? {_MONTH}|{_MONTH} +\d\d?(?:st|nd|rd|th)?)\b(?:,? \d{{4}})?"
+    rf"(?:,? (?:at )?{_CLOCK}(?: \d{{4}}| GMT| UTC| [+-]\d{{4}})?)?"
+    rf"|\b{_CLOCK}|\b\d\d? ?[ap]m\b"
+    r"|\b(?:\d+(?:\.\d+)? ?(?:ms|s|m|h|sec|seconds?|minutes?|hours?|days?)(?: (?=\d))?)+\b"
 )
+_BRANCH = r"""[^\s'"`:()]+"""
+_BRANCH_PREFIX = "(?:feat(?:ure)?|(?:bug|hot)?fix|chore|agent|claude|codex|copilot)"
+# What differs between two occurrences of one error, where the words around it show that.
+_IN_CONTEXT = [
+    (r"(?i)\b(resets?(?: at| on| in)?|again (?:at|on)) (?=\w{0,9} ?\d)[^\"'.\]]*", r"\1 <time>"),
+    (r"""(?i)\b((?:request|trace|message|session|ray)[ _-]?id\W{1,4})[\w:-]+""", r"\1<id>"),
+    (r"(rejected\] +)\S+ -> \S+", r"\1<branch>"),
+    (rf"(refs/(?:heads|remotes|tags)/|\borigin/|remote ref |refspec ){_BRANCH}", r"\1<branch>"),
+    (rf"((?:[Bb]ranch(?: named)?|pathspec|reference:|[Rr]ef) ['\"`]){_BRANCH}", r"\1<branch>"),
+    (rf"(\b[Bb]ranch:? )(?=\w+[/-]){_BRANCH}", r"\1<branch>"),
+    (rf"(?<![\w/]){_BRANCH_PREFIX}/[\w-]++(?![./]\w)", "<branch>"),
+    (r"""(?i)\b((?:pods?|container|runner)[ /:=]['"]?)[a-z\d]+(?:[-_][a-z\d]+)+""", r"\1<id>"),
+]  # fmt: skip
+_SUBSTITUTIONS = [(re.compile(found, re.ASCII), put) for found, put in _IN_CONTEXT]
+_PARTS = {
+    # Numbers that tell failures apart: statuses, error codes and the versions of models.
+    "kept": r"(?i:\b(?:code|status|error|http(?:/[\d.]+)?|returned|failed|with))"
+    r"""['"]?[:= (]+[45]\d\d\b(?![.,]\d)|(?<![\w.:])[45]\d\d(?=:? [A-Z][a-z])"""
+    r"|(?:[Ee]xit(?:ed with)? (?:code|status):?|Errno|os error|curl:) \(?-?\d+"
+    r"|\b[A-Z]{1,3}\d{3,4}\b|\b(?:gpt|claude|gemini|llama|qwen)-?[\w.-]*\d[\w-]*",
+    "url": r"\b[a-z]{2,10}://[^\s'\"<>()]+",
+    "time": _TIME,
+    "path": r"(?<![\w/>])(?:[A-Za-z]:\\|~?\.{0,2}/)[\w.@+-]+(?:[/\\][\w.@+-]+)*"
+    r"|(?<![\w./-])(?:[\w.@+-]+[/\\])+[\w@+-]+(?:\.[\w-]+)*\.[A-Za-z]{1,5}\b",
+    "word": r"[A-Za-z\d]+(?:(?:[-_]|(?<=\d)[.,](?=\d))[A-Za-z\d]+)*",
+}
+_PART = re.compile("|".join(f"(?P<{name}>{rule})" for name, rule in _PARTS.items()), re.ASCII)
+_URL = re.compile(r"(\w+://)(?:[^/@]*@)?([^/:?#]*)[^/?#]*(/[A-Za-z-]+(?![^/?#]))?(.*)")
+_TEMPORARY = re.compile(r"(?i)[/\\](?:te?mp|_temp|var/folders|\.?cache)[/\\]")
+_SOURCE_FILE = re.compile(
+    r"(?:^|[/\\])\.?[^./\\]+$|\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|c|cpp|h|php|sh|exe|toml|ya?ml)$"
+)
+_CHUNK = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_NUMBER = re.compile(r"(?<![A-Za-z\d])\d+(?:[.,]\d+)*|(?<=[a-z]{2})\d{2,}$")
+_ID_PREFIXES = ("req", "msg", "resp", "toolu", "call", "chatcmpl", "org", "proj")
+_MESSAGE = re.compile(r"""\\*["']message\\*["']: ?\\*(["'])(?!\s*[{\[])(.+?)\\*\1(?=\s*[,}]|$)""")
+# What one output mode of an agent puts before an error, and another leaves out.
+_PREFACE = re.compile(
+    r"(?i)^(?:[^\w<]*(?:<time>|(?:api )?error[:\]]|error_\w+:|execution failed:))*[^\w<{]*"
+)
+_EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception)\b")
+_SAME_WORDS = [
+    (re.compile(r"(?:Reached )?max(?:imum)?[ _](?:number of )?turns"), "Reached max turns"),
+    (re.compile(r"(?:Exceeded USD|Reached maximum) budget"), "Reached max budget"),
+]
 
 
 class Group(NamedTuple):
@@ -35,9 +76,83 @@ class Group(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def group_of(error_class: str, cause: str) -> Group:
-    pattern = " ".join(_PATTERN.sub(_placeholder, cause).split())
-    return Group(f"{digest(error_class, pattern) % 2**64:016x}", error_class, pattern)
+    """The group that the current version gives. A project can link its key to an older group."""
+    known = ALL_CLASSES.get(error_class)
+    # A model's patches fail on any file, and a full disk is one fault wherever it shows.
+    names_files = error_class not in ("patch_apply", "resources", "invalid_output", "git")
+    names_files &= not (known and known.family == "provider")
+    for found, put in _SUBSTITUTIONS:
+        cause = found.sub(put, cause)
+    pattern = " ".join(_PART.sub(lambda part: _general(part, names_files), cause).split())
+    key = digest(error_class, _standard_form(pattern))
+    return Group(f"{key % 2**64:016x}", error_class, pattern)
 
 
-def _placeholder(found: re.Match[str]) -> str:
-    return f"<{found.lastgroup}>" if found.lastgroup else found[0]
+def _standard_form(pattern: str) -> str:
+    """The same whatever the output mode, which adds prefaces, brackets and JSON."""
+    if message := _MESSAGE.search(pattern):
+        pattern = f"{pattern.partition('{')[0].rstrip(' [')} {message[2]}"
+    text = _PREFACE.sub("", pattern)
+    text = text.removesuffix("]") if text.count("]") > text.count("[") else text
+    text = next((same for found, same in _SAME_WORDS if found.match(text)), text)
+    return text if not text or _EXCEPTION.match(text) else f"Error: {text}"
+
+
+def _general(part: re.Match[str], names_files: bool) -> str:
+    text = part[0]
+    match part.lastgroup:
+        case "word":
+            return _general_word(text)
+        case "url" if url := _URL.match(text):
+            scheme, host, service, rest = url.groups("")
+            return f"{scheme}{_general_words(host)}{service}{'/…' * bool(rest)}"
+        case "path" if names_files and _SOURCE_FILE.search(text):
+            return _general_path(text)
+        case "kept":
+            return text
+    return f"<{part.lastgroup}>"
+
+
+def _general_path(path: str) -> str:
+    """A checkout can be anywhere, so of an absolute path only the name counts."""
+    if not re.match(r"[/~]|\w:", path):
+        return _general_words(path)
+    name = re.split(r"[/\\]", path)[-1]
+    is_scratch = _TEMPORARY.search(path) and ("." not in name or name.startswith("tmp"))
+    return "<path>" if is_scratch else f"<path>/{_general_words(name)}"
+
+
+def _general_words(text: str) -> str:
+    return re.sub(_PARTS["word"], lambda word: _general_word(word[0]), text)
+
+
+def _general_word(word: str) -> str:
+    """A name keeps its beginning, as in `billing-<id>`. What follows a random part is random."""
+    pieces = re.split(r"([-_])", word)
+    if (
+        pieces[0] in _ID_PREFIXES
+        and len(pieces[-1]) >= 8
+        and not re.fullmatch("[a-z]+", pieces[-1])
+    ):
+        return "<id>"
+    if len(word) == 36 and word.count("-") == 4:
+        return "<id>"
+    for index in range(0, len(pieces), 2):
+        if _is_random(pieces[index], is_suffix=index > 0 and pieces[index - 1] == "-"):
+            return _NUMBER.sub("<n>", "".join(pieces[:index])) + "<id>"
+    return "".join(_NUMBER.sub("<n>", piece) for piece in pieces)
+
+
+def _is_random(piece: str, *, is_suffix: bool) -> bool:
+    if len(piece) < 5 or re.fullmatch(r"[\d.,]+[a-zA-Z]{0,3}" * (not is_suffix), piece):
+        return False
+    if is_suffix and piece not in ("https", "html5"):
+        # Kubernetes and most CI systems end a name with a few random characters.
+        has_digit = any(map(str.isdigit, piece))
+        if has_digit or (piece.islower() and not re.search("[aeiouy]", piece)):
+            return True
+    if re.fullmatch(r"0x[\da-f]+|(?=.*\d)[\da-f]{7,}", piece, re.IGNORECASE):
+        return True
+    chunks = _CHUNK.findall(piece)
+    is_mixed = sum(chunk.isdigit() for chunk in chunks[:-1]) > 0
+    return len(piece) >= 8 and len(chunks) > 3 and len(piece) / len(chunks) < 2.9 + is_mixed / 2

@@ -147,6 +147,10 @@ class ClassifiedError(models.Model):
     retry_after_s = models.FloatField(null=True)
     cause = models.TextField(blank=True)
 
+    @property
+    def is_corrected(self) -> bool:
+        return self.source == self.Source.PERSON
+
 
 class LogArtifact(models.Model):
     """One redacted stream of one attempt."""
@@ -202,9 +206,28 @@ class FailureGroup(models.Model):
     pattern = models.TextField(blank=True)
     state = models.CharField(max_length=8, choices=State, default=State.OPEN)
     state_changed_at = models.DateTimeField(null=True)
+    # The start of the latest attempt that had it, which can be long after that of its run.
+    last_attempt_at = models.DateTimeField(null=True)
+    # The version of the grouping whose keys lead to this group.
+    version = models.PositiveSmallIntegerField(default=1)
+    # The class that it had before someone changed it for the whole group.
+    original_class = models.CharField(max_length=32, blank=True)
+    # The key of the group that its runs went to, if reclassifying has moved them all.
+    moved_to = models.CharField(max_length=16, blank=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_group")]
+
+
+class GroupLink(models.Model):
+    """Sends the errors that would have `key` to a group that is older, or has been corrected."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="links", db_index=False)
+    key = models.CharField(max_length=16)
+    group = models.ForeignKey(FailureGroup, models.CASCADE, related_name="links")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_link")]
 
 
 class RunChange(models.Model):

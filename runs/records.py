@@ -49,7 +49,8 @@ class RunRecord:
     attempts: dict[AttemptKey, AttemptRecord] = field(default_factory=dict)
     # The facts that the statistics currently include; None until the run is stored.
     counted_as: RunFacts | None = None
-    groups: set[Group] = field(default_factory=set)
+    # By key: each of its groups, and when the last attempt that had it began.
+    groups: dict[str, tuple[Group, datetime]] = field(default_factory=dict)
     dropped: list[Attempt] = field(default_factory=list)
 
     def total(self, name: str) -> int | None:

@@ -18,7 +18,7 @@ from metrics.triage.groups import ranked_keys
 from runs.access.models import Project
 from runs.selectors.selection import RECENT_WINDOW, Selection
 from runs.selectors.urls import runs_url
-from runs.templatetags.formats import duration
+from runs.templatetags.formats import class_name, duration
 
 TEST = "test"
 _MOST_LISTED = 5
@@ -98,7 +98,7 @@ def _word_recovery(message: Message, incident: Incident, project: Project) -> No
 
 def _cause_and_rate(message: Message, snapshot: ProjectSnapshot) -> Iterable[str]:
     if message.error_class:
-        cause = ": ".join(filter(None, [message.error_class, message.cause]))
+        cause = ": ".join(filter(None, [class_name(message.error_class), message.cause]))
         yield _("Main cause: %(cause)s") % {"cause": cause}
         rate = rate_words(snapshot.success_rate(RECENT_WINDOW))
         yield _("Recent success rate: %(rate)s") % {"rate": rate}

@@ -12,7 +12,7 @@ from metrics.periods import Period
 from metrics.statistics import Rate
 from runs.facts import UNSTATED
 from runs.selectors.urls import page_url
-from runs.templatetags.formats import percent
+from runs.templatetags.formats import class_name, percent
 
 _CLASSES_TO_TEST = 4
 _MOST_BURSTS = 2
@@ -96,9 +96,11 @@ def _bursts(whole: Figures, periods: Sequence[Period]) -> Iterator[Insight]:
             continue
         found = change(share.rate, rest, comparisons=len(parts) * len(classes))
         if found and found.is_clear and found.difference.value > 0:
-            words = _("%(when)s: %(name)s ended %(rate)s of runs, against %(rest)s at other times.")
+            words = _(
+                "%(when)s: “%(name)s” ended %(rate)s of runs, against %(rest)s at other times."
+            )
             values = {"when": periods[peak].label, "rest": percent(rest.value)}
-            sentence = Sentence(words, name=Name(name), rate=share.link, **values)
+            sentence = Sentence(words, name=class_name(name), rate=share.link, **values)
             action = Link(_("See the failed runs"), share.count_url)
             yield Insight(sentence, name, action, share.rate.value or 0)
 

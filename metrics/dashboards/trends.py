@@ -10,7 +10,7 @@ from metrics.periods import Period
 from metrics.summary import runs_by_retries
 from metrics.templatetags.figures import rate_words
 from nexuscore.core.taxonomy import ERROR_CLASSES
-from runs.templatetags.formats import OUTCOME_NAMES, number
+from runs.templatetags.formats import OUTCOME_NAMES, class_name, number
 
 # Runs with this many retries or more are shown together.
 MANY_RETRIES = 3
@@ -114,7 +114,7 @@ class Trends:
             errors = figures.tally[f"errors:{name}"]
             return (errors, *figures.errors(name)) if errors else (None, "", "")
 
-        return self._series(name, class_colour(name), read)
+        return self._series(class_name(name), class_colour(name), read)
 
     def _retried(self, band: str) -> Series:
         def read(figures: Figures) -> _Reading:

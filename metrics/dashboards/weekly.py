@@ -22,7 +22,7 @@ from runs.access.models import Project
 from runs.days import ONE_DAY, day_of, start_of, today
 from runs.selectors.selection import Selection
 from runs.selectors.urls import page_url, runs_url
-from runs.templatetags.formats import cost, day, number, percent
+from runs.templatetags.formats import class_name, cost, day, number, percent
 from runs.templatetags.navigation import filter_name, range_words
 
 ONE_WEEK = timedelta(weeks=1)
@@ -233,6 +233,6 @@ def _rates(week: Week) -> Iterator[Sentence]:
 
 
 def _item(failure: Failure, link: MakeLink) -> str:
-    title = Link(failure.group.error_class, failure.url).markdown(link)
+    title = Link(class_name(failure.group.error_class), failure.url).markdown(link)
     pattern = f" {code(failure.group.pattern)}" if failure.group.pattern else ""
     return f"- {title}{pattern}: {failure.impact.markdown(link)}"

@@ -18,10 +18,12 @@ from metrics.periods import periods
 from metrics.rollups.query import sum_tallies, tally_by_day
 from metrics.triage.groups import GroupSummary, summarise
 from metrics.triage.traits import DAY, Trait, traits_of
+from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.access.models import Role
 from runs.access.permissions import ProjectRequest, project_view
 from runs.facts import LABEL_PREFIX
-from runs.models import FailureGroup
+from runs.models import ClassifiedError, FailureGroup
+from runs.pages.classes import correct_whole_group, posted_class
 from runs.pages.summary import guidance
 from runs.selectors.lists import page_of
 from runs.selectors.selection import Selection
@@ -35,7 +37,16 @@ _LATEST_RUNS = 5
 @project_view(Role.VIEWER)
 @selecting()
 def failure(request: ProjectRequest, selection: Selection, key: str) -> HttpResponse:
-    get_object_or_404(selection.project.groups, key=key)
+    stored = get_object_or_404(selection.project.groups, key=key)
+    if stored.moved_to:
+        return redirect(page_url("failure", selection, stored.moved_to))
+    runs = page_of(selection.narrowed({"group": key}), size=_LATEST_RUNS).runs
+    errors = ClassifiedError.objects.filter(attempt__run__in=runs, group_key=key)
+    latest = {error.attempt.run_id: error for error in errors.select_related("attempt")}
+    for run in runs:
+        # A run that got past this failure may have ended on another.
+        run.cause = latest[run.pk].cause if run.pk in latest else run.cause
+    example = latest.get(runs[0].pk) if runs else None
     by_day = tally_by_day(selection, part="groups")
     whole = Figures(selection, sum_tallies(by_day.values()))
     [group] = summarise(selection, [key], whole.tally)
@@ -51,8 +62,10 @@ def failure(request: ProjectRequest, selection: Selection, key: str) -> HttpResp
         ),
         "traits": traits,
         "chart": Chart("sightings", _("Runs with this failure"), [series]),
-        "guidance": guidance(group.error_class),
-        "runs": page_of(selection.narrowed({"group": key}), size=_LATEST_RUNS).runs,
+        "guidance": guidance(selection.project, group.error_class, example.rule if example else ""),
+        "runs": runs,
+        "is_corrected": bool(stored.original_class),
+        "can_correct": group.error_class in ERROR_CLASSES,
         "run_query": urlencode(carried(request.GET) | {"group": key}),
     }
     return render(request, "triage/failure.html", context)
@@ -68,6 +81,15 @@ def set_state(request: ProjectRequest, selection: Selection, key: str) -> HttpRe
         raise BadRequest(f"state must be one of {', '.join(FailureGroup.State.values)}")
     group.state, group.state_changed_at = state, timezone.now()
     group.save(update_fields=["state", "state_changed_at"])
+    return redirect(page_url("failure", selection, key))
+
+
+@project_view(Role.ENGINEER)
+@require_POST
+@selecting()
+def set_class(request: ProjectRequest, selection: Selection, key: str) -> HttpResponse:
+    groups = selection.project.groups.filter(error_class__in=ERROR_CLASSES)
+    correct_whole_group(request, get_object_or_404(groups, key=key), posted_class(request))
     return redirect(page_url("failure", selection, key))
 
 

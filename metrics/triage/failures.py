@@ -23,7 +23,7 @@ from runs.access.permissions import ProjectRequest, project_view
 from runs.models import FailureGroup
 from runs.selectors.selection import BadSelection, Selection
 from runs.selectors.urls import runs_url, selecting
-from runs.templatetags.formats import number
+from runs.templatetags.formats import class_name, number
 from runs.templatetags.navigation import address_with
 
 PAGE_GROUPS = 25
@@ -146,11 +146,11 @@ def _answer(history: History, worst: GroupSummary | None) -> Sentence:
         return Sentence(_("Nothing is urgent: no open failure ended a run in this range."))
     return Sentence(
         ngettext(
-            "Fix one %(error_class)s failure first: it ended %(lost)s of %(failed)s failed run.",
-            "Fix one %(error_class)s failure first: it ended %(lost)s of %(failed)s failed runs.",
+            "Fix the first one (%(error_class)s): it ended %(lost)s of %(failed)s failed run.",
+            "Fix the first one (%(error_class)s): it ended %(lost)s of %(failed)s failed runs.",
             figures.tally["outcome=failed"],
         ),
-        error_class=worst.error_class,
+        error_class=class_name(worst.error_class),
         lost=Link(number(worst.failed_runs), figures.url(f"failure_group={worst.key}")),
         failed=figures.count("outcome=failed"),
     )

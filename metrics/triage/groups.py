@@ -34,7 +34,7 @@ class GroupSummary:
 
     @property
     def is_regressed(self) -> bool:
-        """A run that started after the group was resolved has it."""
+        """An attempt that started after the group was resolved has it."""
         if self.state != FailureGroup.State.RESOLVED:
             return False
         return bool(
@@ -79,7 +79,7 @@ def summarise(selection: Selection, keys: Sequence[str], counts: Tally) -> list[
                 failed_runs=counts[f"failure_group={group.key}"],
                 runs=counts[f"group={group.key}"],
                 first_seen=min(seen, default=None),
-                last_seen=max(seen, default=None),
+                last_seen=max([*seen, group.last_attempt_at or seen[0]]) if seen else None,
                 is_new=bool(seen and selection.since and min(seen) >= selection.since),
             )
     return [summaries[key] for key in keys if key in summaries]

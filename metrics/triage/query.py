@@ -8,7 +8,7 @@ from typing import NamedTuple
 from metrics.rollups.dimensions import dimensions_covering
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import Part
-from metrics.summary import runs_by_retries
+from metrics.summary import by_family, runs_by_retries
 from nexuscore.reporting.values import storable
 from runs.access.models import Project
 from runs.facts import COUNTED, DIMENSIONS, LABEL_PREFIX
@@ -105,6 +105,8 @@ def tallied(selection: Selection) -> int | None:
     for part, keys in _TALLIED.items():
         if keys.fullmatch(asked):
             return tally(dimensions, part=part)["&".join(reversed(rest)) or "runs"]
+    if family := re.fullmatch(r"family=(\w+)", asked):
+        return by_family(tally(dimensions)).get(family[1], 0)
     if least := re.fullmatch(r"retries=(\d+)-", asked):
         by_count = runs_by_retries(tally(dimensions))
         return sum(runs for count, runs in by_count.items() if int(count) >= int(least[1]))

@@ -20,6 +20,7 @@ from runs.access.permissions import project_view
 from runs.facts import LAST_RETRY_NUMBER
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url, selecting
+from runs.templatetags.formats import class_name
 
 _VERDICTS = ("wasted", "pays", "unclear")
 
@@ -167,7 +168,7 @@ def _spent(steps: Sequence[RetryNumber]) -> dict[str, Sum]:
 
 
 def _answer(classes: Sequence[RetriedClass], *, any_retried: bool) -> str:
-    names = {v: _listed(each.name for each in classes if each.verdict == v) for v in _VERDICTS}
+    names = {v: _listed(_quoted(c.name) for c in classes if c.verdict == v) for v in _VERDICTS}
     if names["pays"] and names["wasted"]:
         return _("Retrying is wasted on %(wasted)s, but pays for %(pays)s.") % names
     if names["wasted"]:
@@ -177,6 +178,10 @@ def _answer(classes: Sequence[RetriedClass], *, any_retried: bool) -> str:
     if any_retried:
         return _("There is not enough data yet to say whether retrying pays.")
     return _("No run was retried in this range.")
+
+
+def _quoted(error_class: str) -> str:
+    return _("“%(name)s”") % {"name": class_name(error_class)}
 
 
 def _listed(names: Iterable[str]) -> str:

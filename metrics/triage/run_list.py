@@ -28,7 +28,7 @@ from runs.selectors.batches import BATCH_RUNS
 from runs.selectors.selection import Selection
 from runs.selectors.urls import carried, range_query, selecting
 from runs.services.corrections import delete_runs
-from runs.templatetags.formats import OUTCOME_NAMES, number
+from runs.templatetags.formats import OUTCOME_NAMES, class_name, number
 from runs.templatetags.navigation import address_with
 
 # A request deletes for this long, and then asks whether to go on.
@@ -168,7 +168,7 @@ def _tabs(request: ProjectRequest, query: RunQuery, figures: Tally | None) -> li
 
 def _classes(request: ProjectRequest, query: RunQuery, figures: Tally | None) -> list[Choice]:
     return [
-        _choice(request, query, figures, name, {"class": name})
+        _choice(request, query, figures, class_name(name), {"class": name})
         for name in ERROR_CLASSES
         if figures is None or figures[f"class={name}"]
     ]

@@ -12,5 +12,6 @@ urlpatterns = [
     path("projects/<str:slug>/failures/", failures.failures, name="failures"),
     path("projects/<str:slug>/failures/<slug:key>/", failure.failure, name="failure"),
     path("projects/<str:slug>/failures/<slug:key>/state/", failure.set_state, name="failure-state"),
+    path("projects/<str:slug>/failures/<slug:key>/class/", failure.set_class, name="failure-class"),
     path("projects/<str:slug>/retries/", retries.retries, name="retries"),
 ]

@@ -109,9 +109,46 @@ class UnexpectedSystemError(NexusCoreError):
     error_class = "unexpected"
 
 
+class AgentLimitError(UnexpectedSystemError):
+    """The agent stopped at a limit of turns, time, spend or output, or gave up in a loop."""
+
+    error_class = "agent_limit"
+
+
+class WorkNotDoneError(UnexpectedSystemError):
+    """The agent claimed success, but did nothing or failed its check."""
+
+    error_class = "not_done"
+
+
+class ToolDeniedError(UnexpectedSystemError):
+    """The agent needed a tool or an approval that it was not given."""
+
+    error_class = "tool_denied"
+
+
+class SetupError(UnexpectedSystemError):
+    """An install, a program, a flag or a configuration file is missing or wrong."""
+
+    error_class = "setup"
+
+
+class ResourceError(UnexpectedSystemError):
+    """The machine ran out of disk space, memory or handles."""
+
+    error_class = "resources"
+
+
+class GitError(UnexpectedSystemError):
+    """A push was rejected, or a ref or the repository is missing."""
+
+    error_class = "git"
+
+
 EXCEPTION_OF_CLASS: dict[str, type[NexusCoreError]] = {
     exception.error_class: exception
-    for exception in (*NexusCoreError.__subclasses__(), ModelServerError)
+    for parent in (NexusCoreError, ModelConnectionError, UnexpectedSystemError)
+    for exception in parent.__subclasses__()
 }
 
 

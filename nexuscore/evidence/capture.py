@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
 from nexuscore.core.diagnosis import Rule, diagnose
-from nexuscore.core.taxonomy import UNEXPECTED
+from nexuscore.core.taxonomy import LOCAL_CLASSES
 from nexuscore.core.terminal import plain_text
 from nexuscore.evidence.truncate import Captured, cut_marker
 
@@ -91,7 +91,7 @@ class Capture:
         if len(self._first) < _PASSAGES_PER_KIND:
             self._first.append(passage)
         text = plain_text(b"\n".join(lines).decode(errors="replace"))
-        recognised = diagnose(stderr=text, rules=self._rules).error_class != UNEXPECTED
+        recognised = diagnose(stderr=text, rules=self._rules).error_class not in LOCAL_CLASSES
         (self._recognised if recognised else self._last).append(passage)
 
     def _new_error_lines(self, data: bytes) -> list[bytes]:

@@ -14,6 +14,7 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 from junitparser import Skipped
 from junitparser.xunit2 import FlakyError, FlakyFailure, TestCase
 
+from nexuscore.core.diagnosis import diagnose
 from nexuscore.core.terminal import plain_text
 from nexuscore.importers.source import Item, Record, Source, Unreadable, is_garbled, shortened
 from nexuscore.importers.values import DecimalMark, read_number, read_time
@@ -166,6 +167,8 @@ class _Results(TreeBuilder):
         message, stderr = self._clean(each.message or ""), self._clean(each.stderr)
         lines = (line.strip() for line in f"{message}\n{stderr}".splitlines())
         headline = next((line for line in lines if not _SAYS_NOTHING.match(line)), None)
+        if headline and headline.startswith("Traceback (most"):
+            headline = diagnose(stderr=stderr or message, kind="sandbox").cause
         return replace(each, message=headline, stderr=stderr, stdout=self._clean(each.stdout))
 
     def _clean(self, text: str) -> str:

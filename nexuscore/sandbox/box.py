@@ -14,7 +14,6 @@ from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.core.errors import SandboxExecutionError, SandboxSecurityError
 from nexuscore.core.retry.policy import RetryPolicy
-from nexuscore.core.taxonomy import UNEXPECTED
 from nexuscore.evidence.truncate import Captured
 from nexuscore.process.run import CANNOT_EXECUTE, NOT_FOUND, Command, Exit
 from nexuscore.redaction import redact_sensitive_text
@@ -144,7 +143,7 @@ class _PolicyCheck:
         never_began = self._box.isolated and "started" not in notes and exit.code == 1
         no_module = exit.code == 1 and not stdout.text and _NO_MODULE.fullmatch(stderr.text)
         if last_line and (never_began or no_module or exit.code in (NOT_FOUND, CANNOT_EXECUTE)):
-            return _found(UNEXPECTED, last_line, NOT_STARTED)
+            return _found("setup", last_line, NOT_STARTED)
         return None
 
     def _take_notes(self) -> dict[str, str]:

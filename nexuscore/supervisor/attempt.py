@@ -1,5 +1,6 @@
 """Runs a command once, and finds out whether it failed and why."""
 
+import errno
 import os
 import shlex
 import signal
@@ -142,10 +143,11 @@ class AttemptRunner:
                 kind=stage.kind,
                 message=self.redact(error or ""),
                 rules=self.rules,
+                command=result.agent or " ".join(command.argv[:3]),
             )
             return stage.amend(found)
         if not spool.complete:
-            return self._own(UNEXPECTED, "There was no room to hold the output", "disk_full")
+            return self._own("resources", "There was no room to hold the output", "disk_full")
         return self._check_json(result, spool) if stage.expect_json else None
 
     def _ended_by_us(self, exit: Exit, command: Command) -> Diagnosis | None:
@@ -155,7 +157,7 @@ class AttemptRunner:
         if stopped := self._stopped(exit):
             return stopped
         if exit.start_error:
-            return self._own(UNEXPECTED, exit.start_error, "not_started")
+            return self._own("setup", exit.start_error, "not_started")
         error = exit.echo_error
         if error and (exit.code or not isinstance(error, BrokenPipeError)):
             return self._not_written(error)
@@ -186,7 +188,8 @@ class AttemptRunner:
         return None
 
     def _not_written(self, error: OSError) -> Diagnosis:
-        return self._own(UNEXPECTED, f"Could not write the output: {error.strerror}", "output")
+        error_class = "resources" if error.errno in (errno.ENOSPC, errno.EDQUOT) else UNEXPECTED
+        return self._own(error_class, f"Could not write the output: {error.strerror}", "output")
 
     def _own(self, error_class: str, cause: str, rule: str) -> Diagnosis:
         return Diagnosis(error_class, self.redact(cause)[:MAX_CAUSE_CHARS], f"runner.{rule}")

@@ -15,7 +15,13 @@ MAX_JSON_BYTES = 16 * 1024 * 1024
 
 _QUOTED_CHARS = 120
 _PREFIX = "nexus: "
-_ALL_BUT_THE_CAUSE = re.compile(rf"^{_PREFIX}(?:failed \(\w+\): |.*)", re.MULTILINE)
+# The lines of a nested Nexus that quote an error. Other programs are called nexus too.
+_ALL_BUT_THE_CAUSE = re.compile(
+    rf"^{_PREFIX}(?:failed \(\w+\): |(?:attempt \d+ failed|not tried again|the retry then"
+    r"|the report (?:is lost|waits)|the server refused the report|could not keep evidence"
+    r"|evidence in |(?:could not|did not) (?:comment|post)|https?://\S+$|next: |warning: ).*)",
+    re.MULTILINE,
+)
 
 
 def check_output(spool: Spool, captured: Captured) -> Diagnosis | None:
@@ -59,7 +65,7 @@ def _invalid(cause: str, line: int | None = None) -> Diagnosis:
 
 def without_inner_remarks(stderr: str) -> str:
     """Every line in its place, but with nothing of Nexus's own except the cause that it quoted."""
-    return _ALL_BUT_THE_CAUSE.sub("", stderr)
+    return _ALL_BUT_THE_CAUSE.sub("", stderr).replace(f"{_PREFIX}{RETRIED_ALREADY}", "")
 
 
 def has_retried_itself(stderr: str) -> bool:

@@ -77,6 +77,15 @@ class ClassCounts(BaseModel):
     failed_runs: int
 
 
+class FamilyCounts(BaseModel):
+    failed_runs: int
+
+
+class Costs(BaseModel):
+    total: float | None = Field(description="Of the runs whose cost is known; null if none is.")
+    failed_runs: float | None
+
+
 class Summary(BaseModel):
     runs: RunCounts
     recent: Recent
@@ -84,6 +93,8 @@ class Summary(BaseModel):
     recovered: int
     retries: RetryCounts
     error_classes: dict[str, ClassCounts]
+    families: dict[str, FamilyCounts]
+    cost_usd: Costs
 
 
 class FailureItem(BaseModel):

@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 
 import polib
 
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.core.diagnosis.rule import built_in_rules
+from nexuscore.core.taxonomy import ALL_CLASSES, FAMILY_NAMES
 
 ROOT = Path(__file__).resolve().parents[2]
 CATALOGUES = sorted(ROOT.glob("nexusweb/locale/*/LC_MESSAGES/django.po"))
@@ -37,7 +38,8 @@ def _copy_sources(copy: Path) -> None:
     for name in SOURCES:
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     # The runner cannot import Django to mark these, but the pages translate them.
-    texts = [text for each in ERROR_CLASSES.values() for text in (each.meaning, each.advice)]
+    texts = [text for c in ALL_CLASSES.values() for text in (c.name, c.meaning, c.advice)]
+    texts += [*FAMILY_NAMES.values(), *(r.advice for r in built_in_rules().values() if r.advice)]
     marked = "".join(f"gettext_noop({text!r})\n" for text in texts)
     (copy / "nexusweb" / "error_classes.py").write_text(marked, encoding="utf-8")
 

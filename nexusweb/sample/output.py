@@ -94,6 +94,10 @@ def _crash(rng: Random, model: str) -> Output:
     return _traceback(rng, "KeyError: 'tool_calls'", call="next_step")
 
 
+def _says(stderr: str) -> Callable[[Random, str], Output]:
+    return lambda rng, model: Output("", f"{stderr}\n")
+
+
 OUTPUT_OF_CLASS: dict[str, Callable[[Random, str], Output]] = {
     "rate_limit": _api_error(
         "RateLimitError", 429, "rate_limit_error", "Too many tokens per minute ({n} used)."
@@ -112,4 +116,15 @@ OUTPUT_OF_CLASS: dict[str, Callable[[Random, str], Output]] = {
     "sandbox": _failed_test,
     "patch_apply": _rejected_patch,
     "unexpected": _crash,
+    "agent_limit": _says("Error: Reached max turns (30)"),
+    "tool_denied": _says(
+        "Claude requested permissions to use Bash, but you haven't granted it yet."
+    ),
+    "setup": _says(
+        "npm error code ETARGET\nnpm error notarget No matching version found for zod@9"
+    ),
+    "resources": _says("Error: ENOSPC: no space left on device, write"),
+    "git": _says(
+        " ! [rejected]        HEAD -> agent/update (fetch first)\nerror: failed to push some refs"
+    ),
 }

@@ -76,6 +76,9 @@ class Story:
             "auth": 0.001,
             "quota": 0.3 if _within(progress, (0.2, 0.21)) else 0,
         }
+        if stage is _EXECUTOR:
+            risks |= {"agent_limit": 0.014, "tool_denied": 0.003}
+            risks |= {"setup": 0.004, "resources": 0.002, "git": 0.005}
         if stage is _REPORTER:
             risks["invalid_output"] = 0.4 if _within(progress, self.regression) else 0.004
         return risks

@@ -13,11 +13,13 @@ from runs.access.models import Project
 from runs.facts import LABEL_PREFIX, digest, facet
 from runs.grouping import Group, group_of
 from runs.ingestion.failures import errors_of, failure_of
+from runs.ingestion.links import Links
 from runs.ingestion.store import writing
 from runs.models import FailureGroup, LogArtifact, RunTag
 from runs.records import RunRecord, load_records
 from runs.selectors.batches import in_batches
 from runs.services.corrections import revise
+from runs.services.groups import hand_over
 
 _RUNS_READ_AT_ONCE = 100
 # Their logs are redacted while other writers wait.
@@ -31,6 +33,7 @@ class HistoryScrub:
         self.project, self.eraser, self.dry_run = project, eraser, dry_run
         # The group to which each group has lost runs, by the old key.
         self._successors: dict[str, Group] = {}
+        self._links = Links(project)
 
     def runs(self) -> Iterator[tuple[int, list[int]]]:
         """For each batch: how many runs were read, and the keys of those that held a secret."""
@@ -50,7 +53,7 @@ class HistoryScrub:
         rollups = self._scrub_sealed_rollups({old.key: new.key for old, new in retired.items()})
         for old, new in () if self.dry_run else retired.items():
             with writing(self.project):
-                self._hand_over(old.key, new)
+                hand_over(self.project, old.key, new)
                 if not self._has_runs(old):
                     old.delete()
         return Counter({"failure groups": len(retired), "sealed rollups": rollups})
@@ -61,20 +64,15 @@ class HistoryScrub:
             revise(self.project, some, partial(self._scrub, store=True))
 
     def _scrub(self, record: RunRecord, *, store: bool) -> bool:
-        before = _groups_of(record)
+        before = _groups_of(record, self._links)
         if not scrub_record(record, self.eraser):
             return False
-        for old, new in zip(before, _groups_of(record), strict=False):
-            if old != new:
+        for old, new in zip(before, _groups_of(record, self._links), strict=False):
+            if old.key != new.key:
                 self._successors[old.key] = new
                 if store:
-                    self._hand_over(old.key, new)
+                    hand_over(self.project, old.key, new)
         return True
-
-    def _hand_over(self, old_key: str, new: Group) -> None:
-        """A group that was resolved or ignored stays so under its new pattern."""
-        for state in self.project.groups.filter(key=old_key).values("state", "state_changed_at"):
-            self.project.groups.get_or_create(key=new.key, defaults=new._asdict() | dict(state))
 
     def _groups_to_retire(self) -> Iterator[tuple[FailureGroup, Group]]:
         for batch in in_batches(self.project.groups.all()):
@@ -85,6 +83,10 @@ class HistoryScrub:
                 new = new or self._without_secret(group)
                 if new and (is_leaving or not self._has_runs(group)):
                     yield group, new
+                elif new and not self.dry_run:
+                    # Its key does not depend on the secret, but its pattern may quote it.
+                    group.pattern = self.eraser.pattern(group.pattern)
+                    group.save(update_fields=["pattern"])
 
     def _without_secret(self, group: FailureGroup) -> Group | None:
         """For a group whose runs have gone, and left only its pattern."""
@@ -122,12 +124,12 @@ class HistoryScrub:
         return before != (rollup.cut, rollup.values, rollup.groups)
 
 
-def _groups_of(record: RunRecord) -> list[Group]:
+def _groups_of(record: RunRecord, links: Links) -> list[Group]:
     attempts = record.in_order()
-    faults = errors_of(record.run, attempts)
+    causes = errors_of(record.run, attempts, links)
     if record.run.outcome == "failed":
-        faults = [failure_of(record.run, attempts, faults), *faults]
-    return [group_of(*fault) for fault in faults]
+        causes = [failure_of(record.run, attempts, causes, links), *causes]
+    return [cause.group for cause in causes]
 
 
 def _regrouped(tally: dict[str, int], new_keys: dict[str, str]) -> dict[str, int]:

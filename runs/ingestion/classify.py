@@ -40,6 +40,27 @@ def reclassify(record: AttemptRecord, rules: Sequence[Rule]) -> None:
     record.unsaved = True
 
 
+def rediagnosed(record: AttemptRecord, rules: Sequence[Rule]) -> ClassifiedError | None:
+    """What today's rules make of an error, or None where they have no say.
+
+    They have one if the server diagnosed it, or if a runner did and its rules found nothing.
+    Without the logs that it was diagnosed from, a second diagnosis could only be worse.
+    """
+    sent, attempt = record.stated.get("error", {}), record.attempt
+    if not record.error or attempt.corrected_class or LOGS_EXPIRED in record.stated:
+        return None
+    texts = {stream: log.text for stream, log in record.logs.items()}
+    if not sent.get("error_class"):
+        return classify(attempt, texts, rules)
+    if sent["error_class"] != UNEXPECTED or not sent.get("rule"):
+        return None
+    is_runners_own = sent["rule"].startswith("runner.") or not any(texts.values())
+    found = _diagnose(record.stated, sent.get("message", "") * is_runners_own, texts, rules)
+    if found.error_class == UNEXPECTED:
+        return classify(attempt, texts, rules)
+    return classify(attempt, texts, rules, found=found, is_second_opinion=True)
+
+
 def _remembered(error: ClassifiedError, rules: Sequence[Rule]) -> Diagnosis:
     """What was found in logs that have since expired."""
     if error.source == ClassifiedError.Source.SERVER:
@@ -53,6 +74,7 @@ def classify(
     rules: Sequence[Rule],
     *,
     found: Diagnosis | None = None,
+    is_second_opinion: bool = False,
 ) -> ClassifiedError | None:
     """Precedence: manual override, reported class, diagnosis."""
     if attempt.status != "failed":
@@ -60,7 +82,7 @@ def classify(
     sent = attempt.stated.get("error", {})
     found = found or diagnosis_of(attempt.stated, texts, rules)
     error_class, rule, source = found.error_class, found.rule, ClassifiedError.Source.SERVER
-    if sent_class := known_class(sent.get("error_class", "")):
+    if not is_second_opinion and (sent_class := known_class(sent.get("error_class", ""))):
         error_class, rule, source = sent_class, sent.get("rule", ""), ClassifiedError.Source.SENDER
     if attempt.corrected_class:
         error_class, rule, source = attempt.corrected_class, "", ClassifiedError.Source.PERSON
@@ -105,6 +127,7 @@ def _diagnose(
         kind=stated.get("kind"),
         message=message,
         rules=rules,
+        command=stated.get("command", "")[:200],
     )
     stream = {"stdout": stdout, "stderr": stderr}.get(found.stream or "")
     return replace(found, stream=cast(Stream | None, stream))

@@ -5,8 +5,8 @@ from datetime import timedelta
 from nexuscore.reporting.values import MAX_INT64, lower_case
 from nexuscore.reporting.wire import OUTCOME_OF_STATUS
 from runs.facts import COUNTED, DIMENSIONS, LAST_RETRY_NUMBER, Retry, dimension_value, facet
-from runs.grouping import group_of
 from runs.ingestion.failures import errors_of, failure_of
+from runs.ingestion.links import Links
 from runs.models import Run
 from runs.prices.estimates import Prices, cost_fields, estimate_of_run, price_attempts
 from runs.records import AttemptRecord, RunRecord, Stated, duration_ms_of, summary_of, time_of
@@ -15,14 +15,14 @@ MISSED_BEATS = 10
 SILENCE_WITHOUT_HEARTBEAT = timedelta(hours=24)
 
 
-def derive(record: RunRecord, prices: Prices) -> None:
+def derive(record: RunRecord, prices: Prices, links: Links) -> None:
     run, attempts = record.run, record.in_order()
     run.outcome = OUTCOME_OF_STATUS[lower_case(run.status)]
     run.imported = run.stated.get("imported", False)
     _derive_times(run)
     _derive_dimensions(run, attempts)
     _derive_usage(record, attempts, prices)
-    _derive_errors(record, attempts)
+    _derive_errors(record, attempts, links)
     run.retries = _retries(attempts)
 
 
@@ -73,17 +73,23 @@ def _cost_nano_usd(cost: Stated) -> int | None:
     return round(cost["cost_usd"] * 1e9) if cost else None
 
 
-def _derive_errors(record: RunRecord, attempts: list[AttemptRecord]) -> None:
+def _derive_errors(record: RunRecord, attempts: list[AttemptRecord], links: Links) -> None:
     run = record.run
-    errors = errors_of(run, attempts)
-    failure = failure_of(run, attempts, errors) if run.outcome == "failed" else None
-    groups = [group_of(*error) for error in errors]
-    run.errors = [[group.error_class, group.key] for group in groups]
+    for item in attempts:
+        if item.error:
+            links.follow(item.error)
+    errors = errors_of(run, attempts, links)
+    failure = failure_of(run, attempts, errors, links) if run.outcome == "failed" else None
+    run.errors = [[error.error_class, error.key] for error in errors]
     run.last_error_class = errors[-1].error_class if errors else ""
     run.failure_class = failure.error_class if failure else ""
-    run.failure_group = group_of(*failure).key if failure else ""
+    run.failure_group = failure.key if failure else ""
     run.cause = failure.cause if failure else errors[-1].cause if errors else ""
-    record.groups = {*groups, group_of(*failure)} if failure else set(groups)
+    seen = {a.error.group_key: time_of(a.stated, "started_at") for a in attempts if a.error}
+    record.groups = {
+        cause.key: (cause.group, seen.get(cause.key) or run.started_at)
+        for cause in (*errors, *filter(None, [failure]))
+    }
     if attempts:
         run.retry_count = _retry_count(attempts)
         troubled = _had_trouble(attempts)

@@ -11,6 +11,7 @@ from runs.access.models import AuditEntry, Project
 from runs.facts import RunFacts
 from runs.ingestion.classify import rules_of
 from runs.ingestion.derive import derive
+from runs.ingestion.links import Links
 from runs.ingestion.merge import merge
 from runs.ingestion.sanitize import clean
 from runs.ingestion.sql import fetch
@@ -66,7 +67,7 @@ def _prepare(
         except ReportRefused as refusal:
             receipts.append(Receipt(errors=refusal.errors))
         else:
-            derive(record, no_prices)
+            derive(record, no_prices, Links())
             receipts.append(Receipt())
             yield record, receipts[-1]
 
@@ -85,7 +86,8 @@ def _in_transactions(accepted: Iterable[_Accepted]) -> Iterator[list[_Accepted]]
 
 def _store(project: Project, accepted: Sequence[_Accepted], *, complete: bool) -> None:
     known = _stored_records(project, [sent for sent, _ in accepted])
-    prices = prices_of(project)
+    prices, links = prices_of(project), Links(project)
+    links.load(key for sent, _ in accepted for key in sent.groups)
     changed: dict[str, RunRecord] = {}
     for sent, receipt in accepted:
         run_id = sent.run.run_id
@@ -96,10 +98,10 @@ def _store(project: Project, accepted: Sequence[_Accepted], *, complete: bool) -
         if record is sent:
             known[run_id] = changed[run_id] = record
             # Only under the lock, or a run could slip past a change of price.
-            if has_a_price(record, prices):
-                derive(record, prices)
+            if has_a_price(record, prices) or links.lead_elsewhere(record.groups):
+                derive(record, prices, links)
         elif merge(record, sent, rules=rules_of(project), complete=complete):
-            derive(record, prices)
+            derive(record, prices, links)
             changed[run_id] = record
         receipt.run, receipt.created = record.run, record is sent
     save(project, list(changed.values()))

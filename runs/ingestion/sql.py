@@ -36,10 +36,10 @@ def insert(model: type[models.Model], names: Sequence[str], rows: Iterable[Seque
     _insert(model, tuple(names), rows, "")
 
 
-def insert_missing(
-    model: type[models.Model], names: Sequence[str], rows: Iterable[Sequence[Any]]
+def upsert(
+    model: type[models.Model], names: Sequence[str], rows: Iterable[Sequence[Any]], on_conflict: str
 ) -> None:
-    _insert(model, tuple(names), rows, " ON CONFLICT DO NOTHING")
+    _insert(model, tuple(names), rows, f" ON CONFLICT {on_conflict}")
 
 
 def insert_objects(objects: Sequence[models.Model]) -> None:

@@ -10,8 +10,8 @@ from django.db import connection, models, transaction
 
 from runs.access.models import Project
 from runs.facts import Change, RunFacts, digest, encode_changes
-from runs.grouping import Group
-from runs.ingestion.sql import fetch, insert, insert_missing, insert_objects
+from runs.grouping import VERSION, Group
+from runs.ingestion.sql import fetch, insert, insert_objects, upsert
 from runs.models import (
     Attempt,
     ClassifiedError,
@@ -49,13 +49,10 @@ def save(project: Project, records: Sequence[RunRecord]) -> None:
     _save_rows(Run, [record.run for record in records])
     _note_longest(project, [record.run for record in records])
     _save_attempts(records)
-    groups = {group for record in records for group in record.groups}
-    insert_missing(
-        FailureGroup,
-        ["project_id", "state", *Group._fields],
-        ((project.pk, FailureGroup.State.OPEN.value, *group) for group in groups),
-    )
     moved = [(r, facts) for r in records if (facts := RunFacts.of(r.run)) != r.counted_as]
+    left = [r.counted_as.group_keys() - now.group_keys() for r, now in moved if r.counted_as]
+    forget_last_attempts(project, set().union(*left))
+    _save_groups(project, records)
     _save_tags(project, moved)
     note_changes(
         project,
@@ -67,6 +64,29 @@ def save(project: Project, records: Sequence[RunRecord]) -> None:
 def note_changes(project: Project, changes: Iterable[Change]) -> None:
     if counted := [change for change in changes if not project.is_sealed(change[1].started_at)]:
         insert(RunChange, ["project_id", "entries"], [(project.pk, encode_changes(counted))])
+
+
+def forget_last_attempts(project: Project, keys: set[str]) -> None:
+    """These groups have lost a run, which may have been the one that made them regress."""
+    if keys:
+        project.groups.filter(key__in=keys).update(last_attempt_at=None)
+
+
+def _save_groups(project: Project, records: Sequence[RunRecord]) -> None:
+    seen = sorted((pair for r in records for pair in r.groups.values()), key=lambda pair: pair[1])
+    fixed = (project.pk, FailureGroup.State.OPEN.value, VERSION, "", "")
+    names = ("project_id", "state", "version", "original_class", "moved_to")
+    upsert(
+        FailureGroup,
+        [*names, *Group._fields, "last_attempt_at"],
+        {group.key: (*fixed, *group, at) for group, at in seen}.values(),
+        "(project_id, key) DO UPDATE SET last_attempt_at = excluded.last_attempt_at, moved_to = '',"
+        # An older group that no rule knew takes the class of its new errors.
+        " error_class = CASE WHEN runs_failuregroup.error_class = 'unexpected'"
+        " THEN excluded.error_class ELSE runs_failuregroup.error_class END"
+        " WHERE runs_failuregroup.last_attempt_at IS NULL"
+        " OR runs_failuregroup.last_attempt_at < excluded.last_attempt_at",
+    )
 
 
 def _note_longest(project: Project, runs: Iterable[Run]) -> None:

@@ -9,15 +9,18 @@ from typing import NamedTuple
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from nexuscore.core.taxonomy import ERROR_CLASSES, LOST, UNKNOWN
+from nexuscore.core.diagnosis.rule import advice_for
+from nexuscore.core.taxonomy import ALL_CLASSES, LOST, UNKNOWN
 from nexuscore.reporting.values import lower_case
+from runs.access.models import Project
 from runs.facts import DIMENSIONS, LABEL_PREFIX
+from runs.ingestion.classify import rules_of
 from runs.ingestion.failures import final_failure
 from runs.models import Run
 from runs.records import AttemptRecord, RunRecord, Stated, details_of
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
-from runs.templatetags.formats import moment, number
+from runs.templatetags.formats import class_name, moment, number
 from runs.templatetags.navigation import filter_name
 
 _WEB_ADDRESS = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
@@ -66,26 +69,35 @@ def _failure(run: Run, attempts: list[AttemptRecord]) -> str:
     if run.failure_class == UNKNOWN:
         return _("Failed, and no reported error explains why.")
     if (final := final_failure(run, attempts)) is None:
-        return _("Failed with %(class)s.") % {"class": run.failure_class}
+        return _("Failed: %(class)s.") % {"class": class_name(run.failure_class)}
     stage = final.attempt.stage
     # Failovers and rounds of healing are separate calls, and all of them were tries.
     of_stage = (each for each in reversed(attempts) if each.attempt.stage == stage)
     tries = takewhile(lambda each: each.attempt.status != "succeeded", of_stage)
     count = max(final.attempt.number, sum(each.error is not None for each in tries))
-    return ngettext(
-        "Failed in %(stage)s with %(class)s, after %(count)s attempt.",
-        "Failed in %(stage)s with %(class)s, after %(count)s attempts.",
-        count,
-    ) % {"stage": stage, "class": run.failure_class, "count": number(count)}
+    values = {"stage": stage, "class": class_name(run.failure_class), "count": number(count)}
+    if any(each.attempt.stage != stage for each in attempts):
+        sentence = ngettext(
+            "%(class)s: the stage “%(stage)s” failed after %(count)s attempt.",
+            "%(class)s: the stage “%(stage)s” failed after %(count)s attempts.",
+            count,
+        )
+    else:
+        sentence = ngettext(
+            "%(class)s: the run failed after %(count)s attempt.",
+            "%(class)s: the run failed after %(count)s attempts.",
+            count,
+        )
+    return sentence % values
 
 
 def _success(run: Run) -> str:
     if run.first_try:
         return _("Succeeded at the first try.")
-    classes = ", ".join(dict.fromkeys(error_class for error_class, _group in run.errors))
+    classes = ", ".join(dict.fromkeys(class_name(name) for name, _group in run.errors))
     values = {"class": classes, "count": number(run.retry_count)}
     if not run.retry_count:
-        return _("Succeeded after getting past %(class)s.") % values
+        return _("Succeeded after an error: %(class)s.") % values
     if not run.last_error_class:
         sentence = ngettext(
             "Succeeded after %(count)s retry.",
@@ -94,8 +106,8 @@ def _success(run: Run) -> str:
         )
     else:
         sentence = ngettext(
-            "Succeeded after %(count)s retry, getting past %(class)s.",
-            "Succeeded after %(count)s retries, getting past %(class)s.",
+            "Succeeded after %(count)s retry (%(class)s).",
+            "Succeeded after %(count)s retries (%(class)s).",
             run.retry_count,
         )
     return sentence % values
@@ -109,17 +121,11 @@ def _progress(attempts: list[AttemptRecord]) -> str:
     return sentence % {"number": number(count), "stage": stage}
 
 
-def guidance(error_class: str) -> Guidance | None:
+def guidance(project: Project, error_class: str, rule: str) -> Guidance | None:
     """What a class means, and what to do about it."""
-    if known := ERROR_CLASSES.get(error_class):
-        return Guidance(error_class, _(known.meaning), _(known.advice))
-    if error_class == LOST:
-        advice = _("Look for a killed job, a full disk or a lost network where it ran.")
-        return Guidance(LOST, _("The runner went silent before the run ended."), advice)
-    if error_class == UNKNOWN:
-        advice = _("Report attempts with their output, so that the failure can be diagnosed.")
-        return Guidance(UNKNOWN, _("The run failed, and no reported error ended it."), advice)
-    return None
+    if not (known := ALL_CLASSES.get(error_class)):
+        return None
+    return Guidance(error_class, _(known.meaning), _(advice_for(known.id, rule, rules_of(project))))
 
 
 def usage(record: RunRecord) -> dict[str, int | None]:

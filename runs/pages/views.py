@@ -4,7 +4,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib import messages
-from django.core.exceptions import BadRequest
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import content_disposition_header
@@ -12,7 +11,6 @@ from django.utils.text import slugify
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
-from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.access.audit import audit
 from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view
@@ -24,7 +22,7 @@ from runs.pages.timeline import attempt_holding, default_attempt, requested_atte
 from runs.records import AttemptRecord, ErrorSummary, RunRecord, load_record
 from runs.selectors.selection import Selection
 from runs.selectors.urls import carried
-from runs.services.corrections import correct_class, delete_runs
+from runs.services.corrections import delete_runs
 
 
 @project_view(Role.VIEWER)
@@ -39,8 +37,7 @@ def run_page(request: ProjectRequest, project: Project, key: int) -> HttpRespons
         "facts": summary.context_facts(record.run),
         "labels": summary.label_facts(record.run),
         "timeline": timeline_of(record, attempts, opened),
-        "guidance": summary.guidance(_class_in_view(record.run, opened)),
-        "classes": ERROR_CLASSES,
+        "guidance": summary.guidance(project, *_class_in_view(record.run, opened)),
         "carried": urlencode(carried(request.GET)),
     }
     if request.role.is_engineer:
@@ -59,24 +56,6 @@ def download_log(request: ProjectRequest, project: Project, key: int) -> HttpRes
     disposition = content_disposition_header(True, f"{name}.{log.stream}.log")
     headers = {"Content-Disposition": disposition}
     return HttpResponse(log.text, content_type="text/plain; charset=utf-8", headers=headers)
-
-
-@project_view(Role.ENGINEER)
-@require_POST
-def correct(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
-    run = _run(project, key)
-    error_class = request.POST.get("class")
-    if error_class is None or error_class not in ("", *ERROR_CLASSES):
-        raise BadRequest(f"class must be blank or one of {', '.join(ERROR_CLASSES)}")
-    failed = {str(each.pk): each for each in run.attempts.filter(error__isnull=False)}
-    named = request.POST.get("attempt", "")
-    if named and named not in failed:
-        raise BadRequest("attempt must be a failed attempt of this run")
-    correct_class(run, error_class, attempt=failed.get(named))
-    corrected = _("The class is now %(name)s. The figures follow.") % {"name": error_class}
-    messages.success(request, corrected if error_class else _("The correction was taken back."))
-    query = carried(request.GET) | ({"attempt": named} if named else {})
-    return redirect(f"{run.get_absolute_url()}?{urlencode(query)}")
 
 
 @project_view(Role.ADMIN)
@@ -104,10 +83,11 @@ def _attempt_to_open(
     )
 
 
-def _class_in_view(run: Run, opened: AttemptRecord | None) -> str:
+def _class_in_view(run: Run, opened: AttemptRecord | None) -> tuple[str, str]:
+    """With the rule that chose it."""
     if opened and opened.error and not run.is_lost:
-        return opened.error.error_class
-    return run.failure_class or ("" if opened else run.last_error_class)
+        return opened.error.error_class, opened.error.rule
+    return run.failure_class or ("" if opened else run.last_error_class), ""
 
 
 def _has_own_class(run: Run, attempts: list[AttemptRecord]) -> bool:

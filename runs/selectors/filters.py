@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from django.db.models import Exists, OuterRef, Q
 
-from nexuscore.core.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
+from nexuscore.core.taxonomy import ERROR_CLASSES, FAILURE_CLASSES, FAMILY_NAMES, classes_in
 from nexuscore.reporting.wire import OUTCOME_OF_STATUS
 from runs.facts import (
     COUNTED,
@@ -86,6 +86,10 @@ FILTERS: dict[str, Filter] = {
     "class": Filter(*_one_of(*ERROR_CLASSES), tag=lambda value: ("class", value)),
     "failure_class": Filter(
         *_one_of(*FAILURE_CLASSES), lambda value: Q(outcome="failed", failure_class=value)
+    ),
+    "family": Filter(
+        *_one_of(*FAMILY_NAMES),
+        lambda name: Q(outcome="failed", failure_class__in=classes_in(name)),
     ),
     "group": Filter(*_GROUP_KEY, tag=lambda value: ("group", value)),
     "failure_group": Filter(

@@ -15,6 +15,7 @@ from django.utils.html import format_html
 from django.utils.translation import get_language, gettext_lazy, ngettext, pgettext
 from django.utils.translation import gettext as _
 
+from nexuscore.core.taxonomy import ALL_CLASSES, ERROR_CLASSES, FAMILY_NAMES, Family, classes_in
 from runs.days import day_of, today
 
 register = template.Library()
@@ -114,12 +115,31 @@ def ago(value: datetime | None) -> str:
     return _time_element(value, _age(value)) if value else UNKNOWN
 
 
+@register.filter
+def class_name(error_class: str) -> str:
+    known = ALL_CLASSES.get(error_class)
+    return _(known.name) if known else error_class
+
+
+@register.filter
+def family_name(family: Family) -> str:
+    return _(FAMILY_NAMES[family]) if family in FAMILY_NAMES else family
+
+
+@register.simple_tag
+def classes_by_family() -> list[tuple[str, list[str]]]:
+    """The classes that an error can have, for a menu."""
+    return [(f, [name for name in classes_in(f) if name in ERROR_CLASSES]) for f in FAMILY_NAMES]
+
+
 @register.simple_tag
 def class_chip(error_class: str, url: str = "") -> str:
     """An error class in its colour: `{% class_chip "rate_limit" %}`, a link if given a URL."""
+    name = class_name(error_class)
     if url:
-        return format_html('<a class="chip" data-class="{0}" href="{1}">{0}</a>', error_class, url)
-    return format_html('<span class="chip" data-class="{0}">{0}</span>', error_class)
+        markup = '<a class="chip" data-class="{}" href="{}">{}</a>'
+        return format_html(markup, error_class, url, name)
+    return format_html('<span class="chip" data-class="{}">{}</span>', error_class, name)
 
 
 @register.simple_tag

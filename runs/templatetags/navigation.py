@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlencode
 
 from django import template
@@ -13,12 +13,13 @@ from django.utils.html import format_html_join
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from nexuscore.core.taxonomy import Family
 from runs.access.permissions import visible_projects
 from runs.days import day_of, start_of
 from runs.facts import LABEL_PREFIX, LAST_RETRY_NUMBER
 from runs.selectors import urls
 from runs.selectors.selection import Selection
-from runs.templatetags.formats import OUTCOME_NAMES, day, moment
+from runs.templatetags.formats import OUTCOME_NAMES, class_name, day, family_name, moment
 
 register = template.Library()
 register.simple_tag(urls.runs_url)
@@ -38,6 +39,7 @@ FILTER_NAMES = {
     "retries": gettext_lazy("Retries"),
     "class": gettext_lazy("Error class"),
     "failure_class": gettext_lazy("Ended by"),
+    "family": gettext_lazy("Whose problem"),
     "group": gettext_lazy("Failure"),
     "failure_group": gettext_lazy("Ended by failure"),
     "without_group": gettext_lazy("Without failure"),
@@ -71,14 +73,16 @@ def filter_value(value: str, name: str) -> str:
         return str(OUTCOME_NAMES.get(value) or _(", ").join(map(str, both)))
     if name in ("first_try", "recovered"):
         return str(yesno(value == "true"))
+    if name == "family":
+        return family_name(cast(Family, value))
     if name == "retry" and ":" in value:
         error_class, number, *status = value.split(":")
         attempt = _("attempt %(number)s") % {"number": number}
         later = "+" if int(number) == LAST_RETRY_NUMBER else ""
         return _(", ").join(
-            [error_class, attempt + later, *(str(OUTCOME_NAMES[s]) for s in status)]
+            [class_name(error_class), attempt + later, *(str(OUTCOME_NAMES[s]) for s in status)]
         )
-    return value
+    return class_name(value) if name in ("class", "failure_class", "retry") else value
 
 
 @register.simple_tag(takes_context=True)

@@ -93,13 +93,13 @@ def is_in_its_box(line):
 def test_a_red_number_leads_to_the_stderr_within_three_clicks(page):
     page.goto("/")
     page.locator(f".projects a.bad[href^='{STORY}']").click()
-    page.locator("tr", has_text="invalid_output").locator(".row-link").first.click()
+    page.locator("tr", has_text="Unusable answer").locator(".row-link").first.click()
     expect(page.locator("[data-stream=stderr]:visible").first).to_contain_text("Error")
 
 
 def test_the_tallest_bar_of_errors_leads_to_the_outage(page):
     page.goto(STORY)
-    expect(page.locator(".insights")).to_contain_text("server_error ended")
+    expect(page.locator(".insights")).to_contain_text("“Provider error” ended")
     wait_for_charts(page)
     bars = page.locator("#errors-plot .point path")
     heights = bars.evaluate_all("bars => bars.map(bar => bar.getBBox().height)")
@@ -116,18 +116,18 @@ def test_the_project_page_leads_to_the_regression_and_its_version(page):
     expect(page.locator(".answer")).to_contain_text("Getting less reliable")
     page.get_by_role("link", name="Compare versions").click()
     expect(page.locator(".answer")).to_contain_text("1.5.0 does worse than 1.4.0")
-    page.locator(".heat tr", has_text="invalid_output").locator("td a").first.click()
+    page.locator(".heat tr", has_text="Unusable answer").locator("td a").first.click()
     expect(page).to_have_url(re.compile("agent_version=1.5.0&failure_class=invalid_output"))
 
 
 def test_the_pages_lead_to_wasted_retries_and_on_to_a_second_attempts_stderr(page):
     page.goto(STORY + "runs/")
     page.get_by_label("Pages").get_by_role("link", name="Retries").click()
-    expect(page.locator(".answer")).to_contain_text("wasted on invalid_output")
+    expect(page.locator(".answer")).to_contain_text("wasted on “Unusable answer”")
 
     page.locator("#invalid_output .rate b a").first.click()
     page.locator(".row-link").first.click()
-    page.locator("#attempts a", has_text="invalid_output").filter(has_text="attempt 2").click()
+    page.locator("#attempts a", has_text="Unusable answer").filter(has_text="attempt 2").click()
 
     expect(page.locator("#attempt-title")).to_have_text("reporter attempt 2")
     expect(page.locator("[data-stream=stderr] .is-cause")).to_contain_text("JSONDecodeError")
@@ -221,7 +221,7 @@ def test_a_running_run_refreshes_and_keeps_the_readers_place_in_a_log(page, send
 
     page.clock.fast_forward(11_000)
 
-    expect(page.locator(".answer")).to_contain_text("Failed in main with auth")
+    expect(page.locator(".answer")).to_contain_text("Bad credentials: the run failed")
     expect(page.locator("#attempt-title")).to_have_text("main attempt 1")
     expect(page.locator(".log output")).to_have_text("1 / 1")
     assert is_in_its_box(page.locator(".line", has_text="step 333"))

@@ -68,7 +68,9 @@ def test_corrections_deletions_and_a_new_time_zone_equal_a_recount(api, settings
         stored, first = api.project.runs.get(run_id=run["run_id"]), run["attempts"][0]
         attempt = stored.attempts.get(stage=first["stage"], call=1, number=1)
         correct_class(stored, "quota", attempt=attempt)
-        first["error"]["class"] = "quota"
+        error = dict(first["error"]) if first["status"] == "failed" else None
+        for same in (each for each in run["attempts"] if each.get("error") == error):
+            same["error"]["class"] = "quota"
     doomed = Selection(api.project, where={"model": "y", "class": "timeout"}).runs()
     gone = {run.run_id for run in doomed}
     assert delete_runs(api.project, doomed) == len(gone) > 0

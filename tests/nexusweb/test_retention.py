@@ -12,7 +12,8 @@ from runs.access.models import Role
 from runs.days import start_of, today
 from runs.models import Attempt, LogArtifact
 from runs.selectors.selection import Selection
-from runs.services.corrections import correct_class, reclassify_project
+from runs.services.corrections import correct_class
+from runs.services.groups import reclassify_project
 from runs.templatetags.formats import day
 from tests.support.reports import failed, make_project, report, store
 from tests.support.users import make_user, signed_in, text_of

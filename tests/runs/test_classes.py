@@ -3,7 +3,6 @@ from io import StringIO
 import pytest
 from django.core.management import call_command
 
-from runs.grouping import group_of
 from runs.services.corrections import correct_class, delete_runs
 from tests.support.reports import failed, report, store
 
@@ -116,22 +115,20 @@ def test_sandbox_violation_is_audited_once(project):
     assert entry.detail == "Run run-1: import of socket is forbidden"
 
 
-@pytest.mark.parametrize(
-    ("one", "other"),
-    [
-        ("Used 29,871 of 30000. Try again in 1m2.5s", "Used 5 of 200. Try again in 820ms"),
-        ("request req_011CUyBn3kZ7xW failed", "request req_9fe0c1d2aa failed"),
-        ("job 3f2b8c1e-0000-4000-8000-abcdefabcdef", "job 11111111-2222-3333-4444-555555555555"),
-        ("no /tmp/pytest-3/a.txt at 09:00:01", r"no C:\Temp\b.txt at 2026-01-12T09:00:00Z"),
-        ("src/a.py:10: bad at abc1234", "lib/deep/b.ts:7: bad at 0f3e9d2c55"),
-    ],
-)
-def test_causes_that_differ_in_ids_numbers_times_and_paths_share_a_group(one, other):
-    assert group_of("timeout", one) == group_of("timeout", other)
+def test_reclassify_gives_a_class_to_what_an_older_runner_did_not_know(api):
+    attempt = failed("unexpected", "failed to write", stderr="OSError: No space left on device")
+    attempt["error"]["rule"] = "program.files"
+    api.send(report(status="failed", attempts=[attempt]))
+
+    assert "1 unexpected -> resources" in reclassify()
+    assert api.summary()["families"] == {"environment": {"failed_runs": 1}}
+    assert "0 error(s) changed" in reclassify()
 
 
-def test_other_words_statuses_and_classes_make_other_groups():
-    causes = ["KeyError: 'a'", "KeyError: 'b'", "Error code: 500", "Error code: 503"]
-    keys = {group_of(name, cause).key for name in ("sandbox", "unexpected") for cause in causes}
+def test_correction_applies_to_the_identical_attempts_of_its_run(api):
+    attempts = [failed(stderr=OURS), failed(stderr=THROTTLE), failed(stderr=OURS)]
 
-    assert len(keys) == 8
+    correct_class(store(api.project, report(status="failed", attempts=attempts)), "quota")
+
+    classes = [attempt["error"]["class"] for attempt in api.run()["attempts"]]
+    assert classes == ["quota", "rate_limit", "quota"]

@@ -3,6 +3,10 @@
 from collections import Counter
 from datetime import UTC, datetime
 
+import pytest
+
+from nexuscore.core.taxonomy import ALL_CLASSES
+
 CLASSES = ("rate_limit", "timeout", "sandbox")
 OUTCOMES = {
     "fixed": "succeeded",
@@ -95,7 +99,20 @@ def recount(runs, *, since=0, until=2**40):
             name: {"errors": errors[name], "failed_runs": endings[name]}
             for name in errors | endings
         },
+        "families": {
+            family: {"failed_runs": count}
+            for family, count in Counter(ALL_CLASSES[n].family for n in endings.elements()).items()
+        },
+        "cost_usd": {
+            "total": _cost(runs),
+            "failed_runs": _cost([run for run in runs if OUTCOMES[run["status"]] == "failed"]),
+        },
     }
+
+
+def _cost(runs):
+    known = [a["cost_usd"] for run in runs for a in run["attempts"] if "cost_usd" in a]
+    return None if runs and not known else pytest.approx(sum(known))
 
 
 def _retries(run):

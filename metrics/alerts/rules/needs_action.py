@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy, ngettext
 from metrics.alerts.rules.rule import AlertRule, Finding
 from metrics.alerts.snapshot import LiveRun, ProjectSnapshot
 from runs.selectors.selection import RECENT_WINDOW
-from runs.templatetags.formats import moment
+from runs.templatetags.formats import class_name, moment
 
 _VIOLATION = "sandbox_security"
 _HEADLINES = {
@@ -23,7 +23,7 @@ _QUIET = timedelta(hours=1)
 
 class NeedsAction(AlertRule):
     name = "person"
-    title = gettext_lazy("A failure needs a person")
+    title = gettext_lazy("A key, a quota or the sandbox needs attention")
     is_urgent = True
 
     def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:
@@ -52,7 +52,7 @@ class NeedsAction(AlertRule):
 
     def explanation(self, snapshot: ProjectSnapshot) -> str:
         return _(
-            "Fires at the first auth, quota or sandbox_security error. Recovers once a run "
+            "Fires at the first bad key, spent quota or sandbox violation. Recovers once a run "
             "succeeds and the error has stayed away for an hour or for %(count)d runs."
         ) % {"count": RECENT_WINDOW}
 
@@ -61,7 +61,8 @@ class NeedsAction(AlertRule):
         if not seen:
             return _("None in the latest runs.")
         at, name = max(seen)
-        return _("The last was %(class)s, on %(time)s.") % {"class": name, "time": moment(at)}
+        words = _("The last was “%(class)s”, on %(time)s.")
+        return words % {"class": class_name(name), "time": moment(at)}
 
 
 def _having(error_class: str, snapshot: ProjectSnapshot) -> list[LiveRun]:

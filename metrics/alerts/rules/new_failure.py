@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from django import forms
 from django.utils.translation import gettext as _
@@ -11,6 +12,7 @@ from metrics.alerts.rules.rule import AlertRule, Finding
 from metrics.alerts.snapshot import LiveRun, ProjectSnapshot
 from metrics.triage.groups import GroupSummary
 from runs.selectors.selection import RECENT_WINDOW
+from runs.templatetags.formats import class_name
 
 NEW_FOR = timedelta(days=7)
 _LONGEST_WAIT = timedelta(hours=3)
@@ -44,9 +46,10 @@ class NewFailure(AlertRule):
                 yield from self._if_repeated(group, snapshot, since=group.first_seen, needed=needed)
 
     def headline(self, finding: Finding) -> str:
+        name = {"class": class_name(finding.error_class)}
         if finding.subject.startswith(_REGRESSED):
-            return _("A resolved %(class)s failure is back") % {"class": finding.error_class}
-        return _("A new %(class)s failure") % {"class": finding.error_class}
+            return _("A resolved failure is back: %(class)s") % name
+        return _("A new failure: %(class)s") % name
 
     def evidence(self, finding: Finding) -> str:
         return ngettext(
@@ -77,9 +80,9 @@ class NewFailure(AlertRule):
     def _if_repeated(
         self, group: GroupSummary, snapshot: ProjectSnapshot, *, since: datetime, needed: int
     ) -> Iterator[Finding]:
-        runs = [
-            r for r in snapshot.failures if r.failure_group == group.key and r.started_at >= since
-        ]
+        # Under a reused id, a run can have started long before its latest attempt.
+        moment = attrgetter("finished_at" if group.is_regressed else "started_at")
+        runs = [r for r in snapshot.failures if r.failure_group == group.key and moment(r) >= since]
         if len(runs) >= needed and snapshot.is_recent(runs[0]):
             yield self.finding(
                 runs,

@@ -13,7 +13,7 @@ from metrics.alerts.snapshot import LATEST_RUNS, LiveRun, ProjectSnapshot
 from metrics.statistics import Rate, fisher_p_value
 from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.selectors.selection import RECENT_WINDOW
-from runs.templatetags.formats import percent
+from runs.templatetags.formats import class_name, percent
 
 # Strict, because the test is made for every class after every run.
 _SIGNIFICANCE = 0.0001
@@ -57,7 +57,7 @@ class Surge(AlertRule):
         return len(recent) == RECENT_WINDOW and len(self._having(finding.subject, recent)) <= usual
 
     def headline(self, finding: Finding) -> str:
-        return _("%(class)s is surging") % {"class": finding.subject}
+        return _("“%(class)s” errors are surging") % {"class": class_name(finding.subject)}
 
     def evidence(self, finding: Finding) -> str:
         words = _("It hit %(count)d of the last %(of)d runs, against %(usual)s of those before.")
@@ -74,8 +74,8 @@ class Surge(AlertRule):
             words = _("Waiting for live runs: %(count)d of %(needed)d so far.")
             return words % {"count": len(snapshot.runs), "needed": _FEWEST_RUNS}
         for name, count in self._counts(snapshot.runs[:RECENT_WINDOW]).most_common(1):
-            words = _("The commonest now is %(class)s, in %(count)d of %(of)d runs.")
-            return words % {"class": name, "count": count, "of": RECENT_WINDOW}
+            words = _("The commonest now is “%(class)s”, in %(count)d of %(of)d runs.")
+            return words % {"class": class_name(name), "count": count, "of": RECENT_WINDOW}
         return _("None of the recent runs failed.")
 
     def _if_unusual(

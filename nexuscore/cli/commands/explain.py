@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from nexuscore.cli.messages import usage_errors
-from nexuscore.core.diagnosis import Diagnosis, diagnose, local_rules
+from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose, local_rules
+from nexuscore.core.diagnosis.rule import advice_for
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.core.taxonomy import ERROR_CLASSES, Kind
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
@@ -24,6 +25,9 @@ def command(
         int | None, typer.Option(metavar="N", help="The command's exit code, if you know it.")
     ] = None,
     kind: Annotated[Kind | None, typer.Option(help="The kind of work that failed.")] = None,
+    agent: Annotated[
+        str, typer.Option(metavar="NAME", help="The agent whose exit code that is.")
+    ] = "",
     rules: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The project's own diagnosis rules.")
     ] = None,
@@ -35,7 +39,8 @@ def command(
         text = _read(file)
         if not text.strip() and exit_code is None:
             raise ValueError(f"{file.name} is empty. Give a log, or at least --exit-code.")
-    facts = _facts(diagnose(stderr=text, exit_code=exit_code, kind=kind, rules=own_rules))
+    found = diagnose(stderr=text, exit_code=exit_code, kind=kind, rules=own_rules, command=agent)
+    facts = _facts(found, own_rules)
     typer.echo(json.dumps(facts, indent=2) if as_json else _table(facts))
 
 
@@ -50,14 +55,16 @@ def _read(file: typer.FileBinaryRead) -> str:
     return data.decode(errors="replace")
 
 
-def _facts(diagnosis: Diagnosis) -> dict[str, Any]:
+def _facts(diagnosis: Diagnosis, own_rules: tuple[Rule, ...]) -> dict[str, Any]:
     error_class, wait_s = ERROR_CLASSES[diagnosis.error_class], diagnosis.retry_after_s
-    action, advice = error_class.action, error_class.advice
+    action, advice = error_class.action, advice_for(error_class.id, diagnosis.rule, own_rules)
     if diagnosis.retryable and (wait_s or 0) > (max_delay := RetryPolicy().max_delay):
         action = "abort"
         advice = f"The wait is longer than --max-delay ({max_delay:g} s by default). {advice}"
     return {
         "class": error_class.id,
+        "name": error_class.name,
+        "family": error_class.family,
         "action": action,
         "retryable": diagnosis.retryable,
         "retry_after_s": wait_s,
@@ -72,6 +79,7 @@ def _table(facts: dict[str, Any]) -> str:
     wait_s = facts["retry_after_s"]
     rows = {
         "Class": facts["class"],
+        "Means": f"{facts['name']} (family: {facts['family']})",
         "Action": facts["action"],
         "Wait": None if wait_s is None else f"{wait_s:,.10g} s, as the provider asked",
         "Cause": facts["cause"],

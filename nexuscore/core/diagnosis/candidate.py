@@ -1,22 +1,12 @@
 """An error found in a log, with the rule that knows it and the weight that it deserves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from itertools import chain
 
 from nexuscore.core.diagnosis.log import Line, Log, Statement, text_of
-from nexuscore.core.diagnosis.patterns import Pattern, any_case
-from nexuscore.core.diagnosis.rule import BAD_URL, REFUSALS, Rule, Tier, built_in, recognise
+from nexuscore.core.diagnosis.rule import REFUSALS, Rule, Tier, recognise
 from nexuscore.core.taxonomy import UNEXPECTED
-
-# A rule, the source code that overturns it, and the rule that then applies.
-_LOCAL_CODE = {
-    "output.not-json": (
-        any_case(r"(config|settings).*json\.load\(|json\.load\(.*(config|settings)"),
-        "program.settings",
-    ),
-    "network.cut": (Pattern(r"\n +(print\([^(]*\)|sys\.stdout\..*)[\s^~]*$"), "program.files"),
-}
 
 
 class Weight(IntEnum):
@@ -62,6 +52,10 @@ class Candidate:
         return self.rule is not None and self.rule.retryable
 
     @property
+    def report(self) -> str:
+        return self.rule.report if self.rule else ""
+
+    @property
     def vague(self) -> bool:
         return self.rule is None or self.rule.tier is Tier.HINT
 
@@ -69,28 +63,15 @@ class Candidate:
 def judge(log: Log, statement: Statement, kind: str | None) -> Candidate:
     """An error's own words decide. Its causes speak only if those say little or nothing."""
     head, wrapper = statement.lines[0]
-    candidate = Candidate(
-        log, Weight.ERROR, recognise(text_of(statement.lines), kind), statement.lines
-    )
+    own = recognise(text_of(statement.lines), kind, above=log.leading_to(head))
+    candidate = Candidate(log, Weight.ERROR, own, statement.lines)
     for lines in chain(statement.causes, log.raised_from(head)) if candidate.vague else ():
-        rule = recognise(text_of(lines), kind)
-        if rule and (not candidate.rule or rule.error_class != UNEXPECTED or rule.name == BAD_URL):
+        rule = recognise(text_of(lines), kind, above=log.leading_to(lines[0][0]))
+        if rule and (not candidate.rule or not rule.is_local or rule.overrides_wrapper):
             candidate = Candidate(log, Weight.ERROR, rule, lines, wrapper=wrapper)
             if not candidate.vague:
                 break
-    return _hopeless_cause(candidate, statement, kind) or _local_fault(candidate) or candidate
-
-
-def _local_fault(candidate: Candidate) -> Candidate | None:
-    """The code that raised can show that no provider had a part in the error."""
-    log, index = candidate.log, candidate.index
-    if candidate.rule_name not in _LOCAL_CODE:
-        return None
-    frames = "\n".join(
-        log[i][:200] for i in range(max(log.margin_above(index - 1), index - 30), index)
-    )
-    code, name = _LOCAL_CODE[candidate.rule_name]
-    return replace(candidate, rule=built_in(name)) if code.found_in(frames) else None
+    return _hopeless_cause(candidate, statement, kind) or candidate
 
 
 def _hopeless_cause(
@@ -101,6 +82,7 @@ def _hopeless_cause(
     causes = chain(statement.causes, log.raised_from(head, directly=True))
     for lines in causes if candidate.retryable else ():
         rule = recognise(text_of(lines), kind)
-        if rule and rule.tier is Tier.REASON and rule.error_class in REFUSALS:
+        is_refusal = rule and rule.tier is Tier.REASON and rule.error_class in REFUSALS
+        if rule and (is_refusal or rule.overrides_wrapper):
             return Candidate(log, Weight.ERROR, rule, lines, wrapper=wrapper)
     return None

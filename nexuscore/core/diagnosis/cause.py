@@ -10,6 +10,7 @@ from nexuscore.core.diagnosis import line_types
 from nexuscore.core.diagnosis.candidate import Candidate
 from nexuscore.core.diagnosis.log import Line, Log
 from nexuscore.core.diagnosis.normalize import wording
+from nexuscore.core.diagnosis.parsers.http import statuses_in
 from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.core.diagnosis.rule import Rule, recognise
@@ -40,7 +41,7 @@ _COMPILER_ERROR = Pattern(
 
 def with_details(candidate: Candidate, logs: list[Log]) -> Candidate:
     """Some test runners print their count on one stream and what failed on the other."""
-    if candidate.rule_name != "tests.failed" or _report(candidate):
+    if candidate.report != "tests" or _report(candidate):
         return candidate
     others = (replace(candidate, log=log) for log in logs if log is not candidate.log)
     return next((replace(f, lines=lines) for f in others if (lines := _report(f))), candidate)
@@ -77,7 +78,10 @@ def _words(text: str, start: int, end: int) -> str:
 
 
 def _says(rule: Rule, text: str) -> bool:
-    return rule.pattern.found_in(wording(text))
+    words = wording(text)
+    if rule.pattern or rule.type:
+        return rule.is_worded_in(words)
+    return not set(rule.statuses).isdisjoint(statuses_in(words))
 
 
 def _telling_lines(lines: list[Line], rule: Rule | None) -> list[Line]:
@@ -97,15 +101,15 @@ def _telling_lines(lines: list[Line], rule: Rule | None) -> list[Line]:
 
 def _report(candidate: Candidate) -> list[Line]:
     """The lines that explain a tool's verdict."""
-    log, name = candidate.log, candidate.rule.name if candidate.rule else ""
-    if name == "tests.failed":
+    log = candidate.log
+    if candidate.report == "tests":
         test, reason = _first(log, *_FAILED_TEST), _first(log, *_TEST_REASON)
         if test and reason and reason[0][1].removeprefix("E").strip() in test[0][1]:
             return test
         return test + reason or _first(log, _COMPILER_ERROR)
-    if name == "build.failed":
+    if candidate.report == "build":
         return _first(log, _COMPILER_ERROR)
-    if name.startswith("patch.") and not candidate.details and not candidate.wrapper:
+    if candidate.report == "patch" and not candidate.details and not candidate.wrapper:
         around = [(index, log[index]) for index in range(candidate.index - 2, candidate.index + 3)]
         related = [line for line in around if _is_patch_error(line[1])]
         return sorted({*related, *_telling_lines(candidate.lines, candidate.rule)})
@@ -114,7 +118,7 @@ def _report(candidate: Candidate) -> list[Line]:
 
 def _is_patch_error(line: str) -> bool:
     rule = None if line_types.QUOTATION.found_in(line) else recognise(line)
-    return rule is not None and rule.error_class == "patch_apply"
+    return rule is not None and rule.report == "patch"
 
 
 def _first(log: Log, *patterns: Pattern) -> list[Line]:

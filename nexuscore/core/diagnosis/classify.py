@@ -7,23 +7,16 @@ from nexuscore.core.diagnosis import line_types
 from nexuscore.core.diagnosis.candidate import Candidate
 from nexuscore.core.diagnosis.cause import one_line, quote, with_details
 from nexuscore.core.diagnosis.log import Log
-from nexuscore.core.diagnosis.patterns import Pattern, any_case
+from nexuscore.core.diagnosis.patterns import any_case
 from nexuscore.core.diagnosis.project_rules import apply_rules
 from nexuscore.core.diagnosis.ranking import terminal_error
 from nexuscore.core.diagnosis.result import Diagnosis, cut_short, read_exit
 from nexuscore.core.diagnosis.rule import Rule
 from nexuscore.core.diagnosis.waits import stated_wait_s
-from nexuscore.core.taxonomy import UNEXPECTED, Stream
+from nexuscore.core.taxonomy import LOCAL_CLASSES, UNEXPECTED, Stream
 
 _HEADER_LINES = 25
 _HEADER = any_case(r"^[<\s]*(retry-after(-ms)?|date): ")
-_ROUTINE = Pattern(
-    line_types.MINOR,
-    line_types.FRAME,
-    line_types.RETRYING,
-    line_types.RECOVERED,
-    r'^\{"|^Node\.js v|^https?://\S+$',
-)
 # In a sandbox an error is the code's own, unless it came from a provider or a package registry.
 _OUTSIDE_SERVICE = any_case(
     r"openai|anthropic|litellm|genai|gemini|bedrock|ollama|api error|\bllm\b|nexuscore",
@@ -39,11 +32,13 @@ def diagnose(
     kind: str | None = None,
     message: str = "",
     rules: Sequence[Rule] = (),
+    command: str = "",
 ) -> Diagnosis:
     """Why a process failed.
 
     `message` is an error already known to be the one that ended it, and is weighed before the
-    logs. `rules` are a project's own, and come before the built-in ones.
+    logs. `rules` are a project's own, and come before the built-in ones. `command` says whose
+    exit code it is.
     """
     logs = [Log(stderr, "stderr"), Log(stdout, "stdout")]
     candidate = terminal_error(message, logs, exit_code, kind)
@@ -51,12 +46,12 @@ def diagnose(
         return _describe(own, logs)
     if candidate and candidate.rule:
         return _steer(_describe(candidate, logs), kind, candidate.text)
-    by_exit = read_exit(exit_code, kind)
+    by_exit = read_exit(exit_code, command)
     quoted = _describe(candidate, logs) if candidate else None
     if not quoted and not cut_short(exit_code):
         quoted = _last_words(logs)
     diagnosis = replace(quoted or by_exit, error_class=by_exit.error_class, rule=by_exit.rule)
-    return _steer(diagnosis, kind, "")
+    return diagnosis if kind == "patch" and cut_short(exit_code) else _steer(diagnosis, kind, "")
 
 
 def _describe(candidate: Candidate, logs: list[Log]) -> Diagnosis:
@@ -93,7 +88,7 @@ def _last_words(logs: list[Log]) -> Diagnosis | None:
     """With no error to quote, the last line that is more than routine."""
     for log in logs:
         for index in range(len(log) - 1, max(len(log) - 20, -1), -1):
-            if not _ROUTINE.found_in(log[index]):
+            if not line_types.ROUTINE.found_in(log[index]):
                 words = one_line(log[index])
                 if any(map(str.isalnum, words)):
                     return Diagnosis(UNEXPECTED, words, "", None, log.stream, index + 1)
@@ -102,10 +97,10 @@ def _last_words(logs: list[Log]) -> Diagnosis | None:
 
 def _steer(diagnosis: Diagnosis, kind: str | None, error: str) -> Diagnosis:
     """What the kind of work implies about a failure that nothing else explains."""
-    if kind == "patch" and diagnosis.rule in ("unrecognised", "program.files"):
+    if kind == "patch" and diagnosis.error_class == UNEXPECTED and not error:
         return replace(diagnosis, error_class="patch_apply", rule="kind.patch")
     if kind != "sandbox" or diagnosis.error_class.startswith(("sandbox", "patch")):
         return diagnosis
-    if diagnosis.error_class != UNEXPECTED and _OUTSIDE_SERVICE.found_in(error):
+    if diagnosis.error_class not in LOCAL_CLASSES and _OUTSIDE_SERVICE.found_in(error):
         return diagnosis
     return replace(diagnosis, error_class="sandbox", rule="kind.sandbox", retry_after_s=None)

@@ -1,6 +1,7 @@
 """Diagnose an exception from any library by its attributes, without importing that library."""
 
 import json
+import traceback
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -9,11 +10,12 @@ from typing import Any
 from nexuscore.core.diagnosis.cause import one_line
 from nexuscore.core.diagnosis.log import abridge, plain
 from nexuscore.core.diagnosis.result import Diagnosis
-from nexuscore.core.diagnosis.rule import BAD_URL, REFUSALS, Tier, recognise
+from nexuscore.core.diagnosis.rule import REFUSALS, Tier, built_in_rules, recognise
 from nexuscore.core.diagnosis.waits import stated_wait_s
-from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED
+from nexuscore.core.taxonomy import ERROR_CLASSES, LOCAL_CLASSES, UNEXPECTED
 
 _MAX_EXCEPTIONS = 100
+_STATED = "exception.nexus"
 _WAIT_HEADERS = ("retry-after-ms", "x-amz-retry-after", "retry-after", "date")
 
 # Base classes that settle the matter, whatever the message says.
@@ -52,10 +54,14 @@ def _diagnose(exc: BaseException, seen: set[int]) -> Diagnosis:
     if settled and not own.retryable:
         return own
     cause = _diagnose(inner, seen)
-    if not settled and cause.error_class != UNEXPECTED:
+    says_less = LOCAL_CLASSES if own.error_class != UNEXPECTED else (UNEXPECTED,)
+    if not settled and cause.error_class not in says_less:
         return cause
+    rule = built_in_rules().get(cause.rule)
     refused = cause.error_class in REFUSALS and _restates(exc, inner)
-    if cause.rule == BAD_URL or (refused and not _is_deliberate(own, cause)):
+    # A Nexus error means what it says, and a wrapper knows more than a bare status does.
+    is_deliberate = own.rule == _STATED or (rule and rule.tier is Tier.STATUS)
+    if (rule and rule.overrides_wrapper) or (refused and not is_deliberate):
         return cause
     same = cause.error_class == own.error_class and own.retry_after_s is None
     return replace(own, retry_after_s=cause.retry_after_s) if same else own
@@ -65,11 +71,6 @@ def _restates(outer: BaseException, inner: BaseException) -> bool:
     """Whether these are one failure, and not a fallback that failed in its turn."""
     words = _message(inner)
     return inner is outer.__cause__ or bool(words and words in _message(outer))
-
-
-def _is_deliberate(own: Diagnosis, cause: Diagnosis) -> bool:
-    """A Nexus error means what it says, and a wrapper knows more than a bare status does."""
-    return own.rule == "exception.nexus" or cause.rule.startswith("http.")
 
 
 def _worst(members: list[Diagnosis]) -> Diagnosis:
@@ -96,12 +97,13 @@ def _own(exc: BaseException) -> tuple[Diagnosis, bool]:
         return stated, True
     status, body = _status(exc, bases), _body(exc)
     text = f"{headline}\n{body}"
-    rule = recognise(text, "llm", status)
+    rule = recognise(text, "llm", status, above=_frames(exc))
     wait_s = stated_wait_s(f"{_headers(exc)}\n{text}")
     cause = one_line(text if _adds_to(headline, body) else headline, rule)
     by_type = next((_CLASS_OF_BASE[base] for base in bases if base in _CLASS_OF_BASE), None)
     # requests raises ConnectionError for a read that timed out, and anyone may put a status in one.
-    if by_type and not status and not (rule and by_type == "connection" and rule.tier < Tier.HINT):
+    knows_more = rule and (rule.frames or (by_type == "connection" and rule.tier < Tier.HINT))
+    if by_type and not status and not knows_more:
         return Diagnosis(by_type, cause, "exception.type", wait_s), True
     if not rule:
         return Diagnosis(UNEXPECTED, cause, "unrecognised", wait_s), not isinstance(exc, Exception)
@@ -115,7 +117,14 @@ def _stated(exc: Any, headline: str) -> Diagnosis | None:
     if exc.error_class not in ERROR_CLASSES:
         return None
     wait_s = stated_wait_s(headline) if exc.retry_after_s is None else exc.retry_after_s
-    return Diagnosis(exc.error_class, one_line(headline), "exception.nexus", wait_s)
+    return Diagnosis(exc.error_class, one_line(headline), _STATED, wait_s)
+
+
+def _frames(exc: BaseException) -> str:
+    """The innermost frames of a ValueError, which may show what was being parsed."""
+    if not isinstance(exc, ValueError):
+        return ""
+    return "".join(traceback.format_tb(exc.__traceback__, limit=-6))
 
 
 def _message(exc: BaseException) -> str:

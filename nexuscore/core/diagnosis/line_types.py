@@ -11,6 +11,7 @@ EXCEPTION = Pattern(
     r"[\w.$:]*(\w(Error|Exception|Interrupt)|\w\.(Error|Exception))( \[\w+\])?(:|$)",
     r"^([a-z_]\w*\.)+[A-Z]\w*[a-z]\w*(: |$)",
     r"^\S+\.rb:\d+:in .* \([A-Z][\w:]+\)$",
+    r"^E[A-Z]{3,}: [a-z]",
     r"^(panic(\(.*\))?: |thread '.*' .*panicked at)",
 )
 ERROR = Pattern(
@@ -18,6 +19,7 @@ ERROR = Pattern(
     _FAILURE_SIGN,
     r"\b(ERROR|FATAL|CRITICAL|SEVERE|PANIC|ERR|ERRO|FAILED|FAIL)\b",
     r"\w(Error|Exception)[)({]|^curl: \(\d+\)|\*\*\* |^npm error|\bAPI [Ee]rror",
+    r"^ ! \[(remote )?rejected\]|^E: |^\s*ERR_PNPM",
     any_case(
         r"(error|exception|\b(fatal|panic|failed|failure|err))( code)?( ?\(?\d+\)?)? ?[:\]!]",
         r"level=.?(error|fatal)|\berr(or)?=|^\W*(an? (\w+ )?)?(error|fatal|exception)\b",
@@ -34,6 +36,7 @@ SUSPECT = any_case(
     r"invalid|limit|quota|credit|balance|usage|too |exceed|exhaust|api.?key|login|auth|expired",
     r"denied|forbid|block|reject|violation|timed|timeout|connect|econn|overload|unavailable",
     r"capacity|hunk|patch|conflict|fault|killed|memory|curl: |\*\*\* |giv(e|ing) up|gave up",
+    r"^e: |outside|no such|no space|missing|reached|stuck|unknown|unrecogni",
     r'\b[45]\d\d [a-z]|\b200\b|succe|recovered|received|tokens: |"result"|turn\.completed',
     r"[À-ӿ✕✖✗✘×■❌⛔぀-힣]",
 )
@@ -61,7 +64,7 @@ QUOTATION = Pattern(
     r"^\s*(\[\w+\] |[-*] )\S+\.\w{1,4}:\d+ \w|^\S+\.(log|txt|md|out|jsonl?|csv):[^ ]",
     r"\.\.\. ok$",
     r"^(Applying: |HEAD is now |Subject: |\[\S+ [0-9a-f]{7}\] |[0-9a-f]{7,12} [A-Za-z])",
-    r"^(diff |usage:)",
+    r"^(diff |usage:|hint: )",
     r"^\W*(I|I'(ve|ll|m|d)|Let me|Let's|Here('s| is| are)|Now|Next,|Summary:) ",
     r"^\s*([-*]|\d+\.) +(\*\*|`|(Add|Fix|Handle|Retr|Updat|Implement)\w* )",
     r"^[^:]*`\w*(Error|Exception)",
@@ -91,7 +94,7 @@ WARNING = any_case(r"warn|\bwrn\b|警告")
 ASIDE = any_case(
     r"telemetry|posthog|\bsentry|statsig|langsmith|\botlp|clearcut|metrics? (export|push)",
     r"(export|flush|send)(ing)? (\w+ )?(span|trace|metric|analytics)|for updates?\b|update check",
-    r"\b(clean-?up|teardown|slack|notif(y|ier|ication))\b ?[:\]]|\bmcp (server|client)\b.*fail",
+    r"\b(clean-?up|teardown|slack|notif(y|ier|ication))\b ?[:\]]|\bmcp server\b.*fail",
     r"non-?fatal|\(ignored\)|[,;] ignor(ed|ing)|continuing",
     r"event loop is closed|unclosed (client|conn)",
     r"^[^1-9]*\b(0|no) (errors?|failures?|failed)\b[^1-9]*$",
@@ -123,7 +126,8 @@ HOUSEKEEPING = any_case(r"health|/metrics|/ping|heartbeat|upload|webhook", ASIDE
 GAVE_UP = any_case(
     r"giv(ing|es?) up|gave up|(retries|attempts) (\w+ )?(exhausted|exceeded|failed|reached)",
     r"(exhausted|exceeded|out of|reached) (all |the |max(imum)? )*(\d+ )?retr|retry ?error",
-    r"failed after \d+ (attempts|retries|tries)|no more retries|retry limit|max(imum)?.retries",
+    r"failed after \d+ (attempts|retries|tries)|retried \d+ times|no more retries",
+    r"retry limit|max(imum)?.retries",
     r"max(imum)? attempts|最大重试|重试.*(用尽|耗尽|均失败|后仍)",
     r"(リトライ|再試行).*上限|최대 재시도",
     r"nach \d+ versuchen|après \d+ tentatives|(tras|después de|após) \d+ (intentos|tentativas)",
@@ -140,6 +144,11 @@ EPILOGUE = any_case(
     r"did not (produce|complete|finish|succeed)[^:]*$",
     r"(step|job|task|stage|run) (\S+ )?failed[^:]*$",
     r"command (failed|exited)|(失敗しました|失败)。?$",
+)
+
+# A line that explains nothing, even as a program's last words.
+ROUTINE = Pattern(
+    MINOR, FRAME, RETRYING, RECOVERED, TRACEBACK, r'^\{"|^Node\.js v|^https?://\S+$|^\[… '
 )
 
 # How the lines of one error hang together.

@@ -22,6 +22,9 @@ _DUMP_LINES = 100
 _SHORT_LINES = 60
 _MAX_WRAPPED_LINES = 6
 _NARROWEST_TERMINAL = 40
+_USUAL_TERMINAL = 70
+_ENDINGS = tuple(".!?'\")]}")
+_NEW_SENTENCE = Pattern(r"^[A-Z][a-z]+\b")
 
 # What stands before every line, and is not the program's own.
 _GUTTER = "|".join(
@@ -153,6 +156,11 @@ class Log:
         line = self[index]
         return line in ("{", "[") or bool(line and not line_types.BODY.found_in(line))
 
+    def leading_to(self, head: int) -> str:
+        """The traceback that ends in this line, or else the few lines before it."""
+        first = max(min(self.margin_above(head - 1), head - 3), head - _SHORT_LINES)
+        return "\n".join([line[:200] for line in self.between(first, head)])
+
     def head_of(self, index: int) -> int:
         """The error that this line continues, or the line itself."""
         margin = self.margin_above(index)
@@ -216,7 +224,13 @@ class Log:
             return before.startswith("Parameter: ")  # .NET leaves a gap before the message.
         if len(before) < _NARROWEST_TERMINAL and not line_types.EXCEPTION.found_in(self[head]):
             return False
-        return not any(mark.found_in(line) for mark in _APART)
+        if any(mark.found_in(line) for mark in _APART):
+            return False
+        # A new sentence belongs to the message only if something shows that more was to come.
+        is_open = self.raw[previous].endswith((" ", ",")) or _has_open_bracket(self[head])
+        is_wide = len(before) >= _USUAL_TERMINAL and not before.endswith(_ENDINGS)
+        is_heading = line.endswith(":") or self[index + 1].startswith(" ")
+        return not _NEW_SENTENCE.found_in(line) or is_open or is_wide or is_heading
 
     def raised_from(self, head: int, *, directly: bool = False) -> Iterator[list[Line]]:
         """The exceptions that led to a Python one, nearest first. `directly` means by `from`."""
@@ -235,6 +249,10 @@ class Log:
         """The line that ends a Python traceback."""
         below = range(traceback + 1, min(traceback + _MAX_STATEMENT_LINES, len(self)))
         return next((i for i in below if self[i][:1].isalpha()), traceback)
+
+
+def _has_open_bracket(line: str) -> bool:
+    return sum(map(line.count, "([{")) > sum(map(line.count, ")]}"))
 
 
 def _indent(line: str) -> int:

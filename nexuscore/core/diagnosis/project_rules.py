@@ -11,11 +11,11 @@ from pathlib import Path
 
 from nexuscore.core.diagnosis import line_types
 from nexuscore.core.diagnosis.candidate import Candidate, Weight
-from nexuscore.core.diagnosis.events import read_event
 from nexuscore.core.diagnosis.log import Log
+from nexuscore.core.diagnosis.parsers.events import read_event
 from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.rule import Rule
-from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED
+from nexuscore.core.taxonomy import ERROR_CLASSES
 
 DEFAULT_FILE = "nexus-rules.toml"
 MAX_FILE_CHARS = 64 * 1024
@@ -24,7 +24,7 @@ MAX_PATTERN_SIZE = 300
 # Matching is linear, but many intricate rules on a long log could still add up.
 _BUDGET_CPU_S = 0.1
 _BLOCK_LINES = 32
-_KEYS = ("name", "class", "pattern", "unless")
+_KEYS = ("name", "class", "pattern", "unless", "advice")
 
 
 class RuleError(ValueError):
@@ -88,7 +88,8 @@ def _rule(table: dict[str, object]) -> Rule:
     if error_class not in ERROR_CLASSES:
         raise RuleError(f"class must be one of {', '.join(ERROR_CLASSES)}")
     unless = _pattern(table, "unless") if "unless" in table else None
-    return Rule(name, error_class, _pattern(table, "pattern"), unless)
+    advice = _text(table, "advice") if "advice" in table else ""
+    return Rule(name, error_class, _pattern(table, "pattern"), unless, advice=advice)
 
 
 def _text(table: dict[str, object], key: str) -> str:
@@ -146,7 +147,7 @@ def _candidates(
 ) -> Iterator[Candidate]:
     if candidate:
         yield candidate
-    known = candidate and candidate.rule and candidate.rule.error_class != UNEXPECTED
+    known = candidate and candidate.rule and not candidate.rule.is_local
     for log in logs:
         # What came before a known error was not what ended the process.
         first = candidate.index + 1 if candidate and known and candidate.log is log else 0
@@ -156,7 +157,7 @@ def _candidates(
             for rule in rules:
                 if time.thread_time() > deadline:
                     return
-                if rule.pattern.found_in(block):
+                if rule.is_worded_in(block):
                     lines = ((i, log[i]) for i in indexes if _speaks_for_process(log[i]))
                     yield from (Candidate(log, Weight.ERROR, None, [line]) for line in lines)
                     break

@@ -66,7 +66,7 @@ def _standing(
 
 
 def _rank(candidate: Candidate, kind: str | None) -> tuple[bool, bool, int, bool]:
-    verdict = kind == "sandbox" and candidate.rule_name == "tests.failed"
+    verdict = kind == "sandbox" and candidate.report == "tests"
     return (
         candidate.error_class == "sandbox_security",
         verdict,
@@ -100,13 +100,18 @@ def _better(stated: Candidate, found: Candidate) -> Candidate:
     if _is_symptom(stated):
         return stated
     if found.rule and found.weight > Weight.RETRIED:
-        return found if not stated.rule or found.error_class != UNEXPECTED else stated
+        return found if not stated.rule or not found.rule.is_local else stated
     empty = not stated.rule and line_types.EPILOGUE.found_in(stated.text)
     return found if empty and found.weight > Weight.EPILOGUE else stated
 
 
 def _is_symptom(candidate: Candidate) -> bool:
-    return candidate.rule_name == "output.not-json" or _MISREAD_ANSWER.found_in(candidate.text)
+    rule = candidate.rule
+    return bool(rule and rule.is_symptom) or _MISREAD_ANSWER.found_in(candidate.text)
+
+
+def _may_hide_refusal(candidate: Candidate) -> bool:
+    return bool(candidate.rule and candidate.rule.may_hide_refusal)
 
 
 def _behind(chosen: Candidate, candidates: list[Candidate], kind: str | None) -> Candidate | None:
@@ -116,7 +121,7 @@ def _behind(chosen: Candidate, candidates: list[Candidate], kind: str | None) ->
         top = chosen.log.margin_above(chosen.index - 1) + 1
         earlier = last_error(chosen.log, kind, before=top)
         others += [earlier] if earlier and _ends_at(earlier, top) else []
-    elif chosen.rule_name == "http.429" or chosen.rule_name == "throttle.code":
+    elif _may_hide_refusal(chosen) and chosen.error_class == "rate_limit":
         others = [f for f in others if f.error_class == "quota" and len(f.log) <= 2]
     elif chosen.retryable and chosen.weight < Weight.UNCAUGHT:
         last_words = (f for f in others if f.log.statement(f.index).last == len(f.log) - 1)
@@ -131,7 +136,7 @@ def _behind(chosen: Candidate, candidates: list[Candidate], kind: str | None) ->
 
 def _refusal_in_body(chosen: Candidate, kind: str | None) -> Candidate | None:
     """Programs log a response's body just before or after its status, at any level."""
-    if chosen.rule_name not in ("http.429", "http.5xx"):
+    if not _may_hide_refusal(chosen):
         return None
     log = chosen.log
     top = log.margin_above(chosen.index - 1)

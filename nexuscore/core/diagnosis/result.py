@@ -3,14 +3,13 @@
 import signal
 from dataclasses import dataclass
 
+from nexuscore.core.diagnosis.rule import advice_for, rule_for_exit
 from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 
 MAX_CAUSE_CHARS = 500
 _SIGNALS = {number.value: number.name for number in signal.Signals}
 _TIMED_OUT = 124  # From timeout(1).
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGSEGV", "SIGSYS", "SIGXCPU")
-# Gemini CLI exits with 41 when it cannot sign in, and with an HTTP status modulo 256.
-_AGENT_CODES = {41: "auth", 429 % 256: "rate_limit"}
 
 
 @dataclass(frozen=True)
@@ -28,21 +27,25 @@ class Diagnosis:
     def retryable(self) -> bool:
         return ERROR_CLASSES[self.error_class].retryable
 
+    @property
+    def advice(self) -> str:
+        return advice_for(self.error_class, self.rule)
+
 
 def cut_short(exit_code: int | None) -> bool:
     """Whether the process was stopped, and so had outlived any error that it printed."""
     return exit_code == _TIMED_OUT or _signal(exit_code) in _FROM_OUTSIDE
 
 
-def read_exit(exit_code: int | None, kind: str | None) -> Diagnosis:
+def read_exit(exit_code: int | None, command: str) -> Diagnosis:
     if exit_code == _TIMED_OUT:
         return Diagnosis("timeout", f"Timed out (exit code {exit_code})", "exit.timeout")
     if name := _signal(exit_code):
         error_class = "sandbox_security" if name == "SIGSYS" else UNEXPECTED
         return Diagnosis(error_class, f"Killed by {name} (exit code {exit_code})", "exit.signal")
     cause = "Failed without a message" if exit_code is None else f"Exited with code {exit_code}"
-    if kind == "agent" and exit_code in _AGENT_CODES:
-        return Diagnosis(_AGENT_CODES[exit_code], cause, "exit.agent")
+    if rule := rule_for_exit(exit_code, command):
+        return Diagnosis(rule.error_class, cause, rule.name)
     return Diagnosis(UNEXPECTED, cause, "unrecognised")
 
 

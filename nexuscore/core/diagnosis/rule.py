@@ -1,119 +1,166 @@
-"""Rules, which put the words of one error in a class. The built-in ones are in `rules/`."""
+"""Rules, which put one parsed error in a class. The built-in ones are in `rules/`."""
 
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from nexuscore.core.diagnosis.normalize import names_in_words, providers_part, wording
+from nexuscore.core.diagnosis.normalize import names_in_words, providers_part
+from nexuscore.core.diagnosis.parsers.error import ParsedError, parse_error
 from nexuscore.core.diagnosis.patterns import Pattern
-from nexuscore.core.taxonomy import ERROR_CLASSES
-
-# SDKs report a malformed address as a failed connection, but no retry will mend it.
-BAD_URL = "network.bad-url"
+from nexuscore.core.taxonomy import ALL_CLASSES, ERROR_CLASSES, LOCAL_CLASSES
 
 # The provider's own refusals, which outweigh any passing trouble that comes with them.
 REFUSALS = ("auth", "permission", "quota", "context_length", "invalid_request")
 
 # Within a tier, rules are tried in this order.
-_SUBJECTS = ("program", "workspace", "hopeless", "limits", "access", "answers", "service", "http")
-
+_SUBJECTS = (
+    *("agent", "environment", "program", "workspace", "hopeless", "limits", "access", "answers"),
+    *("service", "http", "topics", "exits"),
+)
 _SHORTHANDS = {
     " … ": r"(?:[^.]|\.[^ ])*",  # Any words of the same sentence.
     "<passing>": r"try again|please retry|retry.(after|in)|temporar|slow down|per.?(min|sec)",
-    "<status>": (
-        r"(?:(?:\bhttp(?:/[\d.]+)?|status(?:[ _]?code)?|\bcode|error|exception|\bresponse"
-        r"|\b(?:returned|responded|answered|replied|failed|rejected)(?: with)?"
-        r"|\b(?:got|received)(?: an?)?|\b(?:mã|kod|código|codice)|код|코드|状态码|错误码?"
-        r"|ステータス(?:コード)?|エラー"
-        r"|fehler|erreur|errore|erro|ошибка|오류|에러|錯誤|błąd|hata|lỗi|fout|\bfel)"
-        r"""[ :=："'(\[\]（-]{0,5}|": |^\[?)"""
-    ),
 }
+_PATTERNS = ("pattern", "unless", "type", "frames", "unless_frames", "command")
 
 
 class Tier(IntEnum):
-    """How much a rule's words say. Lower tiers are tried first."""
+    """How much a rule's evidence says. Lower tiers are tried first."""
 
     REASON = 1  # Names the cause, whatever status came with it.
     STATUS = 2
     WORDING = 3
     HINT = 4  # Counts only in a line marked as an error, and yields to that error's own cause.
     VETO = 5  # Says nothing alone, and only overturns another rule.
+    EXIT = 6  # Goes by the exit code, or is named by the runner itself.
 
 
 @dataclass(frozen=True)
 class Rule:
+    """Fits an error whose message, type or code it knows, and that meets its other conditions."""
+
     name: str
     error_class: str
-    pattern: Pattern
+    pattern: Pattern | None = None
     unless: Pattern | None = None
     tier: Tier = Tier.REASON
     kinds: tuple[str, ...] = ()
-    overturns: tuple[str, ...] = ()  # How the names of the rules that yield to this one begin.
+    overturns: tuple[str, ...] = ()
+    """How the names of the rules that yield to this one begin."""
+    advice: str = ""
+    type: Pattern | None = None
+    codes: tuple[str, ...] = ()
+    source: str = ""
+    statuses: tuple[int, ...] = ()
+    unless_statuses: tuple[int, ...] = ()
+    frames: Pattern | None = None
+    unless_frames: Pattern | None = None
+    command: Pattern | None = None
+    exit_codes: tuple[int, ...] = ()
+    report: Literal["", "tests", "assertion", "build", "patch"] = ""
+    """It is the verdict of this kind of tool, whose details are on other lines."""
+    is_symptom: bool = False
+    """Programs fail like this when they take a provider's error for the answer."""
+    may_hide_refusal: bool = False
+    """Gateways pass refusals on in this form, so the response's body is checked."""
+    overrides_wrapper: bool = False
+    """It stands even if a library raises it again as something that a retry could cure."""
 
     @property
     def retryable(self) -> bool:
         return ERROR_CLASSES[self.error_class].retryable
 
+    @property
+    def is_local(self) -> bool:
+        return self.error_class in LOCAL_CLASSES
+
+    def is_worded_in(self, text: str) -> bool:
+        return bool(self.pattern and self.pattern.found_in(text))
+
     def matches(self, text: str) -> bool:
-        return self.pattern.found_in(text) and not (self.unless and self.unless.found_in(text))
+        return self.is_worded_in(text) and not (self.unless and self.unless.found_in(text))
+
+    def fits(self, error: ParsedError, kind: str | None) -> bool:
+        if (self.pattern or self.type or self.codes) and not (
+            (self.pattern and self.pattern.found_in(error.message))
+            or (self.type and self.type.found_in(error.type))
+            or error.code in self.codes
+        ):
+            return False
+        return not (
+            (self.source and self.source != error.source)
+            or (self.statuses and set(self.statuses).isdisjoint(error.statuses))
+            or (self.kinds and kind not in self.kinds)
+            or (self.frames and not self.frames.found_in(error.frames))
+            or (self.unless and self.unless.found_in(error.message))
+            or (self.unless_frames and self.unless_frames.found_in(error.frames))
+            or not set(self.unless_statuses).isdisjoint(error.statuses)
+        )
 
 
-def recognise(text: str, kind: str | None = None, status: int | None = None) -> Rule | None:
-    """The first built-in rule that fits one error. A known `status` overrides any in the text."""
-    words = wording(text)
-    rule = _first_fit(words, kind, status)
+def recognise(
+    text: str, kind: str | None = None, status: int | None = None, *, above: str = ""
+) -> Rule | None:
+    """The first built-in rule that fits one error."""
+    error = parse_error(text, status=status, above=above)
+    rule = _first_fit(error, kind)
     if not rule and (names := names_in_words(text)):
-        rule = _first_fit(names, kind, None)
-    return _vetoed(rule, words) if rule and rule.retryable else rule
+        rule = _first_fit(ParsedError(names), kind)
+    return _vetoed(rule, error, kind) if rule and rule.retryable else rule
 
 
 # A server meets the same few errors, and the lines around them, over and over.
 @lru_cache(maxsize=512)
-def _first_fit(words: str, kind: str | None, status: int | None) -> Rule | None:
-    for rule in built_in_rules():
-        if rule.tier is Tier.VETO:
-            break
-        subject = f"status {status}" if status and rule.tier is Tier.STATUS else words
-        # Most rules miss, and the bare call is a third of the cost of `matches`.
-        hit = rule.pattern.found_in(subject) and rule.matches(subject)
-        if hit and (not rule.kinds or kind in rule.kinds):
-            return rule
-    return None
+def _first_fit(error: ParsedError, kind: str | None) -> Rule | None:
+    rules = built_in_rules().values()
+    return next((rule for rule in rules if rule.tier < Tier.VETO and rule.fits(error, kind)), None)
 
 
-def _vetoed(rule: Rule, words: str) -> Rule:
+def _vetoed(rule: Rule, error: ParsedError, kind: str | None) -> Rule:
     """A retry stands only if nothing in the same error says that waiting will not help."""
     for veto in _vetoes(rule.name):
-        if veto.matches(words) and veto.pattern.found_in(providers_part(words)):
+        in_own_words = not veto.pattern or veto.is_worded_in(providers_part(error.message))
+        if in_own_words and veto.fits(error, kind):
             return replace(veto, tier=rule.tier)
     return rule
 
 
 @cache
 def _vetoes(name: str) -> list[Rule]:
-    return [rule for rule in built_in_rules() if name.startswith(rule.overturns)]
+    return [rule for rule in built_in_rules().values() if name.startswith(rule.overturns)]
 
 
-def built_in(name: str) -> Rule:
-    return next(rule for rule in built_in_rules() if rule.name == name)
+def rule_for_exit(exit_code: int | None, command: str) -> Rule | None:
+    fitting = (rule for rule in built_in_rules().values() if exit_code in rule.exit_codes)
+    return next((r for r in fitting if not r.command or r.command.found_in(command)), None)
+
+
+def advice_for(error_class: str, rule_name: str, own_rules: Sequence[Rule] = ()) -> str:
+    """What to do next: the rule's advice if it has any, else that of the class."""
+    own = next((rule for rule in own_rules if rule.name == rule_name), None)
+    rule = own or built_in_rules().get(rule_name)
+    is_specific = rule and rule.error_class == error_class and rule.advice
+    return rule.advice if rule and is_specific else ALL_CLASSES[error_class].advice
 
 
 @cache
-def built_in_rules() -> tuple[Rule, ...]:
+def built_in_rules() -> dict[str, Rule]:
+    """By name, in the order in which they are tried."""
     files = (Path(__file__).with_name("rules") / f"{subject}.toml" for subject in _SUBJECTS)
     tables = (table for file in files for table in tomllib.loads(file.read_text("utf-8"))["rule"])
-    return tuple(sorted(map(_rule, tables), key=lambda rule: rule.tier))
+    return {rule.name: rule for rule in sorted(map(_rule, tables), key=lambda rule: rule.tier)}
 
 
 def _rule(table: dict[str, Any]) -> Rule:
-    unless = _pattern(table["unless"]) if "unless" in table else None
-    pattern, tier = _pattern(table["pattern"]), Tier[table["tier"].upper()]
-    kinds, overturns = tuple(table.get("kinds", ())), tuple(table.get("overturns", ()))
-    return Rule(table["name"], table["class"], pattern, unless, tier, kinds, overturns)
+    fields: dict[str, Any] = {
+        key: _pattern(value) if key in _PATTERNS else tuple(value) if type(value) is list else value
+        for key, value in table.items()
+    }
+    return Rule(error_class=fields.pop("class"), tier=Tier[fields.pop("tier").upper()], **fields)
 
 
 def _pattern(phrases: str | list[str]) -> Pattern:

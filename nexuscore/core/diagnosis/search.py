@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from nexuscore.core.diagnosis import line_types
 from nexuscore.core.diagnosis.candidate import Candidate, Weight, judge
-from nexuscore.core.diagnosis.events import Event, read_event
 from nexuscore.core.diagnosis.log import Log, text_of
+from nexuscore.core.diagnosis.parsers.events import Event, read_event
+from nexuscore.core.diagnosis.parsers.tools import TRAILER, npm_error
 from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.diagnosis.rule import Tier, recognise
 
@@ -20,7 +21,9 @@ _LAST_ATTEMPT = re.compile(r"(?i)\b(\d{1,3}) ?(?:/|of) ?\1\b")
 _HOLDS_STATUS = Pattern(r"\b[45]\d\d\b")
 # What is being worked on, as in: Reading ticket 7: "Checkout returns 502".
 _TITLE = re.compile(r'^(?:\S+ ){0,3}?[A-Z][a-z]+ing [^"]{0,80}"[^"]*"$')
-_REPORTS = ("tests.", "build.", "patch.")
+# A command that a build tool echoes, or a few words of progress.
+_NO_REASON = Pattern(r"^[^:]*$|^(g?make(\[\d+\])?: (Enter|Leav)|To |From |> )", line_types.ROUTINE)
+_COMPLAINT = Pattern(r"\b(no|not|n't|missing|bad|refus\w+|must|too|only|already|wrong)\b")
 
 
 def last_error(log: Log, kind: str | None, before: int | None = None) -> Candidate | None:
@@ -46,7 +49,21 @@ class _Search:
             self._read(index)
             if self.done or len(shapes) > _MAX_STATEMENTS:
                 break
-        return self.best
+        return self._beside_trailer() or self.best
+
+    def _beside_trailer(self) -> Candidate | None:
+        """With no error above a tool's last word, the line just above it is the reason."""
+        log, best = self.log, self.best
+        if not best or best.weight is not Weight.EPILOGUE or not TRAILER.found_in(best.text):
+            return None
+        for index in range(best.index - 1, max(best.index - _NEAR_END_LINES, -1), -1):
+            line, top = log[index], log[log.margin_above(index)]
+            if line and not (TRAILER.found_in(line) or line_types.TRACEBACK.found_in(top)):
+                is_reason = _COMPLAINT.found_in(line) or not _NO_REASON.found_in(line)
+                if not is_reason or line_types.MINOR.found_in(line):
+                    return None
+                return Candidate(log, Weight.UNKNOWN, best.rule, [(index, line)])
+        return None
 
     def _is_noise(self, index: int, shapes: set[str]) -> bool:
         """A flood is of minor lines, or repeats itself but for its numbers."""
@@ -68,7 +85,13 @@ class _Search:
         margin = log.margin_above(index)
         if self._read_json(margin, index) or log.is_quoted(index):
             return
-        if line_types.TRACEBACK.found_in(line):
+        if npm := npm_error(log.__getitem__, index):
+            self.read_from, reason, code = npm
+            rule = recognise(f"{log[reason]}\n{code}", self.kind)
+            self._offer_error(Candidate(log, Weight.ERROR, rule, [(reason, log[reason])], code), "")
+        elif TRAILER.found_in(line):
+            self._read_trailer(index)
+        elif line_types.TRACEBACK.found_in(line):
             if (raised := log.exception_under(index)) < self.read_from:
                 self._read_error(raised)
         elif margin < index and line_types.TRACEBACK.found_in(log[margin]):
@@ -79,6 +102,13 @@ class _Search:
             self._read_error(head)
         else:
             self._read_unmarked(index)
+
+    def _read_trailer(self, index: int) -> None:
+        """It counts only if nothing above it does, though a rule may know which tool failed."""
+        self.read_from = index
+        found = judge(self.log, self.log.statement(index), self.kind)
+        if not self.best or (self.best.weight is Weight.EPILOGUE and not self.best.rule):
+            self.best = replace(found, weight=Weight.EPILOGUE)
 
     def _read_json(self, margin: int, index: int) -> bool:
         log, event, start = self.log, None, index
@@ -144,7 +174,7 @@ class _Search:
         if not rule or rule.tier is Tier.HINT:
             return
         statement = self.log.statement(index)
-        if len(statement.lines) > 1 and not rule.name.startswith(_REPORTS):
+        if len(statement.lines) > 1 and not rule.report:
             rule = recognise(text_of(statement.lines), self.kind) or rule
         candidate = Candidate(self.log, Weight.UNMARKED, rule, statement.lines)
         if self._was_passing(line, statement.last):
@@ -160,7 +190,7 @@ class _Search:
 
     def _is_prose(self, line: str, candidate: Candidate) -> bool:
         """Models write to standard output. A real error there comes to its point at once."""
-        if candidate.rule_name.startswith(_REPORTS):
+        if candidate.report:
             return line_types.PROSE.found_in(line[:30]) and line[:1].isupper()
         if self._in_an_essay(line, candidate):
             return True
@@ -168,7 +198,8 @@ class _Search:
         chatty = line_types.PROSE.found_in(line.partition(". ")[0])
         if self.log.stream == "stdout":
             return chatty or not prompt
-        return chatty and not candidate.rule_name.startswith("http.") and self.kind == "agent"
+        has_status = candidate.rule and candidate.rule.tier is Tier.STATUS
+        return chatty and not has_status and self.kind == "agent"
 
     def _in_an_essay(self, line: str, candidate: Candidate) -> bool:
         """Amid a model's writing, only a terse or unmistakable last line is the program's own."""
@@ -208,7 +239,9 @@ class _Search:
 
     def _offer_error(self, candidate: Candidate, line: str) -> None:
         self.gave_up |= line_types.GAVE_UP.found_in(line)
-        if not candidate.rule:
+        if candidate.rule and candidate.vague and line_types.GAVE_UP.found_in(line):
+            candidate = replace(candidate, weight=Weight.EPILOGUE)
+        elif not candidate.rule:
             vague = line_types.EPILOGUE.found_in(line)
             candidate = replace(candidate, weight=Weight.EPILOGUE if vague else Weight.UNKNOWN)
         self._offer(candidate)
@@ -231,12 +264,14 @@ class _Search:
         if masks or self._was_outlived(candidate):
             self.done = True
             return
-        if candidate.rule_name.startswith(_REPORTS):
+        if candidate.report:
             candidate = replace(candidate, weight=max(candidate.weight, Weight.REPORT))
         self.done = candidate.weight >= Weight.ERROR
         outweighs = not best or candidate.weight > best.weight
         if outweighs and (candidate.rule or not best or best.weight is not Weight.UNMARKED):
-            self.best = candidate
+            # The trailer knows the tool, and this line the reason.
+            by_trailer = best.rule if best and best.weight is Weight.EPILOGUE else None
+            self.best = replace(candidate, rule=candidate.rule or by_trailer)
 
     def _nothing_follows(self, last: int) -> bool:
         later = (self.log[index] for index in range(last + 1, self.end))

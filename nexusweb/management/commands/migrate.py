@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.commands import migrate
 
-from nexusweb.schema import all_or_nothing
+from nexusweb.schema import all_or_nothing, finish_upgrade
 
 
 class Command(migrate.Command):
@@ -11,3 +11,4 @@ class Command(migrate.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         with all_or_nothing():
             super().handle(*args, **options)
+            finish_upgrade()

@@ -2,13 +2,13 @@ from argparse import ArgumentParser
 from typing import Any
 
 from runs.management.base import ProjectsCommand
-from runs.services.corrections import reclassify_project
+from runs.services.groups import reclassify_project
 
 
 class Command(ProjectsCommand):
     help = (
-        "Apply today's rules to the failures that the server diagnosed. "
-        "A class that a sender or a person set stays."
+        "Apply today's rules to the failures that the server diagnosed, or that no rule knew. "
+        "Any other class that a sender or a person set stays."
     )
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -123,7 +123,7 @@ def test_an_alert_is_mailed_with_its_cause_and_no_raw_log(watched, mailbox):
     [mail] = mailbox.mails
     assert (mail["To"], mail["Bcc"]) == ("team@example.com", None)
     assert mail.get_content_type() == "text/plain"
-    assert "Main cause: auth: 401 キーが無効です" in mail.get_content()
+    assert "Main cause: Bad credentials: 401 キーが無効です" in mail.get_content()
     assert f"{ORIGIN}/projects/demo/runs/?since=" in mail.get_content()
 
 

@@ -170,7 +170,9 @@ def test_a_resolved_failure_is_told_each_time_that_it_comes_back(watched):
         watched.wait(HOUR)
         watched.fail(1, "sandbox")
         watched.wait(4 * HOUR)
-    assert [m["title"] for m in watched.messages] == ["A resolved sandbox failure is back"] * 2
+    assert [m["title"] for m in watched.messages] == [
+        "A resolved failure is back: Tests failed"
+    ] * 2
 
 
 def test_a_violation_is_told_though_many_runs_have_succeeded_since(watched):

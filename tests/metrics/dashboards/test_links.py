@@ -84,7 +84,7 @@ def test_what_is_drawn_is_what_the_list_holds(show, listed):
         ("success", "Succeeded in the end", succeeded),
         ("outcomes", "Failed", len),
         ("retried", "3 or more", len),
-        ("errors", "rate_limit", rate_limits),
+        ("errors", "Rate limited", rate_limits),
     ]:
         trace = page.series(chart)[name]
         assert trace["y"] == [measure(listed(url)) if url else None for url in trace["customdata"]]

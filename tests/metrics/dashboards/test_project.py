@@ -83,7 +83,7 @@ def test_a_version_is_not_blamed_for_an_outage_in_its_time(project, show):
         store(project, *runs_on(day, succeeded=20, agent_version="2" if day < 6 else "1"))
     store(project, *runs_on(3, failures=25, error_class="server_error", agent_version="2"))
     text = show(PAGE).text
-    assert "server_error ended 55.6% (25 of 45) of runs" in text
+    assert "“Provider error” ended 55.6% (25 of 45) of runs" in text
     assert "Version 2" not in text
 
 

@@ -49,8 +49,8 @@ def test_failures_are_new_regressed_or_known_and_ignored_ones_are_left_out(proje
         project.groups.filter(pattern=pattern).update(
             state=state, state_changed_at=NOW.replace(day=day)
         )
-    assert section(project, "New failures") == "sandbox fresh: 2 runs lost"
-    assert section(project, "Regressed failures") == "sandbox back: 2 runs lost"
+    assert section(project, "New failures") == "Tests failed fresh: 2 runs lost"
+    assert section(project, "Regressed failures") == "Tests failed back: 2 runs lost"
     assert all(name in section(project, "Known failures") for name in ("old", "mended later"))
     assert "noise" not in rendered(project)
 

@@ -31,7 +31,7 @@ def test_failures_are_ranked_by_runs_lost_and_not_by_errors(project, viewer):
 
     page = Shown(viewer, FAILURES)
 
-    assert page.answer == "Fix one sandbox failure first: it ended 2 of 3 failed runs."
+    assert page.answer == "Fix the first one (Tests failed): it ended 2 of 3 failed runs."
     assert [row.split()[0] for row in rows(page)] == ["test", "no", "slow"]
 
 

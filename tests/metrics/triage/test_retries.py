@@ -59,7 +59,7 @@ def test_attempts_never_made_are_not_failures(project, viewer):
 
     page = Shown(viewer, RETRIES)
 
-    assert page.answer == "Retrying pays for rate_limit."
+    assert page.answer == "Retrying pays for “Rate limited”."
     assert "Attempt 2 100% 12 of 12" in page.text
     assert "Attempt 3" not in page.text
     assert "Time spent waiting 24 s" in page.text
@@ -80,7 +80,7 @@ def test_wasted_retries_are_named_with_their_evidence_and_cost(project, viewer):
 
     page = Shown(viewer, RETRIES)
 
-    assert page.answer == "Retrying is wasted on invalid_output."
+    assert page.answer == "Retrying is wasted on “Unusable answer”."
     assert "max_retries Set it to 0 Only 0% (0 of 20) of retries succeeded." in page.text
     assert "Cost of retries $2.50 Known for 10 of 20 retries" in page.text
 

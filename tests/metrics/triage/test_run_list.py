@@ -191,6 +191,6 @@ def test_filters_are_named_in_words_and_survive_a_search(project, viewer):
 
     page = Shown(viewer, "/projects/demo/runs/", **filters)
 
-    assert all(w in page.text for w in ("1+", "Recoveredyes", "timeout, attempt 2, Succeeded"))
+    assert all(w in page.text for w in ("1+", "Recoveredyes", "Timed out, attempt 2, Succeeded"))
     search = re.search(r'<form role="search".*?</form>', page.html, re.DOTALL)[0]
     assert dict(re.findall(r'hidden" name="(\w+)" value="([^"]*)"', search)) == filters

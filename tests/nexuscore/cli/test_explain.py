@@ -24,6 +24,7 @@ def test_file_is_explained_for_a_person(workspace):
     *facts, advice = workspace.nexus("explain", "job.log").stdout.decode().splitlines()
     assert facts == [
         "Class   rate_limit",
+        "Means   Rate limited (family: provider)",
         "Action  retry",
         "Wait    20 s, as the provider asked",
         "Cause   Error: HTTP 429. Try again in 20s.",

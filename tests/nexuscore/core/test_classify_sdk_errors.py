@@ -238,7 +238,7 @@ def test_quota_is_seen_through_tenacitys_wrapper():
 def test_address_without_a_scheme_is_not_a_connection_to_retry():
     with pytest.raises(openai.APIConnectionError) as failure:
         ask_openai("127.0.0.1/v1")
-    assert classify_error(failure.value) == "unexpected"
+    assert classify_error(failure.value) == "setup"
 
 
 def test_classifying_imports_no_sdk():

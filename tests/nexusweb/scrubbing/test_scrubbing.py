@@ -105,7 +105,8 @@ def test_its_encodings_go_too(api, project):
 
 def test_a_value_that_was_clipped_goes(project):
     store(
-        project, report(task="t " * 89 + VALUE * 2, attempts=[failed("auth", "e " * 243 + VALUE)])
+        project,
+        report(task="t " * 89 + VALUE * 2, attempts=[failed("auth", "e " * 241 + "gpt-" + VALUE)]),
     )
     seal(project)
     assert leaks(VALUE, everything_stored())

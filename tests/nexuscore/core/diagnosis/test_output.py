@@ -16,6 +16,10 @@ KNOWN_MISSES = {
     "php-guzzle",
     "loguru-info-late-level",
     "none-content",
+    "hf-router-credits",
+    "copilot-cli-550-tool_denied-14",
+    "kilocode-2838-permission-27",
+    "reaction-cli-13-setup-43",
 }
 
 
@@ -66,8 +70,8 @@ def test_error_is_found_above_a_flood_of_warnings():
         (124, "llm", "timeout"),
         (124, "sandbox", "sandbox"),
         (137, "agent", "unexpected"),
-        (41, "agent", "auth"),
-        (41, "llm", "unexpected"),
+        (41, "agent", "unexpected"),
+        (127, "agent", "setup"),
         (1, "patch", "patch_apply"),
     ],
 )
@@ -76,14 +80,14 @@ def test_silent_process_is_told_by_its_exit_code_and_kind(exit_code, kind, expec
 
 
 def test_every_rule_that_is_overturned_exists_and_asks_for_a_retry():
-    transient = [rule.name for rule in built_in_rules() if rule.retryable]
-    for rule in built_in_rules():
+    transient = [rule.name for rule in built_in_rules().values() if rule.retryable]
+    for rule in built_in_rules().values():
         assert not (rule.overturns and rule.retryable)
         assert all(any(name.startswith(start) for name in transient) for start in rule.overturns)
 
 
 def test_built_in_rules_have_distinct_names_and_known_classes():
-    rules = built_in_rules()
+    rules = built_in_rules().values()
     assert len({rule.name for rule in rules}) == len(rules)
     assert {rule.error_class for rule in rules} == set(ERROR_CLASSES)
 

@@ -21,6 +21,7 @@ _MESSAGE_KEYS = (
 # A model's words, a tool's output and stack frames are no part of an error.
 _NOT_THE_ERROR = ("stack", "stacktrace", "stats", "usage", "content", "prompt", "messages")
 _ANSWER_KEYS = ("summary", "answer", "findings", "verdict", "explanation", "recommendation")
+_ERROR_FIELD = Pattern(r"^(message|detail|code|status|statusCode)$|(_id|Id)$")
 _CONVERSATION = Pattern(r"^(assistant|user|message|text|reasoning|system)$|^(item|tool|step)|delta")
 
 
@@ -76,7 +77,7 @@ def _is_error(record: dict[str, Any], level: str) -> bool:
     if level:
         return level in _ERROR_LEVELS
     labels = " ".join(str(record.get(key)) for key in _LABEL_KEYS).lower()
-    bare = record.keys() <= {"message", "detail", "code", "status", "statusCode", "request_id"}
+    bare = all(_ERROR_FIELD.found_in(key) for key in record)
     stated = any(record.get(key) for key in ("error", "errors", "errorMessage", "is_error"))
     return stated or "error" in labels or "failed" in labels or (bare and bool(_message(record)))
 

@@ -1,0 +1,1 @@
+"""Parsers for the formats that errors come in. They know nothing of classes."""
