@@ -2,10 +2,14 @@ PYTHON ?= python3
 BIND ?= 127.0.0.1:8000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+NPM_AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 \
+	opencode-ai@1.19.5
+PIP_aider := aider-chat==0.86.2
+PIP_mini := mini-swe-agent==2.4.6
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test check messages bench soak
+.PHONY: run test test-agents test-agents-core check messages bench soak
 
 run: .venv/server
 	$(BIN)/nexusweb serve --bind $(BIND)
@@ -13,6 +17,23 @@ run: .venv/server
 # ARGS goes to pytest. With DATABASE_URL set, the tests run on that PostgreSQL server.
 test: .venv/dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# Real agents against a scripted provider. They need Linux, bubblewrap and Node.js 20 or later.
+test-agents: .venv/dev .agents/npm .agents/aider/installed .agents/mini/installed
+	$(BIN)/pytest --numprocesses 2 -m agents tests/real_agents $(ARGS)
+
+test-agents-core: .venv/dev .agents/npm
+	$(BIN)/pytest --numprocesses 2 -m core tests/real_agents $(ARGS)
+
+.agents/npm: Makefile
+	npm install --prefix .agents --no-package-lock --no-audit --no-fund --ignore-scripts $(NPM_AGENTS)
+	cd .agents/node_modules && node @anthropic-ai/claude-code/install.cjs && node opencode-ai/postinstall.mjs
+	@touch $@
+
+.agents/%/installed: Makefile
+	$(PYTHON) -m venv .agents/$*
+	.agents/$*/bin/pip install --quiet $(PIP_$*)
+	@touch $@
 
 check: .venv/dev
 	$(BIN)/ruff check .

@@ -37,6 +37,30 @@ inputs:
   grace:
     description: Seconds to clean up, when Nexus ends the command. 3 by default.
     default: ""
+  verify:
+    description: A command that checks the work. As with `command`, no shell reads it.
+    default: ""
+  verify-rounds:
+    description: How often a failed check is handed back to the agent. 0 by default.
+    default: ""
+  expect-changes:
+    description: With `true`, fail if no file changed.
+    default: "false"
+  stall-timeout:
+    description: Seconds without activity, after which an attempt is ended.
+    default: ""
+  max-cost:
+    description: Dollars, after which the run is ended.
+    default: ""
+  wait-for-reset:
+    description: Seconds. A spent quota that resets within this time is waited for.
+    default: ""
+  class-limit:
+    description: Retries for a class, as one CLASS=N on each line.
+    default: ""
+  ignore-policy:
+    description: With `true`, neither fetch nor follow the server's policy.
+    default: "false"
   options:
     description: Any other options of `nexus run`.
     default: ""
@@ -93,6 +117,14 @@ runs:
         NEXUS_INPUT_TIMEOUT: ${{ inputs.timeout }}
         NEXUS_INPUT_RETRY_MODE: ${{ inputs.retry-mode }}
         NEXUS_INPUT_GRACE: ${{ inputs.grace }}
+        NEXUS_INPUT_VERIFY: ${{ inputs.verify }}
+        NEXUS_INPUT_VERIFY_ROUNDS: ${{ inputs.verify-rounds }}
+        NEXUS_INPUT_EXPECT_CHANGES: ${{ inputs.expect-changes }}
+        NEXUS_INPUT_STALL_TIMEOUT: ${{ inputs.stall-timeout }}
+        NEXUS_INPUT_MAX_COST: ${{ inputs.max-cost }}
+        NEXUS_INPUT_WAIT_FOR_RESET: ${{ inputs.wait-for-reset }}
+        NEXUS_INPUT_CLASS_LIMIT: ${{ inputs.class-limit }}
+        NEXUS_INPUT_IGNORE_POLICY: ${{ inputs.ignore-policy }}
         NEXUS_INPUT_OPTIONS: ${{ inputs.options }}
         NEXUS_INPUT_COMMENT: ${{ inputs.comment }}
       run: exec "$RUNNER_TEMP/nexus/venv/bin/python" -I -m nexuscore.integration.action

@@ -3,7 +3,9 @@
 import io
 import re
 
-from nexuscore.agents.reader import MAX_ANSWER_CHARS, Event, Reader, Tokens, dollars
+from nexuscore.agents.reader import Reader
+from nexuscore.agents.steps import Tokens, just_now
+from nexuscore.agents.summary import MAX_ANSWER_CHARS, Event, dollars
 from nexuscore.core.taxonomy import Stream
 
 _BANNER = re.compile(r"Aider v(\d\S*)\s*$")
@@ -14,7 +16,10 @@ _ERROR = re.compile(
     rf"|The LLM did not conform to the edit format|Exception while updating files|{_NO_REPLY}"
 )
 _GAVE_UP = re.compile(r"Only \d+ reflections allowed")
-_RETRY = re.compile(r"Retrying in [\d.]+ seconds")
+# A reply that is cut off leaves its line open, and the error follows on the same line.
+_AFTER_CUT_REPLY = re.compile(r"litellm\.(\w+Error): \1: ")
+_BAD_EDIT = re.compile(r"# \d+ SEARCH/REPLACE blocks? failed to match")
+_RETRY = re.compile(r"Retrying in (\d{1,6}(?:\.\d+)?) seconds")
 _USAGE = re.compile(r"Tokens: \S+ sent, ")
 _AMOUNT = re.compile(r"\b(\d{1,6}(?:\.\d)?)(k?) (sent|received|cache hit|cache write)")
 _COST = re.compile(r"\$(\d{1,6}\.\d+)\s+session")
@@ -28,6 +33,7 @@ class Aider(Reader):
     programs = ("aider", "aider-chat")
     markers = (b"Aider v",)
     model_flags = ("--model",)
+    states_costs = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -47,15 +53,15 @@ class Aider(Reader):
             self.summary.internal_retries = self.summary.internal_retries or 0
         elif model := _MODEL.match(line):
             self.summary.model = self.summary.model or model[1]
-        elif _ERROR.match(line):
-            self.summary.error, self._in_error = line.strip(), True
+        elif error := _ERROR.match(line) or _BAD_EDIT.match(line) or _AFTER_CUT_REPLY.search(line):
+            self.summary.error, self._in_error = line[error.start() :].strip("# \r"), True
         elif _GAVE_UP.match(line):
             self.summary.error = self.summary.error or line.strip()
         # After a reply, a traceback may be that of the project's own tests.
         elif line.startswith("Traceback (most recent call last)") and not self.summary.turns:
             self.summary.error = self.summary.error or "aider crashed before the model replied"
-        elif _RETRY.match(line):
-            self.count_retry()
+        elif retry := _RETRY.match(line):
+            self.summary.will_retry(self.summary.error, just_now(), float(retry[1]))
             self._start_afresh()
         elif _USAGE.match(line):
             self._read_usage(line)
@@ -88,6 +94,7 @@ class Aider(Reader):
         tokens = Tokens(*map(amounts.get, ("sent", "received", "cache hit", "cache write")))
         summary.tokens = {None: summary.tokens.get(None, Tokens()) + tokens}
         summary.turns = (summary.turns or 0) + 1
+        summary.steps.model_answered(None, summary.model, tokens, just_now())
         summary.answer = self._said.getvalue()
         error = summary.error or ""
         self._start_afresh()

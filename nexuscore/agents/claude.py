@@ -1,26 +1,112 @@
-"""Claude Code, with `--output-format json` or `stream-json`."""
+"""Claude Code. Its transcript tells every step and retry, in any output format."""
 
 import json
-from collections.abc import Sequence
+import re
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
-from nexuscore.agents.program import flag_value
-from nexuscore.agents.reader import (
+from nexuscore.agents.program import flag_value, split_arguments
+from nexuscore.agents.reader import Reader
+from nexuscore.agents.steps import Span, Status, Tokens, just_now, total
+from nexuscore.agents.summary import (
+    AgentSummary,
     Event,
-    Reader,
-    Tokens,
     count,
     dollars,
     items,
     mapping,
+    moment,
+    seconds,
     text,
-    total,
+    text_of,
     with_status,
 )
+from nexuscore.agents.transcript import Launch, Transcript, parse
 from nexuscore.core.taxonomy import Stream
 
 _MODEL_USAGE = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _NOT_A_MODEL = "<synthetic>"
+_DENIED = re.compile(r"requested permissions? to|(requires|needs) approval|Permission to use \w+")
+_NO_PROMPT = ("<command-", "<local-command-", "<task-notification", "<bash-")
+_SWITCHES = (
+    "-p --print -c --continue --verbose --dangerously-skip-permissions --fork-session --bare "
+    "--allow-dangerously-skip-permissions --include-partial-messages --strict-mcp-config --ide "
+    "--include-hook-events --disable-slash-commands --chrome --no-chrome --mcp-debug --brief"
+)
+_LISTS = (
+    "--allowedTools --allowed-tools --disallowedTools --disallowed-tools --tools --add-dir "
+    "--mcp-config --betas --file"
+)
+_REPLACED_ON_RESUME = "-p --print -c --continue -r --resume --session-id --fork-session"
+
+
+class ClaudeTranscript(Transcript):
+    shows_retries = True
+    markers = (b'"assistant"', b'"user"', b'"api_error"', b'"max_turns_reached"')
+
+    @classmethod
+    def paths(cls, launch: Launch, session_id: str | None) -> Iterable[Path]:
+        projects = launch.folder("CLAUDE_CONFIG_DIR", ".claude") / "projects"
+        if session_id:
+            return projects.glob(f"*/{session_id}.jsonl")
+        return (projects / re.sub(r"[^A-Za-z0-9]", "-", str(launch.cwd))).glob("*.jsonl")
+
+    @classmethod
+    def session_of(cls, launch: Launch, pids: Callable[[], Iterable[int]]) -> str | None:
+        notes = launch.folder("CLAUDE_CONFIG_DIR", ".claude") / "sessions"
+        for pid in sorted(pids()):
+            with suppress(OSError):
+                session = mapping(parse((notes / f"{pid}.json").read_bytes()))
+                # An older note is that of an earlier process with the same id.
+                if (moment(session.get("startedAt")) or 0) >= launch.at:
+                    return text(session.get("sessionId"))
+        return None
+
+    @classmethod
+    def recognises(cls, record: Event) -> bool:
+        return {"sessionId", "type", "uuid"} <= record.keys()
+
+    def files(self) -> Iterable[Path]:
+        return [self.path, *sorted(self.path.with_suffix("").glob("subagents/**/agent-*.jsonl"))]
+
+    def read_record(self, record: Event) -> None:
+        summary, kind = self.summary, record.get("type")
+        if (stop := mapping(record.get("attachment"))).get("type") == "max_turns_reached":
+            summary.error = f"Reached max turns ({count(stop.get('maxTurns'))})"
+        if kind not in ("assistant", "user") and record.get("subtype") != "api_error":
+            return
+        span = self.advance(moment(record.get("timestamp")))
+        is_main = self._file == self.path and not record.get("isSidechain")
+        if self._file == self.path:
+            self._read_context(record, is_main)
+        if kind == "assistant":
+            _read_answer(summary, record, span, is_main=is_main)
+        elif kind == "system":
+            error, wait_s = mapping(record.get("error")), seconds(record.get("retryInMs"))
+            said = text(error.get("formatted")) or text(error.get("message")) or json.dumps(error)
+            summary.will_retry(with_status(f"API Error: {said}", error.get("status")), span, wait_s)
+            self.advance(span[1] and span[1] + (wait_s or 0))
+        elif not _read_tool_results(summary, record, span[1]) and is_main:
+            said = text_of(mapping(record.get("message")).get("content"))
+            is_own = record.get("isMeta") or record.get("isCompactSummary")
+            if not is_own and not said.startswith(_NO_PROMPT):
+                self.prompted(said)
+
+    def _read_context(self, record: Event, is_main: bool) -> None:
+        self.summary.session_id = text(record.get("sessionId")) or self.summary.session_id
+        self.parent_id = None if is_main or self.prompt else self.summary.session_id
+        self.summary.version = text(record.get("version")) or self.summary.version
+        self.cwd = self.cwd or text(record.get("cwd"))
+        self.context["branch"] = text(record.get("gitBranch"))
+        self.is_interactive |= record.get("entrypoint") in (
+            "cli",
+            "claude-vscode",
+            "claude-desktop",
+        )
 
 
 class ClaudeCode(Reader):
@@ -28,6 +114,8 @@ class ClaudeCode(Reader):
     programs = ("claude", "claude-code")
     markers = (b'"session_id"', b'"num_turns"')
     model_flags = ("--model",)
+    session_flags = ("--session-id", "--resume", "-r")
+    transcript = ClaudeTranscript
 
     @classmethod
     def recognises(cls, item: Event | str) -> bool:
@@ -44,19 +132,41 @@ class ClaudeCode(Reader):
     def is_document(cls, event: Event) -> bool:
         return event.get("type") == "result" and cls.recognises(event)
 
+    @classmethod
+    def keeps_session(cls, argv: Sequence[str]) -> bool:
+        return "--no-session-persistence" not in argv
+
+    @classmethod
+    def resume(cls, arguments: Sequence[str], session_id: str, prompt: str) -> list[str] | None:
+        if flag_value(arguments, "--input-format") == "stream-json":
+            return None
+        options, _ = split_arguments(
+            arguments, switches=_SWITCHES, lists=_LISTS, dropped=_REPLACED_ON_RESUME
+        )
+        return ["-p", prompt, "--resume", session_id, *options]
+
     def read_event(self, event: Event, stream: Stream) -> None:
+        summary = self.summary
+        summary.session_id = text(event.get("session_id")) or summary.session_id
         match event.get("type"), event.get("subtype"):
             case "system", "init":
-                self.summary.version = text(event.get("claude_code_version"))
-                self.summary.model = text(event.get("model"))
-                self.summary.internal_retries = self.summary.internal_retries or 0
+                summary.version = text(event.get("claude_code_version"))
+                summary.model = text(event.get("model"))
+                summary.internal_retries = summary.internal_retries or 0
             case "system", "api_retry":
-                self.count_retry()
-                self.tally("retry_wait_ms", count(event.get("retry_delay_ms")) or 0)
+                status, wait_ms = count(event.get("error_status")), event.get("retry_delay_ms")
+                said = f"{status} {text(event.get('error'))}" if status else "Connection error"
+                summary.will_retry(f"API Error: {said}", just_now(), seconds(wait_ms))
+                summary.tally("retry_wait_ms", count(wait_ms) or 0)
+            case "rate_limit_event", _:
+                limit = mapping(event.get("rate_limit_info"))
+                is_hit = limit.get("status") == "rejected"
+                summary.resets_at = moment(limit.get("resetsAt")) if is_hit else None
             case "assistant", _:
-                for block in items(mapping(event.get("message")).get("content")):
-                    if mapping(block).get("type") == "tool_use":
-                        self.tally("tool_calls")
+                if calls := _read_answer(summary, event, just_now(), is_main=False):
+                    summary.tally("tool_calls", calls)
+            case "user", _:
+                _read_tool_results(summary, event, time.time())
             case "result", subtype if subtype or "is_error" in event:
                 self._read_result(event)
 
@@ -70,12 +180,69 @@ class ClaudeCode(Reader):
         summary.cost_usd = dollars(result.get("total_cost_usd"))
         summary.turns = count(result.get("num_turns"))
         summary.facts["duration_ms"] = count(result.get("duration_ms"))
+        denials = list(map(mapping, items(result.get("permission_denials"))))
+        summary.denied_tools = [text(each.get("tool_name")) or "a tool" for each in denials]
+        for each in denials:
+            summary.steps.tool_ended(text(each.get("tool_use_id")), "denied", None)
+        killed = mapping(mapping(result.get("subagent_stats")).get("killed"))
+        on_a_tool = result.get("stop_reason") == "tool_use" and "structured_output" not in result
+        summary.is_unfinished = on_a_tool or bool(count(killed.get("system")))
         # `usage` leaves out subagents, so it serves only when there is nothing better.
         summary.tokens = {
             model: _tokens(usage, _MODEL_USAGE)
             for model, usage in mapping(result.get("modelUsage")).items()
             if model != _NOT_A_MODEL
         } or {None: _tokens(result.get("usage"), _USAGE)}
+
+
+def _read_answer(summary: AgentSummary, record: Event, span: Span, *, is_main: bool) -> int:
+    """Take in one block of a model's message, and count the tools that it calls."""
+    message = mapping(record.get("message"))
+    model, key, usage = text(message.get("model")), text(message.get("id")), message.get("usage")
+    blocks = list(map(mapping, items(message.get("content"))))
+    if record.get("isApiErrorMessage") or (model == _NOT_A_MODEL and record.get("error")):
+        error = with_status(text_of(blocks), record.get("apiErrorStatus"))
+        summary.steps.model_failed(summary.model, error, span, key)
+        summary.error = error if is_main else summary.error
+    if model == _NOT_A_MODEL:
+        return 0
+    tokens = _tokens(usage, _USAGE)
+    if not message.get("stop_reason") and "session_id" in record:
+        # On stdout, a message that has not ended has only a placeholder here.
+        tokens = replace(tokens, output=None)
+    summary.steps.model_answered(key, model, tokens, span, extras=_priced_extras(mapping(usage)))
+    calls = [block for block in blocks if block.get("type") == "tool_use"]
+    for call in calls:
+        name, arguments = text(call.get("name")), mapping(call.get("input"))
+        summary.steps.tool_started(text(call.get("id")), name, arguments, span[1])
+    if is_main:
+        goes_on = calls or message.get("stop_reason") == "tool_use"
+        summary.model, summary.error = summary.model or model, None
+        summary.answer = None if goes_on else text_of(blocks)
+    return len(calls)
+
+
+def _read_tool_results(summary: AgentSummary, record: Event, at: float | None) -> bool:
+    blocks = map(mapping, items(mapping(record.get("message")).get("content")))
+    results = [block for block in blocks if block.get("type") == "tool_result"]
+    for result in results:
+        status: Status = "failed" if result.get("is_error") else "succeeded"
+        said = text_of(result.get("content"))[:500] if status == "failed" else ""
+        is_refusal = _DENIED.search(said) and not said.startswith("Exit code")
+        if record.get("toolDenialKind") or is_refusal:
+            status = "denied"
+        summary.steps.tool_ended(text(result.get("tool_use_id")), status, at)
+    return bool(results)
+
+
+def _priced_extras(usage: Event) -> dict[str, int]:
+    amounts = {
+        "cache_write_1h_tokens": mapping(usage.get("cache_creation")).get(
+            "ephemeral_1h_input_tokens"
+        ),
+        "web_searches": mapping(usage.get("server_tool_use")).get("web_search_requests"),
+    }
+    return {name: amount for name, value in amounts.items() if (amount := count(value))}
 
 
 def _error(result: Event) -> str | None:

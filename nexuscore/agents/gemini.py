@@ -1,34 +1,113 @@
-"""Gemini CLI, with `--output-format json` or `stream-json`."""
+"""Gemini CLI. Its transcript tells the steps, and its stderr the retries."""
 
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
-from nexuscore.agents.program import flag_value
-from nexuscore.agents.reader import (
+from nexuscore.agents.program import flag_value, split_arguments
+from nexuscore.agents.reader import Reader
+from nexuscore.agents.steps import Status, Tokens, just_now, total
+from nexuscore.agents.summary import (
     MAX_ANSWER_CHARS,
     Event,
-    Reader,
-    Tokens,
     count,
+    items,
     mapping,
+    moment,
+    seconds,
     text,
-    total,
+    text_of,
     with_status,
 )
+from nexuscore.agents.transcript import Launch, Transcript, parse
 from nexuscore.core.taxonomy import Stream
 
-_RETRY = re.compile(r"Attempt \d+ failed\b.*\bRetrying")
+_RETRY = re.compile(r"Attempt \d+ failed\b:? ?(.*?)\.* Retrying(?: after (\d+)ms)?[^.]*\.* ?(.*)")
+# In text mode it exits with 0 after one of these.
+_BLOCKED = re.compile(r"\[ERROR\] (The model response was blocked.*|Invalid stream: .*)")
 _SUMMARY_KEYS = {"session_id", "response", "stats", "error", "warnings"}
+_EXIT_CODE = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
+# Tools that need approval are not offered to the model at all in a run that nobody watches.
+_DENIED = re.compile(r'denied by policy|Tool "(write_file|replace|run_shell_command)" not found')
+_SWITCHES = "-y --yolo -s --sandbox -d --debug --skip-trust --screen-reader --raw-output"
+_LISTS = "--allowed-tools --allowed-mcp-server-names --include-directories -e --extensions --policy"
+
+
+class GeminiTranscript(Transcript):
+    @classmethod
+    def paths(cls, launch: Launch, session_id: str | None) -> Iterable[Path]:
+        home, folder = launch.folder("GEMINI_CLI_HOME") / ".gemini", "*"
+        if not session_id:
+            with suppress(OSError):
+                projects = mapping(
+                    mapping(parse((home / "projects.json").read_bytes())).get("projects")
+                )
+                folder = text(projects.get(str(launch.cwd))) or ""
+            if folder in ("", "*"):
+                return ()
+        return home.glob(f"tmp/{folder}/chats/session-*{(session_id or '')[:8]}.jsonl")
+
+    @classmethod
+    def recognises(cls, record: Event) -> bool:
+        return {"sessionId", "projectHash"} <= record.keys()
+
+    def files(self) -> Iterable[Path]:
+        yield self.path
+        if self.summary.session_id:
+            yield from sorted((self.path.parent / self.summary.session_id).glob("*.jsonl"))
+
+    def read_record(self, record: Event) -> None:
+        summary, is_main = self.summary, self._file == self.path
+        for message in items(record.get("messages")):
+            self.read_record(mapping(message))
+        if "sessionId" in record and is_main:
+            summary.session_id = text(record["sessionId"])
+            self.parent_id = self.path.parent.name if record.get("kind") == "subagent" else None
+            with suppress(OSError, ValueError):
+                self.cwd = (self.path.parents[1] / ".project_root").read_text("utf-8").strip()
+        said, at = text_of(record.get("content")), moment(record.get("timestamp"))
+        match record.get("type"):
+            case "gemini":
+                self._read_answer(record, at, is_main=is_main)
+            case "user":
+                self.advance(at)
+                if is_main and said and not said.startswith(("<session_context>", "/")):
+                    self.prompted(said)
+            case "error" if is_main:
+                summary.error = said or None
+
+    def _read_answer(self, message: Event, at: float | None, *, is_main: bool) -> None:
+        """A message is written again each time that one of its tools moves on."""
+        summary, used = self.summary, mapping(message.get("tokens"))
+        model, key = text(message.get("model")), text(message.get("id"))
+        tokens = _summed({**used, "prompt": used.get("input"), "candidates": used.get("output")})
+        summary.steps.model_answered(key, model, tokens, self.advance(at))
+        calls = list(map(mapping, items(message.get("toolCalls"))))
+        for call in calls:
+            name, call_key = text(call.get("name")), text(call.get("id"))
+            summary.steps.tool_started(call_key, name, mapping(call.get("args")), at)
+            if call.get("status") in ("success", "error", "cancelled"):
+                results = (mapping(r).get("functionResponse") for r in items(call.get("result")))
+                response = mapping(mapping(next(results, None)).get("response"))
+                status = _tool_status(call["status"], response.get("output"), response.get("error"))
+                summary.steps.tool_ended(call_key, status, moment(call.get("timestamp")))
+        if is_main:
+            summary.model, summary.error = summary.model or model, None
+            summary.answer = None if calls else text_of(message.get("content"))
 
 
 class GeminiCli(Reader):
     name = "gemini"
     programs = ("gemini", "gemini-cli")
     markers = (b'"session_id"', b'"stats"', b'"response"')
+    transcript = GeminiTranscript
+    session_flags = ("--session-id", "--resume", "-r")
 
     def __init__(self) -> None:
         super().__init__()
-        self._retry_notices = 0
+        self._retries_in_summary = 0
 
     @classmethod
     def recognises(cls, item: Event | str) -> bool:
@@ -49,8 +128,16 @@ class GeminiCli(Reader):
     def is_document(cls, event: Event) -> bool:
         return "type" not in event and cls.recognises(event)
 
+    @classmethod
+    def resume(cls, arguments: Sequence[str], session_id: str, prompt: str) -> list[str] | None:
+        dropped = "-p --prompt -r --resume --session-id"
+        options, _ = split_arguments(arguments, switches=_SWITCHES, lists=_LISTS, dropped=dropped)
+        return ["-p", prompt, "--resume", session_id, *options]
+
     def read_event(self, event: Event, stream: Stream) -> None:
         summary = self.summary
+        if self.recognises(event):
+            summary.session_id = text(event.get("session_id")) or summary.session_id
         match event.get("type"):
             case "init":
                 summary.model = text(event.get("model"))
@@ -62,6 +149,12 @@ class GeminiCli(Reader):
                     summary.answer = said + (content if isinstance(content, str) else "")
             case "tool_use":
                 summary.error, summary.answer = None, ""
+                name, arguments = text(event.get("tool_name")), mapping(event.get("parameters"))
+                summary.steps.tool_started(text(event.get("tool_id")), name, arguments, time.time())
+            case "tool_result":
+                error = mapping(event.get("error")).get("message")
+                status = _tool_status(event.get("status"), event.get("output"), error)
+                summary.steps.tool_ended(text(event.get("tool_id")), status, time.time())
             case "error" if event.get("severity") != "warning":
                 summary.error = text(event.get("message"))
             case "result" if "status" in event:
@@ -71,9 +164,14 @@ class GeminiCli(Reader):
                 self._read_summary(event)
 
     def read_line(self, line: str, stream: Stream) -> None:
-        if stream == "stderr" and _RETRY.match(line):
-            self._retry_notices += 1
-            self._know_of_retries(self._retry_notices)
+        if stream == "stderr" and (retry := _RETRY.match(line)):
+            # Both streams can tell of the same retries.
+            self.summary.internal_retries = len(self.summary.steps.of_type("model"))
+            error = f"{retry[1].removeprefix('with ')} {retry[3]}".strip()
+            self.summary.will_retry(error, just_now(), seconds(int(retry[2])) if retry[2] else None)
+            self._know_of_retries(self._retries_in_summary)
+        elif stream == "stderr" and (blocked := _BLOCKED.match(line)):
+            self.summary.error = blocked[1]
 
     def _read_result(self, result: Event) -> None:
         summary, stats = self.summary, mapping(result.get("stats"))
@@ -98,11 +196,17 @@ class GeminiCli(Reader):
         summary.facts["tool_calls"] = count(mapping(stats.get("tools")).get("totalCalls"))
         errors = total(*(count(mapping(m.get("api")).get("totalErrors")) for m in models.values()))
         if errors is not None:
-            self._know_of_retries(max(0, errors - bool(summary.error)))
+            self._retries_in_summary = max(0, errors - bool(summary.error))
+            self._know_of_retries(self._retries_in_summary)
 
     def _know_of_retries(self, retries: int) -> None:
-        """Both streams can tell of the same retries."""
         self.summary.internal_retries = max(self.summary.internal_retries or 0, retries)
+
+
+def _tool_status(status: object, output: object, error: object) -> Status:
+    if status == "cancelled" or _DENIED.search(text(error) or ""):
+        return "denied"
+    return "failed" if status == "error" or _EXIT_CODE.search(text(output) or "") else "succeeded"
 
 
 def _is_failure(event: Event) -> bool:

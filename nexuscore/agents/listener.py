@@ -5,11 +5,14 @@ import json
 import pkgutil
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 from nexuscore import agents
 from nexuscore.agents.program import flag_value, program_name
-from nexuscore.agents.reader import Event, Reader
+from nexuscore.agents.reader import Reader
+from nexuscore.agents.steps import Steps
+from nexuscore.agents.summary import AgentSummary, Event
 from nexuscore.core.taxonomy import Stream
 from nexuscore.core.terminal import plain_text
 
@@ -55,6 +58,20 @@ class Listener:
         self._lock = threading.Lock()
 
     @property
+    def agent(self) -> type[Reader] | None:
+        return type(self._reader) if self._reader else None
+
+    def summary(self) -> AgentSummary | None:
+        """A copy of what the output has told so far."""
+        if not (reader := self._reader):
+            return None
+        with self._lock:
+            summary = replace(reader.summary, steps=Steps(reader.summary.steps))
+        if not summary.model and program_name(self._argv) in reader.programs:
+            summary.model = flag_value(self._argv, *reader.model_flags)
+        return summary
+
+    @property
     def expects_one_document(self) -> bool:
         return bool(self._reader and self._reader.prints_one_document(self._argv))
 
@@ -72,14 +89,10 @@ class Listener:
                 for item in splitter.items(lines):
                     self._read(item, stream)
 
-    def finish(self) -> Reader | None:
-        """The reader, if any agent was recognised, once it has had the last unfinished lines."""
+    def finish(self) -> None:
+        """Read the last lines, which may have no line end."""
         for stream in self._splitters:
             self.feed(stream, b"\n")
-        reader = self._reader
-        if reader and not reader.summary.model and program_name(self._argv) in reader.programs:
-            reader.summary.model = flag_value(self._argv, *reader.model_flags)
-        return reader
 
     def _read(self, item: Event | str, stream: Stream) -> None:
         if not self._reader:

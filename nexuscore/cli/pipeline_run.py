@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from nexuscore.agents.listener import reader_choice
 from nexuscore.cli.messages import say, usage_errors
@@ -24,6 +23,7 @@ from nexuscore.process.signals import Signals, die_of_interrupt
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.recorder import new_run_id
 from nexuscore.reporting.stage import record_uncaught, uncaught_exception
+from nexuscore.supervisor.result import run_fields
 from nexuscore.supervisor.runner import StageRunner
 
 
@@ -113,7 +113,7 @@ class _PipelineRun:
             record_uncaught(self._runner.recorder, uncaught_exception(error))
             self._runner.say(f"could not go on: {error}")
             status, code = "error", 1
-        found = self._agent_fields() | {"files_changed": self._count_changes()}
+        found = run_fields(self._orchestrator.results) | {"files_changed": self._count_changes()}
         lines = [*(self._leave_for_resuming() if code else self._clear_away())]
         self._recording.finish(status, self._runner.signals, *lines, **found)
         return code
@@ -133,10 +133,6 @@ class _PipelineRun:
         ours = [self._recording.evidence.root]
         paths = self._changes.changed_paths(ignoring=ours) if self._changes else None
         return None if paths is None else checkpoint.note_changes(paths)
-
-    def _agent_fields(self) -> dict[str, Any]:
-        """Those of the first stage in which a known agent worked."""
-        return next(filter(None, (each.agent_fields for each in self._orchestrator.results)), {})
 
     def _leave_for_resuming(self) -> Iterator[str]:
         with contextlib.suppress(OSError):

@@ -10,7 +10,11 @@ from pathlib import Path
 from nexuscore.integration.ci import ci_run_id
 
 _PREFIX = "NEXUS_INPUT_"
-_OPTIONS = ("task", "max-retries", "timeout", "retry-mode", "grace")
+_OPTIONS = (
+    *("task", "max-retries", "timeout", "retry-mode", "grace", "verify-rounds", "stall-timeout"),
+    *("max-cost", "wait-for-reset"),
+)
+_SWITCHES = ("expect-changes", "ignore-policy")
 _OPERATORS = {"|", "||", "&&", ";", "<", ">", ">>", "2>&1"}
 
 
@@ -32,6 +36,11 @@ def _arguments(inputs: Mapping[str, str], run_id: str) -> list[str]:
         raise ValueError("run-id must be one line")
     options = [f"--{name}={value}" for name in _OPTIONS if (value := inputs.get(name, "").strip())]
     options += [f"--label={line}" for line in inputs["labels"].splitlines() if line.strip()]
+    options += [f"--{name}" for name in _SWITCHES if inputs.get(name, "").lower() == "true"]
+    options += [f"--class-limit={pair}" for pair in inputs.get("class-limit", "").split()]
+    if inputs.get("verify", "").strip():
+        # Quoted again, so that the shell that runs a check finds nothing to interpret.
+        options.append(f"--verify={shlex.join(_words(inputs, 'verify'))}")
     # A later step comments, so that the agent never sees the token for that. Without a server,
     # as on a fork, only this step knows the run, and it writes the job summary.
     if inputs["comment"].lower() == "true" and not os.environ.get("NEXUS_TOKEN"):

@@ -4,61 +4,29 @@ import difflib
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
-from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
-from nexuscore.core.taxonomy import Kind
-from nexuscore.process.run import GRACE_S, Command
 from nexuscore.redaction import redact_sensitive_text
-from nexuscore.supervisor.stage import RetryMode, Stage
+from nexuscore.supervisor.options import StageOptions, Words
+from nexuscore.supervisor.stage import Stage
 
 _MAX_FILE_BYTES = 1024 * 1024
 
-_Words = Annotated[list[str], Field(min_length=1)]
-_Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
-
-class StageTable(BaseModel):
-    """One `[[stage]]`. Each description ends the sentence "KEY must be …"."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+class StageTable(StageOptions):
+    """One `[[stage]]`."""
 
     name: str = Field(description="text")
-    command: _Words = Field(description='a list of words, such as ["pytest", "-q"]')
-    kind: Kind = Field("agent", description="llm, agent, sandbox or patch")
-    expect_json: bool = Field(False, description="true or false")
-    timeout: _Seconds | None = Field(None, description="a number of seconds, or 0 for no limit")
-    retry_timeouts: bool = Field(False, description="true or false")
-    retry_mode: RetryMode = Field("auto", description="auto or rerun")
-    grace: _Seconds = Field(GRACE_S, description="a number of seconds")
-    max_retries: int = Field(RetryPolicy.max_retries, ge=0, description="a whole number, from 0")
-    base_delay: _Seconds = Field(RetryPolicy.base_delay, description="a number of seconds")
-    fallback: list[_Words] = Field([], description='a list of commands, such as [["a", "-q"]]')
+    command: Words = Field(description='a list of words, such as ["pytest", "-q"]')
+    fallback: list[Words] = Field([], description='a list of commands, such as [["a", "-q"]]')
     optional: bool = Field(False, description="true or false")
     input: str | None = Field(None, description="the name of an earlier stage")
 
     def stage(self) -> Stage:
         """Raises `ValueError`."""
-        timeout_s = default_timeout_s(self.kind) if self.timeout is None else self.timeout or None
-        argvs = [self.command, *self.fallback]
-        return Stage(
-            commands=[
-                Command(argv, timeout_s=timeout_s, attached=True, grace_s=self.grace)
-                for argv in argvs
-            ],
-            name=self.name,
-            kind=self.kind,
-            policy=RetryPolicy(
-                max_retries=self.max_retries,
-                base_delay=self.base_delay,
-                retry_timeouts=self.retry_timeouts,
-            ),
-            retry_mode=self.retry_mode,
-            optional=self.optional,
-            expect_json=self.expect_json,
-        )
+        return self.stage_of([self.command, *self.fallback], name=self.name, optional=self.optional)
 
 
 def read_pipeline(file: Path) -> list[StageTable]:

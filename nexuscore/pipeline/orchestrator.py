@@ -9,7 +9,8 @@ from pathlib import Path
 from nexuscore.pipeline.checkpoint import Checkpoint
 from nexuscore.pipeline.definition import StageTable
 from nexuscore.process.stdin import Stdin, repeating
-from nexuscore.supervisor.runner import StageResult, StageRunner
+from nexuscore.supervisor.result import StageResult
+from nexuscore.supervisor.runner import StageRunner
 
 
 @dataclass
@@ -54,6 +55,8 @@ class Orchestrator:
 
     def _goes_on_after(self, name: str, result: StageResult) -> bool:
         if not (result.diagnosis and result.decision):
+            for line in result.remarks():
+                self.runner.say(line)
             return result.status == "succeeded"
         is_skipped = result.decision.action == "skip"
         if result.status == "failed":

@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +44,11 @@ class Command:
     """How long it has between SIGTERM and SIGKILL, when Nexus itself ends it."""
     launcher: Sequence[str] = ()
     """Words that are put before `argv` to start it, and left out of reports."""
+    has_other_limits: bool = False
+
+    @property
+    def may_be_ended(self) -> bool:
+        return self.has_other_limits or self.timeout_s is not None
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,15 @@ class Exit:
 
 
 def run_process(
-    command: Command, *, stdin: Stdin, stdout: Outlet, stderr: Outlet, signals: Signals
+    command: Command,
+    *,
+    stdin: Stdin,
+    stdout: Outlet,
+    stderr: Outlet,
+    signals: Signals,
+    must_end: Callable[[ProcessTree], bool] = lambda tree: False,
 ) -> Exit:
+    """`must_end` is asked many times a second. If it says so, the command ends as at a timeout."""
     require_posix("Running a command")
     with ExitStack() as stack:
         sentinel = (
@@ -68,7 +80,7 @@ def run_process(
         earlier_signals = len(signals.received)
         if signals.stop:
             return Exit(SIGNALLED + signals.stop, by_signal=signals.stop)
-        adopts = command.attached and command.timeout_s is not None and adopt_orphans()
+        adopts = command.attached and command.may_be_ended and adopt_orphans()
         try:
             child = _start(command, stack.enter_context(stdin.opened()))
         except OSError as error:
@@ -86,7 +98,7 @@ def run_process(
         pumps = [Pump(child.stdout, stdout), Pump(child.stderr, stderr)]
         tree = ProcessTree(child, sentinel=sentinel, adopts=adopts)
         return _Supervisor(
-            command, child, tree, pumps, signals, earlier_signals + len(missed)
+            command, child, tree, pumps, signals, earlier_signals + len(missed), must_end
         ).run()
 
 
@@ -130,6 +142,7 @@ class _Supervisor:
     pumps: list[Pump]
     signals: Signals
     signals_passed_on: int
+    must_end: Callable[[ProcessTree], bool]
     timed_out: bool = False
 
     def run(self) -> Exit:
@@ -156,7 +169,7 @@ class _Supervisor:
         while self.child.poll() is None:
             self._pass_on_signals()
             self.tree.reap_orphans()
-            if time.monotonic() >= deadline:
+            if time.monotonic() >= deadline or self.must_end(self.tree):
                 self.timed_out = True
                 self._end_all()
             with suppress(subprocess.TimeoutExpired):

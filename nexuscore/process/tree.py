@@ -88,6 +88,7 @@ class ProcessTree:
         self, child: subprocess.Popen[bytes], *, sentinel: Sentinel | None, adopts: bool
     ) -> None:
         """Without a `sentinel`, the command leads a session of its own."""
+        self.pid = child.pid
         self._child = child
         self._sentinel = sentinel
         self._adopts = adopts

@@ -25,6 +25,7 @@ class AttemptDetails:
     model: str | None = None
     exit_code: int | None = None
     caused_by: int | None = None
+    resumed: bool | None = None
     logs: list[Log] | None = None
     details: dict[str, Any] | None = None
     usage: Mapping[str, Any] = field(default_factory=dict)
@@ -65,6 +66,9 @@ class StageObserver:
         known = self._alternatives[attempt.alternative].stated() if self._alternatives else {}
         self._started = self._stage | known | {"number": attempt.number, "started_at": now}
         self._recorder.record(Attempt(status="running", **self._started))
+
+    def attempt_progressed(self, details: AttemptDetails) -> None:
+        self._recorder.record(Attempt(status="running", **self._started | details.stated()))
 
     def attempt_ended(self, ended: AttemptEnd[Any]) -> None:
         _record_end(self._recorder, ended, self._started, self._describe(ended))

@@ -5,12 +5,25 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-# Names such as `openai/gpt-4o` and Bedrock's are found only under these providers.
-_PROVIDERS = (None, "litellm", "aws")
+# Names such as `openai/gpt-4o`, Bedrock's and embedding models' are found only under these.
+_PROVIDERS = (None, "litellm", "aws", "openai")
+_PRICED = (*_TOKENS, "cache_write_1h_tokens", "web_searches")
+# No provider's price for long prompts begins below this.
+_BASE_TIER_TOKENS = 32_000
+_EXTRAS = {
+    "cache_write_1h_tokens": (
+        "cache_creation.ephemeral_1h_input_tokens"
+        "|prompt_tokens_details.cache_creation_token_details.ephemeral_1h_input_tokens"
+    ),
+    "web_searches": "server_tool_use.web_search_requests",
+}
 
 
 class _Dialect(NamedTuple):
-    """Where the counts are. Each of Nexus's counts is the sum of those that are present."""
+    """Where the counts are. Each of Nexus's counts is the sum of those that are present.
+
+    "a|b" names one count that can be in either place, or in both.
+    """
 
     marker: str
     input_tokens: tuple[str, ...]
@@ -26,7 +39,7 @@ _DIALECTS = (
         ("prompt_tokens",),
         ("completion_tokens",),
         ("prompt_tokens_details.cached_tokens",),
-        ("prompt_tokens_details.cache_write_tokens", "prompt_tokens_details.cache_creation_tokens"),
+        ("prompt_tokens_details.cache_write_tokens|prompt_tokens_details.cache_creation_tokens",),
     ),
     # OpenAI's Responses; and Anthropic, whose input leaves out what was cached.
     _Dialect(
@@ -72,12 +85,17 @@ def usage_of(response: object, *, model: str | None = None) -> dict[str, Any]:
         fields["cost_usd"] = cost
     names = (_find(response, "model"), _find(response, "model_version"), model)
     model = next((name for name in names if name and isinstance(name, str)), None)
-    return with_cost(fields, model) | {"model": model}
+    extras = {name: _count(usage, path) for name, path in _EXTRAS.items()}
+    output = _find(response, "output")
+    kinds = [_find(item, "type") for item in output] if isinstance(output, list) else []
+    extras["web_searches"] = extras["web_searches"] or kinds.count("web_search_call")
+    priced = with_cost(fields | {name: n for name, n in extras.items() if n}, model)
+    return {name: value for name, value in priced.items() if name not in extras} | {"model": model}
 
 
 def _count(usage: object, path: str) -> int | None:
-    value = _find(usage, path)
-    return value if type(value) is int and 0 <= value < 10**12 else None
+    values = (_find(usage, place) for place in path.split("|"))
+    return max((n for n in values if type(n) is int and 0 <= n < 10**12), default=None)
 
 
 def _find(value: Any, path: str) -> Any:
@@ -87,21 +105,35 @@ def _find(value: Any, path: str) -> Any:
 
 
 def with_cost(
-    usage: Mapping[str, Any], model: str | None, *, at: datetime | None = None
+    usage: Mapping[str, Any],
+    model: str | None,
+    *,
+    at: datetime | None = None,
+    is_total: bool = False,
 ) -> dict[str, Any]:
     """Add an estimated cost to the fields of a `Usage`, unless they state one or none is known."""
-    if usage.get("cost_usd") is not None or not model:
+    if usage.get("cost_usd") is not None:
         return dict(usage)
-    cost_usd = _estimate(usage, model, at)
+    cost_usd = estimate_usd(usage, model, at=at, is_total=is_total)
     return (
         dict(usage) if cost_usd is None else {**usage, "cost_usd": cost_usd, "cost_estimated": True}
     )
 
 
-def _estimate(usage: Mapping[str, Any], model: str, at: datetime | None) -> float | None:
-    tokens = {name: usage[name] for name in _TOKENS if usage.get(name) is not None}
-    if "input_tokens" not in tokens:
+def estimate_usd(
+    usage: Mapping[str, Any],
+    model: str | None,
+    *,
+    at: datetime | None = None,
+    is_total: bool = False,
+) -> float | None:
+    """The price of one call. A total of several is priced at the base tier, as short calls."""
+    tokens = {name: usage[name] for name in _PRICED if usage.get(name) is not None}
+    if "input_tokens" not in tokens or not model:
         return None
+    calls = 2 ** (tokens["input_tokens"] // _BASE_TIER_TOKENS).bit_length() if is_total else 1
+    if calls > 1:
+        tokens = {name: amount / calls for name, amount in tokens.items()}
     # Imported here because loading the price list takes longer than a whole short run.
     import genai_prices
 
@@ -115,5 +147,5 @@ def _estimate(usage: Mapping[str, Any], model: str, at: datetime | None) -> floa
             )
         except (LookupError, ValueError):
             continue
-        return float(price.total_price)
+        return float(price.total_price * calls)
     return None

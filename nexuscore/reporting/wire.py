@@ -1,7 +1,7 @@
 """A report, as runners write it and the server reads it. None always means "not stated"."""
 
 from collections import Counter
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -9,6 +9,8 @@ from pydantic import (
     ConfigDict,
     Field,
     ModelWrapValidatorHandler,
+    StrictBool,
+    StrictStr,
     ValidationError,
     field_validator,
     model_validator,
@@ -33,6 +35,8 @@ from nexuscore.reporting.values import (
 MAX_BODY_BYTES = 32 * 1024 * 1024
 MAX_BATCH_REPORTS = 1000
 MAX_ATTEMPTS = 1000
+MAX_SENT_STEPS = 10_000
+MAX_SUMMARY_CHARS = 200
 MAX_LABELS = 32
 MAX_JSON_DEPTH = 32
 MAX_JSON_VALUES = 4_000_000
@@ -41,6 +45,9 @@ DEFAULT_STAGE = "main"
 
 Outcome = Literal["succeeded", "failed", "skipped", "cancelled", "running"]
 AttemptStatus = Literal["running", "succeeded", "failed", "cancelled", "expected_failure"]
+StepType = Literal["model", "tool"]
+StepStatus = Literal["succeeded", "failed", "denied", "running"]
+Doubt = Literal["tools_denied", "empty_answer", "unfinished"]
 
 OUTCOME_OF_STATUS: dict[str, Outcome] = {
     "succeeded": "succeeded",
@@ -131,8 +138,42 @@ class Error(WireModel):
         return cls(**fields, message=diagnosis.cause, retry_after_s=wait_s)
 
 
+class StepError(WireModel):
+    error_class: Text | None = Field(None, alias="class")
+    message: Text | None = None
+
+
+class Step(WireModel):
+    """One call that an agent made. It never holds a prompt, a completion or a tool's output."""
+
+    type: StepType
+    status: StepStatus
+    name: Text | None = Field(None, description="The model or the tool.")
+    started_at: Time | None = None
+    finished_at: Time | None = None
+    wait_s: Seconds | None = Field(None, description="The wait before the agent tried again.")
+    input_tokens: LargeCount | None = None
+    output_tokens: LargeCount | None = None
+    cache_read_tokens: LargeCount | None = None
+    cache_write_tokens: LargeCount | None = None
+    cost_usd: Dollars | None = None
+    error: StepError | None = None
+    summary: Text | None = Field(None, description="A tool's command or path, guarded as logs are.")
+
+
+def kept_steps(steps: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
+    """Of too many steps: the first, the last, and as many of the failed ones as fit."""
+    if len(steps) <= most:
+        return steps
+    places = range(len(steps))
+    from_an_end = sorted(places, key=lambda place: min(place, len(steps) - 1 - place))
+    failed = [place for place in places if steps[place]["status"] in ("failed", "denied")]
+    chosen = list(dict.fromkeys([*from_an_end[: most // 10], *failed, *from_an_end]))[:most]
+    return [steps[place] for place in sorted(chosen)]
+
+
 class Attempt(Usage):
-    NEW_FIELDS = ("caused_by",)
+    NEW_FIELDS = ("caused_by", "session_id", "resumed", "steps")
 
     status: Annotated[AttemptStatus, _ANY_CASE]
     stage: Name | None = Field(None, description=f"`{DEFAULT_STAGE}` by default.")
@@ -152,8 +193,23 @@ class Attempt(Usage):
         description="The number of an earlier attempt of this call, whose failure is the real "
         "cause. This one only failed on what it left behind.",
     )
+    session_id: Annotated[StrictStr, Field(pattern=r"^[\w.:@/-]{1,200}$")] | None = Field(
+        None, description="The agent's own."
+    )
+    resumed: StrictBool | None = Field(None, description="It continued an earlier session.")
+    steps: list[Step] | None = None
     logs: list[Log] | None = None
     details: JsonObject | None = None
+
+    @field_validator("steps", mode="before")
+    @classmethod
+    def _known_steps(cls, steps: Any) -> Any:
+        """A newer runner may know more kinds of step. The others are still worth keeping."""
+        if not isinstance(steps, list) or not all(isinstance(step, dict) for step in steps):
+            return steps
+        types, statuses = get_args(StepType), get_args(StepStatus)
+        known = [s for s in steps if s.get("type") in types and s.get("status") in statuses]
+        return known or steps
 
     @field_validator("logs")
     @classmethod
@@ -164,6 +220,8 @@ class Attempt(Usage):
 
 
 class Report(Usage):
+    NEW_FIELDS = ("verified", "warnings")
+
     run_id: Name
     status: Text = Field(description=f"Kept as sent: {_STATUSES}.", examples=["succeeded"])
     revision: Int64 | None = Field(None, description="Orders the reports of one run; 0 by default.")
@@ -182,6 +240,8 @@ class Report(Usage):
     ci_url: Text | None = None
     files_changed: Count | None = None
     failure_class: Text | None = None
+    verified: StrictBool | None = Field(None, description="Whether the work passed its check.")
+    warnings: list[Doubt] | None = Field(None, description="Reasons to doubt a success.")
     imported: bool | None = Field(None, description="History, which raises no alert.")
     labels: Annotated[dict[Text, Text | None], Field(max_length=MAX_LABELS)] | None = None
     details: JsonObject | None = None

@@ -5,29 +5,36 @@ import os
 import shlex
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from nexuscore.agents.listener import AUTO, NONE, Listener
-from nexuscore.agents.reader import AgentSummary
+from nexuscore.agents.program import program_index
+from nexuscore.agents.session import Session
+from nexuscore.agents.steps import just_now
+from nexuscore.agents.summary import AgentSummary
+from nexuscore.agents.transcript import Launch
 from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
+from nexuscore.core.diagnosis.rule import REFUSALS
 from nexuscore.core.files import write_private
 from nexuscore.core.retry.loop import Verdict
 from nexuscore.core.retry.policy import Failure
-from nexuscore.core.taxonomy import UNEXPECTED
+from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED
 from nexuscore.evidence.capture import Capture
 from nexuscore.evidence.truncate import Captured
 from nexuscore.process.echo import STDERR, STDOUT, ByteRedactor, Echo
 from nexuscore.process.pump import Outlet, Sink
 from nexuscore.process.run import SIGNALLED, Command, Exit, run_process
 from nexuscore.process.signals import Signals
-from nexuscore.process.stdin import Spool
+from nexuscore.process.stdin import Spool, Stdin
 from nexuscore.redaction import redact_sensitive_text
 from nexuscore.reporting.logs import cut_streams
 from nexuscore.reporting.wire import Log
+from nexuscore.supervisor.monitor import Monitor, at_timeout
 from nexuscore.supervisor.output import (
     check_answer,
     check_output,
@@ -42,6 +49,7 @@ from nexuscore.supervisor.stage import Stage
 class AttemptResult:
     """One run of a command. All text in it but the `summary` is redacted."""
 
+    command: Command
     exit: Exit
     duration_s: float
     stdout: Captured
@@ -53,6 +61,8 @@ class AttemptResult:
     summary: AgentSummary | None = None
     echo: Echo | None = None
     """That of stdout, which may be holding the output back in case a retry replaces it."""
+    ended_for: Diagnosis | None = None
+    """The limit, other than its timeout, at which Nexus ended it."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +74,26 @@ class AttemptRunner:
     rules: Sequence[Rule] = ()
     known_secrets: Sequence[str] = ()
 
-    def attempt(self, command: Command) -> AttemptResult:
+    def attempt(
+        self,
+        command: Command,
+        stdin: Stdin | None = None,
+        spent_usd: float = 0,
+        report: Callable[[AgentSummary], object] = lambda summary: None,
+    ) -> AttemptResult:
+        """`report` gets an agent's progress. `spent_usd` counts towards the stage's cost limit."""
         with Spool() as spool:
-            return self._with_verdict(self._run(command, spool), command, spool)
+            result = self._run(command, stdin or self.stage.stdin, spool, spent_usd, report)
+            return self._with_verdict(result, command, spool)
 
-    def _run(self, command: Command, spool: Spool) -> AttemptResult:
+    def _run(
+        self,
+        command: Command,
+        stdin: Stdin,
+        spool: Spool,
+        spent_usd: float,
+        report: Callable[[AgentSummary], object],
+    ) -> AttemptResult:
         """If the stage needs the whole of stdout, that is left in `spool`."""
         stage = self.stage
         # A test suite's output may well quote an agent's.
@@ -76,29 +101,36 @@ class AttemptRunner:
         listener = Listener(command.argv, NONE if deaf else stage.agent)
         out, err = Capture(rules=self.rules), Capture(rules=self.rules)
         spooling = [spool.append] if stage.expect_json or stage.save_stdout_to else []
-        watching_out: list[Sink] = [out.feed, partial(listener.feed, "stdout"), *spooling]
-        watching_err: list[Sink] = [err.feed, partial(listener.feed, "stderr")]
+        session = Session(listener, _launch(command))
+        monitor = Monitor(stage, session, spent_usd, report)
+        watching_out: list[Sink] = [out.feed, partial(listener.feed, "stdout"), monitor.saw_output]
+        watching_err: list[Sink] = [err.feed, partial(listener.feed, "stderr"), monitor.saw_output]
+        watching_out += spooling
         echo_out, echo_err = self._echoes(listener)
         began = time.monotonic()
         exit = run_process(
             command,
-            stdin=stage.stdin,
+            stdin=stdin,
+            must_end=monitor.must_end,
             stdout=echo_out.outlet(watching_out) if echo_out else Outlet(watching_out),
             stderr=echo_err.outlet(watching_err) if echo_err else Outlet(watching_err),
             signals=self.signals,
         )
         duration_s = time.monotonic() - began
         stdout, stderr = out.finish(self.known_secrets), err.finish(self.known_secrets)
-        reader = listener.finish()
-        agent, summary = (reader.name, reader.summary) if reader else (None, None)
-        return AttemptResult(exit, duration_s, stdout, stderr, [], None, agent, summary, echo_out)
+        listener.finish()
+        if monitor.ending and monitor.ending.error_class != "timeout":
+            exit = replace(exit, code=1)
+        agent = listener.agent.name if listener.agent else None
+        ran = AttemptResult(command, exit, duration_s, stdout, stderr, [], None, agent)
+        return replace(ran, summary=session.summary(), echo=echo_out, ended_for=monitor.ending)
 
     def _echoes(self, listener: Listener) -> tuple[Echo | None, Echo | None]:
         stage = self.stage
         if stage.echo == "none":
             return None, None
         secrets = self.known_secrets if stage.echo == "redacted" else None
-        stdout = Echo(STDOUT, secrets, hold_all=stage.expect_json)
+        stdout = Echo(STDERR if stage.is_check else STDOUT, secrets, hold_all=stage.expect_json)
         if stage.may_try_again and not stage.expect_json:
             hold_all = listener.expects_one_document
             stdout = Echo(STDOUT, secrets, hold=listener.is_document, hold_all=hold_all)
@@ -107,7 +139,9 @@ class AttemptRunner:
     def _with_verdict(self, result: AttemptResult, command: Command, spool: Spool) -> AttemptResult:
         exit = result.exit
         diagnosis = self._diagnose(result, command, spool) or self._release(result, spool)
-        if result.echo and self.stage.expect_json:
+        if diagnosis and self.stage.is_check and not self.signals.stop:
+            diagnosis = self.stage.amend(diagnosis)
+        if diagnosis and result.echo and self.stage.expect_json:
             result.echo.discard()
         reader_left = isinstance(exit.echo_error, BrokenPipeError)
         cancelled = self.signals.stop == signal.SIGINT or (
@@ -118,10 +152,16 @@ class AttemptRunner:
         if diagnosis is None:
             return replace(result, logs=logs, verdict="cancelled" if cancelled else None)
         killed = exit.timed_out or was_killed_inside(result.stderr.text)
-        failure = Failure(diagnosis, killed, obstacle=self._obstacle(result))
+        if result.summary and not exit.timed_out:
+            diagnosis = _with_last_call(result.summary, diagnosis)
+        failure = Failure(diagnosis, killed, obstacle=self._obstacle(result, diagnosis))
         return replace(result, logs=logs, verdict=failure)
 
-    def _obstacle(self, result: AttemptResult) -> str | None:
+    def _obstacle(self, result: AttemptResult, diagnosis: Diagnosis) -> str | None:
+        if result.ended_for and not diagnosis.retryable:
+            return "it was stopped for its cost"
+        if result.exit.timed_out and diagnosis.error_class in (*REFUSALS, "setup"):
+            return "it was stuck on an error that retrying cannot help"
         if result.exit.echo_error:
             return "its output could not be passed on"
         if not self.stage.stdin.repeatable:
@@ -132,7 +172,7 @@ class AttemptRunner:
         stage, exit = self.stage, result.exit
         if stage.review and (found := stage.review(exit, result.stdout, result.stderr)):
             return found
-        if found := self._ended_by_us(exit, command):
+        if found := self._ended_by_us(result):
             return found
         error = result.summary and result.summary.error
         if exit.code or error:
@@ -148,12 +188,16 @@ class AttemptRunner:
             return stage.amend(found)
         if not spool.complete:
             return self._own("resources", "There was no room to hold the output", "disk_full")
-        return self._check_json(result, spool) if stage.expect_json else None
+        if (summary := result.summary) and summary.turns == 0 and not summary.answer:
+            return self._own("not_done", "The agent made no turn, and gave no answer", "no_work")
+        return (stage.expect_json and self._check_json(result, spool)) or stage.veto(result)
 
-    def _ended_by_us(self, exit: Exit, command: Command) -> Diagnosis | None:
+    def _ended_by_us(self, result: AttemptResult) -> Diagnosis | None:
+        exit = result.exit
         if exit.timed_out:
-            error_class = "sandbox" if self.stage.kind == "sandbox" else "timeout"
-            return self._own(error_class, f"Timed out after {command.timeout_s:g} s", "timeout")
+            found = result.ended_for or at_timeout(result.summary, result.command.timeout_s or 0)
+            error_class = "sandbox" if self.stage.kind == "sandbox" else found.error_class
+            return self._own(error_class, found.cause, found.rule.removeprefix("runner."))
         if stopped := self._stopped(exit):
             return stopped
         if exit.start_error:
@@ -173,7 +217,8 @@ class AttemptRunner:
         try:
             if path := self.stage.save_stdout_to:
                 write_private(path, ByteRedactor(self.known_secrets).through(spool.chunks()))
-            if result.echo:
+            # With checks to come, a further round may yet replace the output.
+            if result.echo and not self.stage.checks:
                 with suppress(BrokenPipeError):
                     result.echo.release(self.signals)
         except OSError as error:
@@ -201,3 +246,22 @@ class AttemptRunner:
 
     def redact(self, text: str) -> str:
         return redact_sensitive_text(text, known_secrets=self.known_secrets)
+
+
+def _launch(command: Command) -> Launch:
+    """With the variables that an `env` before the program sets."""
+    prefix = command.argv[: program_index(command.argv)]
+    assigned = dict(word.split("=", 1) for word in prefix if "=" in word)
+    env = {**(os.environ if command.env is None else command.env), **assigned}
+    return Launch(command.argv, env, Path(os.path.realpath(command.cwd or ".")), time.time())
+
+
+def _with_last_call(summary: AgentSummary, diagnosis: Diagnosis) -> Diagnosis:
+    """Note the model call that an agent gave up on, and when its limit resets."""
+    family, last = ERROR_CLASSES[diagnosis.error_class].family, summary.steps.last_error()
+    is_providers = family == "provider" or diagnosis.error_class in REFUSALS
+    if is_providers and summary.session_id and not (last and not last.will_retry):
+        summary.steps.model_failed(summary.model, diagnosis.cause, just_now())
+    if summary.resets_at and diagnosis.error_class == "quota":
+        return replace(diagnosis, retry_after_s=max(summary.resets_at - time.time(), 0))
+    return diagnosis

@@ -19,7 +19,8 @@ _PREFIX = "nexus: "
 _ALL_BUT_THE_CAUSE = re.compile(
     rf"^{_PREFIX}(?:failed \(\w+\): |(?:attempt \d+ failed|not tried again|the retry then"
     r"|the report (?:is lost|waits)|the server refused the report|could not keep evidence"
-    r"|evidence in |(?:could not|did not) (?:comment|post)|https?://\S+$|next: |warning: ).*)",
+    r"|evidence in |(?:could not|did not) (?:comment|post)|https?://\S+$|next: |warning: "
+    r"|the check failed, resuming|no further round).*)",
     re.MULTILINE,
 )
 

@@ -28,9 +28,11 @@ class RestartCheck:
     """By the attempts before the one that is about to start."""
     _has_pushed: bool = False
 
-    def obstacle(self, output: str) -> str | None:
-        """Why the command must not be started again, after an attempt with this output."""
+    def note_output(self, output: str) -> None:
         self._has_pushed |= bool(_PUSH.search(output))
+
+    def obstacle(self) -> str | None:
+        """Why the command must not be started again."""
         if change := "pushed" if self._has_pushed else self.checkout.lasting_change():
             return f"it has {change}, which a retry would repeat (--retry-mode rerun allows that)"
         return None

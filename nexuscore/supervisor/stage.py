@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from nexuscore.agents.listener import AUTO
 from nexuscore.core.diagnosis import Diagnosis
@@ -15,7 +15,28 @@ from nexuscore.process.run import Command, Exit
 from nexuscore.process.stdin import Stdin
 from nexuscore.reporting.recorder import check_name
 
+if TYPE_CHECKING:
+    from nexuscore.supervisor.attempt import AttemptResult
+
 RetryMode = Literal["auto", "rerun"]
+
+
+class Resumption(NamedTuple):
+    session_id: str
+    prompt: str
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What must hold for a command's success to count."""
+
+    verify: Command | None = None
+    rounds: int = 0
+    """How often a failed check is handed back to the agent."""
+    expect_changes: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.verify or self.expect_changes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +47,15 @@ class Stage:
     kind: Kind = "agent"
     policy: RetryPolicy = field(default_factory=RetryPolicy)
     retry_mode: RetryMode = "auto"
+    checks: Checks = Checks()
+    stall_timeout_s: float | None = None
+    max_cost_usd: float | None = None
+    resumption: Resumption | None = None
+    """The session that its first attempt continues."""
+    veto: Callable[["AttemptResult"], Diagnosis | None] = lambda result: None
+    """Sees an attempt that would succeed. A diagnosis from it fails the attempt."""
+    is_check: bool = False
+    """It checks another stage's work. Its stdout goes to stderr, and `amend` sees every failure."""
     checkout: Checkout | None = None
     """The working folder's state before the stage, if the caller has already taken it."""
     optional: bool = False
@@ -54,6 +84,12 @@ class Stage:
         check_name("stage", self.name)
         if not self.commands or not all(c.argv and c.argv[0] for c in self.commands):
             raise ValueError("the command is empty")
+        if self.checks.rounds and not self.checks:
+            raise ValueError("verify-rounds needs a check: verify or expect-changes")
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.stall_timeout_s) or self.max_cost_usd is not None
 
     @property
     def may_retry(self) -> bool:
@@ -61,4 +97,4 @@ class Stage:
 
     @property
     def may_try_again(self) -> bool:
-        return self.may_retry or len(self.commands) > 1
+        return self.may_retry or len(self.commands) > 1 or self.checks.rounds > 0

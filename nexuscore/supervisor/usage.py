@@ -1,24 +1,45 @@
 """Turns an agent's summary of its work into fields of an attempt."""
 
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
-from nexuscore.agents.reader import AgentSummary, Tokens
-from nexuscore.reporting.usage import with_cost
+from nexuscore.agents.steps import Step, Tokens
+from nexuscore.agents.summary import AgentSummary
+from nexuscore.core.diagnosis import diagnose
+from nexuscore.core.taxonomy import UNKNOWN
+from nexuscore.reporting.usage import estimate_usd
+from nexuscore.reporting.wire import MAX_SENT_STEPS, MAX_SUMMARY_CHARS, kept_steps
+
+Redact = Callable[[str], str]
 
 
-def usage_fields(summary: AgentSummary, model: str | None = None) -> dict[str, Any]:
-    """`model` stands in where the agent names none."""
+def usage_fields(
+    summary: AgentSummary, redact: Redact, model: str | None = None, *, priced: bool = True
+) -> dict[str, Any]:
+    """`model` stands in where the agent names none. Without `priced`, nothing is estimated."""
     model = main_model(summary) or model
-    by_model = {name: _token_fields(used) for name, used in summary.tokens.items() if name}
+    by_model = {name: used.fields() for name, used in summary.tokens.items() if name}
     facts = summary.facts | {"models": by_model or None}
+    steps = [_step_fields(step, model, redact) for step in summary.steps]
     return {
         "model": model,
-        **_token_fields(sum(summary.tokens.values(), Tokens())),
-        **_cost_fields(summary, model),
+        **sum(summary.tokens.values(), Tokens()).fields(),
+        **(cost_fields(summary, model) if priced else {}),
         "turns": summary.turns,
-        "internal_retries": summary.internal_retries,
+        "internal_retries": _retries_made(summary),
+        "session_id": summary.session_id,
+        "steps": kept_steps(steps, MAX_SENT_STEPS) or None,
         "details": {name: fact for name, fact in facts.items() if fact is not None} or None,
     }
+
+
+def _retries_made(summary: AgentSummary) -> int | None:
+    """One that the agent had only announced when it was stopped does not count."""
+    last = [*summary.steps][-1:]
+    was_pending = bool(last and last[0].will_retry and summary.answer is None)
+    return summary.internal_retries and summary.internal_retries - was_pending
 
 
 def main_model(summary: AgentSummary) -> str | None:
@@ -29,18 +50,50 @@ def main_model(summary: AgentSummary) -> str | None:
     return max(named, key=lambda name: (named[name].output or 0, named[name].input or 0))
 
 
-def _token_fields(tokens: Tokens) -> dict[str, int]:
-    return {f"{name}_tokens": count for name, count in vars(tokens).items() if count is not None}
-
-
-def _cost_fields(summary: AgentSummary, model: str | None) -> dict[str, Any]:
-    """Each model has its own price, and a sum that lacks one of them is no cost at all."""
+def cost_fields(summary: AgentSummary, model: str | None) -> dict[str, Any]:
+    """Each call has its own price, and a sum that lacks one of them is no cost at all."""
     if summary.cost_usd is not None:
         return {"cost_usd": summary.cost_usd}
-    priced = (
-        with_cost(_token_fields(used), name or model) for name, used in summary.tokens.items()
-    )
-    costs = [usage.get("cost_usd") for usage in priced]
+    calls = [step for step in summary.steps if step.tokens != Tokens()]
+    in_calls = sum((call.tokens for call in calls), Tokens())
+    if in_calls.input != sum(summary.tokens.values(), Tokens()).input:
+        used = summary.tokens.items()
+        costs = [estimate_usd(t.fields(), name or model, is_total=True) for name, t in used]
+        calls = []
+    else:
+        costs = [
+            c.cost_usd or estimate_usd({**c.tokens.fields(), **c.extras}, c.name or model)
+            for c in calls
+        ]
     if not costs or None in costs:
         return {}
-    return {"cost_usd": sum(filter(None, costs)), "cost_estimated": True}
+    is_stated = calls and all(call.cost_usd for call in calls)
+    cost = {"cost_usd": round(sum(filter(None, costs)), 9)}
+    return cost if is_stated else cost | {"cost_estimated": True}
+
+
+@lru_cache(maxsize=256)
+def class_of(error: str | None) -> str:
+    return diagnose(message=error, kind="llm").error_class if error else UNKNOWN
+
+
+def _step_fields(step: Step, model: str | None, redact: Redact) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "type": step.type,
+        "name": step.name or (model if step.type == "model" else None),
+        "status": step.status,
+        "started_at": _time(step.started_at),
+        "finished_at": _time(step.finished_at),
+        "wait_s": step.wait_s,
+        "cost_usd": step.cost_usd,
+        "summary": step.summary and redact(step.summary)[:MAX_SUMMARY_CHARS],
+        **step.tokens.fields(),
+    }
+    if step.type == "model" and step.status == "failed":
+        message = step.error and redact(step.error)[:MAX_SUMMARY_CHARS]
+        fields["error"] = {"class": class_of(step.error), "message": message}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _time(at: float | None) -> str | None:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds") if at else None

@@ -19,14 +19,16 @@ from nexuscore.cli.messages import say, usage_errors
 from nexuscore.cli.recording import Recording
 from nexuscore.cli.report_options import EvidenceDir, ReportOptions, RulesFile, with_report_options
 from nexuscore.core.diagnosis import local_rules
-from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
+from nexuscore.core.retry.policy import RetryPolicy, parse_class_limits
 from nexuscore.core.system import require_posix
 from nexuscore.core.taxonomy import Kind
-from nexuscore.process.run import GRACE_S, Command
+from nexuscore.process.run import GRACE_S
 from nexuscore.process.signals import Signals, die_of_interrupt
 from nexuscore.process.stdin import Stdin, repeating
-from nexuscore.supervisor.runner import StageResult, StageRunner
-from nexuscore.supervisor.stage import RetryMode, Stage
+from nexuscore.supervisor.options import StageOptions
+from nexuscore.supervisor.result import StageResult, run_fields
+from nexuscore.supervisor.runner import StageRunner
+from nexuscore.supervisor.stage import RetryMode
 
 # Whatever follows the command's name is the command's, even without `--`.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
@@ -59,9 +61,12 @@ def command(
     max_retries: Annotated[
         int, typer.Option(min=0, metavar="N", help="For failures that a retry can cure.")
     ] = _DEFAULTS.max_retries,
+    class_limit: Annotated[
+        list[str] | None, typer.Option(metavar="CLASS=N", help="Retries for one class. Repeatable.")
+    ] = None,
     base_delay: Annotated[
-        float, _seconds("The first wait, which doubles each time.")
-    ] = _DEFAULTS.base_delay,
+        float | None, _seconds("The first wait, which doubles each time; 1 by default.")
+    ] = None,
     max_delay: Annotated[float, _seconds("The longest wait.")] = _DEFAULTS.max_delay,
     timeout: Annotated[float | None, _seconds("For each attempt; 0 for none.")] = None,
     retry_timeouts: Annotated[
@@ -71,6 +76,25 @@ def command(
         RetryMode, typer.Option(help="With rerun, start again even after a commit or a push.")
     ] = "auto",
     grace: Annotated[float, _seconds("To clean up, when Nexus ends the command.")] = GRACE_S,
+    stall_timeout: Annotated[
+        float | None, _seconds("End an attempt that shows no activity for this long.")
+    ] = None,
+    max_cost: Annotated[
+        float | None, typer.Option(metavar="USD", help="End the run once it has cost this much.")
+    ] = None,
+    wait_for_reset: Annotated[
+        float, _seconds("Wait for a spent quota that resets within this time, and go on.")
+    ] = 0,
+    verify: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="A shell line that checks the work.")
+    ] = None,
+    verify_rounds: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Hand a failed check back to the agent.")
+    ] = 0,
+    expect_changes: Annotated[bool, _flag("--expect-changes", "Fail if no file changed.")] = False,
+    ignore_policy: Annotated[
+        bool, _flag("--ignore-policy", "Neither fetch nor follow the server's policy.")
+    ] = False,
     expect_json: Annotated[
         bool, _flag("--expect-json", "Accept only JSON, and print only what is accepted.")
     ] = False,
@@ -89,28 +113,41 @@ def command(
     env = _environment()
     # Looking for plugins means reading every installed package's metadata.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
-    with _stdin(repeat=max_retries > 0) as stdin, Signals().catching() as signals:
+    with usage_errors():
+        if verify is not None and not verify.strip():
+            raise ValueError("--verify is empty, and so would check nothing")
+        if max_cost is not None and not 0 < max_cost < math.inf:
+            raise ValueError("--max-cost must be a number of dollars, above 0")
+        # Typer has checked the rest, and building a validator would slow every start.
+        options = StageOptions.model_construct(
+            kind=kind,
+            expect_json=expect_json,
+            timeout=timeout,
+            retry_timeouts=retry_timeouts,
+            retry_mode=retry_mode,
+            grace=grace,
+            max_retries=max_retries,
+            class_limit=parse_class_limits(class_limit or ()),
+            base_delay=base_delay,
+            max_delay=max_delay,
+            wait_for_reset=wait_for_reset,
+            stall_timeout=stall_timeout,
+            max_cost=max_cost,
+            verify=["/bin/sh", "-c", verify] if verify else None,
+            verify_rounds=verify_rounds,
+            expect_changes=expect_changes,
+            ignore_policy=ignore_policy,
+        )
+        plan = options.stage_of(
+            [argv],
+            name=stage,
+            echo="redacted" if redact_output else "raw",
+            agent=reader_choice(report.agent),
+            model=report.model,
+        )
+    with _stdin(repeat=plan.may_retry) as stdin, Signals().catching() as signals:
+        plan = replace(plan, commands=[replace(plan.commands[0], env=env)], stdin=stdin)
         with usage_errors():
-            timeout_s = default_timeout_s(kind) if timeout is None else timeout or None
-            plan = Stage(
-                commands=[
-                    Command(argv, env=env, timeout_s=timeout_s, attached=True, grace_s=grace)
-                ],
-                retry_mode=retry_mode,
-                name=stage,
-                kind=kind,
-                policy=RetryPolicy(
-                    max_retries=max_retries,
-                    base_delay=base_delay,
-                    max_delay=max_delay,
-                    retry_timeouts=retry_timeouts,
-                ),
-                expect_json=expect_json,
-                stdin=stdin,
-                echo="redacted" if redact_output else "raw",
-                agent=reader_choice(report.agent),
-                model=report.model,
-            )
             own_rules = local_rules(rules)
             recording = Recording(report, task=program_name(argv), evidence_dir=evidence_dir)
         tell = partial(say, signals=signals)
@@ -118,7 +155,7 @@ def command(
             replace(plan, checkout=recording.checkout)
         )
         lines = _outcome_lines(result)
-        recording.finish(result.status, signals, *lines, **result.agent_fields)
+        recording.finish(result.status, signals, *lines, **run_fields([result]))
     if not signals.stop:
         recording.comment(cost_usd=result.cost_usd, cost_estimated=result.cost_estimated)
     # Collecting garbage at exit would take an eighth of a short run's time.
@@ -148,4 +185,4 @@ def _stdin(*, repeat: bool) -> AbstractContextManager[Stdin]:
 def _outcome_lines(result: StageResult) -> Iterator[str]:
     if result.status == "failed" and result.diagnosis:
         yield f"failed ({result.diagnosis.error_class}): {result.diagnosis.cause}"
-        yield from result.remarks()
+    yield from result.remarks()

@@ -1,7 +1,7 @@
 """The wait that a provider asked for, in a header, a field or a sentence."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 
 from nexuscore.core.diagnosis.patterns import Pattern
@@ -35,15 +35,24 @@ _FORMS = (
     (rf"(?:please wait|\bwait|warten sie|patiente[rz]|espere) (?:for |at least )?{_SPAN}", "s"),
     (rf"{_SPAN} ?(?:[后後]に?.{{0,6}}(?:试|試|リトライ)|후에? ?다시|erneut|待って)", "s"),
 )
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_RESET_EPOCH = rf"(?i)(?:resets?_?at{_IS}|limit reached\|)(\d{{10}})\b"
+_RESET_TIME = (
+    r"(?i)(?:resets?|try again)(?: at| on)? "
+    rf"(?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)\w*,? (?:\d{{4}} )?(?:at )?)?"
+    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)?(?: \((?P<zone>\w[\w/+-]*)\))?"
+)
+# A time is given to the minute, so one that has just passed does not mean tomorrow.
+_JUST_PASSED = timedelta(minutes=2)
 _MENTIONS_A_WAIT = Pattern(
-    "retry|again|reset|wait|available|essaye|nuevo|novamente|riprova|повтор|warten|patiente|espere",
-    "erneut|[后後후待]",
+    "limit reached|retry|again|reset|wait|available|essaye|nuevo|novamente|riprova|повтор|warten",
+    "patiente|espere|erneut|[后後후待]",
 )
 
 
-def stated_wait_s(text: str) -> float | None:
+def stated_wait_s(text: str, *, now: datetime | None = None) -> float | None:
     """Seconds to wait, if `text` asks for it. "Retrying in 2s" is only a client's plan."""
-    text = text.lower()
+    original, text = text, text.lower()
     if not _MENTIONS_A_WAIT.found_in(text):
         return None
     for gate, form, unit in _forms():
@@ -52,7 +61,30 @@ def stated_wait_s(text: str) -> float | None:
             if value.endswith("gmt"):
                 return _seconds_until(value, text)
             return _seconds(value + unit if value[-1].isdigit() else value)
-    return None
+    return _seconds_until_reset(original, now or datetime.now(UTC))
+
+
+def _seconds_until_reset(text: str, now: datetime) -> float | None:
+    """From an epoch time or a time of day. Without a zone, that is in this machine's."""
+    if epoch := re.search(_RESET_EPOCH, text):
+        return min(max(int(epoch[1]) - now.timestamp(), 0), _MAX_WAIT_S)
+    if not (found := re.search(_RESET_TIME, text)) or not (found["half"] or found["minute"]):
+        return None
+    from zoneinfo import ZoneInfo  # Rarely needed.
+
+    hour, half = int(found["hour"]), (found["half"] or "").lower()
+    hour = hour % 12 + 12 * (half == "pm") if half else hour
+    try:
+        now = now.astimezone(ZoneInfo(found["zone"]) if found["zone"] else None)
+        reset = now.replace(hour=hour, minute=int(found["minute"] or 0), second=0, microsecond=0)
+        if found["month"]:
+            month = _MONTHS.index(found["month"].lower()) + 1
+            reset = reset.replace(now.year + (month < now.month), month, int(found["day"]))
+        elif reset < now - _JUST_PASSED:
+            reset += timedelta(days=1)
+    except (ValueError, LookupError, OSError):
+        return None
+    return max(reset.timestamp() - now.timestamp(), 0)
 
 
 @cache

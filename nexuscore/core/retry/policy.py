@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nexuscore.core.diagnosis import Diagnosis
@@ -13,6 +13,8 @@ KILLED = "it was killed, perhaps half-way through a change"
 _FORBIDDEN = "sandbox_security"
 # Doubling further would overflow a float, long after any wait has reached `max_delay`.
 _MAX_DOUBLINGS = 64
+# Clocks differ, and a provider may lift a limit a little late.
+_RESET_MARGIN_S = 3
 _TIMEOUT_SETTINGS = {
     "llm": ("NEXUS_LLM_TIMEOUT_SEC", "0"),
     "agent": ("NEXUS_LLM_TIMEOUT_SEC", "0"),
@@ -26,6 +28,7 @@ class RetryPolicy:
 
     A class named in `class_limits` has that many retries of its own; the other classes share
     `max_retries`. Nothing is started after `deadline`, which counts from the first attempt.
+    A spent quota is retried if it resets within `wait_for_reset`.
     """
 
     max_retries: int = 2
@@ -35,9 +38,10 @@ class RetryPolicy:
     class_limits: Mapping[str, int] = field(default_factory=dict)
     deadline: float | None = None
     retry_timeouts: bool = False
+    wait_for_reset: float = 0.0
 
     def __post_init__(self) -> None:
-        for name in ("max_retries", "base_delay", "max_delay", "jitter"):
+        for name in ("max_retries", "base_delay", "max_delay", "jitter", "wait_for_reset"):
             _check_amount(name, getattr(self, name))
         if self.deadline is not None:
             _check_amount("deadline", self.deadline)
@@ -100,7 +104,9 @@ def decide(
         or why_not_retryable(failure, policy)
         or _why_no_retries_left(failure, policy, retried)
     )
-    if not reason and wait_s > policy.max_delay:
+    if _resets_in_time(failure.diagnosis, policy):
+        wait_s = (failure.diagnosis.retry_after_s or 0) + _RESET_MARGIN_S * (1 + chance)
+    elif not reason and wait_s > policy.max_delay:
         reason = f"the provider asks for {wait_s:g} s, more than the limit of {policy.max_delay:g}"
     if not reason and wait_s >= left_s:
         reason = "a retry would start after the deadline"
@@ -115,7 +121,15 @@ def why_not_retryable(failure: Failure, policy: RetryPolicy) -> str | None:
     if failure.killed:
         return None if policy.retry_timeouts else KILLED
     retryable = failure.diagnosis.retryable if failure.retryable is None else failure.retryable
-    return None if retryable else "retrying cannot help"
+    if retryable or _resets_in_time(failure.diagnosis, policy):
+        return None
+    return "retrying cannot help"
+
+
+def _resets_in_time(diagnosis: Diagnosis, policy: RetryPolicy) -> bool:
+    wait_s = diagnosis.retry_after_s
+    is_stated = diagnosis.error_class == "quota" and wait_s is not None
+    return is_stated and 0 < policy.wait_for_reset >= (wait_s or 0)
 
 
 def _why_no_retries_left(
@@ -147,3 +161,16 @@ def default_timeout_s(kind: Kind) -> float | None:
     if not 0 <= seconds < math.inf:
         raise ValueError(f"{name} must be a number of seconds, or 0 for no limit, not {setting!r}")
     return seconds or None
+
+
+def parse_class_limits(pairs: Iterable[str]) -> dict[str, int]:
+    """From texts such as `timeout=1`. Raises `ValueError`."""
+    limits = {}
+    for pair in pairs:
+        name, _, limit = (part.strip() for part in pair.partition("="))
+        if name not in ERROR_CLASSES:
+            raise ValueError(f"--class-limit: {name!r} is not one of {', '.join(ERROR_CLASSES)}")
+        if not (limit.isascii() and limit.isdecimal() and len(limit) < 7):
+            raise ValueError(f"--class-limit must be CLASS=N, such as {name}=1")
+        limits[name] = int(limit)
+    return limits

@@ -28,7 +28,8 @@ from nexuscore.process.signals import Interrupted
 from nexuscore.redaction import redact_sensitive_text
 from nexuscore.sandbox.box import FAILED, VIOLATION, Box
 from nexuscore.sandbox.bubblewrap import missing_isolation
-from nexuscore.supervisor.runner import StageResult, StageRunner
+from nexuscore.supervisor.result import StageResult
+from nexuscore.supervisor.runner import StageRunner
 
 Status = Literal["no_issues", "fixed", "not_fixed", "error", "cancelled"]
 

@@ -15,7 +15,8 @@ from nexuscore.pipeline.healing.suite_files import is_setup, is_test
 from nexuscore.process import git
 from nexuscore.process.run import Exit
 from nexuscore.sandbox.box import FAILED, VIOLATION, Box
-from nexuscore.supervisor.runner import StageResult, StageRunner
+from nexuscore.supervisor.result import StageResult
+from nexuscore.supervisor.runner import StageRunner
 from nexuscore.supervisor.stage import Stage
 
 STAGE = "tests"

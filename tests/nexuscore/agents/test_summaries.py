@@ -1,11 +1,14 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nexuscore.agents.listener import MAX_EVENT_BYTES, Listener, readers
-from nexuscore.agents.reader import AgentSummary, Tokens
+from nexuscore.agents.session import with_totals
+from nexuscore.agents.steps import Tokens
+from nexuscore.agents.summary import AgentSummary
 from nexuscore.reporting.wire import Attempt
 from nexuscore.supervisor.usage import usage_fields
 from tests.support import agent_output as said
@@ -16,11 +19,14 @@ def hear(stdout="", stderr="", *, argv=("./wrapper",), agent="auto", step=7):
     for stream, data in (("stderr", stderr.encode()), ("stdout", stdout.encode())):
         for start in range(0, len(data), step):
             listener.feed(stream, data[start : start + step])
-    return listener.finish()
+    listener.finish()
+    if not listener.agent:
+        return None
+    return SimpleNamespace(name=listener.agent.name, summary=with_totals(listener.summary()))
 
 
 def figures(reader, *names):
-    fields = usage_fields(reader.summary)
+    fields = usage_fields(reader.summary, str)
     return tuple(fields.get(name) for name in names)
 
 
@@ -197,4 +203,7 @@ def damaged(value, data):
 def test_events_of_any_shape_give_a_valid_attempt(agent, data):
     events = [*map(json.loads, (said.CLAUDE + said.CODEX).splitlines()), json.loads(said.GEMINI)]
     reader = hear(said.lines(*(damaged(event, data) for event in events)), agent=agent, step=999)
-    assert Attempt(status="failed", **usage_fields(reader.summary)).to_wire()["status"] == "failed"
+    assert (
+        Attempt(status="failed", **usage_fields(reader.summary, str)).to_wire()["status"]
+        == "failed"
+    )

@@ -1,0 +1,121 @@
+"""The record that an agent keeps of a session, read as it grows. Nexus never writes to one."""
+
+import glob
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic_core import from_json
+
+from nexuscore.agents.steps import Span
+from nexuscore.agents.summary import AgentSummary, Event
+
+MAX_RECORD_BYTES = 16 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How an agent was started, which says where it keeps its transcript."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path
+    at: float
+
+    def folder(self, variable: str, *default: str) -> Path:
+        """The folder that `variable` names, else one in the home folder."""
+        home = self.env.get("HOME") or Path.home()
+        return self.cwd / (self.env.get(variable) or Path(home, *default))
+
+
+class Transcript:
+    """One session, with its subagents. The default is a file that holds a JSON object a line."""
+
+    shows_retries: ClassVar[bool] = False
+    markers: ClassVar[tuple[bytes, ...]] = (b"{",)
+    """Text in every line that matters, so that the others are skipped unparsed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.summary = AgentSummary()
+        self.prompt: str | None = None
+        """The start of the first one. It tells sessions apart, and is never reported."""
+        self.cwd: str | None = None
+        self.context: dict[str, str | None] = {}
+        """Its `repo`, `branch` and `commit`."""
+        self.is_interactive = False
+        self.parent_id: str | None = None
+        self.first_at: float | None = None
+        self.last_at: float | None = None
+        self._offsets: dict[Path, int] = {}
+        self._clocks: dict[Path, float | None] = {}
+        self._file = path
+
+    @classmethod
+    def candidates(cls, launch: Launch, session_id: str | None) -> Iterable[Self]:
+        """The session with this id or, without one, those that this launch may have begun."""
+        return map(cls, cls.paths(launch, session_id and glob.escape(session_id)))
+
+    @classmethod
+    def paths(cls, launch: Launch, session_id: str | None) -> Iterable[Path]:
+        return ()
+
+    @classmethod
+    def session_of(cls, launch: Launch, pids: Callable[[], Iterable[int]]) -> str | None:
+        """The session that one of these processes is running, if the agent notes that anywhere."""
+        return None
+
+    @classmethod
+    def recognises(cls, record: Event) -> bool:
+        """Whether this line can only be from such a transcript."""
+        return False
+
+    @property
+    def key(self) -> object:
+        return self.path
+
+    def files(self) -> Iterable[Path]:
+        return [self.path]
+
+    def refresh(self) -> None:
+        for path in self.files():
+            self._file = path
+            for line in self.new_lines(path):
+                if any(marker in line for marker in self.markers) and (record := parse(line)):
+                    self.read_record(record)
+
+    def read_record(self, record: Event) -> None:
+        raise NotImplementedError
+
+    def new_lines(self, path: Path) -> Iterator[bytes]:
+        """A last line that is still being written is left for the next call."""
+        with suppress(OSError), path.open("rb") as file:
+            file.seek(self._offsets.get(path, 0))
+            while line := file.readline(MAX_RECORD_BYTES):
+                if line.endswith((b"\n", b"}")) or len(line) == MAX_RECORD_BYTES:
+                    yield line
+                if line.endswith(b"\n") or len(line) == MAX_RECORD_BYTES or parse(line):
+                    self._offsets[path] = self._offsets.get(path, 0) + len(line)
+
+    def advance(self, at: float | None) -> Span:
+        """From the previous event of this file to one at `at`."""
+        before = self._clocks.get(self._file)
+        if at is not None:
+            self._clocks[self._file] = at
+            self.first_at = min(at, self.first_at or at)
+            self.last_at = max(at, self.last_at or at)
+        return before and at and min(before, at), at
+
+    def prompted(self, prompt: str | None) -> None:
+        self.prompt = self.prompt or (prompt and prompt[:2000])
+        self.summary.answer = self.summary.error = None
+
+
+def parse(line: bytes) -> Event | None:
+    try:
+        record = from_json(line.removeprefix(b"\xef\xbb\xbf"))
+    except ValueError:
+        return None
+    return record if isinstance(record, dict) else None

@@ -1,0 +1,51 @@
+"""The matrix of agent, output mode and fault, and what each cell must report."""
+
+from nexuscore.reporting.wire import Report
+from tests.real_agents.isolation import COMMANDS, MODES, run_isolated
+from tests.real_agents.provider import CACHED, FRESH, OUTPUT
+
+CLIS = ("claude", "codex", "gemini", "opencode")
+CELLS = [(agent, mode) for agent in MODES for mode in MODES[agent]]
+WORK = ["run echo hi", "run ls /no/such/dir"]
+
+
+def recovering_script(agent):
+    if agent == "aider":
+        return ["500", "429", "say Done."]
+    if agent == "mini":
+        return [*WORK, "run echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]
+    # Codex gives up at once on a 429.
+    return ["500", WORK[0], "500" if agent == "codex" else "429", WORK[1], "say Done."]
+
+
+def wrapped(home, agent, mode, script, *options, prefix=(), argv=None, **settings):
+    """Run an agent under `nexus run`. Gives the outcome, the run and its attempts."""
+    command = [*prefix, *(argv or COMMANDS[agent]), *MODES[agent][mode]]
+    nexus = ["nexus", "run", "--base-delay", "0.1", *options, "--"]
+    outcome = run_isolated(home, [*nexus, *command], script, **settings)
+    assert outcome.reports, outcome.stderr
+    attempts = {}
+    for report in outcome.reports:
+        Report.model_validate(report)
+        attempts |= {(a["stage"], a["call"], a["number"]): a for a in report.get("attempts", ())}
+    return outcome, outcome.reports[-1], list(attempts.values())
+
+
+def assert_usage_is_what_was_served(attempts, moves):
+    answered = sum(move.split()[0] in ("say", "run", "call") for move in moves)
+    totals = [sum(a.get(name) or 0 for a in attempts) for name in ("input_tokens", "output_tokens")]
+    assert totals == [answered * (FRESH + CACHED), answered * OUTPUT]
+    assert sum(a.get("turns") or 0 for a in attempts) == answered
+
+
+def assert_steps_are_what_was_served(agent, attempt, moves):
+    steps = attempt["steps"]
+    calls = [step["status"] for step in steps if step["type"] == "model"]
+    assert calls == ["failed" if move.isdigit() else "succeeded" for move in moves]
+    if agent != "mini":
+        assert attempt["internal_retries"] == sum(map(str.isdigit, moves))
+    if agent != "aider":
+        tools = [(step["summary"], step["status"]) for step in steps if step["type"] == "tool"]
+        assert tools == [("echo hi", "succeeded"), ("ls /no/such/dir", "failed")]
+    assert_usage_is_what_was_served([attempt], moves)
+    assert attempt["cost_usd"] > 0

@@ -1,0 +1,77 @@
+import pytest
+
+from tests.real_agents import cases
+from tests.real_agents.cases import CELLS, CLIS, wrapped
+
+pytestmark = pytest.mark.agents
+
+
+def cells(among, core):
+    return [
+        pytest.param(*cell, marks=[pytest.mark.core] * (cell in core))
+        for cell in CELLS
+        if cell[0] in among
+    ]
+
+
+def moves_of(outcome):
+    return [call["move"] for call in outcome.calls]
+
+
+@pytest.mark.parametrize(("agent", "mode"), cells(dict(CELLS), [(name, "text") for name in CLIS]))
+def test_calls_retries_tools_and_tokens_are_those_that_were_served(tmp_path, agent, mode):
+    outcome, run, [attempt] = wrapped(
+        tmp_path, agent, mode, cases.recovering_script(agent), retries=3
+    )
+
+    assert (outcome.exit_code, run["status"], run["agent"]) == (0, "succeeded", agent)
+    assert run["warnings"] == []
+    cases.assert_steps_are_what_was_served(agent, attempt, moves_of(outcome))
+
+
+@pytest.mark.parametrize(("agent", "mode"), cells(CLIS, [("codex", "json")]))
+def test_a_failed_run_has_its_class_and_its_usage(tmp_path, agent, mode):
+    outcome, run, [attempt] = wrapped(tmp_path, agent, mode, ["run echo hi", "400"])
+
+    assert (run["status"], attempt["error"]["class"]) == ("failed", "invalid_request")
+    assert attempt["steps"][-1]["error"]["class"] == "invalid_request"
+    assert not attempt.get("internal_retries")
+    cases.assert_usage_is_what_was_served([attempt], moves_of(outcome))
+
+
+@pytest.mark.parametrize(("agent", "mode"), cells(CLIS, [("claude", "json")]))
+def test_a_timeout_has_the_class_of_the_error_that_the_agent_was_stuck_on(tmp_path, agent, mode):
+    limit = "5" if agent == "claude" else "14"
+    _, _, [attempt] = wrapped(tmp_path, agent, mode, ["500"], "--timeout", limit, retries=9)
+
+    # In text mode, Codex does not say why it reconnects.
+    expected = "timeout" if (agent, mode) == ("codex", "text") else "server_error"
+    assert (attempt["exit_code"], attempt["error"]["class"]) == (124, expected)
+
+
+def test_a_run_that_is_stuck_on_a_bad_key_is_not_retried(tmp_path):
+    options = ("--timeout", "4", "--retry-timeouts")
+    _, _, [attempt] = wrapped(tmp_path, "claude", "text", ["401"], *options, retries=9)
+
+    assert attempt["error"]["class"] == "auth"
+
+
+@pytest.mark.parametrize("agent", CLIS)
+def test_an_agent_that_was_still_working_has_hit_a_limit(tmp_path, agent):
+    script = ["run sleep 1; echo {n}"]
+    outcome, _, [attempt] = wrapped(tmp_path, agent, "text", script, "--timeout", "14")
+
+    assert attempt["error"]["class"] == "agent_limit"
+    assert 0 <= len(outcome.calls) - attempt["turns"] <= 1
+    assert any(r["status"] == "running" and "steps" in str(r) for r in outcome.reports)
+
+
+@pytest.mark.core
+def test_two_agents_in_one_folder_each_get_their_own_steps(tmp_path):
+    claude = "claude --model claude-sonnet-4-5 -p"
+    other = f"{claude} 'Fix the tests' >/dev/null & "
+    line = f"{other}nexus run -- {claude} 'Fix the tests'; wait"
+    outcome = cases.run_isolated(tmp_path, ["sh", "-c", line], ["run sleep 2"] * 2 + ["say Done"])
+
+    [attempt] = outcome.reports[-1]["attempts"]
+    assert [step["type"] for step in attempt["steps"]] == ["model", "tool", "model"]
