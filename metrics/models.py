@@ -17,6 +17,7 @@ class Rollup(models.Model):
     figures = JsonTextField()
     groups = JsonTextField()
     retries = JsonTextField()
+    activity = JsonTextField(default=dict)
 
     class Meta:
         indexes = [

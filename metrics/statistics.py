@@ -1,5 +1,6 @@
 """Rates and confidence intervals. Every interval is a 95% one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import exp, hypot, lgamma, sqrt
 from statistics import NormalDist
@@ -46,6 +47,15 @@ class Difference:
     def is_clear(self, *, comparisons: int = 1) -> bool:
         """Whether chance is an unlikely cause, allowing for how many comparisons were made."""
         return self.excludes_zero and self.p_value < SIGNIFICANCE / comparisons
+
+
+def percentile(counts: Mapping[int, int], share: float) -> int | None:
+    """The least value that `share` of the cases do not exceed, from how often each occurred."""
+    needed, seen = share * sum(counts.values()), 0
+    for value in sorted(counts):
+        if (seen := seen + counts[value]) >= needed:
+            return value
+    return None
 
 
 def wilson(count: int, of: int) -> Interval:

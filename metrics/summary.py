@@ -1,11 +1,11 @@
 """A selection's headline figures, as the API gives them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, get_args
 
 from metrics.rollups.query import tally
-from metrics.rollups.tallies import Tally
+from metrics.rollups.tallies import Tally, under
 from nexuscore.core.taxonomy import FAILURE_CLASSES, FAMILY_NAMES, classes_in
 from nexuscore.reporting.wire import Outcome
 from runs.access.models import Project
@@ -23,6 +23,8 @@ def summary(selection: Selection) -> dict[str, Any]:
         "recovered": figures["recovered=true"],
         "retries": {"total": figures["retry_count"], "runs_by_count": runs_by_retries(figures)},
         "error_classes": error_classes(figures),
+        "successes": successes(figures),
+        "internal_retries": _internal_retries(selection, figures),
         "families": {name: {"failed_runs": runs} for name, runs in by_family(figures).items()},
         "cost_usd": {
             "total": _cost_usd(figures, *outcomes),
@@ -66,6 +68,22 @@ def error_classes(figures: Tally) -> dict[str, dict[str, int]]:
         for name in FAILURE_CLASSES
     }
     return {name: counts for name, counts in classes.items() if any(counts.values())}
+
+
+def successes(figures: Mapping[str, int]) -> dict[str, int]:
+    verified, doubtful = (figures.get(f"{name}=true", 0) for name in ("verified", "doubtful"))
+    unchecked = figures.get("outcome=succeeded", 0) - verified - doubtful
+    return {"verified": verified, "doubtful": doubtful, "unchecked": unchecked}
+
+
+def _internal_retries(selection: Selection, figures: Tally) -> dict[str, Any]:
+    activity = tally(selection, part="activity") if figures["internal_retries"] else Tally()
+    return {
+        "total": figures["internal_retries"],
+        "runs": figures["internal_retry=any"],
+        "wait_s": sum(under(activity, "internal:ms").values()) / 1000,
+        "by_class": under(activity, "internal:retries"),
+    }
 
 
 def by_family(figures: Tally) -> dict[str, int]:

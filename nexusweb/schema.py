@@ -35,10 +35,14 @@ def migrate_once() -> bool:
 def finish_upgrade() -> None:
     """The part that needs today's code, which a migration must not import."""
     # This module is imported before Django has loaded its apps.
+    from metrics.rollups.rebuild import update_rollups
+    from runs.services.corrections import derive_missing_activity
     from runs.services.groups import link_older_groups
 
     if is_migrated():
         link_older_groups()
+        derive_missing_activity()
+        update_rollups()
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """The part of a run that figures are made of, and that filters match."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ LABEL_PREFIX = "label."
 UNSTATED = "(none)"
 # Later attempts are too rare to tell apart, and are counted with this one.
 LAST_RETRY_NUMBER = 6
+_FILTER = re.compile(r"(\w+)=(.*)", re.DOTALL)
 
 
 class Retry(NamedTuple):
@@ -49,6 +51,8 @@ class RunFacts(NamedTuple):
     labels: dict[str, str]
     errors: list[list[str]]  # The class and group key of each error.
     retries: list[list[Any]]  # The fields of each Retry.
+    # See runs/ingestion/activity.py. Changes that release 0.1 left pending have none.
+    activity: Mapping[str, int] = {}
 
     @classmethod
     def of(cls, run: Run) -> "RunFacts":
@@ -67,6 +71,7 @@ class RunFacts(NamedTuple):
             *(("class", error_class) for error_class, _ in self.errors),
             *(("group", key) for key in self.group_keys()),
             *(("retry", ":".join(map(str, retry[:3]))) for retry in self.retries),
+            *((found[1], found[2]) for key in self.activity if (found := _FILTER.fullmatch(key))),
         }
 
     def group_keys(self) -> set[str]:

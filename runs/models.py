@@ -7,6 +7,7 @@ from django.urls import reverse
 
 from runs.access.models import Project
 from runs.fields import CodePointCharField, JsonTextField
+from runs.steps import Step, pack, unpack
 
 FACET_CHARS = 200
 # PostgreSQL passes over a filter's index unless that also gives the whole order of the run list.
@@ -53,10 +54,11 @@ class Run(models.Model):
 
     # Why the run failed, or else its last error.
     cause = models.TextField(blank=True)
-    # These three are described by RunFacts.
+    # These four are described by RunFacts.
     labels = JsonTextField()
     errors = JsonTextField()
     retries = JsonTextField()
+    activity = JsonTextField(default=dict)
     stated = JsonTextField()
 
     class Meta:
@@ -99,6 +101,14 @@ class Run(models.Model):
         return self.outcome == "succeeded" and not self.first_try
 
     @property
+    def is_verified(self) -> bool:
+        return "verified=true" in self.activity
+
+    @property
+    def is_doubtful(self) -> bool:
+        return "doubtful=true" in self.activity
+
+    @property
     def cost_usd(self) -> float | None:
         return None if self.cost_nano_usd is None else self.cost_nano_usd / 1e9
 
@@ -114,6 +124,9 @@ class Attempt(models.Model):
     position = models.BigIntegerField()
     corrected_class = models.CharField(max_length=32, blank=True)
     stated = JsonTextField()
+    packed_steps = models.BinaryField(null=True)
+    # Tools' commands and paths, which expire with the logs.
+    has_summaries = models.BooleanField(default=False)
 
     class Meta:
         constraints = [
@@ -123,6 +136,15 @@ class Attempt(models.Model):
     @property
     def key(self) -> tuple[str, int, int]:
         return self.stage, self.call, self.number
+
+    @property
+    def steps(self) -> list[Step]:
+        return unpack(self.packed_steps) if self.packed_steps else []
+
+    @steps.setter
+    def steps(self, steps: list[Step]) -> None:
+        self.packed_steps = pack(steps) if steps else None
+        self.has_summaries = any("summary" in step for step in steps)
 
     @property
     def status(self) -> str:

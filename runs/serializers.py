@@ -13,9 +13,11 @@ from runs.ingestion.classify import known_class
 from runs.models import LogArtifact, Run
 from runs.prices.estimates import PRICED_USD, cost_fields
 from runs.records import UNKNOWN_FIELDS, AttemptRecord, RunRecord, Stated, details_of, time_of
+from runs.steps import STEP_COUNTS, without_summaries
 
 Document = dict[str, Any]
 
+_INTERNAL = (UNKNOWN_FIELDS, PRICED_USD, STEP_COUNTS)
 _SUMMED = [name for name in wire.Usage.model_fields if not name.startswith("cost_")]
 
 
@@ -59,6 +61,8 @@ class RunItem(Consumption):
     ci_url: str | None = None
     files_changed: int | None = None
     imported: bool = False
+    verified: bool | None = None
+    warnings: list[str] = []
     labels: dict[str, str]
 
 
@@ -99,6 +103,11 @@ class StoredAttempt(DetailedConsumption):
     wait_s: float | None = None
     error: StoredError | None
     caused_by: int | None = None
+    session_id: str | None = None
+    resumed: bool = False
+    steps: list[dict[str, Any]] | None = Field(
+        None, description="As in a report. `summary` needs the scope `logs`."
+    )
     details: dict[str, Any]
     log_refs: list[LogRef]
     logs_expired: bool = False
@@ -139,13 +148,17 @@ def _run_fields(run: Run) -> Document:
     }
 
 
-def stored_run(record: RunRecord, url: str, log_url: Callable[[LogArtifact], str]) -> StoredRun:
+def stored_run(
+    record: RunRecord, url: str, log_url: Callable[[LogArtifact], str], *, with_logs: bool
+) -> StoredRun:
     attempts = record.in_order()
     fields = _run_fields(record.run) | {name: record.total(name) for name in _SUMMED}
     fields["attempts"] = [
         _attempt(item) | {"log_refs": [_log_ref(log, log_url) for log in item.logs.values()]}
         for item in attempts
     ]
+    for attempt in () if with_logs else fields["attempts"]:
+        attempt["steps"] = without_summaries(attempt["steps"] or []) or None
     return StoredRun(**fields | {"url": url, "details": _details(record.run, attempts)})
 
 
@@ -170,7 +183,7 @@ def exported_report(record: RunRecord) -> Document:
 
 
 def _known_fields(stated: Stated) -> Document:
-    known = {name: stated[name] for name in stated if name not in (UNKNOWN_FIELDS, PRICED_USD)}
+    known = {name: stated[name] for name in stated if name not in _INTERNAL}
     return known | cost_fields(stated)
 
 
@@ -203,6 +216,7 @@ def _attempt(record: AttemptRecord) -> Document:
         "started_at": time_of(record.stated, "started_at"),
         "finished_at": time_of(record.stated, "finished_at"),
         "error": _error(record),
+        "steps": record.attempt.steps or None,
         "details": details_of(record.stated),
     }
 

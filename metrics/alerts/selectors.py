@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from metrics.alerts.incidents import AlertState
 from metrics.alerts.models import Watch
 from metrics.alerts.snapshot import MOST_RUNS, LiveRun, ProjectSnapshot
+from metrics.rollups.tallies import under
 from metrics.triage.groups import summarise
 from runs.models import Run
 from runs.selectors.selection import Selection
@@ -43,12 +44,15 @@ def _latest(runs: QuerySet[Run], column: str) -> QuerySet[Run]:
 def _live(runs: QuerySet[Run]) -> list[LiveRun]:
     rows = runs.values_list(
         *("pk", "started_at", "counted_at", "last_contact_at"),
-        *("failure_class", "failure_group", "cause", "errors"),
+        *("failure_class", "failure_group", "cause", "errors", "activity"),
     )
     live = []
-    for pk, started_at, finished_at, arrived_at, blamed, group, cause, errors in rows[:MOST_RUNS]:
+    for pk, started_at, finished_at, arrived_at, *ending, errors, activity in rows[:MOST_RUNS]:
+        blamed, group, cause = ending
+        inside = frozenset(under(activity, "internal:retries")), "doubtful=true" in activity
         classes = frozenset({blamed, *(error[0] for error in errors)} - {""})
         # A sender whose clock is ahead must not hold the place of the latest run.
         finished_at = min(finished_at, arrived_at)
-        live.append(LiveRun(pk, started_at, finished_at, arrived_at, blamed, group, cause, classes))
+        times = started_at, finished_at, arrived_at
+        live.append(LiveRun(pk, *times, blamed, group, cause, classes, *inside))
     return sorted(live, key=attrgetter("finished_at", "pk"), reverse=True)

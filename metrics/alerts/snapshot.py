@@ -25,6 +25,8 @@ class LiveRun(NamedTuple):
     failure_group: str
     cause: str
     classes: frozenset[str]  # Of all its errors, also those that it got past.
+    internal_classes: frozenset[str] = frozenset()  # Of the errors that its agent retried.
+    is_doubtful: bool = False
 
 
 @dataclass(frozen=True)

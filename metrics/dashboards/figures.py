@@ -1,5 +1,6 @@
 """Statistics from a tally, each with a link to the runs behind it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from metrics.dashboards.wording import Link, RateLink
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally
 from metrics.statistics import Difference, Rate, difference
+from metrics.summary import successes
 from nexuscore.core.taxonomy import FAILURE_CLASSES
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
@@ -100,6 +102,10 @@ class Figures:
     def first_try(self) -> Share:
         return self.share("first_try=true")
 
+    @property
+    def successes(self) -> list[tuple[str, Link]]:
+        return kinds_of_success(self.tally, self.runs_url)
+
     def ended_by(self, failure_class: str) -> Share:
         return self.share(f"failure_class={failure_class}")
 
@@ -130,6 +136,21 @@ class Figures:
     @property
     def cost(self) -> Mean:
         return self.mean("cost_nano_usd")
+
+
+def kinds_of_success(counts: Mapping[str, int], url: str) -> list[tuple[str, Link]]:
+    """How many of the successes at `url` are verified, unchecked and doubtful."""
+    kinds = {
+        "verified": (_("%(count)s verified"), "verified=true"),
+        "unchecked": (_("%(count)s unchecked"), "outcome=succeeded&verified=false&doubtful=false"),
+        "doubtful": (_("%(count)s doubtful"), "doubtful=true"),
+    }
+    runs = successes(counts)
+    return [
+        (kind, Link(words % {"count": number(runs[kind])}, f"{url}&{query}"))
+        for kind, (words, query) in kinds.items()
+        if runs[kind]
+    ]
 
 
 def _in_runs(errors: int, runs: int) -> str:

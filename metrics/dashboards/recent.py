@@ -1,5 +1,6 @@
 """Windows of 30 counted runs: the latest one, and each one in turn."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,7 +12,8 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from metrics.charts import Chart, Point, Series
-from metrics.dashboards.figures import Share
+from metrics.dashboards.figures import Share, kinds_of_success
+from metrics.dashboards.wording import Link
 from metrics.statistics import Rate
 from metrics.templatetags.figures import rate_words
 from runs.models import Run
@@ -34,6 +36,7 @@ class CountedRun(NamedTuple):
     outcome: str
     first_try: bool
     agent_version: str
+    activity: dict[str, int]
 
     @property
     def result(self) -> str:
@@ -54,6 +57,13 @@ class Window:
     def success(self) -> Share:
         rate = Rate(sum(run.outcome == "succeeded" for run in self.runs), len(self.runs))
         return Share(rate, f"{self.url}&outcome=succeeded", self.url)
+
+    @property
+    def successes(self) -> list[tuple[str, Link]]:
+        counts = Counter(key for run in self.runs for key in run.activity)
+        return kinds_of_success(
+            counts | Counter({"outcome=succeeded": self.success.rate.count}), self.url
+        )
 
     @property
     def failures(self) -> Share:

@@ -59,9 +59,7 @@ class Bucket(NamedTuple):
             cut=dimensions_name(self.cut),
             digest=self.key[1],
             values=list(self.values),
-            figures={},
-            groups={},
-            retries={},
+            **{part: {} for part in PARTS},
         )
 
 

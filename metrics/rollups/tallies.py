@@ -7,17 +7,22 @@ Tallies are stored: after a change here, rollups must be rebuilt, and sealed day
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from math import log
 from typing import Literal
 
 from runs.facts import COUNTED, Retry, RunFacts
 
 Tally = Counter[str]
-Part = Literal["figures", "groups", "retries"]
+Part = Literal["figures", "groups", "retries", "activity"]
 Entries = Iterator[tuple[str, int]]
 
 MEASURES = ("duration_ms", "input_tokens", "output_tokens", "cost_nano_usd")
 # The shortest wait, in seconds, of each band that retries are told apart by.
 WAIT_BANDS_S = (0, 1, 2, 4, 8, 16, 32, 64)
+# Durations are counted in bands this much apart, so that percentiles are within 5%.
+_DURATION_BAND = 1.1
+_LONGEST_RUN_MS = 30 * 86_400_000
+_WITH_FIGURES = ("verified=true", "doubtful=true", "internal_retries", "internal_retry=any")
 
 
 def _figures(run: RunFacts) -> Entries:
@@ -38,7 +43,11 @@ def _figures(run: RunFacts) -> Entries:
         yield f"class={error_class}", 1
         yield f"errors:{error_class}", count
     for measure in MEASURES:
-        yield from _measured(f"{measure}:{run.outcome}", getattr(run, measure))
+        amount = _duration_ms(run) if measure == "duration_ms" else getattr(run, measure)
+        yield from _measured(f"{measure}:{run.outcome}", amount)
+    for key in _WITH_FIGURES:
+        if key in run.activity:
+            yield key, run.activity[key]
     if run.cost_estimated:
         yield "cost_estimated", 1
 
@@ -68,6 +77,24 @@ def _retries(run: RunFacts) -> Entries:
         yield f"retry={value}", 1
 
 
+def _activity(run: RunFacts) -> Entries:
+    for key, amount in run.activity.items():
+        if not key.startswith("session=") and key not in _WITH_FIGURES:
+            yield key, amount
+    # How long runs needed, beside where those that met a limit stopped.
+    ending = "limited" if run.failure_class == "agent_limit" else run.outcome
+    if run.outcome in COUNTED and (turns := run.activity.get("turns")):
+        yield f"turns:{ending}:{float(f'{turns:.2g}'):.0f}", 1
+    if run.outcome in COUNTED and (ms := _duration_ms(run)) is not None:
+        band = round(log(max(ms, 1), _DURATION_BAND))
+        yield f"took:{ending}:{round(_DURATION_BAND**band)}", 1
+
+
+def _duration_ms(run: RunFacts) -> int | None:
+    """A longer one comes from a wrong clock, and would swamp every mean."""
+    return run.duration_ms if (run.duration_ms or 0) <= _LONGEST_RUN_MS else None
+
+
 def _measured(key: str, amount: int | None) -> Entries:
     """A sum, with the number of its terms: an unknown amount is not a zero."""
     if amount is not None:
@@ -80,8 +107,15 @@ PARTS: Mapping[Part, Callable[[RunFacts], Entries]] = {
     "figures": _figures,
     "groups": _groups,
     "retries": _retries,
+    "activity": _activity,
 }
 
 
 def without_zeros(tally: Mapping[str, int]) -> Tally:
     return Counter({key: amount for key, amount in tally.items() if amount})
+
+
+def under(tally: Mapping[str, int], prefix: str) -> Tally:
+    """The entries whose keys begin with `prefix` and a colon, by the rest of the key."""
+    start = f"{prefix}:"
+    return Counter({k.removeprefix(start): n for k, n in tally.items() if k.startswith(start)})

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from metrics.models import Rollup, RollupState
 from metrics.rollups.dimensions import add_to, add_up
+from metrics.rollups.tallies import PARTS
 from runs.access.models import Project
 from runs.facts import Change, decode_changes
 
@@ -67,5 +68,5 @@ def _apply(project: Project, changes: Iterable[Change]) -> None:
             (rollup for rollup in rollups if rollup.figures),
             update_conflicts=True,
             unique_fields=["pk"],
-            update_fields=["figures", "groups", "retries"],
+            update_fields=list(PARTS),
         )

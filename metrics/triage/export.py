@@ -12,6 +12,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from runs.models import LogArtifact, Run
 from runs.records import RunRecord, load_records
 from runs.serializers import Document, exported_report, run_item
+from runs.steps import without_summaries
 
 # A report's own names come first, so that the file can be imported again.
 CSV_COLUMNS = (
@@ -99,6 +100,8 @@ def _causes_only(record: RunRecord) -> Document:
     for attempt, stored in zip(report["attempts"], record.in_order(), strict=True):
         for name in ("command", "details", "error"):
             attempt.pop(name, None)
+        if "steps" in attempt:
+            attempt["steps"] = without_summaries(attempt["steps"])
         if stored.error:
             attempt["error"] = {"class": stored.error.error_class, "message": stored.error.cause}
     return report

@@ -22,11 +22,15 @@ MAX_COUNTED_RUNS = 20_000
 # The filters, in alphabetical order, that the tallies have a key for.
 _TALLIED: dict[Part, re.Pattern[str]] = {
     "figures": re.compile(
-        r"runs|(outcome|class|failure_class)=\w+|(first_try|recovered)=true"
+        r"runs|(outcome|class|failure_class)=\w+|(first_try|recovered|verified|doubtful)=true"
+        r"|internal_retry=any"
         r"|retries=(0|[1-9]\d*)|outcome=(?!counted)\w+&retries=1-"
     ),
     "groups": re.compile(r"(failure_)?group=\w+"),
     "retries": re.compile(r"retry=[\w:]+"),
+    "activity": re.compile(
+        r"(internal_retry|retried_model|tool\w*|check_round)=[^&]+|resumed=true"
+    ),
 }
 
 

@@ -14,6 +14,7 @@ from metrics.rollups.query import tally
 from metrics.rollups.tallies import WAIT_BANDS_S, Tally
 from metrics.statistics import Rate
 from metrics.triage import advice
+from metrics.triage.agent_retries import AgentRetries
 from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.access.models import Role
 from runs.access.permissions import project_view
@@ -137,9 +138,12 @@ def retried_classes(selection: Selection) -> list[RetriedClass]:
 def retries(request: HttpRequest, selection: Selection) -> HttpResponse:
     classes, figures = retried_classes(selection), Figures.of(selection)
     any_retried = bool(figures.tally["retries=1-"])
+    agents, answer = AgentRetries(figures), _answer(classes, any_retried=any_retried)
     context = {
         "selection": selection,
-        "answer": _answer(classes, any_retried=any_retried),
+        "answer": agents.answer() if agents.total and not any_retried else answer,
+        "agents": agents,
+        "ways": agents.resumed_and_restarted(advice.pooled(c.share.rate for c in classes)),
         "classes": classes,
         "figures": figures,
         "retried_url": any_retried and figures.url("retries=1-"),

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from metrics.triage import failure, failures, retries, run_list
+from metrics.triage import failure, failures, retries, run_list, tools
 
 _RUNS = "projects/<str:slug>/runs/"
 
@@ -14,4 +14,5 @@ urlpatterns = [
     path("projects/<str:slug>/failures/<slug:key>/state/", failure.set_state, name="failure-state"),
     path("projects/<str:slug>/failures/<slug:key>/class/", failure.set_class, name="failure-class"),
     path("projects/<str:slug>/retries/", retries.retries, name="retries"),
+    path("projects/<str:slug>/tools/", tools.tools, name="tools"),
 ]

@@ -25,6 +25,11 @@ from nexuscore.reporting.settings import Settings
 Document = Mapping[str, Any]
 
 _LOOK_UP_TIMEOUT_S = 10.0
+_DOUBTS = {
+    "tools_denied": "the agent was denied a tool",
+    "empty_answer": "its answer was empty",
+    "unfinished": "it left work unfinished",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Subject:
     run: Document
     project: str | None = None
     recent: Document | None = None
+    successes: Document | None = None
+    """Of the last 30 days. A server of release 0.1 does not tell."""
 
     def markdown(self, *, title: str | None, with_cause: bool) -> str:
         rate = self.recent["rate"] if self.recent else None
@@ -49,11 +56,25 @@ class Subject:
         parts = [
             render_summary_card(self.run, project=self.project, success_rate=rate, title=title)
         ]
+        parts.append(self._was_it_done())
         if with_cause and self.run.get("cause"):
             parts.append(f"**Cause:** {code(self.run['cause'])}")
         parts.append(" · ".join(self._footnotes()))
         text = "\n\n".join(filter(None, parts))
         return redact_sensitive_text(text, known_secrets=environment_secrets())
+
+    def _was_it_done(self) -> str:
+        lines = []
+        if (verified := self.run.get("verified")) is not None:
+            lines.append(f"**Check:** {'passed' if verified else 'failed'}")
+        if doubts := [
+            words for name, words in _DOUBTS.items() if name in (self.run.get("warnings") or ())
+        ]:
+            lines.append(f"**Warnings:** {'; '.join(doubts)}")
+        if self.successes and (self.successes["verified"] or self.successes["doubtful"]):
+            counts = "{verified:d} verified, {unchecked:d} unchecked, {doubtful:d} doubtful"
+            lines.append(f"**Successes (last 30 days):** {counts.format_map(self.successes)}")
+        return "\n".join(lines)
 
     def _footnotes(self) -> list[str]:
         notes = []
@@ -98,8 +119,8 @@ def look_up(run_id: str) -> Subject:
     client = Client(Settings.from_environment(), timeout_s=_LOOK_UP_TIMEOUT_S)
     project = client.project()
     run = client.run(run_id)
-    summary = client.get("metrics/summary", {"days": 1})
-    return Subject(run, project["slug"], summary["recent"])
+    summary = client.get("metrics/summary", {"days": 30})
+    return Subject(run, project["slug"], summary["recent"], summary.get("successes"))
 
 
 def _place(run: Document, repo: str | None, number: int | None) -> Place:

@@ -16,7 +16,10 @@ MAX_PART_BYTES = 4 * 1024 * 1024
 # A batch adds two levels around each report.
 _MAX_DEPTH = MAX_JSON_DEPTH - 2
 # Identities and fixed forms, which masking would spoil; and logs, which are redacted already.
-_VERBATIM = ("run_id", "stage", "status", "kind", "action", "started_at", "finished_at", "logs")
+_VERBATIM = (
+    *("run_id", "session_id", "stage", "status", "kind", "action", "started_at", "finished_at"),
+    "logs",
+)
 
 
 def pack(run: Document, attempts: Sequence[Document], *, secrets: Iterable[str]) -> list[bytes]:

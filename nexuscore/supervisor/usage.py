@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any
 
 from nexuscore.agents.steps import Step, Tokens
 from nexuscore.agents.summary import AgentSummary
-from nexuscore.core.diagnosis import diagnose
-from nexuscore.core.taxonomy import UNKNOWN
+from nexuscore.core.diagnosis.classify import class_of
 from nexuscore.reporting.usage import estimate_usd
 from nexuscore.reporting.wire import MAX_SENT_STEPS, MAX_SUMMARY_CHARS, kept_steps
 
@@ -70,11 +68,6 @@ def cost_fields(summary: AgentSummary, model: str | None) -> dict[str, Any]:
     is_stated = calls and all(call.cost_usd for call in calls)
     cost = {"cost_usd": round(sum(filter(None, costs)), 9)}
     return cost if is_stated else cost | {"cost_estimated": True}
-
-
-@lru_cache(maxsize=256)
-def class_of(error: str | None) -> str:
-    return diagnose(message=error, kind="llm").error_class if error else UNKNOWN
 
 
 def _step_fields(step: Step, model: str | None, redact: Redact) -> dict[str, Any]:

@@ -86,6 +86,19 @@ class Costs(BaseModel):
     failed_runs: float | None
 
 
+class Successes(BaseModel):
+    verified: int
+    doubtful: int
+    unchecked: int
+
+
+class InternalRetries(BaseModel):
+    total: int
+    runs: int
+    wait_s: float = Field(description="Of the waits that agents stated.")
+    by_class: dict[str, int] = Field(description="Of those that came with their steps.")
+
+
 class Summary(BaseModel):
     runs: RunCounts
     recent: Recent
@@ -93,6 +106,8 @@ class Summary(BaseModel):
     recovered: int
     retries: RetryCounts
     error_classes: dict[str, ClassCounts]
+    successes: Successes
+    internal_retries: InternalRetries
     families: dict[str, FamilyCounts]
     cost_usd: Costs
 

@@ -54,6 +54,7 @@ def get_run(request: ApiRequest, run_id: str) -> StoredRun:
         load_record(run),
         absolute_url(run.get_absolute_url(), request),
         lambda log: absolute_url(reverse("api:get_log", args=[log.pk]), request),
+        with_logs=Scope.LOGS in request.auth.scopes,
     )
 
 

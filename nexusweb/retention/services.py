@@ -16,6 +16,9 @@ from runs.ingestion.store import writing
 from runs.models import Attempt, LogArtifact, Run
 from runs.records import LOGS_EXPIRED
 from runs.selectors.batches import batches
+from runs.steps import without_summaries
+
+_HAS_LOGS = Q(logs__isnull=False) | Q(has_summaries=True)
 
 # The settings and the hour for which this process last went through each project.
 _last_pass: dict[int, object] = {}
@@ -55,8 +58,8 @@ def older_runs(project: Project, days: int) -> QuerySet[Run]:
 
 
 def older_runs_with_logs(project: Project, days: int) -> QuerySet[Run]:
-    logs = LogArtifact.objects.filter(attempt__run=OuterRef("pk"))
-    return older_runs(project, days).filter(Exists(logs))
+    attempts = Attempt.objects.filter(_HAS_LOGS, run=OuterRef("pk"))
+    return older_runs(project, days).filter(Exists(attempts))
 
 
 def _expire_runs(project: Project) -> int:
@@ -84,10 +87,12 @@ def _expire_logs(project: Project) -> int:
 
 def _remove_logs(run_keys: list[int]) -> int:
     logs = LogArtifact.objects.filter(attempt__run__in=run_keys)
-    attempts = list(Attempt.objects.filter(pk__in=logs.values("attempt")))
+    attempts = list(Attempt.objects.filter(_HAS_LOGS, run__in=run_keys).distinct())
     for attempt in attempts:
         attempt.stated[LOGS_EXPIRED] = True
+        attempt.steps = without_summaries(attempt.steps)
+    columns = ["stated", "packed_steps", "has_summaries"]
     Attempt.objects.bulk_create(
-        attempts, update_conflicts=True, unique_fields=["pk"], update_fields=["stated"]
+        attempts, update_conflicts=True, unique_fields=["pk"], update_fields=columns
     )
     return logs.delete()[0]

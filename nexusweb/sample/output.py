@@ -116,7 +116,7 @@ OUTPUT_OF_CLASS: dict[str, Callable[[Random, str], Output]] = {
     "sandbox": _failed_test,
     "patch_apply": _rejected_patch,
     "unexpected": _crash,
-    "agent_limit": _says("Error: Reached max turns (30)"),
+    "agent_limit": _says("Error: Reached max turns (14)"),
     "tool_denied": _says(
         "Claude requested permissions to use Bash, but you haven't granted it yet."
     ),

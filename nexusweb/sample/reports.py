@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from nexuscore.core.taxonomy import ERROR_CLASSES
 from nexusweb.sample.output import OUTPUT_OF_CLASS
+from nexusweb.sample.steps import sample_steps
 from nexusweb.sample.story import MODELS, TASKS, Model, Stage, Story
 
 _MAX_ATTEMPTS = 3
@@ -60,7 +61,12 @@ class _SampleRun:
         status = rng.choices([None, "skipped", "cancelled", "lost"], [964, 24, 10, 2])[0]
         if status is None:
             status = "succeeded" if all(map(self._run_stage, task.stages)) else "failed"
+        steps = [step for attempt in self.attempts for step in attempt.get("steps", ())]
+        was_denied = status == "succeeded" and any(step["status"] == "denied" for step in steps)
+        is_checked = bool(self.attempts) and self.attempts[-1]["kind"] == "sandbox"
         return {
+            "verified": status == "succeeded" if is_checked else None,
+            "warnings": ["tools_denied"] if was_denied else None,
             "run_id": f"{task.name}-{number}",
             "status": status,
             "task": task.name,
@@ -86,6 +92,8 @@ class _SampleRun:
         error_class = self.rng.choices([*risks, None], chances)[0]
         for number in range(1, _MAX_ATTEMPTS + 1):
             attempt = self._attempt(stage, error_class)
+            if number > 1 and "steps" in attempt and number % 2 == 0:
+                attempt["resumed"] = stage.kind == "agent" and self.model.share > 2
             if error_class is None:
                 return True
             if number == _MAX_ATTEMPTS or not ERROR_CLASSES[error_class].retryable:
@@ -102,7 +110,8 @@ class _SampleRun:
 
     def _attempt(self, stage: Stage, error_class: str | None) -> dict[str, Any]:
         # A refused request comes back at once, and is not billed.
-        worked = error_class in (None, "invalid_output", "sandbox", "patch_apply", "unexpected")
+        worked = not error_class or ERROR_CLASSES[error_class].family not in ("provider", "account")
+        worked &= error_class not in ("context_length", "setup")
         seconds = stage.seconds if worked else 60 if error_class == "timeout" else 1.5
         started_at = self.clock
         self.clock += timedelta(seconds=seconds * self.rng.uniform(0.5, 1.8))
@@ -116,6 +125,9 @@ class _SampleRun:
         }
         if stage.kind in ("agent", "llm"):
             attempt |= {"model": self.model.name, **self._usage(stage.seconds if worked else 0)}
+        if stage.kind == "agent" and worked:
+            overload = self.story.overload(self.progress)
+            attempt["steps"] = sample_steps(attempt, error_class, overload, self.rng)
         if error_class:
             stdout, stderr = OUTPUT_OF_CLASS[error_class](self.rng, self.model.name)
             attempt["logs"] = [

@@ -83,6 +83,10 @@ class Story:
             risks["invalid_output"] = 0.4 if _within(progress, self.regression) else 0.004
         return risks
 
+    def overload(self, progress: float) -> float:
+        """The provider degrades a while before its outage, when runs still pass."""
+        return 0.2 if _within(progress, (self.outage[0] - 0.05, self.outage[1])) else 0.002
+
     def chance_to_recur(self, progress: float, error_class: str, wait_s: float) -> float:
         if error_class == "server_error" and _within(progress, self.outage):
             return 0.9

@@ -105,12 +105,18 @@ class HistoryScrub:
             changed = [rollup for rollup in batch if self._scrub_rollup(rollup, new_keys)]
             if changed and not self.dry_run:
                 with rollups_locked(self.project):
-                    Rollup.objects.bulk_update(changed, ["cut", "values", "digest", "groups"])
+                    Rollup.objects.bulk_update(
+                        changed, ["cut", "values", "digest", "groups", "activity"]
+                    )
             count += len(changed)
         return count
 
     def _scrub_rollup(self, rollup: Rollup, new_keys: dict[str, str]) -> bool:
-        before = rollup.cut, rollup.values, rollup.groups
+        before = rollup.cut, rollup.values, rollup.groups, rollup.activity
+        activity: Counter[str] = Counter()
+        for key, amount in rollup.activity.items():
+            activity[self.eraser.text(key)] += amount
+        rollup.activity = dict(activity)
         if rollup.cut.startswith(LABEL_PREFIX):
             label = {rollup.cut.removeprefix(LABEL_PREFIX): rollup.values[0]}
             [(name, value)] = self.eraser.data(label).items()
@@ -121,7 +127,7 @@ class HistoryScrub:
         rollup.cut, rollup.values = dimensions_name(tuple(cut)), [facet(value) for value in values]
         rollup.digest = bucket_digest(tuple(cut), tuple(rollup.values))
         rollup.groups = _regrouped(rollup.groups, new_keys)
-        return before != (rollup.cut, rollup.values, rollup.groups)
+        return before != (rollup.cut, rollup.values, rollup.groups, rollup.activity)
 
 
 def _groups_of(record: RunRecord, links: Links) -> list[Group]:

@@ -10,6 +10,7 @@ from runs.grouping import group_of
 from runs.ingestion.classify import MAX_CAUSE_CHARS
 from runs.models import FACET_CHARS, ClassifiedError, LogArtifact
 from runs.records import AttemptRecord, RunRecord, Stated
+from runs.steps import STEP_COUNTS, Step
 
 # These were checked against a fixed form when they arrived, and must keep it.
 _FIXED_FORM = {"status", "kind", "action", "stream", "started_at", "finished_at"}
@@ -37,6 +38,10 @@ def _scrubbed_fields(stated: Stated, eraser: Eraser) -> Stated:
 
 
 def _scrubbed_field(name: str, value: Any, eraser: Eraser) -> Any:
+    if name == STEP_COUNTS:
+        return {eraser.text(key): amount for key, amount in value.items()}
+    if name == "session_id":
+        return eraser.name(value)
     if isinstance(value, dict):
         return _scrubbed_fields(value, eraser) if name == "error" else eraser.data(value)
     return eraser.text(value) if isinstance(value, str) and name not in _FIXED_FORM else value
@@ -65,10 +70,20 @@ def _numbered(name: str, number: int) -> str:
 def _scrub_attempt(item: AttemptRecord, eraser: Eraser) -> None:
     if (stated := _scrubbed_fields(item.stated, eraser)) != item.stated:
         item.attempt.stated, item.unsaved = stated, True
+    steps = item.attempt.steps
+    if (scrubbed := [_scrubbed_step(step, eraser) for step in steps]) != steps:
+        item.attempt.steps, item.unsaved = scrubbed, True
     if item.error:
         item.unsaved |= _scrub_error(item.error, eraser)
     for log in item.logs.values():
         item.unsaved |= _scrub_log(log, item.error, eraser)
+
+
+def _scrubbed_step(step: Step, eraser: Eraser) -> Step:
+    texts = {name: eraser.text(step[name]) for name in ("name", "summary") if name in step}
+    if "message" in step.get("error", ()):
+        texts["error"] = step["error"] | {"message": eraser.text(step["error"]["message"])}
+    return step | texts
 
 
 def _scrub_error(error: ClassifiedError, eraser: Eraser) -> bool:

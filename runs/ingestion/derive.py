@@ -5,6 +5,7 @@ from datetime import timedelta
 from nexuscore.reporting.values import MAX_INT64, lower_case
 from nexuscore.reporting.wire import OUTCOME_OF_STATUS
 from runs.facts import COUNTED, DIMENSIONS, LAST_RETRY_NUMBER, Retry, dimension_value, facet
+from runs.ingestion.activity import activity_of
 from runs.ingestion.failures import errors_of, failure_of
 from runs.ingestion.links import Links
 from runs.models import Run
@@ -24,6 +25,7 @@ def derive(record: RunRecord, prices: Prices, links: Links) -> None:
     _derive_usage(record, attempts, prices)
     _derive_errors(record, attempts, links)
     run.retries = _retries(attempts)
+    run.activity = activity_of(record, attempts)
 
 
 def _derive_times(run: Run) -> None:

@@ -54,7 +54,8 @@ def _merge_attempts(stored: RunRecord, sent: RunRecord, rules: Sequence[Rule]) -
 def _merge_attempt(stored: AttemptRecord, sent: AttemptRecord, rules: Sequence[Rule]) -> bool:
     before = stored.stated
     logs_changed = _merge_logs(stored, sent)
-    changed = _merge_stated(stored.attempt, sent.attempt) or logs_changed
+    steps_changed = _merge_steps(stored.attempt, sent.attempt)
+    changed = _merge_stated(stored.attempt, sent.attempt) or logs_changed or steps_changed
     if sent.attempt.first_revision < stored.attempt.first_revision:
         stored.attempt.first_revision = sent.attempt.first_revision
         stored.attempt.position = sent.attempt.position
@@ -63,6 +64,16 @@ def _merge_attempt(stored: AttemptRecord, sent: AttemptRecord, rules: Sequence[R
         reclassify(stored, rules)
     stored.unsaved |= changed
     return changed
+
+
+def _merge_steps(stored: Attempt, sent: Attempt) -> bool:
+    """A report holds all of an attempt's steps so far, or none."""
+    lowest_revision = stored.revision + (LOGS_EXPIRED in stored.stated)
+    if not sent.packed_steps or (stored.packed_steps and sent.revision < lowest_revision):
+        return False
+    is_new = bytes(stored.packed_steps or b"") != sent.packed_steps
+    stored.packed_steps, stored.has_summaries = sent.packed_steps, sent.has_summaries
+    return is_new
 
 
 def _merge_logs(stored: AttemptRecord, sent: AttemptRecord) -> bool:

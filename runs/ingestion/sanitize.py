@@ -6,21 +6,24 @@ from functools import lru_cache
 from typing import Any
 
 from nexuscore.core.diagnosis import Diagnosis, Rule
-from nexuscore.core.taxonomy import Stream
+from nexuscore.core.diagnosis.classify import class_of
+from nexuscore.core.taxonomy import FAILURE_CLASSES, Stream
 from nexuscore.core.terminal import plain_text
 from nexuscore.evidence.truncate import MAX_LOG_BYTES, Captured, cut
-from nexuscore.redaction import redact_json, redact_sensitive_text
+from nexuscore.redaction import holds_credential, redact_json, redact_sensitive_text
 from nexuscore.reporting import wire
 from nexuscore.reporting.logs import cut_log
 from nexuscore.reporting.values import storable_json
 from runs.access.models import Project
-from runs.ingestion.classify import classify, diagnosis_of
+from runs.ingestion.classify import classify, diagnosis_of, known_class
 from runs.ingestion.validate import zoned
 from runs.models import Attempt, LogArtifact, Run
 from runs.records import UNKNOWN_FIELDS, AttemptRecord, RunRecord, Stated
+from runs.steps import MAX_STORED_STEPS, STEP_COUNTS, Step, counts_of, totals_of
 
 # These have columns or rows of their own.
-_STORED_APART = {"run_id", "revision", "attempts", "stage", "call", "number", "logs"}
+_STORED_APART = {"run_id", "revision", "attempts", "stage", "call", "number", "logs", "steps"}
+_MAX_NAME_CHARS = 100
 
 
 def clean(
@@ -56,6 +59,11 @@ def _attempt_record(
         position=position,
         stated=_stated(sent),
     )
+    if sent.steps:
+        _add_steps(attempt, [_clean_step(step) for step in sent.steps])
+    # An id often looks random, and would be masked.
+    if sent.session_id and not holds_credential(sent.session_id):
+        attempt.stated["session_id"] = sent.session_id
     record = AttemptRecord(attempt, unsaved=True)
     streams = {log.stream: Captured.of(log.text) for log in sent.logs or ()}
     cause = _cause_in_long_logs(attempt.stated, streams, rules)
@@ -73,6 +81,26 @@ def _attempt_record(
         artifact.text = texts[log.stream] = log.text
     record.error = classify(attempt, texts, rules)
     return record
+
+
+def _add_steps(attempt: Attempt, steps: list[Step]) -> None:
+    attempt.stated = totals_of(steps) | attempt.stated | {STEP_COUNTS: counts_of(steps)}
+    attempt.steps = wire.kept_steps(steps, MAX_STORED_STEPS)
+
+
+def _clean_step(sent: wire.Step) -> Step:
+    """Unknown fields are dropped, since they might hold a prompt."""
+    step = {name: value for name, value in vars(sent).items() if value is not None}
+    for name in step.keys() & ("started_at", "finished_at"):
+        step[name] = zoned(step[name])
+    for name, most in (("name", _MAX_NAME_CHARS), ("summary", wire.MAX_SUMMARY_CHARS)):
+        if name in step:
+            step[name] = _clean_value(step[name])[:most]
+    if error := sent.error:
+        message = _clean_value(error.message or "")[: wire.MAX_SUMMARY_CHARS]
+        error_class = known_class(error.error_class or "", FAILURE_CLASSES) or class_of(message)
+        step["error"] = {"class": error_class} | ({"message": message} if message else {})
+    return step
 
 
 def _cause_in_long_logs(

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Container
+from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -56,8 +57,10 @@ def answer(run: Run, attempts: list[AttemptRecord]) -> str:
         }
     if run.outcome == "failed":
         return _failure(run, attempts)
+    if run.is_doubtful:
+        return _("Reported success, but the work may not be done.")
     if run.outcome == "succeeded":
-        return _success(run)
+        return " ".join([_success(run), *[_("The work passed its check.")] * run.is_verified])
     if run.outcome == "running":
         return _progress(attempts)
     if run.outcome == "skipped":
@@ -114,11 +117,31 @@ def _success(run: Run) -> str:
 
 
 def _progress(attempts: list[AttemptRecord]) -> str:
+    last = attempts[-1] if attempts else None
+    if (
+        last
+        and last.error
+        and last.stated.get("action") == "retry"
+        and "finished_at" in last.stated
+    ):
+        ended = datetime.fromisoformat(last.stated["finished_at"])
+        until = moment(ended + timedelta(seconds=last.stated.get("wait_s", 0)))
+        words = _("%(class)s: waiting until %(time)s, to try again.")
+        return words % {"class": class_name(last.error.error_class), "time": until}
     if not attempts or attempts[-1].attempt.status != "running":
         return _("Still running.")
     stage, _call, count = attempts[-1].attempt.key
     sentence = _("Still running: attempt %(number)s of %(stage)s.")
     return sentence % {"number": number(count), "stage": stage}
+
+
+def doubts(run: Run) -> list[str]:
+    words = {
+        "tools_denied": _("The agent was denied a tool."),
+        "empty_answer": _("The agent’s answer was empty."),
+        "unfinished": _("The agent ended on a tool call, or left work running."),
+    }
+    return [words[name] for name in run.stated.get("warnings", ()) if name in words]
 
 
 def guidance(project: Project, error_class: str, rule: str) -> Guidance | None:

@@ -18,6 +18,7 @@ from runs.ingestion.failures import final_failure
 from runs.models import LogArtifact, Run
 from runs.pages import summary
 from runs.pages.log_lines import shown_logs
+from runs.pages.steps import steps_of
 from runs.pages.timeline import attempt_holding, default_attempt, requested_attempt, timeline_of
 from runs.records import AttemptRecord, ErrorSummary, RunRecord, load_record
 from runs.selectors.selection import Selection
@@ -37,6 +38,8 @@ def run_page(request: ProjectRequest, project: Project, key: int) -> HttpRespons
         "facts": summary.context_facts(record.run),
         "labels": summary.label_facts(record.run),
         "timeline": timeline_of(record, attempts, opened),
+        "steps": opened and steps_of(record.run, opened, with_summaries=request.role.is_engineer),
+        "doubts": summary.doubts(record.run),
         "guidance": summary.guidance(project, *_class_in_view(record.run, opened)),
         "carried": urlencode(carried(request.GET)),
     }

@@ -28,7 +28,7 @@ class Filter:
     pattern: str
     condition: Callable[[str], Q] = lambda value: Q()
     # A tag that every matching run has, so that the search can start from its index.
-    tag: Callable[[str], Tag] | None = None
+    tag: Callable[[str], Tag | None] = lambda value: None
 
     def allows(self, value: str) -> bool:
         return re.fullmatch(self.pattern, value, re.ASCII | re.DOTALL) is not None
@@ -53,6 +53,18 @@ def _dimension(name: str) -> Filter:
 
 def _flag(condition: Q) -> Filter:
     return Filter(*_one_of("true", "false"), lambda v: condition if v == "true" else ~condition)
+
+
+def _tagged(name: str, accepts: str, pattern: str = ".+") -> Filter:
+    return Filter(accepts, pattern, tag=lambda value: (name, value))
+
+
+def _tagged_flag(name: str) -> Filter:
+    return Filter(
+        *_one_of("true", "false"),
+        lambda value: Q() if value == "true" else ~has_tag((name, "true")),
+        lambda value: (name, value) if value == "true" else None,
+    )
 
 
 def _outcome(value: str) -> Q:
@@ -82,6 +94,12 @@ FILTERS: dict[str, Filter] = {
     "outcome": Filter(*_one_of(*dict.fromkeys(OUTCOME_OF_STATUS.values()), "counted"), _outcome),
     "first_try": _flag(Q(first_try=True)),
     "recovered": _flag(Q(outcome="succeeded", first_try=False)),
+    **{name: _tagged_flag(name) for name in ("verified", "doubtful", "resumed")},
+    **{name: _tagged(name, "a tool's name") for name in ("tool", "tool_failed", "tool_denied")},
+    "internal_retry": _tagged("internal_retry", *_one_of("any", *FAILURE_CLASSES)),
+    "retried_model": _tagged("retried_model", "a model whose calls the agent itself retried"),
+    "check_round": _tagged("check_round", "a round after a failed check, from 1", "[1-9]"),
+    "session": _tagged("session", "an agent's session id"),
     "retries": Filter("a retry count, such as 2, or 2- for two or more", r"\d{1,10}-?", _retries),
     "class": Filter(*_one_of(*ERROR_CLASSES), tag=lambda value: ("class", value)),
     "failure_class": Filter(

@@ -106,7 +106,7 @@ class Selection:
             chosen = filter_named(name)
             assert chosen, name
             conditions.append(chosen.condition(value))
-            tags += [chosen.tag(value)] if chosen.tag else []
+            tags += filter(None, [chosen.tag(value)])
         return conditions, tags
 
     def _range(self) -> Q:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
 
 from runs.access.models import Project
 from runs.facts import RunFacts, digest
@@ -40,6 +41,16 @@ def revise(
                 save(project, changed)
         count += len(changed)
     return count
+
+
+def derive_missing_activity() -> None:
+    """Release 0.1 kept a run's internal retries, but counted them nowhere."""
+    stated = Q(text__regex=r'"internal_retries":[1-9]')
+    as_text = {"text": Cast("stated", TextField())}
+    attempts = Attempt.objects.alias(**as_text).filter(stated)
+    for project in Project.objects.all():
+        runs = project.runs.alias(**as_text).filter(activity={})
+        revise(project, runs.filter(stated | Q(pk__in=attempts.values("run"))), lambda record: True)
 
 
 def delete_runs(project: Project, runs: QuerySet[Run]) -> int:

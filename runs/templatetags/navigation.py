@@ -44,6 +44,16 @@ FILTER_NAMES = {
     "failure_group": gettext_lazy("Ended by failure"),
     "without_group": gettext_lazy("Without failure"),
     "retry": gettext_lazy("Retried"),
+    "verified": gettext_lazy("Verified"),
+    "doubtful": gettext_lazy("Doubtful"),
+    "resumed": gettext_lazy("Resumed"),
+    "tool": gettext_lazy("Tool used"),
+    "tool_failed": gettext_lazy("Tool failed"),
+    "tool_denied": gettext_lazy("Tool denied"),
+    "internal_retry": gettext_lazy("Retried by the agent"),
+    "retried_model": gettext_lazy("Model retried by the agent"),
+    "check_round": gettext_lazy("Round after a failed check"),
+    "session": gettext_lazy("Session"),
 }
 # A page's URL name and title, then the names of the pages that lie under it.
 _PROJECT_PAGES = (
@@ -51,6 +61,7 @@ _PROJECT_PAGES = (
     ("runs", gettext_lazy("Runs"), "run", "runs-delete"),
     ("failures", gettext_lazy("Failures"), "failure"),
     ("retries", gettext_lazy("Retries")),
+    ("tools", gettext_lazy("Tools and limits")),
     ("compare", gettext_lazy("Compare")),
     ("weekly", gettext_lazy("Weekly report")),
 )
@@ -71,8 +82,10 @@ def filter_value(value: str, name: str) -> str:
     if name == "outcome":
         both = (OUTCOME_NAMES["succeeded"], OUTCOME_NAMES["failed"])
         return str(OUTCOME_NAMES.get(value) or _(", ").join(map(str, both)))
-    if name in ("first_try", "recovered"):
+    if name in ("first_try", "recovered", "verified", "doubtful", "resumed"):
         return str(yesno(value == "true"))
+    if name == "internal_retry":
+        return str(yesno(True)) if value == "any" else class_name(value)
     if name == "family":
         return family_name(cast(Family, value))
     if name == "retry" and ":" in value:

@@ -99,6 +99,8 @@ def recount(runs, *, since=0, until=2**40):
             name: {"errors": errors[name], "failed_runs": endings[name]}
             for name in errors | endings
         },
+        "successes": {"verified": 0, "doubtful": 0, "unchecked": outcomes["succeeded"]},
+        "internal_retries": {"total": 0, "runs": 0, "wait_s": 0, "by_class": {}},
         "families": {
             family: {"failed_runs": count}
             for family, count in Counter(ALL_CLASSES[n].family for n in endings.elements()).items()

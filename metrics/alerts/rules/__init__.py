@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from metrics.alerts.rules import needs_action, new_failure, rate, silence, surge
+from metrics.alerts.rules import doubtful, needs_action, new_failure, rate, silence, surge
 from metrics.alerts.rules.rule import AlertRule
 
 RULES: tuple[type[AlertRule], ...] = (
@@ -11,6 +11,7 @@ RULES: tuple[type[AlertRule], ...] = (
     rate.LowRate,
     surge.Surge,
     new_failure.NewFailure,
+    doubtful.Doubtful,
     silence.Silence,
 )
 

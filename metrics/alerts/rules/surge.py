@@ -66,7 +66,8 @@ class Surge(AlertRule):
     def explanation(self, snapshot: ProjectSnapshot) -> str:
         return _(
             "Fires when one class hits at least %(count)d of the last %(window)d runs, three times "
-            "its usual share and far beyond chance. Recovers when it is back to usual."
+            "its usual share and far beyond chance. Errors that an agent retried by itself count "
+            "too. Recovers when it is back to usual."
         ) % {"count": self.settings["min_runs"], "window": RECENT_WINDOW}
 
     def current_state(self, snapshot: ProjectSnapshot) -> str:
@@ -87,11 +88,14 @@ class Surge(AlertRule):
         if now.count / now.of >= _FACTOR * level and fisher_p_value(now, usual) < _SIGNIFICANCE:
             by_error = self.settings["counts_recovered"] and error_class in ERROR_CLASSES
             filters = {"class" if by_error else "failure_class": error_class}
+            if sum(error_class in run.classes for run in hit) * 2 < len(hit):
+                filters = {"internal_retry": error_class}
             yield self.finding_of_class(error_class, hit, of=now.of, level=level, filters=filters)
 
     def _classes(self, run: LiveRun) -> Collection[str]:
-        return (
-            run.classes if self.settings["counts_recovered"] else run.classes & {run.failure_class}
+        counts_all = self.settings["counts_recovered"]
+        return run.internal_classes | (
+            run.classes if counts_all else run.classes & {run.failure_class}
         )
 
     def _counts(self, runs: Sequence[LiveRun]) -> Counter[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from nexuscore.core.diagnosis import line_types
 from nexuscore.core.diagnosis.candidate import Candidate
@@ -13,7 +14,7 @@ from nexuscore.core.diagnosis.ranking import terminal_error
 from nexuscore.core.diagnosis.result import Diagnosis, cut_short, read_exit
 from nexuscore.core.diagnosis.rule import Rule
 from nexuscore.core.diagnosis.waits import stated_wait_s
-from nexuscore.core.taxonomy import LOCAL_CLASSES, UNEXPECTED, Stream
+from nexuscore.core.taxonomy import LOCAL_CLASSES, UNEXPECTED, UNKNOWN, Stream
 
 _HEADER_LINES = 25
 _HEADER = any_case(r"^[<\s]*(retry-after(-ms)?|date): ")
@@ -52,6 +53,12 @@ def diagnose(
         quoted = _last_words(logs)
     diagnosis = replace(quoted or by_exit, error_class=by_exit.error_class, rule=by_exit.rule)
     return diagnosis if kind == "patch" and cut_short(exit_code) else _steer(diagnosis, kind, "")
+
+
+@lru_cache(maxsize=256)
+def class_of(message: str | None) -> str:
+    """The class of a model call that failed with this message."""
+    return diagnose(message=message, kind="llm").error_class if message else UNKNOWN
 
 
 def _describe(candidate: Candidate, logs: list[Log]) -> Diagnosis:
