@@ -41,6 +41,7 @@ _NAMES_IN_MODULE = {
     "redaction": ("redact_sensitive_text",),
     "integration.github_pr_comment": ("render_summary_card",),
     "pipeline.healing.heal": ("HealResult", "heal"),
+    "reporting.policy": ("RunPausedError",),
     "reporting.record_run": ("Run", "record_run"),
 }
 
@@ -82,6 +83,7 @@ if TYPE_CHECKING:
     from nexuscore.pipeline.healing.heal import HealResult as HealResult
     from nexuscore.pipeline.healing.heal import heal as heal
     from nexuscore.redaction import redact_sensitive_text as redact_sensitive_text
+    from nexuscore.reporting.policy import RunPausedError as RunPausedError
     from nexuscore.reporting.record_run import Run as Run
     from nexuscore.reporting.record_run import record_run as record_run
     from nexuscore.sandbox.bubblewrap import (

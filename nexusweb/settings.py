@@ -35,6 +35,7 @@ INSTALLED_APPS = [
     "nexusweb.monitoring",
     "metrics",
     "metrics.alerts",
+    "metrics.policy",
     "runs",
     "runs.access",
     "runs.prices",

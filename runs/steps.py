@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import Any
 
 Step = dict[str, Any]
@@ -57,8 +58,7 @@ def step_ms(step: Step) -> int | None:
 def retried_calls(steps: list[Step]) -> Iterator[tuple[Step, Step]]:
     """Each failed model call that was made again, with the call that followed it."""
     calls = [step for step in steps if step["type"] == "model"]
-    pairs = zip(calls, calls[1:], strict=False)
-    return ((call, then) for call, then in pairs if call["status"] == "failed")
+    return ((call, then) for call, then in pairwise(calls) if call["status"] == "failed")
 
 
 def counts_of(steps: list[Step]) -> dict[str, int]:

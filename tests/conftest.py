@@ -4,6 +4,8 @@ from tests.support.browser import chromium, watched_page
 from tests.support.reports import Api, make_project
 from tests.support.site import Site
 
+pytest.register_assert_rewrite("tests.real_agents.cases")
+
 # The runner's tests reach the database only through the API, and a browser only through pages.
 _SAME_ON_ANY_DATABASE = ("tests/nexuscore/", "tests/metrics/test_in_browser.py")
 

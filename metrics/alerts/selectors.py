@@ -4,19 +4,24 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 from operator import attrgetter
+from statistics import median
 
 from django.db.models import QuerySet
 
 from metrics.alerts.incidents import AlertState
 from metrics.alerts.models import Watch
-from metrics.alerts.snapshot import MOST_RUNS, LiveRun, ProjectSnapshot
-from metrics.rollups.tallies import under
+from metrics.alerts.snapshot import MOST_RUNS, LiveRun, ProjectSnapshot, Spending
+from metrics.policy.selectors import Policies
+from metrics.rollups.query import tally_by_day
+from metrics.rollups.tallies import total_cost, under
 from metrics.triage.groups import summarise
+from runs.days import ONE_DAY, day_of, start_of
 from runs.models import Run
 from runs.selectors.selection import Selection
 
 # How many imported runs may lie among the latest live ones before those are out of sight.
 _REACH = 5000
+_USUAL_DAYS = 14
 
 
 def take_snapshot(watch: Watch, memory: AlertState, *, now: datetime) -> ProjectSnapshot:
@@ -31,7 +36,21 @@ def take_snapshot(watch: Watch, memory: AlertState, *, now: datetime) -> Project
     )
     keys = sorted({run.failure_group for run in failures if snapshot.is_recent(run)})
     groups = summarise(Selection(project), keys, Counter()) if keys else []
-    return replace(snapshot, groups={group.key: group for group in groups})
+    policies = Policies(project, now)
+    return replace(
+        snapshot,
+        groups={group.key: group for group in groups},
+        pauses=policies.pauses(),
+        spending=_spending(policies),
+    )
+
+
+def _spending(policies: Policies) -> Spending:
+    today, budget = day_of(policies.now), policies.shared.daily_budget_usd
+    before = Selection(policies.project, start_of(today - _USUAL_DAYS * ONE_DAY), start_of(today))
+    days = [cost for day in tally_by_day(before).values() if (cost := total_cost(day))]
+    usual = median(days) if 2 * len(days) >= _USUAL_DAYS else None
+    return Spending(policies.spend.nano_usd, round(budget * 1e9) if budget else None, usual)
 
 
 def _latest(runs: QuerySet[Run], column: str) -> QuerySet[Run]:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from metrics.policy.selectors import Pause
 from metrics.statistics import Rate
 from metrics.triage.groups import GroupSummary
 
@@ -29,6 +30,14 @@ class LiveRun(NamedTuple):
     is_doubtful: bool = False
 
 
+class Spending(NamedTuple):
+    """In billionths of a dollar."""
+
+    today: int = 0
+    budget: int | None = None
+    usual_day: float | None = None
+
+
 @dataclass(frozen=True)
 class ProjectSnapshot:
     now: datetime
@@ -39,6 +48,8 @@ class ProjectSnapshot:
     heard_at: datetime | None  # The last live report of any outcome.
     awake_since: datetime  # Before this the server was away, and could hear nothing.
     groups: Mapping[str, GroupSummary] = field(default_factory=dict)
+    pauses: Sequence[Pause] = ()
+    spending: Spending = Spending()
 
     def is_recent(self, run: LiveRun) -> bool:
         return run.finished_at >= max(self.since, self.now - RECENT_FOR)

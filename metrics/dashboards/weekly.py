@@ -230,7 +230,7 @@ def _rates(week: Week) -> Iterator[Sentence]:
     if rate := week.whole.success.rate:
         yield Sentence(_("The true rate is probably within %(range)s."), range=interval(rate))
         yield Sentence(_("%(rate)s succeeded at the first try."), rate=week.whole.first_try.link)
-    if kinds := {kind: link for kind, link in week.whole.successes}:
+    if kinds := dict(week.whole.successes):
         places = _(", ").join(f"%({kind})s" for kind in kinds)
         yield Sentence(_("Successes: %(kinds)s.") % {"kinds": places}, **kinds)
 

@@ -59,7 +59,7 @@ class Bucket(NamedTuple):
             cut=dimensions_name(self.cut),
             digest=self.key[1],
             values=list(self.values),
-            **{part: {} for part in PARTS},
+            **{str(part): {} for part in PARTS},
         )
 
 

@@ -119,3 +119,8 @@ def under(tally: Mapping[str, int], prefix: str) -> Tally:
     """The entries whose keys begin with `prefix` and a colon, by the rest of the key."""
     start = f"{prefix}:"
     return Counter({k.removeprefix(start): n for k, n in tally.items() if k.startswith(start)})
+
+
+def total_cost(tally: Mapping[str, int]) -> int:
+    """Of runs of every outcome, in billionths of a dollar."""
+    return sum(n for key, n in under(tally, "cost_nano_usd").items() if ":" not in key)

@@ -10,11 +10,13 @@ from django.shortcuts import render
 from django.utils.translation import gettext as _
 
 from metrics.dashboards.figures import Figures, Share
+from metrics.policy.recommendation import Recommendation
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import WAIT_BANDS_S, Tally
 from metrics.statistics import Rate
 from metrics.triage import advice
 from metrics.triage.agent_retries import AgentRetries
+from nexuscore.core.retry.policy import ProjectPolicy, RetryPolicy
 from nexuscore.core.taxonomy import ERROR_CLASSES
 from runs.access.models import Role
 from runs.access.permissions import project_view
@@ -133,6 +135,15 @@ def retried_classes(selection: Selection) -> list[RetriedClass]:
     return sorted(classes, key=lambda each: (_VERDICTS.index(each.verdict), -each.share.rate.of))
 
 
+def advised_policy(classes: Sequence[RetriedClass]) -> ProjectPolicy:
+    """A limit for each class whose retries are wasted, and the longest wait that helps any."""
+    limits = {each.name: each.limit.at_most for each in classes if each.limit.at_most is not None}
+    retried = (each for each in classes if limits.get(each.name) != 0)
+    waits = [each.wait.wait_s for each in retried if each.wait and each.wait.helps]
+    longest = max(waits, default=0)
+    return ProjectPolicy(limits, longest if longest > RetryPolicy.base_delay else None)
+
+
 @project_view(Role.VIEWER)
 @selecting()
 def retries(request: HttpRequest, selection: Selection) -> HttpResponse:
@@ -145,6 +156,7 @@ def retries(request: HttpRequest, selection: Selection) -> HttpResponse:
         "agents": agents,
         "ways": agents.resumed_and_restarted(advice.pooled(c.share.rate for c in classes)),
         "classes": classes,
+        "recommendation": Recommendation(selection, advised_policy(classes)),
         "figures": figures,
         "retried_url": any_retried and figures.url("retries=1-"),
         "saved": _saved(figures),

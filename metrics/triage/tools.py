@@ -116,7 +116,8 @@ def _answer(rows: list[ToolRow]) -> Sentence:
     if not (worst := rows[0]).troubles:
         return Sentence(_("No tool call failed or was denied."))
     words = _(
-        "%(tool)s has the most trouble: of %(calls)s calls, %(failed)s failed and %(denied)s were denied."
+        "%(tool)s has the most trouble: of %(calls)s calls, %(failed)s failed and "
+        "%(denied)s were denied."
     )
     failed, denied = (link if link.url else link.text for link in (worst.failed, worst.denied))
     return Sentence(words, tool=Name(worst.name), calls=worst.calls, failed=failed, denied=denied)

@@ -11,7 +11,7 @@ from nexuscore.core.errors import (
     NexusCoreError,
     convert_http_error_to_nexus_error,
 )
-from nexuscore.core.retry.active_run import Call, observers_of
+from nexuscore.core.retry.active_run import Call, observers_of, within_policy
 from nexuscore.core.retry.events import AttemptId, RetryContext
 from nexuscore.core.retry.loop import RetryLoop
 from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
@@ -95,7 +95,8 @@ class BaseAgent:
         call = Call(task_type or "llm", names, lambda ended: responses.get(ended.attempt))
         context = retry_context or self.retry_context
         observers = [*([context] if context else []), *observers_of(call)]
-        loop = RetryLoop(self._policy, name=call.stage, observers=observers, sleep=self._sleep)
+        policy = within_policy(self._policy)
+        loop = RetryLoop(policy, name=call.stage, observers=observers, sleep=self._sleep)
         return loop.run([attempt] * len(names)).result()
 
     def check_json(self, value: Any) -> None:

@@ -68,8 +68,11 @@ class GeminiTranscript(Transcript):
             with suppress(OSError, ValueError):
                 self.cwd = (self.path.parents[1] / ".project_root").read_text("utf-8").strip()
         said, at = text_of(record.get("content")), moment(record.get("timestamp"))
+        # It rewinds its session when it is told to stop.
+        summary.is_rewound |= is_main and "$rewindTo" in record
         match record.get("type"):
-            case "gemini":
+            # Without a model, it is a note that Gemini CLI wrote itself.
+            case "gemini" if record.get("model") or record.get("tokens"):
                 self._read_answer(record, at, is_main=is_main)
             case "user":
                 self.advance(at)

@@ -94,6 +94,7 @@ def joined(output: AgentSummary, transcript: Transcript | None, *, since: float)
         session_id=output.session_id or record.session_id,
         answer=record.answer if output.answer is None and own else output.answer,
         is_unfinished=output.is_unfinished or record.is_unfinished,
+        is_rewound=record.is_rewound,
         steps=Steps(own) if own else output.steps,
     )
     if transcript.shows_retries and own:

@@ -54,6 +54,8 @@ class Step:
     """What else has a price, such as `web_searches`."""
     cost_usd: float | None = None
     error: str | None = None
+    error_class: str | None = None
+    """Where more than the error's text is known."""
     will_retry: bool = False
     wait_s: float | None = None
     summary: str | None = None

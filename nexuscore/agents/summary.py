@@ -36,6 +36,8 @@ class AgentSummary:
     internal_retries: int | None = None
     denied_tools: list[str] = field(default_factory=list)
     is_unfinished: bool = False
+    is_rewound: bool = False
+    """The agent has dropped its latest work from the session, so resuming would repeat it."""
     facts: dict[str, Any] = field(default_factory=dict)
     """Anything else worth keeping, for the attempt's `details`."""
 

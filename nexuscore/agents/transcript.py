@@ -111,6 +111,7 @@ class Transcript:
     def prompted(self, prompt: str | None) -> None:
         self.prompt = self.prompt or (prompt and prompt[:2000])
         self.summary.answer = self.summary.error = None
+        self.summary.is_rewound = False
 
 
 def parse(line: bytes) -> Event | None:

@@ -35,6 +35,7 @@ def run_pipeline(
     worktree: bool,
     evidence_dir: Path | None,
     rules: Path | None,
+    ignore_policy: bool = False,
 ) -> int:
     """Return the exit code."""
     with Signals().catching() as signals, contextlib.ExitStack() as stack:
@@ -51,9 +52,14 @@ def run_pipeline(
             stack.enter_context(contextlib.chdir(checkpoint.cwd))
             stack.enter_context(checkpoint.held())
             report = replace(report, run_id=checkpoint.run_id, task=report.task or checkpoint.task)
-            recording = Recording(report, task=file.stem, evidence_dir=checkpoint.evidence_dir)
+            recording = Recording(
+                report,
+                task=file.stem,
+                evidence_dir=checkpoint.evidence_dir,
+                ignore_policy=ignore_policy or all(table.ignore_policy for table in tables),
+            )
         tell = partial(say, signals=signals)
-        runner = StageRunner(recording.recorder, signals, own_rules, say=tell)
+        runner = StageRunner(recording.recorder, signals, own_rules, tell, recording.policy)
         orchestrator = Orchestrator(runner, checkpoint, reader_choice(report.agent), report.model)
         code = _PipelineRun(orchestrator, recording, file).run(tables)
     if not signals.stop:

@@ -5,6 +5,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+import typer
+
 from nexuscore.agents.listener import AUTO, NONE
 from nexuscore.cli.messages import say
 from nexuscore.cli.report_options import ReportOptions
@@ -12,14 +14,22 @@ from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.integration.ci import ci_fields, ci_run_id
 from nexuscore.process.checkout import Checkout
 from nexuscore.process.signals import Signals
-from nexuscore.reporting.recorder import Recorder
+from nexuscore.reporting.policy import Answer, ask_policy, report_pause
+from nexuscore.reporting.recorder import Recorder, new_run_id
 from nexuscore.reporting.settings import Settings
+
+PAUSED = 75  # EX_TEMPFAIL
 
 
 class Recording:
-    """Starts a run, whose task is `task` unless the user names one. Raises `ValueError`."""
+    """Starts a run, whose task is `task` unless the user names one.
 
-    def __init__(self, options: ReportOptions, *, task: str, evidence_dir: Path | None) -> None:
+    Raises `ValueError`. If the project's policy has paused the task, it reports that and exits.
+    """
+
+    def __init__(
+        self, options: ReportOptions, *, task: str, evidence_dir: Path | None, ignore_policy: bool
+    ) -> None:
         self._comment = options.comment
         self._stated = {"task": task} | options.fields(warn=say)
         if options.agent in (AUTO, NONE):
@@ -33,6 +43,21 @@ class Recording:
         self._began = time.monotonic()
         self._unsent: dict[str, Any] | None = None
         run_id = ci_run_id() if options.run_id is None else options.run_id
+        own_id = new_run_id() if run_id is None else run_id
+        answer = Answer() if ignore_policy else ask_policy(self._stated["task"], own_id)
+        if answer.pause:
+            receipt = report_pause(answer, own_id, self._place | self._stated)
+            for line in filter(
+                None, (f"not started: {answer.pause}", receipt.problem, receipt.url)
+            ):
+                say(line)
+            raise typer.Exit(PAUSED)
+        if answer.is_trial:
+            say("the task is paused, and this is its trial run")
+            run_id = own_id
+        if answer.details:
+            self._stated["details"] = answer.details | self._stated.get("details", {})
+        self.policy = answer.policy
         self.recorder = Recorder(run_id, **(self._place | self._stated))
         self.evidence = self.recorder.evidence = EvidenceFolder(
             evidence_dir, task=self._stated["task"], run_id=self.recorder.run_id

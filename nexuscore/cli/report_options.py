@@ -16,6 +16,9 @@ from nexuscore.reporting.wire import MAX_LABELS
 
 _PANEL = "Report"
 
+IgnorePolicy = Annotated[
+    bool, typer.Option("--ignore-policy", help="Neither fetch nor follow the server's policy.")
+]
 EvidenceDir = Annotated[
     Path | None,
     typer.Option(

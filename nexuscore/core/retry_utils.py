@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, cast, overload
 
 from nexuscore.core.errors import ModelConnectionError, ModelRateLimitError, ModelTimeoutError
-from nexuscore.core.retry.active_run import Call, observers_of
+from nexuscore.core.retry.active_run import Call, observers_of, within_policy
 from nexuscore.core.retry.events import RetryContext
 from nexuscore.core.retry.loop import RetryLoop
 from nexuscore.core.retry.policy import RetryPolicy
@@ -73,7 +73,12 @@ def retry_with_context(
         watchers = observers_of(Call(name, [model] if isinstance(model, str) else []))
         observers = [context, *watchers] if context else watchers
         return RetryLoop(
-            policy, name=name, retry_on=kinds, observers=observers, sleep=sleep, clock=clock
+            within_policy(policy),
+            name=name,
+            retry_on=kinds,
+            observers=observers,
+            sleep=sleep,
+            clock=clock,
         )
 
     def call(*args: P.args, **kwargs: P.kwargs) -> T:

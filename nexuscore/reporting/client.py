@@ -109,6 +109,9 @@ class Client:
         """The JSON object at `path`, which is relative to /api/v1/."""
         return self._request(f"{path}?{urlencode(params, doseq=True)}" if params else path)
 
+    def post(self, path: str, document: Mapping[str, Any]) -> dict[str, Any]:
+        return self._request(path, json.dumps(document).encode())
+
     def project(self) -> dict[str, Any]:
         """The token's project: `slug`, `name`, `uid`, `url` and `scopes`."""
         project = self.get("project")

@@ -9,9 +9,12 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, Self, TypeVar
 
+from nexuscore.agents.summary import mapping
 from nexuscore.core.retry.active_run import Call, watching
 from nexuscore.core.retry.events import AttemptEnd, AttemptId, Observer, RetryContext
+from nexuscore.core.retry.policy import NO_POLICY
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.reporting.policy import ask_policy, report_pause
 from nexuscore.reporting.recorder import Recorder, new_run_id
 from nexuscore.reporting.stage import (
     AttemptDetails,
@@ -29,13 +32,22 @@ _REMEMBERED_RESPONSES = 64
 logger = logging.getLogger("nexuscore.reporting")
 
 
-def record_run(task: str | None = None, *, run_id: str | None = None, **fields: Any) -> "Run":
+def record_run(
+    task: str | None = None,
+    *,
+    run_id: str | None = None,
+    follow_policy: bool = False,
+    **fields: Any,
+) -> "Run":
     """Record a `with` or `async with` block as a run, and each retried call in it as attempts.
 
     `fields` are those of a report, such as `model`, `repo` or `labels`. The run is reported on
     the way out, whatever happened inside. Trouble with reporting is logged, never raised.
+
+    With `follow_policy`, the project's policy limits the retries in the block. If it has paused
+    the task, entering raises `RunPausedError`.
     """
-    return Run(run_id, {"task": task, **fields})
+    return Run(run_id, {"task": task, **fields}, follow_policy=follow_policy)
 
 
 class Run:
@@ -45,7 +57,11 @@ class Run:
     overrules it. `context` tallies the retries and failures of every call.
     """
 
-    def __init__(self, run_id: str | None, fields: dict[str, Any]) -> None:
+    def __init__(
+        self, run_id: str | None, fields: dict[str, Any], *, follow_policy: bool = False
+    ) -> None:
+        self._follows_policy = follow_policy
+        self._policy = NO_POLICY
         self.status: str | None = fields.pop("status", None)
         self.context = RetryContext()
         self._run_id = run_id
@@ -83,14 +99,14 @@ class Run:
 
         @functools.wraps(func)
         def bound(*args: P.args, **kwargs: P.kwargs) -> T:
-            with watching(self._observe):
+            with watching(self._observe, self._policy):
                 return func(*args, **kwargs)
 
         return bound
 
     def __enter__(self) -> Self:
         self._open()
-        self._exits.enter_context(watching(self._observe))
+        self._exits.enter_context(watching(self._observe, self._policy))
         return self
 
     def __exit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
@@ -99,7 +115,7 @@ class Run:
 
     async def __aenter__(self) -> Self:
         await _in_thread(self._open)
-        self._exits.enter_context(watching(self._observe))
+        self._exits.enter_context(watching(self._observe, self._policy))
         return self
 
     async def __aexit__(self, kind: object, exception: BaseException | None, tb: object) -> None:
@@ -107,6 +123,8 @@ class Run:
         await _in_thread(lambda: self._close(exception))
 
     def _open(self) -> None:
+        if self._follows_policy:
+            self._follow_policy()
         with _warn_on_error("cannot record this run"):
             try:
                 self._recorder = Recorder(self._run_id, context=self.context)
@@ -114,6 +132,17 @@ class Run:
                 self._recorder = Recorder(new_run_id(), context=self.context)
                 _warn(f"records this run as {self.run_id}", error)
         self.update(**self._fields)
+
+    def _follow_policy(self) -> None:
+        self._run_id = self._run_id or new_run_id()
+        answer = ask_policy(self._fields.get("task"), self._run_id)
+        if answer.pause:
+            with _warn_on_error("could not report this paused run"):
+                report_pause(answer, self._run_id, self._fields)
+            raise answer.pause
+        self._policy = answer.policy
+        if answer.details:
+            self._fields["details"] = answer.details | mapping(self._fields.get("details"))
 
     def _close(self, exception: BaseException | None) -> None:
         if self._recorder is None or os.getpid() != self._pid:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nexuscore.core.errors import EXCEPTION_OF_CLASS, NexusCoreError
-from nexuscore.core.retry.active_run import Call, observers_of
+from nexuscore.core.retry.active_run import Call, observers_of, within_policy
 from nexuscore.core.retry.events import AttemptEnd, RetryContext
 from nexuscore.core.retry.loop import RetryLoop, attribute
 from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
@@ -134,7 +134,7 @@ def _attempts(
 
     recorded = observers_of(Call(stage.name, fields_of=fields_of))
     loop = RetryLoop(
-        stage.policy,
+        within_policy(stage.policy),
         name=stage.name,
         judge=lambda result: result.verdict,
         observers=[*([context] if context else []), *recorded],

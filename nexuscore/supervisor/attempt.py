@@ -18,7 +18,7 @@ from nexuscore.agents.steps import just_now
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.transcript import Launch
 from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose
-from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
+from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS, UNRECOGNISED
 from nexuscore.core.diagnosis.rule import REFUSALS
 from nexuscore.core.files import write_private
 from nexuscore.core.retry.loop import Verdict
@@ -176,15 +176,20 @@ class AttemptRunner:
             return found
         error = result.summary and result.summary.error
         if exit.code or error:
-            found = diagnose(
+            read = partial(
+                diagnose,
                 stdout=result.stdout.text,
                 stderr=without_inner_remarks(result.stderr.text),
                 exit_code=exit.code,
                 kind=stage.kind,
-                message=self.redact(error or ""),
                 rules=self.rules,
                 command=result.agent or " ".join(command.argv[:3]),
             )
+            found = read(message=self.redact(error or ""))
+            last_call = result.summary and result.summary.steps.last_error()
+            if found.rule == UNRECOGNISED and last_call and not last_call.will_retry:
+                # The transcript can have the status that the output leaves out.
+                found = read(message=self.redact(last_call.error or ""))
             return stage.amend(found)
         if not spool.complete:
             return self._own("resources", "There was no room to hold the output", "disk_full")
@@ -261,7 +266,9 @@ def _with_last_call(summary: AgentSummary, diagnosis: Diagnosis) -> Diagnosis:
     family, last = ERROR_CLASSES[diagnosis.error_class].family, summary.steps.last_error()
     is_providers = family == "provider" or diagnosis.error_class in REFUSALS
     if is_providers and summary.session_id and not (last and not last.will_retry):
-        summary.steps.model_failed(summary.model, diagnosis.cause, just_now())
+        summary.steps.model_failed(
+            summary.model, diagnosis.cause, just_now(), error_class=diagnosis.error_class
+        )
     if summary.resets_at and diagnosis.error_class == "quota":
         return replace(diagnosis, retry_after_s=max(summary.resets_at - time.time(), 0))
     return diagnosis

@@ -63,6 +63,8 @@ class StageOptions(BaseModel):
                 retry_timeouts=self.retry_timeouts,
                 wait_for_reset=self.wait_for_reset,
             ),
+            ignores_policy=self.ignore_policy,
+            chosen_delay=self.base_delay,
             retry_mode=self.retry_mode,
             checks=Checks(verify or None, self.verify_rounds, self.expect_changes),
             stall_timeout_s=self.stall_timeout,

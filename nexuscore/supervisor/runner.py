@@ -16,7 +16,7 @@ from nexuscore.core.diagnosis import Rule
 from nexuscore.core.errors import SandboxExecutionError, SandboxSecurityError
 from nexuscore.core.retry.events import AttemptEnd, AttemptId
 from nexuscore.core.retry.loop import RETRIED_ALREADY, RetryLoop, is_nested
-from nexuscore.core.retry.policy import Failure, why_not_retryable
+from nexuscore.core.retry.policy import NO_POLICY, Failure, ProjectPolicy, why_not_retryable
 from nexuscore.core.taxonomy import LOCAL_CLASSES, Action
 from nexuscore.process.checkout import Checkout
 from nexuscore.process.echo import Echo
@@ -46,8 +46,12 @@ class StageRunner:
     signals: Signals
     rules: Sequence[Rule] = ()
     say: Callable[[str], object] = lambda line: None
+    policy: ProjectPolicy = NO_POLICY
 
     def run(self, stage: Stage) -> StageResult:
+        if not stage.ignores_policy:
+            limits = self.policy.unless_chosen(stage.chosen_delay)
+            stage = replace(stage, policy=limits.applied_to(stage.policy))
         if stage.checks:
             return CheckedStage(stage, self._run, self.signals, self.say, self.own_folders).run()
         return self._run(stage, 0)
@@ -213,7 +217,9 @@ class _StageRun:
             return replace(result, verdict=replace(failure, obstacle="the cost limit is reached"))
         if stage.retry_mode != "auto":
             return result
-        if summary and summary.session_id and got_somewhere(summary):
+        if summary and summary.is_rewound:
+            self._resumption = None
+        elif summary and summary.session_id and got_somewhere(summary):
             resumption = Resumption(summary.session_id, prompt_after(failure.diagnosis))
             self._resumption = resumption if resumed(result.command, *resumption) else None
         self._restart.note_output(f"{result.stdout.text}\n{result.stderr.text}")

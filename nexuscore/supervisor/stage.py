@@ -46,6 +46,10 @@ class Stage:
     name: str = "agent"
     kind: Kind = "agent"
     policy: RetryPolicy = field(default_factory=RetryPolicy)
+    ignores_policy: bool = False
+    """The project's policy does not apply to it."""
+    chosen_delay: float | None = None
+    """The first wait, if the user set one."""
     retry_mode: RetryMode = "auto"
     checks: Checks = Checks()
     stall_timeout_s: float | None = None

@@ -84,7 +84,7 @@ def _step_fields(step: Step, model: str | None, redact: Redact) -> dict[str, Any
     }
     if step.type == "model" and step.status == "failed":
         message = step.error and redact(step.error)[:MAX_SUMMARY_CHARS]
-        fields["error"] = {"class": class_of(step.error), "message": message}
+        fields["error"] = {"class": step.error_class or class_of(step.error), "message": message}
     return {name: value for name, value in fields.items() if value is not None}
 
 

@@ -133,3 +133,29 @@ class ProjectInfo(BaseModel):
     url: str
     target_rate: float
     scopes: list[str]
+
+
+class PauseItem(BaseModel):
+    kind: str = Field(description="manual, budget or failures")
+    task: str | None = Field(description="Null if every task is paused")
+    reason: str
+    until: datetime | None = Field(description="When it ends, or a trial run may start")
+    trial_due: bool
+
+
+class PauseList(BaseModel):
+    items: list[PauseItem]
+
+
+class RunPause(PauseItem):
+    run_id_taken: bool
+
+
+class PolicyAnswer(BaseModel):
+    class_limits: dict[str, int]
+    base_delay: float | None
+    paused: RunPause | None
+
+
+class TrialAnswer(BaseModel):
+    granted: bool

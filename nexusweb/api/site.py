@@ -8,7 +8,7 @@ from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 
-from nexusweb.api import figures, openapi, reports
+from nexusweb.api import figures, openapi, policy, reports
 from nexusweb.api.problems import PROBLEM_JSON, Problem, answer_with_problem
 
 ROOT = "api/v1/"
@@ -31,7 +31,7 @@ api = Api(
     # Left on, Swagger UI sends the document's address to its makers' validator.
     docs=Swagger(settings={"validatorUrl": None, "persistAuthorization": False}),
 )
-for router in (reports.router, figures.router):
+for router in (reports.router, figures.router, policy.router):
     api.add_router("", router)
 for error in (Exception, AuthenticationError, Http404, ValidationError):
     api.add_exception_handler(error, answer_with_problem)

@@ -6,7 +6,7 @@ from typing import Any
 
 MAX_TURNS = 14
 # Each tool, how often it is called, how often it fails, and what it acts on.
-_TOOLS = (
+_TOOLS: tuple[tuple[str, int, float, tuple[str, ...]], ...] = (
     ("Read", 5, 0.01, ("src/billing/invoice.py", "src/api/orders.py", "README.md", "src/tax.py")),
     ("Bash", 4, 0.16, ("pytest -q", "git diff --stat", "ruff check .", "npm ci")),
     ("Edit", 3, 0.06, ("src/billing/invoice.py", "src/api/orders.py", "tests/test_orders.py")),

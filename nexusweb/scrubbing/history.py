@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from metrics.models import Rollup
+from metrics.policy.services import scrub_names
 from metrics.rollups.dimensions import bucket_digest, dimensions_name
 from metrics.rollups.update import fold, rollups_locked
 from nexusweb.scrubbing.erasers import Eraser
@@ -49,6 +50,7 @@ class HistoryScrub:
         if not self.dry_run:
             # The journal holds the runs' old values, and folding it empties their old rollups.
             fold(self.project)
+            scrub_names(self.project, self.eraser.text)
         retired = dict(self._groups_to_retire())
         rollups = self._scrub_sealed_rollups({old.key: new.key for old, new in retired.items()})
         for old, new in () if self.dry_run else retired.items():

@@ -63,6 +63,8 @@ def answer(run: Run, attempts: list[AttemptRecord]) -> str:
         return " ".join([_success(run), *[_("The work passed its check.")] * run.is_verified])
     if run.outcome == "running":
         return _progress(attempts)
+    if run.outcome == "skipped" and isinstance(why := details_of(run.stated).get("paused"), str):
+        return _("Not started, so it counts in no rate. %(reason)s") % {"reason": why}
     if run.outcome == "skipped":
         return _("Skipped, so it counts in no rate.")
     return _("Cancelled, so it counts in no rate.")

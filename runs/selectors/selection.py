@@ -101,7 +101,8 @@ class Selection:
         return Q(*conditions, *map(has_tag, tags))
 
     def _conditions_and_tags(self) -> tuple[list[Q], list[Tag]]:
-        conditions, tags = [], []
+        conditions: list[Q] = []
+        tags: list[Tag] = []
         for name, value in self.where.items():
             chosen = filter_named(name)
             assert chosen, name

@@ -35,7 +35,10 @@ def assert_usage_is_what_was_served(attempts, moves):
     answered = sum(move.split()[0] in ("say", "run", "call") for move in moves)
     totals = [sum(a.get(name) or 0 for a in attempts) for name in ("input_tokens", "output_tokens")]
     assert totals == [answered * (FRESH + CACHED), answered * OUTPUT]
-    assert sum(a.get("turns") or 0 for a in attempts) == answered
+    steps = [(step["type"], step["status"]) for a in attempts for step in a.get("steps", ())]
+    assert steps.count(("model", "succeeded")) == answered
+    # Claude Code counts the call that it failed on as a turn.
+    assert 0 <= sum(a.get("turns") or 0 for a in attempts) - answered <= 1
 
 
 def assert_steps_are_what_was_served(agent, attempt, moves):

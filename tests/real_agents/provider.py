@@ -97,7 +97,7 @@ class Handler(BaseHTTPRequestHandler):
         kind, name, message = ERRORS[status]
         error = {"type": kind, "code": status, "status": name, "message": message}
         if verb == "limit":
-            error |= {"type": "usage_limit_reached", "resets_at": int(time.time()) + 2}
+            error = {"type": "usage_limit_reached", "resets_at": int(time.time()) + 2}
         self.answer(status, {"type": "error", "error": error})
 
     def answer(self, status, document):

@@ -32,7 +32,15 @@ def test_after_a_commit_and_a_500_the_session_is_resumed(tmp_path, agent):
     assert_resumed_once(outcome, attempts)
 
 
-@pytest.mark.parametrize("agent", [*CLIS[:3], pytest.param("opencode", marks=pytest.mark.core)])
+def test_gemini_forgets_its_work_when_it_is_ended_and_so_is_not_resumed(tmp_path):
+    options = ("--stall-timeout", "9", "--retry-timeouts")
+    outcome, _, attempts = wrapped(tmp_path, "gemini", "text", [COMMIT, "hang"], *options)
+
+    assert (len(attempts), commits(tmp_path)) == (1, 2)
+    assert "it has made a commit" in outcome.stderr
+
+
+@pytest.mark.parametrize("agent", [*CLIS[:2], pytest.param("opencode", marks=pytest.mark.core)])
 def test_a_stalled_agent_is_ended_and_resumed(tmp_path, agent):
     options = ("--stall-timeout", "7", "--retry-timeouts")
     outcome, _, attempts = wrapped(tmp_path, agent, "text", [COMMIT, "hang", "say Done"], *options)

@@ -14,9 +14,9 @@ from nexusweb.scrubbing.history import HistoryScrub
 from runs.access.models import Role
 from runs.models import Attempt
 from runs.selectors.selection import Selection
-from tests.support.members import client_with
 from tests.support.pages import Shown
 from tests.support.reports import Api, failed, report, store, succeeded
+from tests.support.users import make_user, signed_in
 
 CALL = {"type": "model", "name": "m", "status": "succeeded", "input_tokens": 100}
 THROTTLED = CALL | {"status": "failed", "wait_s": 2.5, "error": {"message": "HTTP 429"}}
@@ -90,7 +90,9 @@ def test_summaries_are_for_those_who_may_read_logs(project):
     run = store(project, with_steps())
 
     def shown_to(role):
-        return Shown(client_with(project, role), run.get_absolute_url()).html
+        return Shown(
+            signed_in(make_user(role, project=project, role=role)), run.get_absolute_url()
+        ).html
 
     assert "/private/plans" in shown_to(Role.ENGINEER)
     assert "/private/plans" not in shown_to(Role.VIEWER)
@@ -147,7 +149,7 @@ def test_the_pages_tell_of_the_agents_retries_its_tools_and_further_rounds(proje
     again = [succeeded() | work | {"call": 2, "resumed": True}, succeeded() | check | {"call": 2}]
     attempts = [succeeded() | work | {"steps": STEPS}, failed("not_done") | check, *again]
     store(project, report(status="succeeded", attempts=attempts))
-    viewer = client_with(project, Role.VIEWER)
+    viewer = signed_in(make_user("vera", project=project, role="viewer"))
 
     retries, tools = (
         Shown(viewer, f"/projects/demo/{n}/", days="all") for n in ("retries", "tools")

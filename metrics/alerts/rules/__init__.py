@@ -3,7 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from metrics.alerts.rules import doubtful, needs_action, new_failure, rate, silence, surge
+from metrics.alerts.rules import (
+    doubtful,
+    needs_action,
+    new_failure,
+    paused,
+    rate,
+    silence,
+    spend,
+    surge,
+)
 from metrics.alerts.rules.rule import AlertRule
 
 RULES: tuple[type[AlertRule], ...] = (
@@ -12,6 +21,8 @@ RULES: tuple[type[AlertRule], ...] = (
     surge.Surge,
     new_failure.NewFailure,
     doubtful.Doubtful,
+    paused.Paused,
+    spend.HighSpend,
     silence.Silence,
 )
 

@@ -8,7 +8,12 @@ from typing import Annotated, Any
 import typer
 
 from nexuscore.cli.messages import logging_retries, say, usage_errors
-from nexuscore.cli.report_options import EvidenceDir, ReportOptions, with_report_options
+from nexuscore.cli.report_options import (
+    EvidenceDir,
+    IgnorePolicy,
+    ReportOptions,
+    with_report_options,
+)
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.core.system import require_posix
 from nexuscore.pipeline.healing import defaults
@@ -36,7 +41,8 @@ def command(
     max_rounds: Annotated[int, _option("N", "How many fixes to try.")] = defaults.MAX_ROUNDS,
     budget_bytes: Annotated[int, _option("N", "The size of a prompt.")] = defaults.BUDGET_BYTES,
     max_retries: Annotated[int, _option("N", "For each model call.")] = RetryPolicy.max_retries,
-    base_delay: Annotated[float, _option("SECONDS", "The first wait.")] = RetryPolicy.base_delay,
+    base_delay: Annotated[float | None, _option("SECONDS", "The first wait; 1 by default.")] = None,
+    ignore_policy: IgnorePolicy = False,
     evidence_dir: EvidenceDir = None,
     timeout: Annotated[float | None, _sandbox("SECONDS", "For each run of the tests.")] = None,
     forbid: Annotated[list[str] | None, _sandbox("MODULE", "Repeatable. Not to import.")] = None,
@@ -87,12 +93,18 @@ def command(
                 policy=policy,
                 budget_bytes=budget_bytes,
                 max_retries=max_retries,
-                base_delay=base_delay,
+                base_delay=RetryPolicy.base_delay if base_delay is None else base_delay,
             )
             # The run's model is the one that answers, without any `openai:` before its name.
-            recording = Recording(replace(report, model=None), task=TASK, evidence_dir=evidence_dir)
+            recording = Recording(
+                replace(report, model=None),
+                task=TASK,
+                evidence_dir=evidence_dir,
+                ignore_policy=ignore_policy,
+            )
         tell = partial(say, signals=signals)
-        runner = StageRunner(recording.recorder, signals, say=tell)
+        limits = recording.policy.unless_chosen(base_delay)
+        runner = StageRunner(recording.recorder, signals, say=tell, policy=limits)
         healer = Healer(plan, runner, warn=tell)
         try:
             with logging_retries(signals):

@@ -5,7 +5,13 @@ from typing import Annotated
 
 import typer
 
-from nexuscore.cli.report_options import EvidenceDir, ReportOptions, RulesFile, with_report_options
+from nexuscore.cli.report_options import (
+    EvidenceDir,
+    IgnorePolicy,
+    ReportOptions,
+    RulesFile,
+    with_report_options,
+)
 
 
 @with_report_options
@@ -21,12 +27,19 @@ def command(
     ] = False,
     evidence_dir: EvidenceDir = None,
     rules: RulesFile = None,
+    ignore_policy: IgnorePolicy = False,
 ) -> None:
     """Run the stages of a file as one run, with retries, failovers and evidence."""
     from nexuscore.cli.pipeline_run import run_pipeline
 
     raise typer.Exit(
         run_pipeline(
-            file, report, resume=resume, worktree=worktree, evidence_dir=evidence_dir, rules=rules
+            file,
+            report,
+            resume=resume,
+            worktree=worktree,
+            evidence_dir=evidence_dir,
+            rules=rules,
+            ignore_policy=ignore_policy,
         )
     )

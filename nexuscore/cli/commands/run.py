@@ -17,7 +17,13 @@ from nexuscore.agents.listener import reader_choice
 from nexuscore.agents.program import program_name
 from nexuscore.cli.messages import say, usage_errors
 from nexuscore.cli.recording import Recording
-from nexuscore.cli.report_options import EvidenceDir, ReportOptions, RulesFile, with_report_options
+from nexuscore.cli.report_options import (
+    EvidenceDir,
+    IgnorePolicy,
+    ReportOptions,
+    RulesFile,
+    with_report_options,
+)
 from nexuscore.core.diagnosis import local_rules
 from nexuscore.core.retry.policy import RetryPolicy, parse_class_limits
 from nexuscore.core.system import require_posix
@@ -92,9 +98,7 @@ def command(
         int, typer.Option(min=0, metavar="N", help="Hand a failed check back to the agent.")
     ] = 0,
     expect_changes: Annotated[bool, _flag("--expect-changes", "Fail if no file changed.")] = False,
-    ignore_policy: Annotated[
-        bool, _flag("--ignore-policy", "Neither fetch nor follow the server's policy.")
-    ] = False,
+    ignore_policy: IgnorePolicy = False,
     expect_json: Annotated[
         bool, _flag("--expect-json", "Accept only JSON, and print only what is accepted.")
     ] = False,
@@ -149,11 +153,15 @@ def command(
         plan = replace(plan, commands=[replace(plan.commands[0], env=env)], stdin=stdin)
         with usage_errors():
             own_rules = local_rules(rules)
-            recording = Recording(report, task=program_name(argv), evidence_dir=evidence_dir)
+            recording = Recording(
+                report,
+                task=program_name(argv),
+                evidence_dir=evidence_dir,
+                ignore_policy=ignore_policy,
+            )
         tell = partial(say, signals=signals)
-        result = StageRunner(recording.recorder, signals, own_rules, say=tell).run(
-            replace(plan, checkout=recording.checkout)
-        )
+        runner = StageRunner(recording.recorder, signals, own_rules, tell, recording.policy)
+        result = runner.run(replace(plan, checkout=recording.checkout))
         lines = _outcome_lines(result)
         recording.finish(result.status, signals, *lines, **run_fields([result]))
     if not signals.stop:

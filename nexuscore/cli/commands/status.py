@@ -90,9 +90,20 @@ def _figures(client: Client, task: str | None, days: int) -> Document:
         "task": task,
         "days": days,
         **client.get("metrics/summary", in_range),
+        "pauses": _pauses(client, task),
         "latest_runs": client.get("runs", chosen | {"limit": _SHOWN_RUNS})["items"],
         "failures": client.get("failures", in_range | {"limit": _SHOWN_FAILURES})["items"],
     }
+
+
+def _pauses(client: Client, task: str | None) -> list[Document]:
+    try:
+        pauses = client.get("pauses")["items"]
+    except ServerError as error:
+        if error.trouble != "missing":
+            raise
+        return []  # The server is of release 0.1.
+    return [pause for pause in pauses if not task or pause["task"] in (None, task)]
 
 
 def _gate(recent: Document, minimum: Fraction | None) -> Document | None:
@@ -115,6 +126,9 @@ def _report(status: Document) -> Iterator[str]:
     rate = "{rate:.1%} ({succeeded} of the last {counted})" if recent["counted"] else "unknown"
     outcomes = [f"{count:,} {name}" for name, count in counts.items() if count and name != "total"]
     yield f"{_plain(project['name'])}  {_plain(project['url'])}"
+    for pause in status["pauses"]:
+        what = "every task" if pause["task"] is None else pause["task"]
+        yield _plain(f"Paused: {what}, until {pause['until'] or 'resumed'}. {pause['reason']}")
     yield f"Recent success rate: {rate.format_map(recent)}"
     yield f"Runs, {period}: {', '.join(outcomes) or 'none'}"
     runs = [

@@ -5,6 +5,7 @@ from enum import IntEnum
 from itertools import chain
 
 from nexuscore.core.diagnosis.log import Line, Log, Statement, text_of
+from nexuscore.core.diagnosis.result import UNRECOGNISED
 from nexuscore.core.diagnosis.rule import REFUSALS, Rule, Tier, recognise
 from nexuscore.core.taxonomy import UNEXPECTED
 
@@ -41,7 +42,7 @@ class Candidate:
 
     @property
     def rule_name(self) -> str:
-        return self.rule.name if self.rule else "unrecognised"
+        return self.rule.name if self.rule else UNRECOGNISED
 
     @property
     def error_class(self) -> str:

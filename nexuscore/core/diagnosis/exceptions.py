@@ -9,7 +9,7 @@ from typing import Any
 
 from nexuscore.core.diagnosis.cause import one_line
 from nexuscore.core.diagnosis.log import abridge, plain
-from nexuscore.core.diagnosis.result import Diagnosis
+from nexuscore.core.diagnosis.result import UNRECOGNISED, Diagnosis
 from nexuscore.core.diagnosis.rule import REFUSALS, Tier, built_in_rules, recognise
 from nexuscore.core.diagnosis.waits import stated_wait_s
 from nexuscore.core.taxonomy import ERROR_CLASSES, LOCAL_CLASSES, UNEXPECTED
@@ -39,7 +39,7 @@ def diagnose_exception(exc: BaseException) -> Diagnosis:
     try:
         return _diagnose(exc, set())
     except Exception:  # An exception's attributes can run any code.
-        return Diagnosis(UNEXPECTED, type(exc).__name__, "unrecognised")
+        return Diagnosis(UNEXPECTED, type(exc).__name__, UNRECOGNISED)
 
 
 def _diagnose(exc: BaseException, seen: set[int]) -> Diagnosis:
@@ -106,7 +106,7 @@ def _own(exc: BaseException) -> tuple[Diagnosis, bool]:
     if by_type and not status and not knows_more:
         return Diagnosis(by_type, cause, "exception.type", wait_s), True
     if not rule:
-        return Diagnosis(UNEXPECTED, cause, "unrecognised", wait_s), not isinstance(exc, Exception)
+        return Diagnosis(UNEXPECTED, cause, UNRECOGNISED, wait_s), not isinstance(exc, Exception)
     return Diagnosis(rule.error_class, cause, rule.name, wait_s), rule.tier is not Tier.HINT
 
 

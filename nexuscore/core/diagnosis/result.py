@@ -7,6 +7,7 @@ from nexuscore.core.diagnosis.rule import advice_for, rule_for_exit
 from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 
 MAX_CAUSE_CHARS = 500
+UNRECOGNISED = "unrecognised"  # In place of a rule.
 _SIGNALS = {number.value: number.name for number in signal.Signals}
 _TIMED_OUT = 124  # From timeout(1).
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGSEGV", "SIGSYS", "SIGXCPU")
@@ -46,7 +47,7 @@ def read_exit(exit_code: int | None, command: str) -> Diagnosis:
     cause = "Failed without a message" if exit_code is None else f"Exited with code {exit_code}"
     if rule := rule_for_exit(exit_code, command):
         return Diagnosis(rule.error_class, cause, rule.name)
-    return Diagnosis(UNEXPECTED, cause, "unrecognised")
+    return Diagnosis(UNEXPECTED, cause, UNRECOGNISED)
 
 
 def _signal(exit_code: int | None) -> str | None:

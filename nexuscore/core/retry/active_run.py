@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from nexuscore.core.retry.events import AttemptEnd, Observer
+from nexuscore.core.retry.policy import NO_POLICY, ProjectPolicy, RetryPolicy
 
 
 @dataclass(frozen=True)
@@ -27,28 +28,41 @@ class Call:
 
 Watcher = Callable[[Call], Observer]
 
-_watcher: ContextVar[Watcher | None] = ContextVar("nexus_watcher", default=None)
-_main_thread_watchers: list[Watcher] = []
+
+class _Run(NamedTuple):
+    watcher: Watcher
+    policy: ProjectPolicy
+
+
+_run: ContextVar[_Run | None] = ContextVar("nexus_run", default=None)
+_main_thread_runs: list[_Run] = []
+
+
+def _active() -> list[_Run]:
+    return [own] if (own := _run.get()) else _main_thread_runs[-1:]
 
 
 def observers_of(call: Call) -> list[Observer]:
-    own = _watcher.get()
-    return [watcher(call) for watcher in ([own] if own else _main_thread_watchers[-1:])]
+    return [run.watcher(call) for run in _active()]
+
+
+def within_policy(own: RetryPolicy) -> RetryPolicy:
+    return next((run.policy.applied_to(own) for run in _active()), own)
 
 
 @contextlib.contextmanager
-def watching(watcher: Watcher) -> Iterator[None]:
+def watching(watcher: Watcher, policy: ProjectPolicy = NO_POLICY) -> Iterator[None]:
     """Show `watcher` the calls made in this context, and in tasks that start from it.
 
     Threads do not inherit a context. But the main thread, outside an event loop, is doing what
     the whole program is doing, so its watcher also gets the calls that no other has.
     """
     with contextlib.ExitStack() as stack:
-        stack.callback(_watcher.set, _watcher.get())
-        _watcher.set(watcher)
+        stack.callback(_run.set, _run.get())
+        _run.set(run := _Run(watcher, policy))
         if threading.current_thread() is threading.main_thread() and not _in_event_loop():
-            _main_thread_watchers.append(watcher)
-            stack.callback(_main_thread_watchers.remove, watcher)
+            _main_thread_runs.append(run)
+            stack.callback(_main_thread_runs.remove, run)
         yield
 
 

@@ -3,12 +3,13 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.taxonomy import ERROR_CLASSES, Action, Kind
 
 KILLED = "it was killed, perhaps half-way through a change"
+CAPPED = "the project's policy allows no further retry of this class"
 
 _FORBIDDEN = "sandbox_security"
 # Doubling further would overflow a float, long after any wait has reached `max_delay`.
@@ -28,7 +29,8 @@ class RetryPolicy:
 
     A class named in `class_limits` has that many retries of its own; the other classes share
     `max_retries`. Nothing is started after `deadline`, which counts from the first attempt.
-    A spent quota is retried if it resets within `wait_for_reset`.
+    A spent quota is retried if it resets within `wait_for_reset`. `class_caps` can only end the
+    retries of a class sooner.
     """
 
     max_retries: int = 2
@@ -39,6 +41,7 @@ class RetryPolicy:
     deadline: float | None = None
     retry_timeouts: bool = False
     wait_for_reset: float = 0.0
+    class_caps: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("max_retries", "base_delay", "max_delay", "jitter", "wait_for_reset"):
@@ -49,6 +52,28 @@ class RetryPolicy:
             if name not in ERROR_CLASSES:
                 raise ValueError(f"class_limits: {name!r} is not one of {', '.join(ERROR_CLASSES)}")
             _check_amount(f"class_limits[{name!r}]", limit)
+
+
+@dataclass(frozen=True)
+class ProjectPolicy:
+    """What a project asks of its runners. It can only limit retries and lengthen waits."""
+
+    class_limits: Mapping[str, int] = field(default_factory=dict)
+    base_delay: float | None = None
+
+    def applied_to(self, own: RetryPolicy) -> RetryPolicy:
+        """A limit or a wait that the caller chose overrides the project's."""
+        caps = {name: n for name, n in self.class_limits.items() if name not in own.class_limits}
+        if self.base_delay and own.base_delay == RetryPolicy.base_delay:
+            own = replace(own, base_delay=max(own.base_delay, self.base_delay))
+        return replace(own, class_caps=caps) if caps else own
+
+    def unless_chosen(self, base_delay: float | None) -> "ProjectPolicy":
+        """For a caller that can tell a chosen wait from the default, even if they are equal."""
+        return self if base_delay is None else replace(self, base_delay=None)
+
+
+NO_POLICY = ProjectPolicy()
 
 
 @dataclass(frozen=True)
@@ -140,7 +165,10 @@ def _why_no_retries_left(
         used, limit = retried.count(error_class), policy.class_limits[error_class]
     else:
         used, limit = sum(name not in policy.class_limits for name in retried), policy.max_retries
-    return "no retries are left" if used >= limit else None
+    if used >= limit:
+        return "no retries are left"
+    is_capped = retried.count(error_class) >= policy.class_caps.get(error_class, math.inf)
+    return CAPPED if is_capped else None
 
 
 def _check_amount(name: str, amount: float) -> None:
@@ -169,8 +197,8 @@ def parse_class_limits(pairs: Iterable[str]) -> dict[str, int]:
     for pair in pairs:
         name, _, limit = (part.strip() for part in pair.partition("="))
         if name not in ERROR_CLASSES:
-            raise ValueError(f"--class-limit: {name!r} is not one of {', '.join(ERROR_CLASSES)}")
+            raise ValueError(f"class limit: {name!r} is not one of {', '.join(ERROR_CLASSES)}")
         if not (limit.isascii() and limit.isdecimal() and len(limit) < 7):
-            raise ValueError(f"--class-limit must be CLASS=N, such as {name}=1")
+            raise ValueError(f"a class limit must be CLASS=N, such as {name}=1")
         limits[name] = int(limit)
     return limits

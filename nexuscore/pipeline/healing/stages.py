@@ -43,7 +43,7 @@ class HealingStages:
         return {"cost_usd": sum(filter(None, costs)), "cost_estimated": estimated}
 
     def ask(self, stage: str, agent: BaseAgent, prompt: str) -> dict[str, Any]:
-        with watching(self._observe), self._runner.signals.interrupting():
+        with watching(self._observe, self._runner.policy), self._runner.signals.interrupting():
             return dict(json.loads(agent.execute_llm_task(prompt, as_json=True, task_type=stage)))
 
     def check(

@@ -1,0 +1,1 @@
+"""What a project asks of its runners: retry limits, pauses and a daily budget."""

@@ -1,0 +1,63 @@
+"""The settings page of the policy, and the buttons that change it from other pages."""
+
+from django.contrib import messages
+from django.core.exceptions import BadRequest
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+
+from metrics.policy import services
+from metrics.policy.forms import LimitsForm, PolicyForm, limits_text
+from metrics.policy.selectors import Policies
+from nexuscore.core.retry.policy import ProjectPolicy
+from nexuscore.redaction import redact_sensitive_text
+from nexuscore.reporting.values import storable
+from runs.access.forms import posted
+from runs.access.models import Project, Role
+from runs.access.permissions import ProjectRequest, project_view
+from runs.facts import dimension_value
+
+
+@project_view(Role.ADMIN)
+def settings(request: ProjectRequest, project: Project) -> HttpResponse:
+    policies = Policies(project, timezone.now())
+    initial = {name: getattr(policies.shared, name) for name in services.SETTINGS}
+    initial["class_limits"] = limits_text(initial["class_limits"])
+    form = PolicyForm(posted(request), initial=initial)
+    if form.is_valid():
+        services.change(project, None, form.cleaned_data, actor=request.user.username)
+        messages.success(request, _("Saved."))
+        return redirect("project-policy", project.slug)
+    own = {task: services.flags_of(row) for task, row in policies.rows.items() if task is not None}
+    context = {"project": project, "form": form, "policies": policies}
+    context["tasks"] = [(task, flags) for task, flags in own.items() if flags]
+    return render(request, "policy/settings.html", context)
+
+
+@project_view(Role.ADMIN)
+@require_POST
+def act(request: ProjectRequest, project: Project) -> HttpResponse:
+    """Without a `task`, it acts on the whole project."""
+    actor, named = request.user.username, request.POST.get("task", "").strip()
+    task = dimension_value(redact_sensitive_text(storable(named))) if named else None
+    match request.POST.get("action"):
+        case "pause":
+            services.pause(project, task, actor=actor)
+        case "resume":
+            services.resume(project, task, actor=actor)
+        case "apply" if (form := LimitsForm(request.POST)).is_valid():
+            services.apply_advice(project, task, ProjectPolicy(**form.cleaned_data), actor=actor)
+        case "undo":
+            services.undo_advice(project, task, actor=actor)
+        case "clear":
+            services.change(project, task, {"class_limits": {}, "base_delay": None}, actor=actor)
+        case _:
+            raise BadRequest("action must be pause, resume, undo, clear, or apply with limits")
+    messages.success(request, _("Runners follow this from their next run."))
+    back = request.POST.get("next", "")
+    is_ours = back.startswith("/") and url_has_allowed_host_and_scheme(back, allowed_hosts=None)
+    return redirect(back if is_ours else reverse("project-policy", args=[project.slug]))
