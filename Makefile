@@ -6,6 +6,11 @@ NPM_AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/ge
 	opencode-ai@1.19.5
 PIP_aider := aider-chat==0.86.2
 PIP_mini := mini-swe-agent==2.4.6
+PIP_senders := anthropic==2.25.0 langchain-openai==1.8.11 langgraph==1.3.6 openai==3.76.1 \
+	openai-agents==0.30.0 'pydantic-ai-slim[openai]==2.84.0' opentelemetry-sdk==1.46.1 \
+	openinference-instrumentation-langchain==0.1.90 openinference-instrumentation-openai==0.1.81 \
+	openinference-instrumentation-openai-agents==2.6.0 opentelemetry-instrumentation-httpx==0.67b1 \
+	opentelemetry-exporter-otlp-proto-http==1.46.1 opentelemetry-instrumentation-anthropic==0.62.4
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -19,7 +24,7 @@ test: .venv/dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 # Real agents against a scripted provider. They need Linux, bubblewrap and Node.js 20 or later.
-test-agents: .venv/dev .agents/npm .agents/aider/installed .agents/mini/installed
+test-agents: .venv/dev .agents/npm $(patsubst %,.agents/%/installed,aider mini senders)
 	$(BIN)/pytest --numprocesses 2 -m agents tests/real_agents $(ARGS)
 
 test-agents-core: .venv/dev .agents/npm

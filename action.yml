@@ -10,6 +10,19 @@ inputs:
       What to run. Quotes group words, but no shell reads it.
       Left empty, the action only puts `nexus` on the PATH.
     default: ""
+  report:
+    description: >-
+      With `true`, run nothing, and report the agent that claude-code-action or codex-action ran.
+    default: "false"
+  execution-file:
+    description: For `report`. claude-code-action's output, if it is not in its usual place.
+    default: ""
+  codex-home:
+    description: For `report`. As given to codex-action; ~/.codex by default.
+    default: ""
+  outcome:
+    description: For `report`. It counts only if the agent left no result.
+    default: ${{ job.status }}
   url:
     description: The Nexus server. NEXUS_URL by default.
     default: ""
@@ -62,7 +75,7 @@ inputs:
     description: With `true`, neither fetch nor follow the server's policy.
     default: "false"
   options:
-    description: Any other options of `nexus run`.
+    description: Any other options of `nexus run`, or of `nexus report`.
     default: ""
   comment:
     description: With `true`, put the run's card on the pull request.
@@ -74,7 +87,7 @@ inputs:
     description: Where to run the command.
     default: .
   python:
-    description: A Python 3.11 or later, for Nexus alone.
+    description: A Python for Nexus alone. If it is older than 3.11, the action brings another.
     default: python3
 
 outputs:
@@ -86,10 +99,32 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Install Nexus
+    - name: Find a Python
+      id: find
       shell: bash
       env:
         PYTHON: ${{ inputs.python }}
+      run: |
+        for python in "$PYTHON" python3.1{4,3,2,1} "${RUNNER_TOOL_CACHE:-}"/Python/3.*/*/bin/python3; do
+          if "$python" -I -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "python=$python" >> "$GITHUB_OUTPUT"
+            break
+          fi
+        done
+
+    - name: Fetch a Python
+      id: fetch
+      if: steps.find.outputs.python == ''
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.13"
+        # The job keeps its own.
+        update-environment: false
+
+    - name: Install Nexus
+      shell: bash
+      env:
+        PYTHON: ${{ steps.find.outputs.python || steps.fetch.outputs.python-path }}
       run: |
         home="$RUNNER_TEMP/nexus"
         if [ ! -x "$home/bin/nexus" ]; then
@@ -103,13 +138,17 @@ runs:
 
     - name: Run the command
       id: run
-      if: inputs.command != ''
+      if: inputs.command != '' || inputs.report == 'true'
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
         NEXUS_URL: ${{ inputs.url || env.NEXUS_URL }}
         NEXUS_TOKEN: ${{ inputs.token || env.NEXUS_TOKEN }}
         NEXUS_INPUT_COMMAND: ${{ inputs.command }}
+        NEXUS_INPUT_REPORT: ${{ inputs.report }}
+        NEXUS_INPUT_EXECUTION_FILE: ${{ inputs.execution-file }}
+        NEXUS_INPUT_CODEX_HOME: ${{ inputs.codex-home }}
+        NEXUS_INPUT_OUTCOME: ${{ inputs.outcome }}
         NEXUS_INPUT_TASK: ${{ inputs.task }}
         NEXUS_INPUT_RUN_ID: ${{ inputs.run-id }}
         NEXUS_INPUT_LABELS: ${{ inputs.labels }}

@@ -20,6 +20,9 @@ Stated = dict[str, Any]
 UNKNOWN_FIELDS = "unknown"
 # The key in an attempt's `stated` that says that retention has removed its logs.
 LOGS_EXPIRED = "logs_expired"
+# The key in a wrapped attempt's `stated` for what its transcript or telemetry added: the revision
+# of that source, and then the names of the fields.
+FILLED_IN = "filled_in"
 
 
 class ErrorSummary(BaseModel):

@@ -12,12 +12,20 @@ from nexuscore.reporting.wire import AttemptStatus, Outcome
 from runs.ingestion.classify import known_class
 from runs.models import LogArtifact, Run
 from runs.prices.estimates import PRICED_USD, cost_fields
-from runs.records import UNKNOWN_FIELDS, AttemptRecord, RunRecord, Stated, details_of, time_of
+from runs.records import (
+    FILLED_IN,
+    UNKNOWN_FIELDS,
+    AttemptRecord,
+    RunRecord,
+    Stated,
+    details_of,
+    time_of,
+)
 from runs.steps import STEP_COUNTS, without_summaries
 
 Document = dict[str, Any]
 
-_INTERNAL = (UNKNOWN_FIELDS, PRICED_USD, STEP_COUNTS)
+_INTERNAL = (UNKNOWN_FIELDS, PRICED_USD, STEP_COUNTS, FILLED_IN)
 _SUMMED = [name for name in wire.Usage.model_fields if not name.startswith("cost_")]
 
 

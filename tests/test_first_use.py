@@ -45,7 +45,7 @@ def test_a_new_user_gets_from_nothing_to_the_output_of_a_failed_test(page, tmp_p
         assert summary["error_classes"].keys() == {"rate_limit", "sandbox"}
         page.reload()
         wait_for_charts(page)
-        for text in ("50", "1 of 2", "rate_limit", "sandbox"):
+        for text in ("50", "1 of 2", "Rate limited", "Tests failed"):
             expect(page.locator("main")).to_contain_text(text)
         page.goto(re.search(r"http\S+/runs/\d+/", tests.stderr)[0])
         expect(page.get_by_text("assert 1 + 1 == 3").first).to_be_visible()

@@ -49,7 +49,7 @@ class ProjectSnapshot:
     awake_since: datetime  # Before this the server was away, and could hear nothing.
     groups: Mapping[str, GroupSummary] = field(default_factory=dict)
     pauses: Sequence[Pause] = ()
-    spending: Spending = Spending()
+    spending: Spending = field(default_factory=Spending)
 
     def is_recent(self, run: LiveRun) -> bool:
         return run.finished_at >= max(self.since, self.now - RECENT_FOR)

@@ -138,9 +138,9 @@ class Policies:
         return Pause("failures", task, reason, failure.at, until, failure.group, until <= self.now)
 
     def _next_trial(self, task: str, since: datetime, last_failure: datetime) -> datetime:
-        """A claim holds while its run is running. If that never reports, it lapses with the wait."""
+        """A claim holds while its run is running. If that never reports, it lapses."""
         row, trials = self.row(task), self.trials(task, since)
-        wait = min(FIRST_WAIT * 2 ** min(trials, _MOST_DOUBLINGS), _LONGEST_WAIT)
+        wait: timedelta = min(FIRST_WAIT * 2 ** min(trials, _MOST_DOUBLINGS), _LONGEST_WAIT)
         if trials and self.project.runs.filter(run_id=row.trial_run_id, outcome="running").exists():
             return self.now + wait
         return max(last_failure, row.trial_at or since) + wait

@@ -1,4 +1,7 @@
-"""aider, which prints only text and exits with 0 even when the provider has refused it."""
+"""aider, which prints only text and exits with 0 even when the provider has refused it.
+
+Its SDK sends a request again without a word, so a count of no retries is left unknown.
+"""
 
 import io
 import re
@@ -50,7 +53,6 @@ class Aider(Reader):
     def read_line(self, line: str, stream: Stream) -> None:
         if banner := _BANNER.match(line):
             self.summary.version, self._in_banner = banner[1], True
-            self.summary.internal_retries = self.summary.internal_retries or 0
         elif model := _MODEL.match(line):
             self.summary.model = self.summary.model or model[1]
         elif error := _ERROR.match(line) or _BAD_EDIT.match(line) or _AFTER_CUT_REPLY.search(line):

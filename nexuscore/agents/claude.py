@@ -24,6 +24,7 @@ from nexuscore.agents.summary import (
     text_of,
     with_status,
 )
+from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript, parse
 from nexuscore.core.taxonomy import Stream
 
@@ -31,6 +32,7 @@ _MODEL_USAGE = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCre
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _NOT_A_MODEL = "<synthetic>"
 _DENIED = re.compile(r"requested permissions? to|(requires|needs) approval|Permission to use \w+")
+_INTERACTIVE = ("cli", "claude-vscode", "claude-desktop")
 _NO_PROMPT = ("<command-", "<local-command-", "<task-notification", "<bash-")
 _SWITCHES = (
     "-p --print -c --continue --verbose --dangerously-skip-permissions --fork-session --bare "
@@ -46,7 +48,9 @@ _REPLACED_ON_RESUME = "-p --print -c --continue -r --resume --session-id --fork-
 
 class ClaudeTranscript(Transcript):
     shows_retries = True
-    markers = (b'"assistant"', b'"user"', b'"api_error"', b'"max_turns_reached"')
+    folder = ".claude/projects"
+    markers = (b'"assistant"', b'"user"', b'"api_error"', b'"max_turns_reached"', b'"queue-op')
+    _opened_at: float | None = None
 
     @classmethod
     def paths(cls, launch: Launch, session_id: str | None) -> Iterable[Path]:
@@ -77,9 +81,15 @@ class ClaudeTranscript(Transcript):
         summary, kind = self.summary, record.get("type")
         if (stop := mapping(record.get("attachment"))).get("type") == "max_turns_reached":
             summary.error = f"Reached max turns ({count(stop.get('maxTurns'))})"
+        at = moment(record.get("timestamp"))
+        if self._opened_at is None:
+            self._opened_at = (kind == "queue-operation" and at) or 0
         if kind not in ("assistant", "user") and record.get("subtype") != "api_error":
             return
-        span = self.advance(moment(record.get("timestamp")))
+        # A fork begins with copies of its parent's records, which keep their times.
+        if record.get("forkedFrom") or (at and at < self._opened_at - 1):
+            return
+        span = self.advance(at)
         is_main = self._file == self.path and not record.get("isSidechain")
         if self._file == self.path:
             self._read_context(record, is_main)
@@ -88,7 +98,8 @@ class ClaudeTranscript(Transcript):
         elif kind == "system":
             error, wait_s = mapping(record.get("error")), seconds(record.get("retryInMs"))
             said = text(error.get("formatted")) or text(error.get("message")) or json.dumps(error)
-            summary.will_retry(with_status(f"API Error: {said}", error.get("status")), span, wait_s)
+            said = with_status(f"API Error: {said}", error.get("status"))
+            summary.will_retry(said, span, wait_s, text(record.get("uuid")))
             self.advance(span[1] and span[1] + (wait_s or 0))
         elif not _read_tool_results(summary, record, span[1]) and is_main:
             said = text_of(mapping(record.get("message")).get("content"))
@@ -102,11 +113,7 @@ class ClaudeTranscript(Transcript):
         self.summary.version = text(record.get("version")) or self.summary.version
         self.cwd = self.cwd or text(record.get("cwd"))
         self.context["branch"] = text(record.get("gitBranch"))
-        self.is_interactive |= record.get("entrypoint") in (
-            "cli",
-            "claude-vscode",
-            "claude-desktop",
-        )
+        self.is_interactive |= record.get("entrypoint") in _INTERACTIVE
 
 
 class ClaudeCode(Reader):
@@ -116,6 +123,11 @@ class ClaudeCode(Reader):
     model_flags = ("--model",)
     session_flags = ("--session-id", "--resume", "-r")
     transcript = ClaudeTranscript
+    telemetry_sources = (
+        "claude-code",
+        "com.anthropic.claude_code.events",
+        "com.anthropic.claude_code.tracing",
+    )
 
     @classmethod
     def recognises(cls, item: Event | str) -> bool:
@@ -144,6 +156,24 @@ class ClaudeCode(Reader):
             arguments, switches=_SWITCHES, lists=_LISTS, dropped=_REPLACED_ON_RESUME
         )
         return ["-p", prompt, "--resume", session_id, *options]
+
+    @classmethod
+    def observe(cls, record: Record) -> Observation | None:
+        tool = record.text("tool_name"), record.text("tool_use_id")
+        match record.name.removeprefix("claude_code."):
+            case "user_prompt":
+                return record.observed("prompt")
+            case "interaction":
+                return record.observed("end")
+            case "api_request" | "api_error" | "llm_request":
+                return _observe_call(record)
+            case "tool_decision" | "tool.blocked_on_user":
+                status: Status = "denied" if record.text("decision") == "reject" else "running"
+            case "tool_result" | "tool.execution":
+                status = "succeeded" if record.flag("success") else "failed"
+            case _:
+                return None
+        return record.tool(tool[0], status, tool[1], "tool_input")
 
     def read_event(self, event: Event, stream: Stream) -> None:
         summary = self.summary
@@ -193,6 +223,30 @@ class ClaudeCode(Reader):
             for model, usage in mapping(result.get("modelUsage")).items()
             if model != _NOT_A_MODEL
         } or {None: _tokens(result.get("usage"), _USAGE)}
+
+
+def _observe_call(record: Record) -> Observation:
+    """Only a span, or the error that it gives up on, tells of a call's retries."""
+    source = record.text("query_source") or record.text("query_source_safe") or "sdk"
+    attempt, stop = record.count("attempt"), record.text("stop_reason")
+    call = replace(
+        record.observed("model"),
+        name=record.text("model"),
+        earlier_tries=attempt and attempt - 1,
+        is_main=source.startswith(("sdk", "repl_main")),
+        is_interactive=source.startswith("repl"),
+    )
+    if error := record.text("error") or record.error:
+        said = with_status(f"API Error: {error}", record.count("status_code"))
+        return replace(call, status="failed", error=said, is_last=True)
+    names = ("input", "output", "cache_read", "cache_creation")
+    fresh, output, read, written = (record.count(f"{name}_tokens") for name in names)
+    return replace(
+        call,
+        tokens=(total(fresh, read, written), output, read, written),
+        cost_usd=dollars(record.attributes.get("cost_usd")),
+        is_last=stop not in ("tool_use", "pause_turn") if stop else None,
+    )
 
 
 def _read_answer(summary: AgentSummary, record: Event, span: Span, *, is_main: bool) -> int:

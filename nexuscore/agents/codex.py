@@ -6,12 +6,14 @@ It shows none of those that `request_max_retries` allows, so a count of none is 
 import re
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from nexuscore.agents.program import split_arguments
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Status, Tokens, just_now
-from nexuscore.agents.summary import Event, count, mapping, moment, text, text_of
+from nexuscore.agents.summary import Event, count, mapping, moment, text, text_of, with_status
+from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript, parse
 from nexuscore.core.taxonomy import Stream
 from nexuscore.process.git import repo_of_remote
@@ -33,6 +35,8 @@ _SWITCHES = (
 
 
 class CodexTranscript(Transcript):
+    folder = ".codex/sessions"
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._has_usage_records = False
@@ -109,6 +113,9 @@ class Codex(Reader):
     programs = ("codex",)
     markers = (b'"thread.started"', b'"turn.')
     transcript = CodexTranscript
+    telemetry_sources = ("codex_exec", "codex_cli_rs", "codex-tui", "codex-app-server")
+    session_attribute = "conversation.id"
+    version_attribute = "app.version"
 
     @classmethod
     def recognises(cls, item: Event | str) -> bool:
@@ -130,6 +137,29 @@ class Codex(Reader):
         )
         resumed = [*arguments[: place + 1], *options, "resume", session_id, prompt]
         return None if words[:1] == ["review"] else resumed
+
+    @classmethod
+    def observe(cls, record: Record) -> Observation | None:
+        call = replace(record.observed("model"), name=record.text("model"), earlier_tries=0)
+        tool, key = record.text("tool_name"), record.text("call_id")
+        error, status = record.text("error.message"), record.count("http.response.status_code")
+        match record.name:
+            case "codex.user_prompt":
+                is_interactive = record.text("service.name") != "codex_exec"
+                return replace(record.observed("prompt"), is_interactive=is_interactive)
+            case "codex.api_request" | "codex.sse_event" | "codex.websocket_request" if error:
+                return replace(call, status="failed", error=with_status(error, status))
+            case "codex.sse_event" if record.text("input_token_count"):
+                names = ("input", "output", "cached", "cache_write")
+                return replace(call, tokens=[record.count(f"{n}_token_count") for n in names])
+            case "codex.tool_decision":
+                is_denied = record.text("decision") in ("denied", "abort")
+                return record.tool(tool, "denied" if is_denied else "running", key, "arguments")
+            case "codex.tool_result":
+                ended = _tool_status((record.text("output") or "")[:2000])
+                has_failed = ended == "succeeded" and not record.flag("success")
+                return record.tool(tool, "failed" if has_failed else ended, key, "arguments")
+        return None
 
     def read_event(self, event: Event, stream: Stream) -> None:
         summary = self.summary

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from nexuscore.agents.program import flag_value, split_arguments
@@ -21,6 +22,7 @@ from nexuscore.agents.summary import (
     text_of,
     with_status,
 )
+from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript, parse
 from nexuscore.core.taxonomy import Stream
 
@@ -36,6 +38,8 @@ _LISTS = "--allowed-tools --allowed-mcp-server-names --include-directories -e --
 
 
 class GeminiTranscript(Transcript):
+    folder = ".gemini/tmp"
+
     @classmethod
     def paths(cls, launch: Launch, session_id: str | None) -> Iterable[Path]:
         home, folder = launch.folder("GEMINI_CLI_HOME") / ".gemini", "*"
@@ -77,6 +81,8 @@ class GeminiTranscript(Transcript):
             case "user":
                 self.advance(at)
                 if is_main and said and not said.startswith(("<session_context>", "/")):
+                    # It does not note its mode, so a second prompt is the only sign of a person.
+                    self.is_interactive |= self.prompt not in (None, said[:2000])
                     self.prompted(said)
             case "error" if is_main:
                 summary.error = said or None
@@ -107,6 +113,8 @@ class GeminiCli(Reader):
     markers = (b'"session_id"', b'"stats"', b'"response"')
     transcript = GeminiTranscript
     session_flags = ("--session-id", "--resume", "-r")
+    telemetry_sources = ("gemini-cli",)
+    version_attribute = ""  # `service.version` is that of Node.js.
 
     def __init__(self) -> None:
         super().__init__()
@@ -136,6 +144,34 @@ class GeminiCli(Reader):
         dropped = "-p --prompt -r --resume --session-id"
         options, _ = split_arguments(arguments, switches=_SWITCHES, lists=_LISTS, dropped=dropped)
         return ["-p", prompt, "--resume", session_id, *options]
+
+    @classmethod
+    def observe(cls, record: Record) -> Observation | None:
+        call = replace(record.observed("model"), name=record.text("model"), earlier_tries=0)
+        call = replace(call, is_main=record.text("role") in (None, "main"))
+        match record.name:
+            case "gemini_cli.user_prompt":
+                return replace(record.observed("prompt"), is_interactive=record.flag("interactive"))
+            case "gemini_cli.api_error":
+                error = with_status(
+                    record.text("error") or "API error", record.count("status_code")
+                )
+                return replace(call, status="failed", error=error)
+            case "gemini_cli.api_response":
+                names = ("input", "output", "thoughts", "cached_content")
+                sent, output, thoughts, cached = (record.count(f"{n}_token_count") for n in names)
+                said = record.text("response_text")
+                is_last = '"functionCall":' not in said if said else None
+                return replace(
+                    call, tokens=(sent, total(output, thoughts), cached), is_last=is_last
+                )
+            case "gemini_cli.tool_call":
+                has_failed = not record.flag("success") or record.json("metadata").get("exitCode")
+                ended = "error" if has_failed else None
+                ended = "cancelled" if record.text("decision") == "reject" else ended
+                status = _tool_status(ended, None, record.text("error"))
+                return record.tool(record.text("function_name"), status, None, "function_args")
+        return None
 
     def read_event(self, event: Event, stream: Stream) -> None:
         summary = self.summary

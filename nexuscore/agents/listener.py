@@ -111,6 +111,7 @@ class _Splitter:
         self._skipping = False
         self._object: list[str] = []
         self._object_chars = 0
+        self._list_indent: str | None = None
 
     def whole_lines(self, chunk: bytes) -> bytes:
         if self._skipping:
@@ -132,7 +133,17 @@ class _Splitter:
         """Every line, and after it any objects that it completes."""
         for line in plain_text(lines.decode("utf-8-sig", errors="replace")).split("\n")[:-1]:
             yield line
-            yield from _objects(self._json_ending_at(line))
+            yield from _objects(self._json_ending_at(self._out_of_list(line)))
+
+    def _out_of_list(self, line: str) -> str:
+        """A line of an indented list, as it would be if each object stood alone."""
+        if line.rstrip() in ("[", "]") and not self._object:
+            self._list_indent = "" if line[0] == "[" else None
+        elif self._list_indent is not None:
+            self._list_indent = self._list_indent or line[: len(line) - len(line.lstrip())]
+            line = line.removeprefix(self._list_indent)
+            return line.rstrip().removesuffix(",") if line[:1] in ("{", "}") else line
+        return line
 
     def _json_ending_at(self, line: str) -> str:
         """An indented object opens and closes in the first column."""

@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from nexuscore.agents.summary import (
     text,
     with_status,
 )
+from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript, parse
 from nexuscore.core.taxonomy import Stream
 
@@ -110,6 +112,7 @@ class Opencode(Reader):
     session_flags = ("--session", "-s")
     transcript = OpencodeTranscript
     states_costs = True
+    telemetry_sources = ("opencode",)
 
     @classmethod
     def recognises(cls, item: Event | str) -> bool:
@@ -122,6 +125,24 @@ class Opencode(Reader):
             arguments, switches=_SWITCHES, lists="-f --file", dropped=_REPLACED_ON_RESUME
         )
         return ["run", *options, "--session", session_id, prompt] if words[:1] == ["run"] else None
+
+    @classmethod
+    def observe(cls, record: Record) -> Observation | None:
+        if record.name == "ai.toolCall":
+            exit_code = mapping(record.json("ai.toolCall.result").get("metadata")).get("exit")
+            status: Status = "failed" if exit_code or record.error is not None else "succeeded"
+            status = "denied" if _DENIED.search(record.error or "") else status
+            return record.tool(record.text("ai.toolCall.name"), status, None, "ai.toolCall.args")
+        if record.name != "ai.streamText.doStream":
+            return None
+        call = replace(record.observed("model"), name=record.text("ai.model.id"), earlier_tries=0)
+        if record.error is not None:
+            return replace(call, status="failed", error=record.error)
+        cache = "inputTokenDetails.cache"
+        names = ("input", "output", f"{cache}Read", f"{cache}Write")
+        tokens = [record.count(f"ai.usage.{name}Tokens") for name in names]
+        is_last = record.text("ai.response.finishReason") != "tool-calls"
+        return replace(call, tokens=tokens, is_last=is_last)
 
     def read_event(self, event: Event, stream: Stream) -> None:
         if not self.recognises(event):

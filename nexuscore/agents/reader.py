@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from nexuscore.agents.summary import AgentSummary, Event
+from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Transcript
 from nexuscore.core.taxonomy import Stream
 
@@ -22,6 +23,10 @@ class Reader:
     transcript: ClassVar[type[Transcript] | None] = None
     states_costs: ClassVar[bool] = False
     """It gives the cost of each call as it goes."""
+    telemetry_sources: ClassVar[tuple[str, ...]] = ()
+    """The names of the services and scopes that send its telemetry."""
+    session_attribute: ClassVar[str] = "session.id"
+    version_attribute: ClassVar[str] = "service.version"
 
     def __init__(self) -> None:
         self.summary = AgentSummary()
@@ -48,6 +53,11 @@ class Reader:
     @classmethod
     def resume(cls, arguments: Sequence[str], session_id: str, prompt: str) -> list[str] | None:
         """The arguments that continue a session with the same options, if any can."""
+        return None
+
+    @classmethod
+    def observe(cls, record: Record) -> Observation | None:
+        """What a record of its telemetry tells, if it is one of the few that matter."""
         return None
 
     def read_event(self, event: Event, stream: Stream) -> None:

@@ -107,7 +107,7 @@ def joined(output: AgentSummary, transcript: Transcript | None, *, since: float)
 
 def with_totals(summary: AgentSummary) -> AgentSummary:
     """With its steps in order, and what the agent did not add up itself taken from them."""
-    steps = Steps(sorted(summary.steps, key=lambda s: (s.at, s.type == "tool")))
+    steps = Steps(sorted(summary.steps, key=lambda s: (s.at, s.at and s.type == "tool")))
     calls = [step for step in steps.of_type("model") if step.status == "succeeded"]
     summary = replace(summary, steps=steps)
     if not any(tokens.input for tokens in summary.tokens.values()) and steps.tokens_by_model():

@@ -96,15 +96,15 @@ class Steps:
     def tool_started(
         self, key: Hashable, name: str | None, arguments: Mapping[str, Any], at: float | None
     ) -> None:
-        values = (arguments.get(each) for each in _SUMMARY_ARGUMENTS)
-        value = next((each for each in values if each and isinstance(each, str | list)), "")
-        text = value if isinstance(value, str) else " ".join(map(str, value))
-        summary = text[:_MAX_TEXT_CHARS] or None
-        self.add(key, Step("tool", name, "running", at, summary=summary))
+        self.add(key, Step("tool", name, "running", at, summary=command_or_path(arguments)))
 
     def tool_ended(self, key: Hashable, status: Status, at: float | None) -> None:
         if step := self.by_key.get(key):
             step.status, step.finished_at = status, at or step.finished_at
+
+    def forget_summaries(self) -> None:
+        for step in self:
+            step.summary = None
 
     def of_type(self, name: str) -> list[Step]:
         return [step for step in self if step.type == name]
@@ -123,6 +123,13 @@ class Steps:
 
 
 Span = tuple[float | None, float | None]
+
+
+def command_or_path(arguments: Mapping[str, Any]) -> str | None:
+    values = (arguments.get(each) for each in _SUMMARY_ARGUMENTS)
+    value = next((each for each in values if each and isinstance(each, str | list)), "")
+    text = value if isinstance(value, str) else " ".join(map(str, value))
+    return text[:_MAX_TEXT_CHARS] or None
 
 
 def just_now() -> Span:

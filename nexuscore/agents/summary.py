@@ -6,10 +6,12 @@ from datetime import datetime
 from typing import Any
 
 from nexuscore.agents.steps import Span, Steps, Tokens
+from nexuscore.reporting.wire import Doubt
 
 Event = dict[str, Any]
 
 MAX_ANSWER_CHARS = 8 * 1024 * 1024
+NO_WORK = "The agent made no turn, and gave no answer"
 # Beyond these, a figure is a mistake and would only get the whole report refused.
 _MAX_COUNT = 2**31 - 1
 _MAX_DOLLARS = 10**6
@@ -41,13 +43,30 @@ class AgentSummary:
     facts: dict[str, Any] = field(default_factory=dict)
     """Anything else worth keeping, for the attempt's `details`."""
 
+    @property
+    def has_done_nothing(self) -> bool:
+        return self.turns == 0 and not self.answer
+
+    def doubts(self) -> dict[Doubt, str]:
+        """Reasons to doubt its success, each with its words for the user."""
+        doubts: dict[Doubt, str] = {}
+        if self.denied_tools:
+            doubts["tools_denied"] = f"the agent was denied {', '.join(self.denied_tools)}"
+        if self.answer is not None and not self.answer.strip():
+            doubts["empty_answer"] = "the agent's answer is empty"
+        if self.is_unfinished or any(step.status == "running" for step in self.steps):
+            doubts["unfinished"] = "the agent ended on a tool call, or left work running"
+        return doubts
+
     def tally(self, fact: str, amount: int = 1) -> None:
         self.facts[fact] = self.facts.get(fact, 0) + amount
 
-    def will_retry(self, error: str | None, span: Span, wait_s: float | None = None) -> None:
+    def will_retry(
+        self, error: str | None, span: Span, wait_s: float | None = None, key: str | None = None
+    ) -> None:
         """Note a model call that failed, and that the agent means to make again."""
         self.internal_retries = (self.internal_retries or 0) + 1
-        self.steps.model_failed(self.model, error, span, will_retry=True, wait_s=wait_s)
+        self.steps.model_failed(self.model, error, span, key, will_retry=True, wait_s=wait_s)
 
 
 def mapping(value: object) -> Event:

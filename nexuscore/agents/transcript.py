@@ -4,6 +4,7 @@ import glob
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -13,6 +14,8 @@ from nexuscore.agents.steps import Span
 from nexuscore.agents.summary import AgentSummary, Event
 
 MAX_RECORD_BYTES = 16 * 1024 * 1024
+_MAX_DOCUMENT_BYTES = 256 * 1024 * 1024
+_IDENTIFYING_LINES = 200
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Launch:
 class Transcript:
     """One session, with its subagents. The default is a file that holds a JSON object a line."""
 
+    folder: ClassVar[str] = ""
+    """Where the agent keeps them by default, under the home folder. Empty if none is imported."""
     shows_retries: ClassVar[bool] = False
     markers: ClassVar[tuple[bytes, ...]] = (b"{",)
     """Text in every line that matters, so that the others are skipped unparsed."""
@@ -86,6 +91,16 @@ class Transcript:
                 if any(marker in line for marker in self.markers) and (record := parse(line)):
                     self.read_record(record)
 
+    def identify(self) -> bool:
+        """Read just enough to know the session and its parent. False if the file is not one."""
+        is_ours = False
+        for line in islice(self.new_lines(self.path), _IDENTIFYING_LINES):
+            if (record := parse(line)) and (is_ours := is_ours or self.recognises(record)):
+                self.read_record(record)
+                if self.summary.session_id:
+                    break
+        return is_ours
+
     def read_record(self, record: Event) -> None:
         raise NotImplementedError
 
@@ -93,6 +108,10 @@ class Transcript:
         """A last line that is still being written is left for the next call."""
         with suppress(OSError), path.open("rb") as file:
             file.seek(self._offsets.get(path, 0))
+            if path.suffix == ".json":
+                # Older versions keep one document. It is only ever imported, and so read once.
+                yield file.read(_MAX_DOCUMENT_BYTES)
+                return
             while line := file.readline(MAX_RECORD_BYTES):
                 if line.endswith((b"\n", b"}")) or len(line) == MAX_RECORD_BYTES:
                     yield line

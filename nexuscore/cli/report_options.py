@@ -19,6 +19,10 @@ _PANEL = "Report"
 IgnorePolicy = Annotated[
     bool, typer.Option("--ignore-policy", help="Neither fetch nor follow the server's policy.")
 ]
+WithCommands = Annotated[
+    bool,
+    typer.Option("--with-commands", help="Also send the commands and paths of agents' tools."),
+]
 EvidenceDir = Annotated[
     Path | None,
     typer.Option(

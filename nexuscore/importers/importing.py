@@ -6,13 +6,15 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
 
+from nexuscore.importers import sessions
 from nexuscore.importers.source import Item, Note, Options, Problem, Record, Source, Unreadable
 from nexuscore.importers.validate import RunIds, checked, packed
-from nexuscore.redaction import environment_secrets
+from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.client import Client
 from nexuscore.reporting.delivery import Delivery, QueuedReport
 from nexuscore.reporting.outbox import Outbox
@@ -24,6 +26,7 @@ FORMATS = (
     "specdojo",
     "evidence",
     "junit",
+    "execution",
     "history",
     "reports",
     "table",
@@ -121,23 +124,40 @@ class Import:
 
     def _read_all(self, paths: Sequence[Path]) -> Iterator[_Sending]:
         total = sum(_size(source.path) for source in self._sources(paths, quiet=True)) or 1
-        done = 0
         with closing(RunIds()) as run_ids:
-            for source in self._sources(paths):
-                for item in self._items(source):
-                    place = storable(
-                        f"{source.path}:{item.line}" if item.line else str(source.path)
-                    )
-                    if not isinstance(item, Record):
-                        self._tell(place, item)
-                    elif sending := self._prepare(item, place, run_ids):
-                        yield sending
-                    self._progress((done + source.bytes_read) / total)
-                done += _size(source.path)
+            for path, item, bytes_read in self._all_items(paths):
+                place = storable(f"{path}:{item.line}" if item.line else str(path))
+                if not isinstance(item, Record):
+                    self._tell(place, item)
+                elif sending := self._prepare(item, place, run_ids):
+                    yield sending
+                self._progress(bytes_read / total)
+
+    def _all_items(self, paths: Sequence[Path]) -> Iterator[tuple[Path, Item, int]]:
+        """With the bytes read so far. Transcripts come last, once all their files are known."""
+        redact = partial(redact_sensitive_text, known_secrets=self._secrets)
+        transcripts = sessions.Sessions(redact, with_commands=self._options.with_commands)
+        done = 0
+        for source in self._sources(paths):
+            if transcripts.add(source.path):
+                continue
+            if not (source.folder and sessions.is_in_an_agents_folder(source.path)):
+                yield from (
+                    (source.path, each, done + source.bytes_read) for each in self._items(source)
+                )
+            done += _size(source.path)
+        for files, item in transcripts.read():
+            done += sum(map(_size, files))
+            if isinstance(item, Record):
+                self.counts.formats[sessions.NAME] += len(files)
+            if item:
+                yield files[0], item, done
 
     def _prepare(self, record: Record, place: str, run_ids: RunIds) -> _Sending | None:
         try:
             report = checked(record.report, secrets=self._secrets)
+            if self._options.is_live:
+                del report["imported"]
             queue_entries = [
                 QueuedReport(body=body) for body in packed(report, secrets=self._secrets)
             ]
@@ -197,7 +217,7 @@ class Import:
         elif source.looks_misread:
             yield Problem(source.wrong_encoding)
         else:
-            names = ", ".join(each.NAME for each in all_formats())
+            names = ", ".join([sessions.NAME, *(each.NAME for each in all_formats())])
             yield Problem(f"is in none of the formats that Nexus imports: {names}")
 
     def _sources(self, paths: Iterable[Path], *, quiet: bool = False) -> Iterator[Source]:
@@ -207,7 +227,11 @@ class Import:
 
         for path in paths:
             if not path.is_dir():
-                yield Source(path, self._options)
+                # Few people use every agent, and the docs give one command for all three.
+                if path.exists() or not sessions.is_an_agents_folder(path):
+                    yield Source(path, self._options)
+                elif not quiet:
+                    self._tell(str(path), Note("is not there"))
                 continue
             for file in _data_files(path, unlisted):
                 source = Source(file, self._options, folder=path)

@@ -66,6 +66,10 @@ class Options:
     encoding: str | None = None
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
+    with_commands: bool = False
+    """Keep the commands and paths that agents' tools were given."""
+    is_live: bool = False
+    """The runs have just ended, and are not history."""
 
 
 class Source:

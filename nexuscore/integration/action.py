@@ -28,14 +28,41 @@ def main() -> None:
         sys.exit(f"::error title=Nexus::{error}")
     with Path(os.environ["GITHUB_OUTPUT"]).open("a", encoding="utf-8") as outputs:
         outputs.write(f"run-id={run_id}\n")
-    os.execv(sys.executable, [sys.executable, "-I", "-m", "nexuscore", "run", *arguments])
+    os.execv(sys.executable, [sys.executable, "-I", "-m", "nexuscore", *arguments])
 
 
 def _arguments(inputs: Mapping[str, str], run_id: str) -> list[str]:
     if not run_id.isprintable():
         raise ValueError("run-id must be one line")
+    shared = [f"--label={line}" for line in inputs["labels"].splitlines() if line.strip()]
+    shared += [*_words(inputs, "options"), f"--run-id={run_id}"]
+    if inputs.get("report", "").lower() != "true":
+        return ["run", *_run_options(inputs), *shared, "--", *_words(inputs, "command")]
+    if inputs["command"].strip():
+        raise ValueError("report is for an agent that another step ran, so command must be empty")
+    task = inputs["task"].strip() or os.environ.get("GITHUB_JOB", "")
+    options = [f"--task={task}", f"--outcome={inputs['outcome']}", f"--since={_job_start()}"]
+    return ["report", *options, *shared, "--", *_agents_files(inputs)]
+
+
+def _agents_files(inputs: Mapping[str, str]) -> list[str]:
+    """claude-code-action sets no output when it fails early, but its file has a fixed name."""
+    usual = Path(os.environ["RUNNER_TEMP"], "claude-execution-output.json")
+    codex_home = inputs["codex-home"] or os.environ.get("CODEX_HOME") or "~/.codex"
+    return [inputs["execution-file"] or str(usual), str(Path(codex_home, "sessions").expanduser())]
+
+
+def _job_start() -> float:
+    """The runner empties its temporary folder for each job, and writes there for each step."""
+    temp = Path(os.environ["RUNNER_TEMP"])
+    stats = [
+        path.lstat() for path in (temp, *temp.glob("*"), *temp.glob("_runner_file_commands/*"))
+    ]
+    return int(min(stat.st_ctime for stat in stats))
+
+
+def _run_options(inputs: Mapping[str, str]) -> list[str]:
     options = [f"--{name}={value}" for name in _OPTIONS if (value := inputs.get(name, "").strip())]
-    options += [f"--label={line}" for line in inputs["labels"].splitlines() if line.strip()]
     options += [f"--{name}" for name in _SWITCHES if inputs.get(name, "").lower() == "true"]
     options += [f"--class-limit={pair}" for pair in inputs.get("class-limit", "").split()]
     if inputs.get("verify", "").strip():
@@ -45,8 +72,7 @@ def _arguments(inputs: Mapping[str, str], run_id: str) -> list[str]:
     # as on a fork, only this step knows the run, and it writes the job summary.
     if inputs["comment"].lower() == "true" and not os.environ.get("NEXUS_TOKEN"):
         options.append("--comment")
-    options += _words(inputs, "options")
-    return [*options, f"--run-id={run_id}", "--", *_words(inputs, "command")]
+    return options
 
 
 def _words(inputs: Mapping[str, str], name: str) -> list[str]:

@@ -72,10 +72,19 @@ def _github_fields(env: Environment, cwd: Path | None) -> dict[str, Any]:
             fields["pr_number"] = number
         case {"workflow_run": {"head_sha": sha, "head_branch": head_branch, **earlier}}:
             fields |= {"commit": sha, "branch": head_branch}
-            match earlier.get("pull_requests"):
-                case [{"number": number}, *_]:
-                    fields["pr_number"] = number
+            fields["pr_number"] = _own_pull_request(earlier)
     return fields
+
+
+def _own_pull_request(workflow_run: object) -> object:
+    """The list also has other repositories' pull requests that merge this branch into theirs."""
+    match workflow_run:
+        case {"repository": {"id": own_id}, "pull_requests": list(listed)}:
+            for each in listed:
+                match each:
+                    case {"number": number, "base": {"repo": {"id": base_id}}} if base_id == own_id:
+                        return number
+    return None
 
 
 def _github_event(env: Environment) -> Any:

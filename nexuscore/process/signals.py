@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from nexuscore.core.retry.loop import Stop
+from nexuscore.core.system import IS_POSIX
 
 
 def _named(names: str) -> tuple[signal.Signals, ...]:
@@ -74,6 +75,8 @@ def _is_ignored(number: signal.Signals) -> bool:
 
 
 def _has_terminal() -> bool:
+    if not IS_POSIX:
+        return False
     try:
         os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
     except OSError:

@@ -124,6 +124,13 @@ class Client:
         # Unencoded, "." and ".." would be taken for steps in the path.
         return self.get(f"runs/{quote(run_id, safe='').replace('.', '%2E')}")
 
+    def log(self, url: str) -> str:
+        """The text of a log that a run names. It is asked of this server, whatever `url` says."""
+        response = self._exchange(f"logs/{quote(url.rpartition('/')[2], safe='')}", None)
+        if response.status != 200:
+            raise self._explain(response, _read_object(response))
+        return response.body.decode(errors="replace")
+
     def send(self, reports: Sequence[bytes]) -> list[Result]:
         """Post encoded reports as one batch, and return their results in order."""
         body = b'{"runs":[' + b",".join(reports) + b"]}"

@@ -42,6 +42,8 @@ MAX_JSON_DEPTH = 32
 MAX_JSON_VALUES = 4_000_000
 
 DEFAULT_STAGE = "main"
+# With a session's id after it, the id of a run that is read from its transcript or telemetry.
+SESSION_RUN = "session-"
 
 Outcome = Literal["succeeded", "failed", "skipped", "cancelled", "running"]
 AttemptStatus = Literal["running", "succeeded", "failed", "cancelled", "expected_failure"]

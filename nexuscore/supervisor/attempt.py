@@ -15,7 +15,7 @@ from nexuscore.agents.listener import AUTO, NONE, Listener
 from nexuscore.agents.program import program_index
 from nexuscore.agents.session import Session
 from nexuscore.agents.steps import just_now
-from nexuscore.agents.summary import AgentSummary
+from nexuscore.agents.summary import NO_WORK, AgentSummary
 from nexuscore.agents.transcript import Launch
 from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose
 from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS, UNRECOGNISED
@@ -193,8 +193,8 @@ class AttemptRunner:
             return stage.amend(found)
         if not spool.complete:
             return self._own("resources", "There was no room to hold the output", "disk_full")
-        if (summary := result.summary) and summary.turns == 0 and not summary.answer:
-            return self._own("not_done", "The agent made no turn, and gave no answer", "no_work")
+        if result.summary and result.summary.has_done_nothing:
+            return self._own("not_done", NO_WORK, "no_work")
         return (stage.expect_json and self._check_json(result, spool)) or stage.veto(result)
 
     def _ended_by_us(self, result: AttemptResult) -> Diagnosis | None:
@@ -258,7 +258,10 @@ def _launch(command: Command) -> Launch:
     prefix = command.argv[: program_index(command.argv)]
     assigned = dict(word.split("=", 1) for word in prefix if "=" in word)
     env = {**(os.environ if command.env is None else command.env), **assigned}
-    return Launch(command.argv, env, Path(os.path.realpath(command.cwd or ".")), time.time())
+    cwd = Path(command.cwd or ".")
+    with suppress(OSError):  # The folder may have been removed.
+        cwd = cwd.resolve()
+    return Launch(command.argv, env, cwd, time.time())
 
 
 def _with_last_call(summary: AgentSummary, diagnosis: Diagnosis) -> Diagnosis:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from nexuscore.agents.report import cost_fields, main_model
 from nexuscore.agents.session import Session
 from nexuscore.agents.steps import Steps
 from nexuscore.agents.summary import AgentSummary
@@ -12,7 +13,6 @@ from nexuscore.core.diagnosis.classify import class_of
 from nexuscore.core.taxonomy import UNKNOWN
 from nexuscore.process.tree import ProcessTree
 from nexuscore.supervisor.stage import Stage
-from nexuscore.supervisor.usage import cost_fields, main_model
 
 _POLL_S = 1.0
 _POLL_WITH_LIMITS_S = 0.2

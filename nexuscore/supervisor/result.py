@@ -2,9 +2,10 @@
 
 import signal
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from nexuscore.agents.report import main_model
 from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.retry.loop import STOPPED
 from nexuscore.core.retry.policy import Decision
@@ -12,7 +13,6 @@ from nexuscore.core.taxonomy import ERROR_CLASSES
 from nexuscore.process.run import SIGNALLED
 from nexuscore.reporting.wire import Doubt
 from nexuscore.supervisor.attempt import AttemptResult
-from nexuscore.supervisor.usage import main_model
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,9 @@ class StageResult:
         )
 
     def doubts(self) -> dict[Doubt, str]:
-        """Reasons to doubt a success, each with its words for the user."""
         if self.status != "succeeded" or not (summary := self.last.summary):
             return {}
-        doubts: dict[Doubt, str] = {}
-        if self.denied_tools:
-            doubts["tools_denied"] = f"the agent was denied {', '.join(self.denied_tools)}"
-        if summary.answer is not None and not summary.answer.strip():
-            doubts["empty_answer"] = "the agent's answer is empty"
-        if summary.is_unfinished or any(step.status == "running" for step in summary.steps):
-            doubts["unfinished"] = "the agent ended on a tool call, or left work running"
-        return doubts
+        return replace(summary, denied_tools=list(self.denied_tools)).doubts()
 
     def remarks(self) -> Iterator[str]:
         """What a user should know, beyond the cause of a failure."""

@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from nexuscore.agents.report import usage_fields
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.core.diagnosis import Rule
 from nexuscore.core.errors import SandboxExecutionError, SandboxSecurityError
@@ -32,7 +33,6 @@ from nexuscore.supervisor.restart import RestartCheck
 from nexuscore.supervisor.result import StageResult
 from nexuscore.supervisor.resume import got_somewhere, prompt_after, resumed
 from nexuscore.supervisor.stage import Resumption, Stage
-from nexuscore.supervisor.usage import usage_fields
 
 # A longer wait is announced with the time at which it ends.
 _SHORT_WAIT_S = 60

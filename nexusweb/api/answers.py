@@ -159,3 +159,25 @@ class PolicyAnswer(BaseModel):
 
 class TrialAnswer(BaseModel):
     granted: bool
+
+
+class RetriesOfClass(BaseModel):
+    retries: int
+    succeeded: int
+
+
+class AdviceEffect(BaseModel):
+    retries_saved: int
+    seconds_saved: float = Field(description="Less the longer waits, so it can be negative.")
+    usd_saved: float | None
+    successes_lost: int
+    evidence_until: datetime | None = Field(description="The last run that it would have changed.")
+
+
+class Advice(BaseModel):
+    classes: dict[str, RetriesOfClass]
+    class_limits: dict[str, int]
+    base_delay: float | None
+    flags: str
+    is_applied: bool
+    effect: AdviceEffect | None = Field(description="Null if there is nothing to change.")

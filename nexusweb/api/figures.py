@@ -6,9 +6,11 @@ from django.urls import reverse
 from ninja import Router
 from pydantic import Field
 
+from metrics.policy.recommendation import Recommendation
 from metrics.rollups.query import tally
 from metrics.summary import summary
 from metrics.triage.groups import ranked_keys, summarise
+from metrics.triage.retries import advised_policy, retried_classes
 from nexusweb.api import answers, openapi
 from nexusweb.api.auth import ApiRequest, BearerToken
 from nexusweb.links import absolute_url
@@ -66,3 +68,28 @@ def list_failures(
         for group in summarise(selection, ranked_keys(counts)[:limit], counts)
     ]
     return {"items": items}
+
+
+@router.get("/advice", response=answers.Advice, openapi_extra=openapi.selection_parameters())
+def get_advice(request: ApiRequest) -> dict[str, Any]:
+    """How often a retry cures each class, the limits that this suggests, and their effect."""
+    selection = Selection.parse(request.auth.project, request.GET)
+    classes = retried_classes(selection)
+    advice = Recommendation(selection, advised_policy(classes))
+    effect = advice.effect
+    return vars(advice.policy) | {
+        "classes": {
+            each.name: {"retries": each.share.rate.of, "succeeded": each.share.rate.count}
+            for each in classes
+        },
+        "flags": advice.snippets()["flags"],
+        "is_applied": advice.is_applied,
+        "effect": effect
+        and {
+            "retries_saved": effect.retries_saved,
+            "seconds_saved": (effect.ms_saved - effect.ms_added) / 1000,
+            "usd_saved": effect.nano_usd_saved and effect.nano_usd_saved / 1e9,
+            "successes_lost": effect.runs_lost,
+            "evidence_until": effect.latest_at,
+        },
+    }

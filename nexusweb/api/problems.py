@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
-from ninja.errors import AuthenticationError, ValidationError
+from ninja.errors import AuthenticationError, HttpError, ValidationError
 
 from runs.access.models import Project
 from runs.selectors.selection import BadSelection
@@ -59,6 +59,8 @@ def problem_of(error: Exception) -> Problem:
             return error
         case AuthenticationError():
             return unauthorised("The request has no token.")
+        case HttpError():
+            return Problem(error.status_code, "The body must be JSON.")
         case Project.DoesNotExist():
             return unauthorised("The token's project has been deleted.")
         case Http404():

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI, Swagger
-from ninja.errors import AuthenticationError, ValidationError
+from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 
 from nexusweb.api import figures, openapi, policy, reports
@@ -33,7 +33,7 @@ api = Api(
 )
 for router in (reports.router, figures.router, policy.router):
     api.add_router("", router)
-for error in (Exception, AuthenticationError, Http404, ValidationError):
+for error in (Exception, AuthenticationError, Http404, HttpError, ValidationError):
     api.add_exception_handler(error, answer_with_problem)
 
 

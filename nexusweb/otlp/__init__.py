@@ -1,1 +1,1 @@
-"""OTLP over HTTP: the route by which OpenTelemetry's exporters send traces."""
+"""OTLP over HTTP: the routes by which OpenTelemetry's exporters send traces, logs and metrics."""

@@ -9,11 +9,16 @@ from typing import Any, Literal
 from google.protobuf import json_format  # type: ignore[import-untyped]
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from google.rpc import code_pb2, status_pb2  # type: ignore[import-untyped]
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
+    ExportLogsServiceRequest,
+    ExportLogsServiceResponse,
+)
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from nexuscore.reporting.values import storable
@@ -41,18 +46,34 @@ _CODES = {
 
 
 def read_spans(body: bytes, media_type: str) -> Iterator[SentSpan]:
-    groups = _decode(body, media_type).resource_spans
-    if sum(len(scope.spans) for group in groups for scope in group.scope_spans) > MAX_REQUEST_SPANS:
-        raise Problem(413, f"A request may hold {MAX_REQUEST_SPANS:,} spans at most.")
+    groups = _decode(ExportTraceServiceRequest(), body, media_type).resource_spans
+    _check_size(sum(len(scope.spans) for group in groups for scope in group.scope_spans), "spans")
     for group in groups:
         resource = _attributes(group.resource.attributes)
-        yield from (_span(span, resource) for scope in group.scope_spans for span in scope.spans)
+        for scope in group.scope_spans:
+            yield from (_span(span, resource, scope.scope.name) for span in scope.spans)
 
 
-def success(rejected: Counter[str], media_type: str) -> bytes:
-    response = ExportTraceServiceResponse()
+def read_logs(body: bytes, media_type: str) -> Iterator[SentSpan]:
+    groups = _decode(ExportLogsServiceRequest(), body, media_type).resource_logs
+    _check_size(sum(len(s.log_records) for group in groups for s in group.scope_logs), "records")
+    for group in groups:
+        resource = _attributes(group.resource.attributes)
+        for scope in group.scope_logs:
+            yield from (_log(record, resource, scope.scope.name) for record in scope.log_records)
+
+
+def _check_size(count: int, noun: str) -> None:
+    if count > MAX_REQUEST_SPANS:
+        raise Problem(413, f"A request may hold {MAX_REQUEST_SPANS:,} {noun} at most.")
+
+
+def success(rejected: Counter[str], signal: str, media_type: str) -> bytes:
+    """With nothing rejected, the answers for all three signals are the same empty message."""
+    response = ExportLogsServiceResponse() if signal == "logs" else ExportTraceServiceResponse()
     if rejected:
-        response.partial_success.rejected_spans = rejected.total()
+        field = "rejected_log_records" if signal == "logs" else "rejected_spans"
+        setattr(response.partial_success, field, rejected.total())
         reasons = (f"{count} rejected: {reason}" for reason, count in rejected.most_common(5))
         response.partial_success.error_message = "; ".join(reasons)
     return _encode(response, media_type)
@@ -69,8 +90,7 @@ def _encode(message: Any, media_type: str) -> bytes:
     return bytes(message.SerializeToString())
 
 
-def _decode(body: bytes, media_type: str) -> ExportTraceServiceRequest:
-    request = ExportTraceServiceRequest()
+def _decode(request: Any, body: bytes, media_type: str) -> Any:
     try:
         if media_type == PROTOBUF:
             request.ParseFromString(body)
@@ -82,7 +102,7 @@ def _decode(body: bytes, media_type: str) -> ExportTraceServiceRequest:
         raise Problem(400, f"The body must be JSON. {error}.") from None
     except (DecodeError, json_format.ParseError, ValueError, TypeError, RecursionError):
         # The parser's own message can quote a prompt.
-        detail = f"The body is not an ExportTraceServiceRequest in {media_type}."
+        detail = f"The body is not an {type(request).__name__} in {media_type}."
         raise Problem(400, detail) from None
     return request
 
@@ -103,7 +123,28 @@ def _base64_id(hexadecimal: str) -> str:
         return base64.b64encode(b"?").decode()
 
 
-def _span(span: trace_pb2.Span, resource: Attributes) -> SentSpan:
+def _log(record: logs_pb2.LogRecord, resource: Attributes, scope: str) -> SentSpan:
+    attributes = _attributes(record.attributes)
+    at_us = (record.time_unix_nano or record.observed_time_unix_nano) // 1000
+    return SentSpan(
+        trace_id="",
+        span_id="",
+        parent_id="",
+        has_remote_parent=False,
+        name=str(attributes.get("event.name", record.event_name)),
+        start_us=at_us,
+        end_us=at_us,
+        status="unset",
+        status_message="",
+        attributes=attributes,
+        exception={},
+        resource=resource,
+        scope=scope,
+        is_log=True,
+    )
+
+
+def _span(span: trace_pb2.Span, resource: Attributes, scope: str) -> SentSpan:
     exceptions = [event for event in span.events if event.name == "exception"]
     return SentSpan(
         trace_id=span.trace_id.hex(),
@@ -118,6 +159,7 @@ def _span(span: trace_pb2.Span, resource: Attributes) -> SentSpan:
         attributes=_attributes(span.attributes),
         exception=_attributes(exceptions[-1].attributes) if exceptions else {},
         resource=resource,
+        scope=scope,
     )
 
 

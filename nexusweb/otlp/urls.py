@@ -1,5 +1,8 @@
 from django.urls import path
 
-from nexusweb.otlp.views import export_traces
+from nexusweb.otlp.views import export
 
-urlpatterns = [path("v1/traces", export_traces, name="otlp-traces")]
+urlpatterns = [
+    path(f"v1/{signal}", export, {"signal": signal}, name=f"otlp-{signal}")
+    for signal in ("traces", "logs", "metrics")
+]

@@ -31,6 +31,9 @@ def _merge_stated(stored: Run | Attempt, sent: Run | Attempt) -> bool:
         merged.pop("imported", None)
     if UNKNOWN_FIELDS in old and UNKNOWN_FIELDS in new:
         merged[UNKNOWN_FIELDS] = weaker[UNKNOWN_FIELDS] | stronger[UNKNOWN_FIELDS]
+    if "session_id" in merged and merged["status"] != "failed" and "error" not in stronger:
+        # A session can go on after a failure.
+        merged.pop("error", None)
     if sent.revision == stored.revision and lower_case(new["status"]) == "running":
         merged["status"] = old["status"]
     changed = merged != old or sent.revision > stored.revision

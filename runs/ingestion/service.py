@@ -7,6 +7,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from nexuscore.reporting.wire import SESSION_RUN
 from runs.access.models import AuditEntry, Project
 from runs.facts import RunFacts
 from runs.ingestion.classify import rules_of
@@ -14,8 +15,9 @@ from runs.ingestion.derive import derive
 from runs.ingestion.links import Links
 from runs.ingestion.merge import merge
 from runs.ingestion.sanitize import clean
+from runs.ingestion.sessions import WrappedRuns, fill_gaps, session_read_as, sessions_of
 from runs.ingestion.sql import fetch
-from runs.ingestion.store import save, writing
+from runs.ingestion.store import forget_last_attempts, note_changes, save, writing
 from runs.ingestion.validate import FieldError, ReportRefused, field_error, validate
 from runs.models import LogArtifact, Run
 from runs.prices.estimates import has_a_price, no_prices, prices_of
@@ -85,7 +87,9 @@ def _in_transactions(accepted: Iterable[_Accepted]) -> Iterator[list[_Accepted]]
 
 
 def _store(project: Project, accepted: Sequence[_Accepted], *, complete: bool) -> None:
-    known = _stored_records(project, [sent for sent, _ in accepted])
+    records = [sent for sent, _ in accepted]
+    known = _stored_records(project, records)
+    wrapped = WrappedRuns(project, records, known)
     prices, links = prices_of(project), Links(project)
     links.load(key for sent, _ in accepted for key in sent.groups)
     changed: dict[str, RunRecord] = {}
@@ -94,6 +98,12 @@ def _store(project: Project, accepted: Sequence[_Accepted], *, complete: bool) -
         record = known.get(run_id, sent)
         if project.is_sealed(min(sent.run.started_at, record.run.started_at)):
             receipt.errors = [_sealed_error(project)]
+            continue
+        if holders := wrapped.holding(session_read_as(sent)):
+            receipt.run = holders[0].run
+            if not project.is_sealed(receipt.run.started_at) and fill_gaps(holders, sent):
+                derive(holders[0], prices, links)
+                changed[receipt.run.run_id] = holders[0]
             continue
         if record is sent:
             known[run_id] = changed[run_id] = record
@@ -104,12 +114,38 @@ def _store(project: Project, accepted: Sequence[_Accepted], *, complete: bool) -
             derive(record, prices, links)
             changed[run_id] = record
         receipt.run, receipt.created = record.run, record is sent
+        wrapped.add(record)
+    replaced = [
+        (record, holders)
+        for record in known.values()
+        if (holders := wrapped.holding(session_read_as(record)))
+        and not project.is_sealed(record.run.started_at)
+    ]
+    for record, holders in replaced:
+        changed.pop(record.run.run_id, None)
+        if fill_gaps(holders, record):
+            derive(holders[0], prices, links)
+            changed[holders[0].run.run_id] = holders[0]
+        for _, receipt in accepted:
+            receipt.run = holders[0].run if receipt.run is record.run else receipt.run
+    _remove(project, [record for record, _ in replaced])
     save(project, list(changed.values()))
     _audit_violations(project, changed.values())
 
 
+def _remove(project: Project, records: Sequence[RunRecord]) -> None:
+    """Remove sessions' own runs. Their telemetry stays, as more of it may come."""
+    if facts := {record.run.pk: record.counted_as for record in records if record.counted_as}:
+        note_changes(project, [(-1, each) for each in facts.values()])
+        forget_last_attempts(project, {key for each in facts.values() for key in each.group_keys()})
+        project.traces.filter(run__in=list(facts)).update(run=None)
+        Run.objects.filter(pk__in=list(facts)).only("pk").delete()
+
+
 def _stored_records(project: Project, sent: Sequence[RunRecord]) -> dict[str, RunRecord]:
+    """The runs that these reports name, and those that were read from their sessions."""
     run_ids = [record.run.run_id for record in sent]
+    run_ids += {SESSION_RUN + each for record in sent for each in sessions_of(record)}
     marks = ",".join(["%s"] * len(run_ids))
     statement = f"SELECT id FROM runs_run WHERE project_id = %s AND run_id IN ({marks})"
     if not (found := fetch(statement, [project.pk, *run_ids])):

@@ -6,10 +6,15 @@ from dataclasses import replace
 
 from runs.traces.spans import Span
 
+# Two libraries that trace one call see it end within this time of each other.
+_SAME_END_US = 100_000
+# Some SDKs round a span's start to the millisecond, and not its end.
+CLOCK_SLACK_US = 1000
+
 
 def calls_of(spans: Mapping[str, Span]) -> list[Span]:
     """In the order in which they started."""
-    spans = _with_resends(spans)
+    spans = _with_twins_nested(_with_reruns_joined(_with_resends(spans)))
     beneath: dict[str, list[Span]] = defaultdict(list)
     for span in reversed(list(_parents_first(spans))):
         calls = _calls_within(span, beneath.pop(span.span_id, []))
@@ -34,18 +39,70 @@ def end_order(span: Span) -> tuple[int, int, str]:
 def _with_resends(spans: Mapping[str, Span]) -> dict[str, Span]:
     """An HTTP client counts resends on spans of its own, beneath the call that they belong to."""
     counted = dict(spans)
-    for span in spans.values():
-        call = counted.get(span.parent_id)
-        if call and call.role and not span.role and span.resends > call.resends:
-            counted[call.span_id] = replace(call, resends=span.resends)
+    for parent_id, children in children_of(spans).items():
+        if (call := spans.get(parent_id)) and call.role:
+            requests = [span for span in children if span.is_http and call.role == "model"]
+            repeated = sum(request.error is not None for request in requests[:-1])
+            stated = (span.resends for span in children if not span.role)
+            counted[parent_id] = replace(call, resends=max(call.resends, repeated, *stated))
     return counted
 
 
-def _parents_first(spans: Mapping[str, Span]) -> Iterator[Span]:
+def children_of(spans: Mapping[str, Span]) -> dict[str, list[Span]]:
     children: dict[str, list[Span]] = defaultdict(list)
-    for span in spans.values():
+    for span in sorted(spans.values(), key=start_order):
         children[span.parent_id].append(span)
-    seen = set()
+    return children
+
+
+def _with_reruns_joined(spans: Mapping[str, Span]) -> dict[str, Span]:
+    """A framework retries by running a failed node again. File its calls under the first try."""
+    joined, children = dict(spans), children_of(spans)
+    waiting = [parent_id for parent_id in children if parent_id not in spans]
+    while waiting:
+        failed: dict[str, tuple[Span, Span]] = {}
+        for span in sorted(children.pop(waiting.pop(), ()), key=start_order):
+            first, previous = failed.pop(span.name, (span, span))
+            if span.role or previous.end_us > span.start_us + CLOCK_SLACK_US:
+                first = span
+            if first is span:
+                waiting.append(span.span_id)
+            for child in () if first is span else children.pop(span.span_id, ()):
+                joined[child.span_id] = replace(child, parent_id=first.span_id)
+                children[first.span_id].append(child)
+            if span.error is not None:
+                failed[span.name] = first, span
+    return joined
+
+
+def _with_twins_nested(spans: Mapping[str, Span]) -> dict[str, Span]:
+    """An SDK and its instrumentation can each trace a call, side by side. Put one in the other."""
+    nested = dict(spans)
+    for siblings in children_of(spans).values():
+        calls = sorted((span for span in siblings if span.role == "model"), key=end_order)
+        by_response = {call.response_id: call for call in sorted(calls, key=start_order)[::-1]}
+        for index, call in enumerate(calls):
+            near = (each for each in calls[index + 1 : index + 4] if _is_twin(each, call))
+            outer = by_response[call.response_id] if call.response_id else call
+            outer = next(near, call) if outer is call else outer
+            if outer.scope != call.scope:
+                nested[call.span_id] = replace(call, parent_id=outer.span_id)
+    return nested
+
+
+def _is_twin(outer: Span, inner: Span) -> bool:
+    """A failed call has no response id, so times and the model have to tell."""
+    return (
+        not (outer.response_id and inner.response_id)
+        and outer.start_us <= inner.start_us
+        and outer.end_us - inner.end_us <= _SAME_END_US
+        and outer.requested_model == inner.requested_model
+        and (outer.error is None) == (inner.error is None)
+    )
+
+
+def _parents_first(spans: Mapping[str, Span]) -> Iterator[Span]:
+    children, seen = children_of(spans), set()
     # Spans that are their own ancestors hang from no top, and still count.
     for start in (*tops_of(spans), *sorted(spans.values(), key=start_order)):
         waiting = [start]
@@ -85,7 +142,11 @@ def _unwrapped(wrapper: Span, calls: list[Span]) -> list[Span]:
             call = replace(call, parent_id=wrapper.parent_id, model=call.model or wrapper.model)
         return call
 
-    return [lifted(call) for call in calls]
+    unwrapped = [lifted(call) for call in calls]
+    if last.error is not None and wrapper.error is None and _has_usage(wrapper):
+        # Only the failures have spans of their own. The wrapper is the call that was answered.
+        unwrapped.append(replace(wrapper, start_us=min(last.end_us, wrapper.end_us)))
+    return unwrapped
 
 
 def _with_usage_of(parent: Span, calls: list[Span]) -> list[Span]:

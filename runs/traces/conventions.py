@@ -1,9 +1,12 @@
 """Reads the GenAI and OpenInference conventions. An attribute that is not named here is dropped."""
 
+import hashlib
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from nexuscore.agents import summary
+from nexuscore.agents.transcript import parse
 from nexuscore.core.terminal import plain_text
 from nexuscore.evidence.truncate import cut
 from nexuscore.redaction import redact_sensitive_text
@@ -67,7 +70,7 @@ _MAX_COUNT = 10**9
 def read_span(sent: SentSpan) -> Span:
     attributes = sent.attributes
     role, stage = _role(sent)
-    requested_model = _name(attributes, _REQUESTED_MODEL)
+    requested_model = _name(attributes, _REQUESTED_MODEL) or _invoked_model(attributes)
     model = _name(attributes, *_MODEL) or requested_model
     counts = {field: _number(attributes, *names) for field, names in _TOKENS.items()}
     tokens = {field: int(count) for field, count in counts.items() if count is not None}
@@ -75,7 +78,7 @@ def read_span(sent: SentSpan) -> Span:
         span_id=sent.span_id,
         start_us=sent.start_us,
         end_us=sent.end_us,
-        name=_short(sent.name),
+        name=short(sent.name),
         parent_id=sent.parent_id,
         has_remote_parent=sent.has_remote_parent,
         is_ok=sent.status == "ok",
@@ -87,9 +90,22 @@ def read_span(sent: SentSpan) -> Span:
         cost_usd=_number(attributes, "llm.cost.total", most=10**6),
         estimated_usd=with_cost(tokens, model, at=moment(sent.start_us)).get("cost_usd"),
         resends=int(_number(attributes, "http.request.resend_count") or 0),
-        error=_error(sent),
-        run=_run_fields({**sent.resource, **attributes}),
+        error=error_of(sent),
+        run=run_fields({**sent.resource, **attributes}),
+        scope=short(sent.scope),
+        response_id=_digest(attributes.get("gen_ai.response.id")),
+        is_http=not role and bool(_name(attributes, "http.request.method", "http.method")),
     )
+
+
+def _invoked_model(attributes: Attributes) -> str:
+    """OpenInference names the model of a failed call only among its parameters."""
+    parameters = parse(str(attributes.get("llm.invocation_parameters", "")).encode()) or {}
+    return short(summary.text(parameters.get("model")) or "")
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(str(value).encode()).hexdigest()[:12] if value else ""
 
 
 def _role(sent: SentSpan) -> tuple[Role | None, str]:
@@ -100,12 +116,12 @@ def _role(sent: SentSpan) -> tuple[Role | None, str]:
         kinds = ["chat"]
     role, stage = next((_ROLES[k.lower()] for k in kinds if k.lower() in _ROLES), (None, ""))
     if role in _NAMES:
-        span_name = _short(sent.name).removeprefix(kinds[0]).strip()
+        span_name = short(sent.name).removeprefix(kinds[0]).strip()
         stage = f"{stage} {_name(attributes, *_NAMES[role]) or span_name}".strip()
     return role, stage
 
 
-def _error(sent: SentSpan) -> dict[str, str] | None:
+def error_of(sent: SentSpan) -> dict[str, str] | None:
     stated_type = str(sent.attributes.get("error.type", ""))
     if sent.status == "ok" or (sent.status == "unset" and not stated_type):
         return None
@@ -119,21 +135,21 @@ def _error(sent: SentSpan) -> dict[str, str] | None:
         # Anthropic's SDK gives this code alone, and diagnosis goes by the words of an exception.
         message = "Connection error."
     parts = {
-        "type": _short(str(sent.exception.get("exception.type") or stated_type)),
-        "message": cut(_redacted(message)).text,
-        "stacktrace": cut(_redacted(str(sent.exception.get("exception.stacktrace", "")))).text,
+        "type": short(str(sent.exception.get("exception.type") or stated_type)),
+        "message": cut(redacted(message)).text,
+        "stacktrace": cut(redacted(str(sent.exception.get("exception.stacktrace", "")))).text,
     }
     return {name: text for name, text in parts.items() if text}
 
 
-def _run_fields(attributes: Attributes) -> dict[str, Any]:
+def run_fields(attributes: Attributes) -> dict[str, Any]:
     fields = {field: _name(attributes, *names) for field, names in _RUN_FIELDS.items()}
     pr_number = int(_number(attributes, "vcs.change.id") or 0)
     return {name: value for name, value in (fields | {"pr_number": pr_number}).items() if value}
 
 
 def _name(attributes: Attributes, *keys: str) -> str:
-    return next((_short(str(attributes[key])) for key in keys if attributes.get(key)), "")
+    return next((short(str(attributes[key])) for key in keys if attributes.get(key)), "")
 
 
 def _number(attributes: Attributes, *keys: str, most: int = _MAX_COUNT) -> float | None:
@@ -144,12 +160,12 @@ def _number(attributes: Attributes, *keys: str, most: int = _MAX_COUNT) -> float
     return None
 
 
-def _short(text: str) -> str:
+def short(text: str) -> str:
     return _short_again(text) if len(text) <= _MAX_NAME_CHARS else _shorten(text)
 
 
 def _shorten(text: str) -> str:
-    printable = "".join(c if c.isprintable() else " " for c in _redacted(text)[:_MAX_NAME_CHARS])
+    printable = "".join(c if c.isprintable() else " " for c in redacted(text)[:_MAX_NAME_CHARS])
     return printable.strip()
 
 
@@ -157,5 +173,5 @@ def _shorten(text: str) -> str:
 _short_again = lru_cache(maxsize=1024)(_shorten)
 
 
-def _redacted(text: str) -> str:
+def redacted(text: str) -> str:
     return redact_sensitive_text(plain_text(storable(text)))

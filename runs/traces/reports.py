@@ -6,13 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from runs.traces.calls import calls_of, end_order, start_order, tops_of
+from runs.traces.calls import CLOCK_SLACK_US, calls_of, children_of, end_order, start_order, tops_of
 from runs.traces.spans import Span, moment
 
 Document = dict[str, Any]
 
-# Some SDKs round a span's start to the millisecond, and not its end.
-_CLOCK_SLACK_US = 1000
 # Keeps the work linear when thousands of calls fail side by side.
 _FAILURES_IN_SIGHT = 200
 _RELEASE_DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
@@ -29,7 +27,9 @@ def report_of(
     roots = _roots(spans, calls, gave_up=gave_up)
     attempts = list(_attempts(calls))
     last_failed = max(calls, key=end_order).error is not None
-    failed_roots = [root for root in roots if root.error is not None]
+    children = children_of(spans)
+    endings = (root if root.error is not None else _failed_agent(root, children) for root in roots)
+    failed_roots = list(filter(None, endings))
     if failed_roots and not last_failed:
         attempts.append(_own_failure(failed_roots[-1]))
     if not roots:
@@ -58,6 +58,17 @@ def _roots(spans: Mapping[str, Span], calls: Sequence[Span], *, gave_up: bool) -
     # server that the agent called, whose spans have come first.
     is_whole = gave_up or any(call.role != "tool" for call in calls)
     return tops if is_whole and all(span.has_remote_parent for span in tops) else []
+
+
+def _failed_agent(root: Span, children: Mapping[str, list[Span]]) -> Span | None:
+    """OpenInference marks a workflow OK however it ends. Any error is on its last agent."""
+    span, is_automatic = root, False
+    while span.error is None and (below := children.get(span.span_id)):
+        is_automatic = span.scope.startswith("openinference.")
+        if span.is_ok and not is_automatic:
+            return None
+        span = max(below, key=end_order)
+    return span if is_automatic and span.role == "agent" and span.error is not None else None
 
 
 def _described(roots: Sequence[Span], spans: Mapping[str, Span]) -> Document:
@@ -103,7 +114,7 @@ def _with_retries(calls: Sequence[Span]) -> list[list[Span]]:
 
 def _repeats(call: Span, failure: Span) -> bool:
     """A call that overlaps a failure ran beside it, and one to another model is a failover."""
-    if call.start_us + _CLOCK_SLACK_US < failure.end_us:
+    if call.start_us + CLOCK_SLACK_US < failure.end_us:
         return False
     models = {_RELEASE_DATE.sub("", span.requested_model or span.model) for span in (call, failure)}
     return len(models - {""}) <= 1

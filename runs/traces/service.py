@@ -16,6 +16,7 @@ from runs.services.corrections import revise
 from runs.traces.conventions import read_span
 from runs.traces.models import StoredSpan, Trace
 from runs.traces.reports import Document, report_of
+from runs.traces.sessions import agent_behind, is_session, read_record, report_of_session
 from runs.traces.spans import SentSpan, Span, moment
 
 MAX_TRACE_SPANS = 20_000
@@ -38,12 +39,19 @@ class Update:
 def ingest_spans(
     project: Project, sent: Iterable[SentSpan], *, now: datetime | None = None
 ) -> Counter[str]:
-    """Store spans, and return how many were rejected for each reason."""
+    """Store spans and log records, and return how many were rejected for each reason."""
     now = now or timezone.now()
     rejected: Counter[str] = Counter()
     traces: dict[str, Spans] = defaultdict(dict)
     for span in sent:
-        if fault := _fault(span, now):
+        if agent := agent_behind(span):
+            if (fault := _fault_in_times(span, now)) and not span.is_log:
+                rejected[fault] += 1
+            elif not fault and (kept := read_record(agent, span)):
+                traces[kept[0]][kept[1].span_id] = kept[1]
+        elif span.is_log:
+            continue
+        elif fault := _fault_in_ids(span) or _fault_in_times(span, now):
             rejected[fault] += 1
         else:
             traces[span.trace_id][span.span_id] = read_span(span)
@@ -55,10 +63,14 @@ def ingest_spans(
     return rejected
 
 
-def _fault(span: SentSpan, now: datetime) -> str | None:
+def _fault_in_ids(span: SentSpan) -> str | None:
     ids = ((span.trace_id, 32), (span.span_id, 16), (span.parent_id or "f" * 16, 16))
     if any(len(text) != length or not text.strip("0") for text, length in ids):
         return "a trace id must be 16 bytes and a span id 8, and not all zero"
+    return None
+
+
+def _fault_in_times(span: SentSpan, now: datetime) -> str | None:
     if not (span.start_us and span.end_us):
         return "a span needs a start and an end time"
     if moment(max(span.start_us, span.end_us)) > now + _MAX_AHEAD:
@@ -118,10 +130,16 @@ def rebuild(project: Project, updates: Sequence[Update], *, gave_up: bool = Fals
     outdated: dict[str, set[AttemptKey]] = {}
     for update in updates:
         trace = update.trace
-        report = report_of(trace.trace_id, update.stored | update.new, gave_up=gave_up)
+        spans = update.stored | update.new
+        if of_an_agent := is_session(spans):
+            report = report_of_session(spans, gave_up=gave_up)
+        else:
+            report = report_of(trace.trace_id, spans, gave_up=gave_up)
         has_ended = report and report["status"] != "running"
         trace.state = Trace.State.ENDED if has_ended else Trace.State.WAITING
-        if report:
+        if report and of_an_agent:
+            parts.append((update, report))
+        elif report:
             before, after = _by_key(report_of(trace.trace_id, update.stored)), _by_key(report)
             if keys := {key for key in before if before[key] != after.get(key)}:
                 outdated[trace.trace_id] = keys
@@ -129,11 +147,12 @@ def rebuild(project: Project, updates: Sequence[Update], *, gave_up: bool = Fals
             fresh = [attempt for key, attempt in after.items() if attempt != before.get(key)]
             parts += [(update, part) for part in _in_parts(report, fresh)]
     _drop_attempts(project, outdated)
-    for (update, _), receipt in zip(parts, ingest(project, [p for _, p in parts]), strict=True):
-        if receipt.run:
-            update.trace.run = receipt.run
-        else:
+    for (update, part), receipt in zip(parts, ingest(project, [p for _, p in parts]), strict=True):
+        if not receipt.run:
             update.refusal = receipt.errors[0]["detail"]
+        # A session that a wrapped run holds has no run of its own.
+        elif receipt.run.run_id == part["run_id"]:
+            update.trace.run = receipt.run
 
 
 def _by_key(report: Document | None) -> dict[AttemptKey, Document]:

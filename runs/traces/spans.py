@@ -27,6 +27,9 @@ class SentSpan:
     attributes: Attributes
     exception: Attributes
     resource: Attributes
+    scope: str = ""
+    is_log: bool = False
+    """A log record, which has no ids and one time."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,12 @@ class Span:
     """`type`, `message` and `stacktrace`, as far as they are known. None unless it failed."""
     run: dict[str, Any] = field(default_factory=dict)
     """What it says of the whole run, as fields of a report."""
+    scope: str = ""
+    """The library that made it."""
+    response_id: str = ""
+    is_http: bool = False
+    observed: dict[str, Any] = field(default_factory=dict)
+    """In an agent CLI's session, the fields of an `Observation` that are set."""
 
     def facts(self) -> dict[str, Any]:
         blank = vars(Span("", -1, -1))

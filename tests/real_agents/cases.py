@@ -11,7 +11,7 @@ WORK = ["run echo hi", "run ls /no/such/dir"]
 
 def recovering_script(agent):
     if agent == "aider":
-        return ["500", "429", "say Done."]
+        return ["500", "500", "500", "say Done."]
     if agent == "mini":
         return [*WORK, "run echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]
     # Codex gives up at once on a 429.
@@ -41,14 +41,17 @@ def assert_usage_is_what_was_served(attempts, moves):
     assert 0 <= sum(a.get("turns") or 0 for a in attempts) - answered <= 1
 
 
-def assert_steps_are_what_was_served(agent, attempt, moves):
-    steps = attempt["steps"]
+def assert_steps_are_what_was_served(agent, attempt, moves, *, commands=True):
+    # Of each three failures, aider shows one.
+    steps, moves = attempt["steps"], moves[2:] if agent == "aider" else moves
     calls = [step["status"] for step in steps if step["type"] == "model"]
     assert calls == ["failed" if move.isdigit() else "succeeded" for move in moves]
     if agent != "mini":
         assert attempt["internal_retries"] == sum(map(str.isdigit, moves))
     if agent != "aider":
-        tools = [(step["summary"], step["status"]) for step in steps if step["type"] == "tool"]
-        assert tools == [("echo hi", "succeeded"), ("ls /no/such/dir", "failed")]
+        tools = [step for step in steps if step["type"] == "tool"]
+        assert [tool["status"] for tool in tools] == ["succeeded", "failed"]
+        summaries = ["echo hi", "ls /no/such/dir"] if commands else [None, None]
+        assert [tool.get("summary") for tool in tools] == summaries
     assert_usage_is_what_was_served([attempt], moves)
     assert attempt["cost_usd"] > 0

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-INSTALLED = Path(os.environ.get("NEXUS_TEST_AGENTS", ROOT / ".agents"))
+INSTALLED = Path(os.environ.get("NEXUS_TEST_AGENTS", ROOT / ".agents")).resolve()
 PORT = 8199  # The namespace has its own ports.
 URL = f"http://127.0.0.1:{PORT}"
 HOME = "/home/ci"
@@ -29,6 +29,8 @@ COMMANDS = {
     "aider": [
         *("aider", "--model", "gpt-4.1", "--message", PROMPT, "--yes-always", "--map-tokens", "0"),
         *("--no-check-update", "--analytics-disable", "--no-show-release-notes", "--no-gitignore"),
+        # When it streams, it counts the tokens by itself.
+        "--no-stream",
     ],
     "mini": ["mini", "-m", "openai/gpt-4.1", "-t", PROMPT, "-y", "--exit-immediately"],
 }
@@ -63,6 +65,8 @@ def settings(retries):
         ".codex/config.toml": codex,
         ".gemini/settings.json": json.dumps(gemini),
         ".config/opencode/opencode.json": json.dumps(opencode),
+        # With a list at hand, aider fetches none.
+        ".aider/caches/model_prices_and_context_window.json": '{"none": {}}',
         ".gitconfig": "[user]\nname = CI\nemail = ci@example.com\n",
     }
 

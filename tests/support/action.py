@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import yaml
@@ -10,22 +11,27 @@ ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 
 
-def use_action(folder, env, inputs):
+def use_action(folder, env, inputs, *, job_status="success"):
     """Returns the job's exit code, what it printed, and the outputs of the step `run`."""
-    context = {f"env.{name}": value for name, value in env.items()}
+    context = {f"env.{name}": value for name, value in env.items()} | {"job.status": job_status}
     for name, declared in ACTION["inputs"].items():
         context[f"inputs.{name}"] = inputs.get(name, _fill(declared["default"], context))
     files = {name: folder / name for name in ("GITHUB_OUTPUT", "GITHUB_PATH")}
     env = env | files | {"RUNNER_TEMP": folder / "temp", "GITHUB_ACTION_PATH": ROOT}
-    files["GITHUB_OUTPUT"].write_text("")
     code, printed, outputs = 0, "", {}
     for step in ACTION["runs"]["steps"]:
+        files["GITHUB_OUTPUT"].write_text("")
         condition = step.get("if", "always()")
         if _value(condition, context) and (code == 0 or "always()" in step.get("if", "")):
-            done = _run(step, folder, env, context)
-            code, printed = code or done.returncode, printed + done.stdout
-        outputs = dict(re.findall("(.*?)=(.*)", files["GITHUB_OUTPUT"].read_text()))
-        context |= {f"steps.run.outputs.{name}": value for name, value in outputs.items()}
+            if "uses" in step:
+                files["GITHUB_OUTPUT"].write_text(f"python-path={sys.executable}")
+                printed += f"Used {step['uses']} with {step['with']}\n"
+            else:
+                done = _run(step, folder, env, context)
+                code, printed = code or done.returncode, printed + done.stdout
+        own = dict(re.findall("(.*?)=(.*)", files["GITHUB_OUTPUT"].read_text()))
+        context |= {f"steps.{step.get('id')}.outputs.{name}": value for name, value in own.items()}
+        outputs = own if step.get("id") == "run" else outputs
     return code, printed, outputs
 
 

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nexuscore.agents.transcript import parse
 from nexuscore.cli.messages import say
+from nexuscore.cli.report_options import WithCommands
 from nexuscore.importers.values import DateOrder, DecimalMark
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 
@@ -22,11 +23,21 @@ _PLAIN_PROGRESS_S = 10.0
 
 def command(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Files, or folders to search.")
-    ],
+        list[Path] | None, typer.Argument(metavar="FILE...", help="Files, or folders to search.")
+    ] = None,
+    hook: Annotated[
+        bool,
+        typer.Option(
+            "--hook", help="As an agent's hook: report the session that is named on stdin, as live."
+        ),
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Read and check, but send nothing.")
     ] = False,
+    show: Annotated[
+        bool, typer.Option("--show", help="Send nothing, and print the reports that would go.")
+    ] = False,
+    with_commands: WithCommands = False,
     encoding: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="If not UTF-8: cp932 (Shift JIS), cp1252…"),
@@ -38,7 +49,7 @@ def command(
         DecimalMark | None, typer.Option(help="How to read a CSV number such as 1,234.")
     ] = None,
 ) -> None:
-    """Import reports, NexusCore history, evidence folders, JUnit XML or CSV.
+    """Import agents' transcripts, reports, evidence folders, JUnit XML or CSV.
 
     Importing twice counts once. Exits 1 if anything could not be imported.
     """
@@ -48,25 +59,44 @@ def command(
     from nexuscore.reporting.client import ServerError
     from nexuscore.reporting.settings import Settings
 
-    options = Options(_known_encoding(encoding), date_order, decimal)
+    options = Options(_known_encoding(encoding), date_order, decimal, with_commands, is_live=hook)
+    files = [*(files or ()), *(_named_by_hook() if hook else ())]
+    if not (files or hook):
+        raise typer.BadParameter("name at least one file or folder", param_hint="FILE")
+    dry_run |= show
     url = trouble = None
     with _display() as (tell, progress):
         job = Import(options, say=tell, progress=progress)
         try:
             if dry_run:
-                deque(job.dry_run(files), maxlen=0)
+                for report in job.dry_run(files):
+                    if show:
+                        typer.echo(report)
             else:
                 url = job.send(files, Settings.from_environment())
         except ServerError as error:
             trouble = str(error)
     if job.counts.outcomes or not trouble:
-        typer.echo(_summary(job.counts, "Would import" if dry_run else "Imported"))
+        typer.echo(
+            _summary(job.counts, "Would import" if dry_run else "Imported"), err=show or hook
+        )
     if url and job.counts.outcomes:
-        typer.echo(url)
+        # An agent reads its hook's stdout as orders.
+        typer.echo(url, err=hook)
     if trouble:
         say(f"{trouble}. Run the same command again once that is mended; no run counts twice.")
     if trouble or job.counts.problems or (job.counts.skipped_files and not job.counts.outcomes):
         raise typer.Exit(1)
+
+
+def _named_by_hook() -> list[Path]:
+    """Claude Code, Codex and Gemini CLI all give a hook this field."""
+    path = (parse(sys.stdin.buffer.read()) or {}).get("transcript_path")
+    if not isinstance(path, str):
+        # Exit code 2 would tell the agent to block what it is doing.
+        say("--hook needs a JSON object with transcript_path on stdin")
+        raise typer.Exit(1)
+    return [Path(path)]
 
 
 def _known_encoding(name: str | None) -> str | None:

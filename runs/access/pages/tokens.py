@@ -61,18 +61,18 @@ def revoke(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
 def _show_once(request: ProjectRequest, text: str, *, name: str, scopes: list[str]) -> HttpResponse:
     context = {"project": request.project, "name": name, "text": text}
     if Scope.INGEST in scopes:
-        context |= first_run_commands(request.build_absolute_uri(get_script_prefix()), text)
+        site_url = request.build_absolute_uri(get_script_prefix())
+        context["commands"] = first_run_commands(site_url, text)
     return render(request, "access/new_token.html", context)
 
 
 def first_run_commands(site_url: str, text: str) -> dict[str, str]:
     report = json.dumps({"run_id": "hello-1", "task": "hello", "status": "succeeded"})
+    exports = f"export NEXUS_URL={shlex.quote(site_url.rstrip('/'))}\nexport NEXUS_TOKEN={text}"
     return {
-        "runner_command": (
-            f"export NEXUS_URL={shlex.quote(site_url.rstrip('/'))}\n"
-            f"export NEXUS_TOKEN={text}\n"
-            "nexus run --task hello -- echo hello"
-        ),
+        "setup_command": f"pip install ./nexuscore\n{exports}",
+        "import_command": "nexus import ~/.claude/projects ~/.codex/sessions ~/.gemini/tmp",
+        "runner_command": "nexus run --task hello -- echo hello",
         "curl_command": (
             f"curl {shlex.quote(site_url + 'api/v1/runs')} \\\n"
             f"  -H 'Authorization: Bearer {text}' \\\n"

@@ -81,7 +81,8 @@ def test_wasted_retries_are_named_with_their_evidence_and_cost(project, viewer):
     page = Shown(viewer, RETRIES)
 
     assert page.answer == "Retrying is wasted on “Unusable answer”."
-    assert "max_retries Set it to 0 Only 0% (0 of 20) of retries succeeded." in page.text
+    assert "Only 0% (0 of 20) of retries succeeded." in page.text
+    assert "--class-limit invalid_output=0" in page.text
     assert "Cost of retries $2.50 Known for 10 of 20 retries" in page.text
 
 
@@ -92,5 +93,5 @@ def test_a_little_history_gives_no_advice(project, viewer):
     page = Shown(viewer, RETRIES)
 
     assert page.answer == "There is not enough data yet to say whether retrying pays."
-    assert "max_retries Not enough data" in page.text
-    assert "base_delay Not enough data" in page.text
+    assert "First wait Not enough data" in page.text
+    assert "--class-limit" not in page.text

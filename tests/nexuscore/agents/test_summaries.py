@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -6,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nexuscore.agents.listener import MAX_EVENT_BYTES, Listener, readers
+from nexuscore.agents.report import usage_fields
 from nexuscore.agents.session import with_totals
 from nexuscore.agents.steps import Tokens
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.reporting.wire import Attempt
-from nexuscore.supervisor.usage import usage_fields
 from tests.support import agent_output as said
 
 
@@ -25,6 +26,11 @@ def hear(stdout="", stderr="", *, argv=("./wrapper",), agent="auto", step=7):
     return SimpleNamespace(name=listener.agent.name, summary=with_totals(listener.summary()))
 
 
+def untimed(summary):
+    steps = [replace(step, started_at=None, finished_at=None) for step in summary.steps]
+    return vars(summary) | {"steps": steps}
+
+
 def figures(reader, *names):
     fields = usage_fields(reader.summary, str)
     return tuple(fields.get(name) for name in names)
@@ -35,7 +41,8 @@ TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tok
 
 @pytest.mark.parametrize("output", [said.CLAUDE, said.CODEX, said.GEMINI, said.AIDER])
 def test_a_bom_crlf_and_a_missing_last_line_end_change_nothing(output):
-    assert hear("\ufeff" + output.replace("\n", "\r\n").rstrip()).summary == hear(output).summary
+    saved = "\ufeff" + output.replace("\n", "\r\n").rstrip()
+    assert untimed(hear(saved).summary) == untimed(hear(output).summary)
 
 
 def test_claude_counts_subagents_and_cached_tokens_once():
@@ -180,7 +187,7 @@ def test_other_programs_json_is_no_agents(output):
 @pytest.mark.parametrize("program", ["claude", "gemini"])
 def test_an_answer_in_text_mode_is_not_taken_for_an_event(program):
     answers = said.lines({"error": {"message": "found one"}}, {"type": "result"}, {"stats": {}})
-    assert hear(answers, argv=[program]).summary == AgentSummary()
+    assert untimed(hear(answers, argv=[program]).summary) == untimed(AgentSummary())
 
 
 def test_readers_can_be_chosen_or_switched_off():

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.real_agents import recordings
 from tests.support.action import ACTION, ROOT, use_action
 from tests.support.commands import NEXUS, Workspace
 from tests.support.forge import GitHub
@@ -27,11 +29,68 @@ def use(tmp_path, forge):
     (home / "venv").symlink_to(Path(sys.prefix))
     env = Workspace(tmp_path).env | forge.env | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}
     given = {"github-token": env.pop("GITHUB_TOKEN"), "comment": "true"}
-    return lambda **inputs: use_action(tmp_path, env, given | inputs)
+
+    def use(job_status="success", more_env=(), **inputs):
+        return use_action(tmp_path, env | dict(more_env), given | inputs, job_status=job_status)
+
+    return use
+
+
+@pytest.fixture
+def reported(use, site, tmp_path):
+    """The run that the action reports after another step has run the agent."""
+    token = site.token("agent-actions")
+
+    def reported(job_status):
+        inputs = {"url": site.url, "token": token, "report": "true", "comment": "false"}
+        code, printed, outputs = use(job_status, {"HOME": str(tmp_path)}, **inputs)
+        assert code == 0, printed
+        run = site.get(f"/api/v1/runs/{outputs['run-id']}", token).json()
+        assert (run["imported"], bool(run["repo"]), bool(run["pr_number"])) == (False, True, True)
+        return run
+
+    return reported
+
+
+def test_claude_code_actions_execution_file_is_reported(reported, tmp_path):
+    events = [json.loads(line) for line in recordings.load("claude-limited")["stdout"]]
+    (tmp_path / "temp/claude-execution-output.json").write_text(json.dumps(events, indent=2))
+    run = reported("success")
+    assert (run["failure_class"], run["agent"], run["output_tokens"]) == (
+        "agent_limit",
+        "claude",
+        100,
+    )
+    assert run["duration_s"] == pytest.approx(events[-1]["duration_ms"] / 1000, abs=0.002)
+
+
+def test_codex_actions_session_is_reported_unless_it_is_an_earlier_jobs(reported, tmp_path):
+    recordings.restore_files(recordings.load("codex-text"), tmp_path)
+    run = reported("failure")
+    assert (run["outcome"], run["agent"], run["turns"]) == ("succeeded", "codex", 3)
+    os.utime(next(tmp_path.glob(".codex/sessions/**/*.jsonl")), (10**9, 10**9))
+    assert reported("success")["outcome"] == "skipped"
+
+
+def test_a_job_that_failed_before_its_agent_began_is_reported(reported):
+    run = reported("failure")
+    assert (run["failure_class"], run["cause"]) == (
+        "setup",
+        "The job failed before its agent began",
+    )
+
+
+def test_a_python_is_fetched_only_if_the_runners_are_too_old(use, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    for name in ("python3", "python3.11", "python3.12", "python3.13", "python3.14"):
+        (old / name).symlink_to(shutil.which("false"))
+    env = {"PATH": f"{old}{os.pathsep}{os.environ['PATH']}"}
+    assert "'update-environment': False" in use(more_env=env)[1]
+    assert "setup-python" not in use(more_env=env, python=sys.executable)[1]
 
 
 def test_no_script_holds_an_expression():
-    assert [step["name"] for step in ACTION["runs"]["steps"] if "${{" in step["run"]] == []
+    assert [step["name"] for step in ACTION["runs"]["steps"] if "${{" in step.get("run", "")] == []
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="Needs `actionlint` on PATH")

@@ -48,8 +48,11 @@ def test_a_pull_request_has_its_head_and_not_the_merge_commit(tmp_path):
 
 
 def test_a_later_workflow_has_the_earlier_ones_pull_request(tmp_path):
-    earlier = {"head_sha": "head", "head_branch": "topic", "pull_requests": [{"number": 3}]}
-    assert on_github(tmp_path, {"workflow_run": earlier}) == (3, "topic", "head")
+    own, a_forks = ({"number": n, "base": {"repo": {"id": repo}}} for n, repo in ((3, 7), (1, 8)))
+    earlier = {"head_sha": "head", "head_branch": "topic", "repository": {"id": 7}}
+    for listed, number in (([a_forks, own], 3), ([a_forks], None)):
+        event = {"workflow_run": earlier | {"pull_requests": listed}}
+        assert on_github(tmp_path, event) == (number, "topic", "head")
 
 
 def test_a_comment_on_a_pull_request_has_what_was_checked_out(tmp_path, shell):

@@ -72,3 +72,14 @@ def test_database_trouble_asks_for_a_retry_that_then_counts_once(api, table):
     assert (answer.status_code, answer["Retry-After"], api.run_ids()) == (503, "2", [])
     api.post(body, "/v1/traces")
     assert api.run(TRACE)["input_tokens"] == 5
+
+
+@pytest.mark.parametrize("signal", ["traces", "logs", "metrics"])
+@pytest.mark.parametrize("space", [" ", "%20"])
+def test_every_signal_takes_both_forms_of_the_header(api, client, signal, space):
+    def post(token):
+        headers = {"Authorization": f"Bearer{space}{token}"}
+        return client.post(f"/v1/{signal}", "{}", content_type="application/json", headers=headers)
+
+    assert (post(api.token).status_code, post(api.token).json()) == (200, {})
+    assert (post("wrong").status_code, post("wrong")["Content-Type"]) == (401, "application/json")

@@ -79,8 +79,8 @@ def test_timeline_gives_each_attempt_its_class_cause_rule_decision_and_place(pro
     rule = run.attempts.get(stage="main", call=1, number=1).error.rule
     assert steps(page) == [
         "test attempt 1 Expected failure 2 s",
-        f"main attempt 1 rate_limit 2 s Error code: 429Rule {rule}Retry after 1 s",
-        "main attempt 2 invalid_output – not JSONFail over",
+        f"main attempt 1 Rate limited 2 s Error code: 429Rule {rule}Retry after 1 s",
+        "main attempt 2 Unusable answer – not JSONFail over",
         "main call 2, attempt 1 auth – no keySkip the stage",
     ]
     assert '<i style="left: 20.0%; width: 20.0%">' in page.html

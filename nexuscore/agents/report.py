@@ -1,16 +1,44 @@
-"""Turns an agent's summary of its work into fields of an attempt."""
+"""Turn an agent's summary of its work into an attempt's fields, or into a whole report."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from nexuscore.agents.steps import Step, Tokens
-from nexuscore.agents.summary import AgentSummary
+from nexuscore.agents.steps import Span, Step, Tokens
+from nexuscore.agents.summary import NO_WORK, AgentSummary
 from nexuscore.core.diagnosis.classify import class_of
 from nexuscore.reporting.usage import estimate_usd
-from nexuscore.reporting.wire import MAX_SENT_STEPS, MAX_SUMMARY_CHARS, kept_steps
+from nexuscore.reporting.wire import MAX_SENT_STEPS, MAX_SUMMARY_CHARS, SESSION_RUN, kept_steps
 
 Redact = Callable[[str], str]
+_MAX_ERROR_CHARS = 2000
+
+
+def session_report(agent: str, summary: AgentSummary, span: Span, redact: Redact) -> dict[str, Any]:
+    """A session that Nexus did not start, as a run of one attempt."""
+    last_call = summary.steps.last_error()
+    error = summary.error
+    if last_call and not last_call.will_retry and summary.answer is None:
+        error = error or last_call.error or "The last model call failed"
+    has_answered = summary.answer is not None
+    status = "failed" if error else "succeeded" if has_answered else "cancelled"
+    shared = {"status": status, "started_at": _time(span[0]), "finished_at": _time(span[1])}
+    attempt = {"stage": "agent", "kind": "agent", **shared, **usage_fields(summary, redact)}
+    if error:
+        attempt["error"] = {"message": redact(error)[:_MAX_ERROR_CHARS]}
+    elif summary.has_done_nothing and has_answered:
+        attempt["error"] = {"class": "not_done", "message": NO_WORK}
+        attempt["status"] = shared["status"] = status = "failed"
+    return {
+        **shared,
+        "run_id": f"{SESSION_RUN}{summary.session_id}",
+        "revision": round((span[1] or 0) * 1000),
+        "task": agent,
+        "agent": agent,
+        "agent_version": summary.version,
+        "warnings": list(summary.doubts()) if status == "succeeded" else [],
+        "attempts": [attempt],
+    }
 
 
 def usage_fields(
@@ -59,15 +87,17 @@ def cost_fields(summary: AgentSummary, model: str | None) -> dict[str, Any]:
         costs = [estimate_usd(t.fields(), name or model, is_total=True) for name, t in used]
         calls = []
     else:
-        costs = [
-            c.cost_usd or estimate_usd({**c.tokens.fields(), **c.extras}, c.name or model)
-            for c in calls
-        ]
+        costs = [call.cost_usd or _estimate(call, model) for call in calls]
     if not costs or None in costs:
         return {}
     is_stated = calls and all(call.cost_usd for call in calls)
     cost = {"cost_usd": round(sum(filter(None, costs)), 9)}
     return cost if is_stated else cost | {"cost_estimated": True}
+
+
+def _estimate(call: Step, model: str | None) -> float | None:
+    at = datetime.fromtimestamp(call.at, UTC) if call.at else None
+    return estimate_usd({**call.tokens.fields(), **call.extras}, call.name or model, at=at)
 
 
 def _step_fields(step: Step, model: str | None, redact: Redact) -> dict[str, Any]:
