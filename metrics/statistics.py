@@ -1,8 +1,8 @@
 """Rates and confidence intervals. Every interval is a 95% one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import exp, hypot, lgamma, sqrt
+from math import exp, hypot, lgamma, log, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -56,6 +56,43 @@ def percentile(counts: Mapping[int, int], share: float) -> int | None:
         if (seen := seen + counts[value]) >= needed:
             return value
     return None
+
+
+def last_change(rates: Sequence[Rate]) -> tuple[int, int] | None:
+    """Where the last two levels of a series begin, if chance does not explain the step."""
+    found, start = None, 0
+    while (step := _clearest_step(rates[start:])) is not None:
+        found, start = (start, start + step), start + step
+    if not found:
+        return None
+    # The level before the step may itself have begun later than the search did.
+    earlier, step = found
+    before = last_change(rates[earlier:step])
+    earlier += before[1] if before else 0
+    return earlier, step
+
+
+def pooled(rates: Iterable[Rate]) -> Rate:
+    listed = list(rates)
+    return Rate(sum(rate.count for rate in listed), sum(rate.of for rate in listed))
+
+
+def _clearest_step(rates: Sequence[Rate]) -> int | None:
+    whole, so_far, splits = pooled(rates), Rate(0, 0), []
+    for rate in rates[:-1]:
+        so_far = pooled([so_far, rate])
+        splits.append((so_far, Rate(whole.count - so_far.count, whole.of - so_far.of)))
+    if not splits:
+        return None
+    best = max(range(len(splits)), key=lambda place: sum(map(_log_likelihood, splits[place])))
+    step = difference(*splits[best])
+    return best + 1 if step and step.is_clear(comparisons=len(splits)) else None
+
+
+def _log_likelihood(rate: Rate) -> float:
+    return sum(
+        count * log(count / rate.of) for count in (rate.count, rate.of - rate.count) if count
+    )
 
 
 def wilson(count: int, of: int) -> Interval:

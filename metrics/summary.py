@@ -1,8 +1,10 @@
 """A selection's headline figures, as the API gives them."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, get_args
+
+from django.db import connection
 
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally, under
@@ -34,7 +36,8 @@ def summary(selection: Selection) -> dict[str, Any]:
 
 
 def recent_success(selection: Selection) -> dict[str, Any]:
-    outcomes = [outcome for [outcome] in _recent_outcomes(selection)]
+    recent = selection.recent().values_list("outcome") if selection.where else None
+    outcomes = [row[0] for row in (recent_runs(selection.project) if recent is None else recent)]
     succeeded = outcomes.count("succeeded")
     return {
         "window": RECENT_WINDOW,
@@ -44,16 +47,18 @@ def recent_success(selection: Selection) -> dict[str, Any]:
     }
 
 
-def _recent_outcomes(selection: Selection) -> Iterable[tuple[str]]:
-    if selection.where:
-        return selection.recent().values_list("outcome")
-    return fetch(*_recent_statement(selection.project, selection.project.sealed_before))
+def recent_runs(project: Project) -> list[tuple[str, datetime]]:
+    """The outcomes and ends of `Selection(project).recent()`. The times may lack their zone.
 
-
-@lru_cache(maxsize=256)
-def _recent_statement(project: Project, sealed_before: object) -> tuple[str, Sequence[Any]]:
-    """Every report's answer needs it, and it takes longer to write than to run."""
-    return Selection(project).recent().values_list("outcome").query.sql_with_params()
+    Every report's answer needs them, and the ORM takes longer to write this than it takes to run.
+    """
+    statement = (
+        "SELECT outcome, counted_at FROM runs_run WHERE project_id = %s AND counted_at IS NOT NULL"
+        + (" AND started_at >= %s" if project.sealed_before else "")
+        + f" ORDER BY counted_at DESC, run_id DESC LIMIT {RECENT_WINDOW}"
+    )
+    sealed = connection.ops.adapt_datetimefield_value(project.sealed_before)
+    return fetch(statement, [project.pk, *filter(None, [sealed])])
 
 
 def runs_by_retries(figures: Tally) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sqlite3
 import tempfile
 from contextlib import suppress
 from ipaddress import IPv4Network, IPv6Network, ip_network
@@ -16,6 +17,8 @@ from django.http.request import split_domain_port
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
 _MIN_KEY_LENGTH = 50
+_OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
+_CLIENT_AUTH_METHODS = ("client_secret_basic", "client_secret_post")
 # The last one lets the write-ahead log shrink again after a burst.
 _SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", f"journal_size_limit={2**24}")
 
@@ -105,6 +108,7 @@ def database(folder: Path) -> dict[str, Any]:
         config = _parse_database_url(url)
     options = config.get("OPTIONS", {})
     if config["ENGINE"].endswith("sqlite3"):
+        _check_sqlite_version()
         options |= {
             "transaction_mode": "IMMEDIATE",
             "timeout": 10,
@@ -114,6 +118,14 @@ def database(folder: Path) -> dict[str, Any]:
     pool = {"min_size": 1, "max_size": 16, "timeout": 5, "reconnect_timeout": 3}
     options = {"connect_timeout": 5, **options, "pool": pool}
     return config | {"OPTIONS": options, "ENGINE": "nexusweb.postgresql"}
+
+
+def _check_sqlite_version() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise SettingError(
+            f"Nexus needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later, and this Python "
+            f"has {sqlite3.sqlite_version}. Use a newer Python, or set DATABASE_URL to PostgreSQL."
+        )
 
 
 def _parse_database_url(url: str) -> dict[str, Any]:
@@ -171,12 +183,16 @@ def openid_provider() -> dict[str, Any] | None:
             "Single sign-on needs all of NEXUS_OIDC_ISSUER (such as https://id.example.com), "
             "NEXUS_OIDC_CLIENT_ID and NEXUS_OIDC_CLIENT_SECRET. Set all three, or none."
         )
+    # Left empty, the provider's metadata decides.
+    if (method := variable("NEXUS_OIDC_AUTH_METHOD")) not in ("", *_CLIENT_AUTH_METHODS):
+        raise SettingError(f"NEXUS_OIDC_AUTH_METHOD must be {' or '.join(_CLIENT_AUTH_METHODS)}.")
+    settings = {"server_url": issuer.rstrip("/"), "oauth_pkce_enabled": True}
     return {
         "provider_id": "sso",
         "name": variable("NEXUS_OIDC_NAME") or urlsplit(issuer).hostname,
         "client_id": client_id,
         "secret": secret,
-        "settings": {"server_url": issuer.rstrip("/"), "oauth_pkce_enabled": True},
+        "settings": settings | ({"token_auth_method": method} if method else {}),
     }
 
 

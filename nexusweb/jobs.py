@@ -7,6 +7,7 @@ JOBS: dict[str, float] = {
     "runs.prices.services.reprice_runs": 2,
     "runs.traces.expiry.expire_traces": 60,
     "nexusweb.accounts.expiry.forget_expired": 3600,
+    "nexusweb.resubmission.forget_submissions": 60,
     "nexusweb.deletion.purge_deleted_projects": 5,
     "nexusweb.retention.services.apply_retention": 5,
     "metrics.alerts.evaluate.check_projects": 2,

@@ -58,6 +58,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "nexusweb.static_files.StaticFilesMiddleware",
     "nexusweb.api.site.routing_problems",
+    "nexusweb.resubmission.once_only",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "django.middleware.common.CommonMiddleware",

@@ -8,7 +8,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 if TYPE_CHECKING:
     _AnyField = models.Field[Any, Any]
-    _CharField = models.CharField[str, str]
+    _CharField = models.CharField[Any, Any]
 else:
     _AnyField = models.Field
     _CharField = models.CharField

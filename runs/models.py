@@ -1,15 +1,18 @@
 """Runs and attempts keep what their reports stated in `stated`; other columns are derived."""
 
 import zlib
+from datetime import datetime
 
 from django.db import models
 from django.urls import reverse
+from django.utils import timezone
 
 from runs.access.models import Project
 from runs.fields import CodePointCharField, JsonTextField
 from runs.steps import Step, pack, unpack
 
 FACET_CHARS = 200
+COMMIT_CHARS = 40
 # PostgreSQL passes over a filter's index unless that also gives the whole order of the run list.
 _ORDER = ("started_at", "id")
 
@@ -45,6 +48,8 @@ class Run(models.Model):
     branch = models.CharField(max_length=FACET_CHARS, blank=True)
     host = models.CharField(max_length=FACET_CHARS, blank=True)
     pr_number = models.BigIntegerField(null=True)
+    # The start of the commit, in lower case, to search by.
+    commit = CodePointCharField(max_length=COMMIT_CHARS, null=True)
 
     input_tokens = models.BigIntegerField(null=True)
     output_tokens = models.BigIntegerField(null=True)
@@ -82,6 +87,11 @@ class Run(models.Model):
                 fields=["project", "pr_number", *_ORDER],
                 name="run_by_pr",
                 condition=models.Q(pr_number__isnull=False),
+            ),
+            models.Index(
+                fields=["project", "commit"],
+                name="run_by_commit",
+                condition=models.Q(commit__isnull=False),
             ),
             *(
                 models.Index(fields=["project", column, *_ORDER], name=f"run_by_{column}")
@@ -236,9 +246,18 @@ class FailureGroup(models.Model):
     original_class = models.CharField(max_length=32, blank=True)
     # The key of the group that its runs went to, if reclassifying has moved them all.
     moved_to = models.CharField(max_length=16, blank=True)
+    # The start and end of each earlier time in which it counted as resolved.
+    earlier_resolutions = JsonTextField(default=list)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_group")]
+
+    def times_resolved(self) -> list[tuple[datetime, datetime]]:
+        read = datetime.fromisoformat
+        times = [(read(since), read(until)) for since, until in self.earlier_resolutions]
+        if self.state == self.State.RESOLVED and self.state_changed_at:
+            times.append((self.state_changed_at, timezone.now()))
+        return times
 
 
 class GroupLink(models.Model):

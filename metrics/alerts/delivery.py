@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
-from django.utils.translation import gettext_noop
+from django.utils.translation import gettext_noop, override
 
 from metrics.alerts.channels import KINDS
 from metrics.alerts.channels.kind import OutgoingMessage, Undelivered
@@ -46,7 +46,8 @@ def send_due(*, origin: str = "", now: datetime | None = None) -> None:
 def send_test(channel: Channel, *, origin: str) -> Delivery:
     """Try once, at once, so that the person who asked sees the answer."""
     now = timezone.now()
-    delivery = queue(channel, sample_message(channel.project, now=now), due_at=now + LEASE)
+    with override(channel.language):
+        delivery = queue(channel, sample_message(channel.project, now=now), due_at=now + LEASE)
     claim(delivery, now)
     _record(delivery, _try(delivery, origin), now)
     delivery.refresh_from_db()
@@ -84,7 +85,8 @@ def _try(delivery: Delivery, origin: str) -> Undelivered | None:
     try:
         message = Message.model_validate(delivery.message)
         url = (origin or channel.origin) + message.path
-        KINDS[channel.kind].send(channel, OutgoingMessage(delivery.uid.hex, message, url))
+        with override(channel.language):
+            KINDS[channel.kind].send(channel, OutgoingMessage(delivery.uid.hex, message, url))
     except Undelivered as failure:
         return failure
     except Exception as error:

@@ -2,20 +2,23 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.db.models import BigIntegerField, Exists, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from django.utils import timezone
+from django.utils.translation import override
 
 from metrics.alerts.delivery import queue
-from metrics.alerts.incidents import AlertState, Event, decide
-from metrics.alerts.messages import message_of
+from metrics.alerts.incidents import AlertState, Event, Rules, decide
+from metrics.alerts.messages import Message, message_of
 from metrics.alerts.models import Channel, Watch
 from metrics.alerts.rules import rules_with
 from metrics.alerts.selectors import take_snapshot
 from metrics.alerts.snapshot import ProjectSnapshot
+from metrics.policy.selectors import Policies
 from runs.models import Run
 
 logger = logging.getLogger(__name__)
@@ -51,7 +54,11 @@ def check(watch: Watch, *, now: datetime) -> None:
     snapshot = take_snapshot(watch, memory, now=now)
     memory.heard_at = snapshot.heard_at
     events = [] if _waits_for_backlog(memory, snapshot) else decide(memory, snapshot, rules)
-    messages = [message_of(event, watch.project, snapshot, rules) for event in events]
+    messages = [
+        (channel, _in_its_language(channel, event, snapshot, rules))
+        for event in events
+        for channel in _audience(watch, event)
+    ]
     with transaction.atomic():
         if Watch.objects.filter(pk=watch.pk, version=watch.version).update(
             version=F("version") + 1,
@@ -59,9 +66,18 @@ def check(watch: Watch, *, now: datetime) -> None:
             checked_at=now,
             newest_run=watch.newest_run,
         ):
-            for event, message in zip(events, messages, strict=True):
-                for channel in _audience(watch, event):
-                    queue(channel, message)
+            for channel, message in messages:
+                queue(channel, message)
+
+
+def _in_its_language(
+    channel: Channel, event: Event, snapshot: ProjectSnapshot, rules: Rules
+) -> Message:
+    with override(channel.language):
+        if snapshot.pauses:
+            # Each has its reason in words.
+            snapshot = replace(snapshot, pauses=Policies(channel.project, snapshot.now).pauses())
+        return message_of(event, channel.project, snapshot, rules)
 
 
 def _audience(watch: Watch, event: Event) -> QuerySet[Channel]:

@@ -52,7 +52,7 @@ class Event(NamedTuple):
 
 def decide(memory: AlertState, snapshot: ProjectSnapshot, rules: Rules) -> list[Event]:
     """Update `memory`, and return the events to announce."""
-    findings = [found for rule in rules.values() if rule.is_on for found in rule.find(snapshot)]
+    findings = [found for rule in rules.values() if rule.is_on for found in rule.findings(snapshot)]
     _drop_switched_off(memory, rules)
     events = [
         *_open_or_join(memory, findings, snapshot.now, rules),
@@ -92,6 +92,17 @@ def _open_or_join(
             if is_stateful:
                 home.unresolved.add(finding.key)
                 home.clear_since = None
+
+
+def held_until(memory: AlertState, rule: AlertRule, snapshot: ProjectSnapshot) -> datetime | None:
+    """When a message of this rule will go, if one is being held back for an hour."""
+    for incident in memory.incidents:
+        if incident.clear_since and any(f.rule == rule.name for f in incident.findings.values()):
+            return incident.clear_since + _PROOF_AFTER_RELAPSE
+    if rule.is_stateful or not memory.noticed_at:
+        return None
+    is_waiting = any(found.is_ready for found in _unreported(memory, [*rule.findings(snapshot)]))
+    return memory.noticed_at + _BETWEEN_NOTICES if is_waiting else None
 
 
 def _unreported(memory: AlertState, findings: list[Finding]) -> list[Finding]:

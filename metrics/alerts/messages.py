@@ -16,7 +16,7 @@ from metrics.rollups.query import tally
 from metrics.templatetags.figures import rate_words
 from metrics.triage.groups import ranked_keys
 from runs.access.models import Project
-from runs.selectors.selection import RECENT_WINDOW, Selection
+from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
 from runs.templatetags.formats import class_name, duration
 
@@ -43,6 +43,7 @@ class Message(BaseModel):
 def message_of(event: Event, project: Project, snapshot: ProjectSnapshot, rules: Rules) -> Message:
     first, *others = event.incident.findings.values()
     rule = rules[first.rule]
+    first = rule.reworded(first, snapshot)
     message = Message(
         kind=event.kind,
         at=snapshot.now,
@@ -59,9 +60,10 @@ def message_of(event: Event, project: Project, snapshot: ProjectSnapshot, rules:
     if not first.filters:
         message.path = runs_url(Selection(project))
     if event.kind == "alert.recovered":
+        message.title = str(rule.recovery)
         _word_recovery(message, event.incident, project)
     message.cause = Truncator(" ".join((message.cause or "").split())).chars(_CAUSE_CHARS) or None
-    message.lines += [*_cause_and_rate(message, snapshot), *_listed(others, rules)]
+    message.lines += [*_cause_and_rate(message, snapshot, rules), *_listed(others, rules)]
     return message
 
 
@@ -78,7 +80,6 @@ def sample_message(project: Project, *, now: datetime) -> Message:
 
 def _word_recovery(message: Message, incident: Incident, project: Project) -> None:
     """A recovery covers the whole incident, and links to its runs."""
-    message.title = _("Recovered: %(alert)s") % {"alert": message.title}
     ended_at = incident.clear_since or message.at
     time = duration((ended_at - incident.opened_at).total_seconds() * 1000)
     message.lines = [_("The alert lasted %(time)s.") % {"time": time}]
@@ -96,11 +97,11 @@ def _word_recovery(message: Message, incident: Incident, project: Project) -> No
             message.error_class, message.cause = group.error_class, group.pattern
 
 
-def _cause_and_rate(message: Message, snapshot: ProjectSnapshot) -> Iterable[str]:
+def _cause_and_rate(message: Message, snapshot: ProjectSnapshot, rules: Rules) -> Iterable[str]:
     if message.error_class:
         cause = ": ".join(filter(None, [class_name(message.error_class), message.cause]))
         yield _("Main cause: %(cause)s") % {"cause": cause}
-        rate = rate_words(snapshot.success_rate(RECENT_WINDOW))
+        rate = rate_words(snapshot.success_rate(rules["rate"].settings["window"]))
         yield _("Recent success rate: %(rate)s") % {"rate": rate}
 
 

@@ -32,6 +32,7 @@ class Channel(models.Model):
     signing_secret = models.CharField(max_length=100, blank=True)
     # Where the person who added it reached the site: for links, if there is no NEXUS_BASE_URL.
     origin = models.TextField()
+    language = models.CharField(max_length=8, default="en")
     gets_alerts = models.BooleanField(default=True)
     gets_weekly = models.BooleanField(default=False)
     weekly_queued_at = models.DateTimeField(default=timezone.now)

@@ -19,9 +19,9 @@ def save_rule(project: Project, name: str, settings: Mapping[str, Any], *, actor
     before = rules_with(watch.rules)[name]
     watch.rules[name] = {**before.settings, **settings}
     if watch.rules[name]["is_on"] and not before.is_on:
-        watch.since = timezone.now()
+        watch.rules[name]["on_since"] = timezone.now().isoformat()
     watch.save()
-    changes = [f"{key}: {new}" for key, new in settings.items() if new != before.settings[key]]
+    changes = [f"{key}: {new}" for key, new in settings.items() if new != before.settings.get(key)]
     if changes:
         detail = f"{name} ({'; '.join(changes)})"
         audit(project, actor=actor, action="alert_rule.changed", detail=detail)

@@ -17,11 +17,11 @@ from metrics.alerts import services
 from metrics.alerts.channels import KINDS
 from metrics.alerts.delivery import send_test
 from metrics.alerts.evaluate import listening_channels
-from metrics.alerts.incidents import AlertState
+from metrics.alerts.incidents import AlertState, held_until
 from metrics.alerts.models import Channel, Delivery, Watch
 from metrics.alerts.rules import rules_with
 from metrics.alerts.selectors import take_snapshot
-from runs.access.forms import posted
+from runs.access.forms import posted, show_secret
 from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view
 
@@ -78,7 +78,7 @@ def add_channel(request: ProjectRequest, project: Project, name: str) -> HttpRes
         project, name, actor=request.user.username, origin=_origin(request), **form.cleaned_data
     )
     if channel.signing_secret:
-        return render(request, "alerts/secret.html", {"project": project, "channel": channel})
+        return show_secret(request, "alerts/secret.html", {"project": project, "channel": channel})
     messages.success(request, _("Added “%(name)s”. Send it a test.") % {"name": channel.name})
     return _back(project)
 
@@ -129,6 +129,7 @@ def _rule_rows(watch: Watch, *, is_watched: bool) -> list[dict[str, Any]]:
             "explanation": rule.explanation(snapshot),
             "current_state": rule.current_state(snapshot),
             "firing_since": firing.get(rule.name),
+            "held_until": is_watched and held_until(memory, rule, snapshot),
             "has_settings": bool(rule.Form.base_fields),
         }
         for rule in rules_with(watch.rules).values()

@@ -6,11 +6,13 @@ from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import override
 
 from metrics.alerts.delivery import queue
 from metrics.alerts.messages import Message
 from metrics.alerts.models import Channel
-from metrics.dashboards.weekly import weekly_markdown
+from metrics.dashboards.weekly import last_complete_week
+from metrics.dashboards.weekly_markdown import weekly_markdown
 from metrics.periods import monday_of
 from runs.days import day_of
 
@@ -24,7 +26,8 @@ def queue_weekly_reports(*, origin: str = "", now: datetime | None = None) -> No
         gets_weekly=True, weekly_queued_at__lt=_last_sending_time(now), project__is_deleted=False
     )
     for channel in owed.select_related("project"):
-        message = _report(channel, origin or channel.origin, now)
+        with override(channel.language):
+            message = _report(channel, origin or channel.origin, now)
         with transaction.atomic():
             as_read = Channel.objects.filter(
                 pk=channel.pk, weekly_queued_at=channel.weekly_queued_at
@@ -45,6 +48,6 @@ def _report(channel: Channel, origin: str, now: datetime) -> Message:
         at=now,
         project=project.name,
         title=_("Weekly report"),
-        path=reverse("weekly", args=[project.slug]),
+        path=f"{reverse('weekly', args=[project.slug])}?week={last_complete_week(now)}",
         markdown=weekly_markdown(project, link=lambda path: origin + path, now=now),
     )

@@ -11,13 +11,14 @@ from django.utils.translation import gettext as _
 
 from metrics.dashboards.facets import limited_range, split
 from metrics.dashboards.figures import Change, Figures, Share, change
-from metrics.dashboards.wording import Name, Sentence
-from metrics.rollups.query import sum_tallies, tally_by_day
+from metrics.dashboards.wording import Link, Name, Sentence
+from metrics.rollups.query import sum_tallies
 from metrics.templatetags.figures import points
 from runs.access.models import Project
-from runs.days import start_of, today
+from runs.days import start_of
 from runs.facts import LABEL_PREFIX, UNSTATED
 from runs.selectors.selection import Selection
+from runs.selectors.urls import page_url
 from runs.templatetags.formats import day
 from runs.templatetags.navigation import filter_name
 
@@ -78,7 +79,7 @@ class Comparison:
     def _why_not(self) -> Sentence:
         if self.baseline is None or self.baseline.name == UNSTATED:
             words = _(
-                "No counted run in this range states “%(name)s”, so there is nothing to compare."
+                "No finished run in this range states “%(name)s”, so there is nothing to compare."
             )
             return Sentence(words, name=Name(filter_name(self.dimension)))
         words = _("There is only %(name)s in this range, so there is nothing to compare it with.")
@@ -136,8 +137,18 @@ class Comparison:
         return change(*rates, comparisons=len(self.sides) - 1)
 
 
+@dataclass(frozen=True)
 class BeforeAndAfter(Comparison):
+    on: date | None = None
+
     def _why_not(self) -> Sentence:
+        if not self.on:
+            return Sentence(_("Choose the first day after the change that you want to judge."))
+        all_time = self.selection.between(None, None)
+        if all_time != self.selection and by_date(all_time, self.on).subject:
+            words = _("This range has runs on only one side of %(day)s. %(widen)s")
+            wider = page_url("compare", all_time, by="date", on=self.on)
+            return Sentence(words, day=day(self.on), widen=Link(_("Compare over all time"), wider))
         return Sentence(_("There is nothing to compare until both sides of the date have runs."))
 
     def _verdicts(self) -> dict[str, str]:
@@ -159,7 +170,7 @@ def by_dimension(asked: Selection, dimension: str, *, baseline: str = "") -> Com
         for value, tally in split(selection, dimension).items()
         if tally["outcome=counted"]
     ]
-    every.sort(key=lambda side: -side.figures.success.rate.of)
+    every.sort(key=lambda side: -side.figures.tally["outcome=counted"])
     is_succession = dimension == "agent_version" or dimension.startswith(LABEL_PREFIX)
     wanted = {baseline, *(_latest_values(selection, dimension) if is_succession else ())}
     kept = {side.name for side in sorted(every, key=lambda s: s.name not in wanted)[:MOST_SIDES]}
@@ -172,7 +183,9 @@ def by_dimension(asked: Selection, dimension: str, *, baseline: str = "") -> Com
     return Comparison(selection, sides, chosen, is_succession, left_out, dimension)
 
 
-def by_date(selection: Selection, first_day_after: date) -> Comparison:
+def by_date(selection: Selection, first_day_after: date | None) -> Comparison:
+    if not first_day_after:
+        return BeforeAndAfter(selection, [], None)
     at, shown = start_of(first_day_after), {"day": day(first_day_after)}
     after = selection.between(max(at, selection.since or at), selection.until)
     before = selection.between(selection.since, min(at, selection.until or at))
@@ -183,12 +196,7 @@ def by_date(selection: Selection, first_day_after: date) -> Comparison:
         if not (part.since and part.until and part.since >= part.until)
     ]
     sides = [side for side in sides if side.figures.success.rate]
-    return BeforeAndAfter(selection, sides, sides[-1] if sides else None)
-
-
-def middle_day(selection: Selection) -> date:
-    days = list(tally_by_day(selection))
-    return days[len(days) // 2] if days else today()
+    return BeforeAndAfter(selection, sides, sides[-1] if sides else None, on=first_day_after)
 
 
 def _latest_values(selection: Selection, dimension: str) -> list[str]:
@@ -200,10 +208,9 @@ def _latest_values(selection: Selection, dimension: str) -> list[str]:
 
 
 def _newest_first(sides: list[Side]) -> list[Side]:
-    """By each side's first run: one step into an index for each, in one query."""
-    firsts = [
-        Subquery(side.figures.selection.runs().reverse().values("started_at")[:1]) for side in sides
-    ]
+    """By each side's first run ever: one step into an index for each, in one query."""
+    ever = (side.figures.selection.between(None, None).runs() for side in sides)
+    firsts = [Subquery(runs.reverse().values("started_at")[:1]) for runs in ever]
     project = Project.objects.filter(pk=sides[0].figures.selection.project.pk)
     starts = dict(
         zip((side.name for side in sides), project.values_list(*firsts).get(), strict=True)

@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from metrics.rollups.dimensions import dimensions_covering
-from metrics.rollups.query import tally_by
+from metrics.rollups.query import count_by, is_rolled_up, tally_by
 from metrics.rollups.tallies import Tally
 from runs.facts import DIMENSIONS, LABEL_PREFIX, UNSTATED
 from runs.selectors.selection import Selection
@@ -25,13 +24,9 @@ def is_dimension(name: str) -> bool:
     return name in DIMENSIONS or (name.startswith(LABEL_PREFIX) and name.isprintable())
 
 
-def has_rollups(selection: Selection, dimension: str) -> bool:
-    return dimensions_covering({*selection.where, dimension}) is not None
-
-
 def limited_range(selection: Selection, dimension: str) -> Selection:
     """The selection, or only its latest part if splitting it means reading many runs."""
-    if has_rollups(selection, dimension):
+    if is_rolled_up(selection, dimension):
         return selection
     starts = selection.runs().values_list("started_at", flat=True)
     limits = [*starts[MOST_UNROLLED_RUNS - 1 : MOST_UNROLLED_RUNS], selection.project.sealed_before]
@@ -44,8 +39,15 @@ def values_of(selection: Selection, dimension: str) -> list[tuple[str, int | Non
     others = {name: value for name, value in selection.where.items() if name != dimension}
     widened = Selection(selection.project, selection.since, selection.until, others)
     reached = limited_range(widened, dimension)
-    runs = Counter({value: tally["runs"] for value, tally in split(reached, dimension).items()})
-    return [(value, count if reached == widened else None) for value, count in runs.most_common()]
+    return [
+        (value or UNSTATED, count if reached == widened else None)
+        for value, count in sorted(count_by(reached, dimension, "runs").items(), key=_commonest)
+        if count and (value or dimension in DIMENSIONS)
+    ]
+
+
+def _commonest(counted: tuple[str, int]) -> tuple[int, str]:
+    return -counted[1], counted[0]
 
 
 def split(selection: Selection, dimension: str) -> dict[str, Tally]:

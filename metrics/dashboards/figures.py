@@ -10,7 +10,7 @@ from django.utils.translation import ngettext
 
 from metrics.dashboards.wording import Link, RateLink
 from metrics.rollups.query import tally
-from metrics.rollups.tallies import Tally
+from metrics.rollups.tallies import Tally, total_cost, under
 from metrics.statistics import Difference, Rate, difference
 from metrics.summary import successes
 from nexuscore.core.taxonomy import FAILURE_CLASSES
@@ -137,6 +137,29 @@ class Figures:
     def cost(self) -> Mean:
         return self.mean("cost_nano_usd")
 
+    @property
+    def priced_runs(self) -> int:
+        return sum(n for key, n in under(self.tally, "cost_nano_usd").items() if ":" in key)
+
+    @property
+    def spent(self) -> int | None:
+        """By runs of every outcome, in billionths of a dollar."""
+        return total_cost(self.tally) if self.priced_runs else None
+
+    @property
+    def spent_on_failures(self) -> int | None:
+        is_known = self.tally["cost_nano_usd:failed:known"] or not self.tally["outcome=failed"]
+        return self.tally["cost_nano_usd:failed"] if is_known and self.priced_runs else None
+
+    @property
+    def failed_url(self) -> str:
+        return self.url("outcome=failed")
+
+    @property
+    def spent_per_success(self) -> float | None:
+        """All that was spent, failures included, over the successes whose cost is known."""
+        return total_cost(self.tally) / self.cost.known if self.cost.known else None
+
 
 def kinds_of_success(counts: Mapping[str, int], url: str) -> list[tuple[str, Link]]:
     """How many of the successes at `url` are verified, unchecked and doubtful."""
@@ -154,5 +177,6 @@ def kinds_of_success(counts: Mapping[str, int], url: str) -> list[tuple[str, Lin
 
 
 def _in_runs(errors: int, runs: int) -> str:
+    counted = ngettext("%(count)s error", "%(count)s errors", errors) % {"count": number(errors)}
     words = ngettext("%(errors)s in %(count)s run", "%(errors)s in %(count)s runs", runs)
-    return words % {"errors": number(errors), "count": number(runs)}
+    return words % {"errors": counted, "count": number(runs)}

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from django.utils.translation import gettext as _
 
-from metrics.dashboards.facets import has_rollups, split
+from metrics.dashboards.facets import split
 from metrics.dashboards.figures import Figures, change
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.periods import Period
+from metrics.rollups.query import is_rolled_up
 from metrics.statistics import Rate
 from runs.facts import UNSTATED
 from runs.selectors.urls import page_url
@@ -58,7 +59,7 @@ def _is_explained(underperformer: Insight | None, bursts: list[Insight]) -> bool
 
 def _underperformer(whole: Figures, dimension: str, words: str, action: str) -> Insight | None:
     selection = whole.selection
-    if dimension in selection.where or not has_rollups(selection, dimension):
+    if dimension in selection.where or not is_rolled_up(selection, dimension):
         return None
     parts = {
         value: Figures(selection.narrowed({dimension: value}), tally)

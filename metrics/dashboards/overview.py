@@ -1,35 +1,86 @@
 """Which project needs attention?"""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from typing import Literal, get_args
 
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from metrics.dashboards.figures import Change, Figures, change
-from metrics.dashboards.recent import Window, latest_window
+from metrics.dashboards.recent import Window, is_silent, latest_window
 from metrics.dashboards.wording import Link, Name, Sentence
+from metrics.policy.models import Policy
+from metrics.policy.selectors import Pause, Policies
+from metrics.rollups.query import tally_by_project
+from metrics.statistics import Rate
+from metrics.summary import recent_runs
 from runs.access.models import Project
 from runs.days import start_of, today
 from runs.models import Run
 from runs.selectors.selection import Selection
-from runs.templatetags.formats import number, percent
+from runs.templatetags.formats import day, number, percent
 
+PAGE_PROJECTS = 20
 _WEEK = timedelta(days=7)
+
+# The worst first.
+State = Literal["paused", "failing", "bad_week", "silent", "on_target", "empty"]
 
 
 @dataclass(frozen=True)
 class ProjectHealth:
+    """Its fields are enough to rank it. The rest is read only for the projects that are shown."""
+
     project: Project
-    window: Window
+    recent: Sequence[tuple[str, datetime]]
     week: Figures
-    week_before: Figures
-    last_run: Run | None
+    pauses: list[Pause]
+    last_run_at: datetime | None
+
+    @cached_property
+    def rate(self) -> Rate:
+        return Rate(sum(outcome == "succeeded" for outcome, _at in self.recent), len(self.recent))
+
+    @cached_property
+    def state(self) -> State:
+        if self.pauses:
+            return "paused"
+        if self.last_run_at and is_silent(self.last_run_at, [at for _outcome, at in self.recent]):
+            return "silent"
+        if self.misses_target:
+            return "failing"
+        if self.week.success.misses(self.project.target_rate):
+            return "bad_week"
+        if self.rate:
+            return "on_target"
+        return "silent" if self.project.sealed_before and not self.last_run_at else "empty"
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.state not in ("on_target", "empty")
 
     @property
     def misses_target(self) -> bool:
-        return self.window.success.misses(self.project.target_rate)
+        return self.rate.value is not None and self.rate.value < self.project.target_rate
+
+    @cached_property
+    def window(self) -> Window:
+        return latest_window(Selection(self.project))
+
+    @cached_property
+    def last_run(self) -> Run | None:
+        return Selection(self.project).runs().only("project", "started_at").first()
+
+    @cached_property
+    def week_before(self) -> Figures:
+        since = start_of(_first_of_seven_days() - _WEEK)
+        return Figures.of(Selection(self.project, since, self.week.selection.since))
 
     @property
     def change(self) -> Change | None:
@@ -37,36 +88,53 @@ class ProjectHealth:
 
 
 def last_seven_days(selection: Selection) -> Selection:
-    return selection.between(start_of(today() - _WEEK + timedelta(days=1)), None)
+    return selection.between(start_of(_first_of_seven_days()), None)
 
 
-def project_health(projects: Iterable[Project]) -> list[ProjectHealth]:
-    """Worst first: those below their target, then the rest, then those with nothing to count."""
-
-    def rank(health: ProjectHealth) -> tuple[bool, bool, float]:
-        rate = health.window.success.rate
-        return not health.misses_target, not rate, rate.value or 0
-
-    return sorted(map(_health_of, projects), key=rank)
+def _first_of_seven_days() -> date:
+    return today() - _WEEK + timedelta(days=1)
 
 
-def _health_of(project: Project) -> ProjectHealth:
-    everything = Selection(project)
-    week = last_seven_days(everything)
-    before = everything.between(start_of(today() - 2 * _WEEK + timedelta(days=1)), week.since)
-    last_run = everything.runs().only("project", "started_at").first()
-    window = latest_window(everything)
-    return ProjectHealth(project, window, Figures.of(week), Figures.of(before), last_run)
+def project_health(visible: QuerySet[Project]) -> list[ProjectHealth]:
+    """The worst first."""
+    starts = Run.objects.filter(project=OuterRef("pk")).order_by("-started_at").values("started_at")
+    projects = list(visible.annotate(last_run_at=Subquery(starts[:1])))
+    weeks, policies = tally_by_project(projects, _first_of_seven_days()), defaultdict(list)
+    for policy in Policy.objects.filter(project__in=projects):
+        policies[policy.project_id].append(policy)
+    found = [
+        ProjectHealth(
+            project,
+            recent_runs(project),
+            Figures(last_seven_days(Selection(project)), weeks[project.pk]),
+            Policies(project, timezone.now(), rows).pauses()
+            if (rows := policies[project.pk])
+            else [],
+            project.last_run_at,
+        )
+        for project in projects
+    ]
+    return sorted(found, key=lambda each: (get_args(State).index(each.state), each.rate.value or 0))
 
 
 def answer(ranked: list[ProjectHealth]) -> Sentence:
     worst = ranked[0]
-    if not worst.window.runs:
-        return Sentence(_("No run has succeeded or failed yet."))
-    if not worst.misses_target:
-        return Sentence(
-            _("Nothing needs attention: every project with runs is meeting its target.")
-        )
+    name = Name(worst.project.name)
+    match worst.state:
+        case "empty":
+            return Sentence(_("No run has succeeded or failed yet."))
+        case "on_target":
+            words = _("Nothing needs attention: every project with runs is meeting its target.")
+            return Sentence(words)
+        case "paused":
+            return Sentence(_("%(project)s needs attention: runs are paused."), project=name)
+        case "silent":
+            words = _("%(project)s needs attention: no run has come since %(day)s.")
+            since = worst.last_run_at or worst.project.sealed_before
+            return Sentence(words, project=name, day=day(since))
+        case "bad_week":
+            words = _("%(project)s had a bad week: %(rate)s of runs succeeded in the last 7 days.")
+            return Sentence(words, project=name, rate=worst.week.success.link)
     failures = worst.window.failures
     return Sentence(
         ngettext(
@@ -74,23 +142,23 @@ def answer(ranked: list[ProjectHealth]) -> Sentence:
             "%(project)s needs attention: %(failed)s of its last %(count)s runs failed.",
             failures.rate.of,
         ),
-        project=Name(worst.project.name),
+        project=name,
         failed=Link(number(failures.rate.count), failures.count_url),
         count=Link(number(failures.rate.of), failures.of_url),
     )
 
 
-def detail(ranked: list[ProjectHealth]) -> list[Sentence]:
-    missing = [health for health in ranked if health.misses_target]
-    if not missing:
-        return []
-    target = percent(missing[0].project.target_rate)
-    sentences = [Sentence(_("Its target is a success rate of %(target)s."), target=target)]
-    if others := len(missing) - 1:
+def detail(ranked: list[ProjectHealth]) -> Iterator[Sentence]:
+    worst = ranked[0]
+    target = percent(worst.project.target_rate)
+    if worst.state == "failing":
+        yield Sentence(_("Its target is a success rate of %(target)s."), target=target)
+    elif worst.state == "bad_week":
+        yield Sentence(_("The latest runs meet the target of %(target)s."), target=target)
+    if others := sum(health.needs_attention for health in ranked[1:]):
         words = ngettext(
-            "%(count)s other project is below its target too.",
-            "%(count)s other projects are below their targets too.",
+            "%(count)s other project needs attention too.",
+            "%(count)s other projects need attention too.",
             others,
         )
-        sentences.append(Sentence(words, count=number(others)))
-    return sentences
+        yield Sentence(words, count=number(others))

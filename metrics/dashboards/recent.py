@@ -1,13 +1,18 @@
 """Windows of 30 counted runs: the latest one, and each one in turn."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import reduce
+from itertools import pairwise
 from math import ceil
+from operator import attrgetter, or_
 from typing import NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from django.utils import timezone
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
@@ -19,10 +24,12 @@ from metrics.templatetags.figures import rate_words
 from runs.models import Run
 from runs.selectors.selection import RECENT_WINDOW, Selection
 from runs.selectors.urls import runs_url
-from runs.templatetags.formats import day, moment, number
+from runs.templatetags.formats import day, moment
 
-# However busy the project, the rolling chart reads no more runs than this.
+# With more runs than this, the rolling chart takes its windows at even intervals of time.
 MOST_ROLLING_RUNS = 1000
+_SAMPLED_POINTS = 60
+_LEAST_SILENCE = timedelta(days=7)
 _MOST_POINTS = 125
 _MOST_VERSIONS = 5
 _VERSION_CHARS = 12
@@ -79,21 +86,30 @@ class Window:
 
 
 def latest_window(selection: Selection) -> Window:
-    return Window(_oldest_first(selection.recent()), runs_url(selection.between(None, None)))
+    return Window(_oldest_first(selection.recent()), runs_url(selection))
+
+
+def is_silent(last_run_at: datetime, finished: Sequence[datetime]) -> bool:
+    """No run for a week, and for twice the longest gap between the latest runs."""
+    longest = max((abs(b - a) for a, b in pairwise(finished)), default=timedelta())
+    return timezone.now() - last_run_at > max(_LEAST_SILENCE, 2 * longest)
 
 
 def rolling_chart(selection: Selection) -> Chart:
     """The window that ends with each run that finished in the range, or with every few of them."""
     ends = _oldest_first(_finished_in(selection)[:MOST_ROLLING_RUNS])
-    windows = _windows(selection, ends) if ends else []
     # xgettext:no-python-format
     note = _("Each point is a run and the 29 before it. The band is its 95% interval.")
-    if len(ends) == MOST_ROLLING_RUNS:
+    if len(ends) < MOST_ROLLING_RUNS:
+        windows = _windows(selection, ends) if ends else []
+    else:
+        windows = _sampled_windows(selection, ends[-1].counted_at)
         note = _(
-            "Each point is a run and the 29 before it, over the last %(count)s runs only. "
-            "The charts below cover the whole range."
-        ) % {"count": number(len(ends))}
-    is_brief = bool(ends) and ends[-1].counted_at - ends[0].counted_at < _SPAN_WITH_TIMES
+            "Each point is the last 30 runs at that time. A short dip between two points shows "
+            "only in the charts below."
+        )
+    times = [window.runs[-1].counted_at for window in windows]
+    is_brief = bool(times) and times[-1] - times[0] < _SPAN_WITH_TIMES
     points = [_point(window, moment if is_brief else day) for window in windows]
     return Chart(
         "rolling",
@@ -115,12 +131,26 @@ def _finished_in(selection: Selection) -> QuerySet[Run]:
 def _windows(selection: Selection, ends: list[CountedRun]) -> list[Window]:
     first = Run(run_id=ends[0].run_id, counted_at=ends[0].counted_at)
     lead_in = _oldest_first(selection.recent(ending_with=first))[:-1]
-    runs, url = lead_in + ends, runs_url(selection.between(None, None))
+    runs, url = lead_in + ends, runs_url(selection)
     stops = range(len(runs), len(lead_in), -ceil(len(ends) / _MOST_POINTS))
     windows = [Window(runs[max(0, stop - RECENT_WINDOW) : stop], url) for stop in reversed(stops)]
     # Where earlier runs have expired, a short window is not the one that stood at the time.
     shortest = RECENT_WINDOW if selection.project.sealed_before else 1
     return [window for window in windows if len(window.runs) >= shortest]
+
+
+def _sampled_windows(selection: Selection, last: datetime) -> list[Window]:
+    first = _finished_in(selection).reverse().values_list("counted_at", flat=True)[0] or last
+    times = [first + (last - first) * n / _SAMPLED_POINTS for n in range(1, _SAMPLED_POINTS + 1)]
+    keys = selection.counted().values("pk")
+    parts = (Q(pk__in=keys.filter(counted_at__lte=at)[:RECENT_WINDOW]) for at in times)
+    rows = Run.objects.filter(reduce(or_, parts)).values_list(*CountedRun._fields)
+    runs = sorted(map(CountedRun._make, rows), key=attrgetter("counted_at", "run_id"))
+    stops = (bisect_right(runs, at, key=attrgetter("counted_at")) for at in times)
+    url = runs_url(selection)
+    return [
+        Window(runs[n - RECENT_WINDOW : n], url) for n in dict.fromkeys(stops) if n >= RECENT_WINDOW
+    ]
 
 
 def _point(window: Window, tick: Callable[[datetime], str]) -> Point:

@@ -65,7 +65,12 @@ class Trends:
             for key, name, colour in parts
             if self.whole.tally[key]
         ]
-        return Chart("outcomes", _("Outcomes"), series, note=_("Runs, by how they ended."))
+        return Chart(
+            "outcomes",
+            _("Outcomes"),
+            series,
+            note=_("A recovered run succeeded after an error. It counts as a success."),
+        )
 
     def errors(self) -> Chart:
         series = [self._errors(name) for name in ERROR_CLASSES if self.whole.tally[f"class={name}"]]
@@ -83,18 +88,19 @@ class Trends:
         )
 
     def duration(self) -> Chart:
-        measures = [("duration_ms", _("Duration"), "accent")]
-        return self._means("duration", _("Duration"), "seconds", measures)
+        measures = [("duration_ms", _("Duration of a successful run"), "accent")]
+        return self._means("duration", _("Duration of a successful run"), "seconds", measures)
 
     def tokens(self) -> Chart:
         measures = [
             ("input_tokens", _("Input"), "accent"),
             ("output_tokens", _("Output"), "succeeded"),
         ]
-        return self._means("tokens", _("Tokens"), "count", measures)
+        return self._means("tokens", _("Tokens of a successful run"), "count", measures)
 
     def cost(self) -> Chart:
-        return self._means("cost", _("Cost"), "usd", [("cost_nano_usd", _("Cost"), "accent")])
+        title = _("Cost of a successful run alone")
+        return self._means("cost", title, "usd", [("cost_nano_usd", title, "accent")])
 
     def runs(self, name: str, colour: str, key: str) -> Series:
         """The runs that a tally's key counts."""

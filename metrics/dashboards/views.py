@@ -1,26 +1,36 @@
 """The pages."""
 
-from datetime import date
+from datetime import date, timedelta
 from urllib.parse import urlencode
 
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.urls import get_script_prefix
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
 from metrics.dashboards import comparison
 from metrics.dashboards.facets import dimensions_of, is_dimension, values_of
-from metrics.dashboards.overview import answer, detail, project_health
+from metrics.dashboards.headline import last_shift
+from metrics.dashboards.overview import PAGE_PROJECTS, answer, detail, project_health
 from metrics.dashboards.reliability import Reliability
-from metrics.dashboards.weekly import ONE_WEEK, Week, as_markdown, last_complete_week
+from metrics.dashboards.weekly import ONE_WEEK, Week, last_complete_week
+from metrics.dashboards.weekly_markdown import as_markdown
 from metrics.periods import monday_of
+from metrics.rollups.query import tally_by_day
 from runs.access.models import Role
 from runs.access.pages.tokens import first_run_commands
-from runs.access.permissions import SignedInRequest, project_view, signed_in, visible_projects
-from runs.days import today
+from runs.access.permissions import (
+    SignedInRequest,
+    administered_projects,
+    project_view,
+    signed_in,
+    visible_projects,
+)
+from runs.days import day_of, today
 from runs.selectors.selection import BadSelection, Selection
-from runs.selectors.urls import selecting
+from runs.selectors.urls import RANGE_PARAMETERS, selecting
 from runs.templatetags.navigation import address_with, filter_name, query_with
 
 _BY_DATE = "date"
@@ -31,7 +41,12 @@ _MOST_VALUES = 12
 def overview(request: SignedInRequest) -> HttpResponse:
     if not (ranked := project_health(visible_projects(request.user))):
         return render(request, "metrics/welcome.html")
-    context = {"project_health": ranked, "answer": answer(ranked), "detail": detail(ranked)}
+    context = {
+        "page": Paginator(ranked, PAGE_PROJECTS).get_page(request.GET.get("page")),
+        "answer": answer(ranked),
+        "detail": list(detail(ranked)),
+        "administered": {p.pk for p in administered_projects(request.user)},
+    }
     return render(request, "metrics/overview.html", context)
 
 
@@ -51,7 +66,7 @@ def project(request: HttpRequest, selection: Selection) -> HttpResponse:
 def compare(request: HttpRequest, selection: Selection) -> HttpResponse:
     by, on = request.GET.get("by", ""), None
     if by == _BY_DATE:
-        on = _date(request, "on") or comparison.middle_day(selection)
+        on = _date(request, "on")
         compared = comparison.by_date(selection, on)
     elif by and not is_dimension(by):
         raise BadSelection("by", "date, or the name of a filter such as model or label.prompt")
@@ -63,6 +78,8 @@ def compare(request: HttpRequest, selection: Selection) -> HttpResponse:
         for name, title in (names | {_BY_DATE: _("Before and after")}).items()
     ]
     context = {"selection": selection, "page": compared, "tabs": tabs, "by": by, "on": on}
+    if by == _BY_DATE and not on:
+        context["shift"] = last_shift(selection, tally_by_day(selection))
     return render(request, "metrics/compare.html", context)
 
 
@@ -80,7 +97,13 @@ def _by_dimension(
 @project_view(Role.VIEWER)
 @selecting()
 def weekly(request: HttpRequest, selection: Selection) -> HttpResponse:
-    week = _week(request, selection)
+    monday = _monday(request, selection)
+    if request.GET.get("week") != monday.isoformat():
+        # An address that names its week shows the same report to whoever gets it later.
+        return redirect(
+            address_with(request, dict.fromkeys(RANGE_PARAMETERS) | {"week": f"{monday}"})
+        )
+    week = Week(selection, monday)
     earlier, later = week.monday - ONE_WEEK, week.monday + ONE_WEEK
     context = {
         "selection": week.selection,
@@ -96,7 +119,7 @@ def weekly(request: HttpRequest, selection: Selection) -> HttpResponse:
 @project_view(Role.VIEWER)
 @selecting()
 def weekly_as_markdown(request: HttpRequest, selection: Selection) -> HttpResponse:
-    week = _week(request, selection)
+    week = Week(selection, _monday(request, selection))
     name = f"{selection.project.slug}-{week.monday}.md"
     return HttpResponse(
         as_markdown(week, request.build_absolute_uri),
@@ -105,20 +128,22 @@ def weekly_as_markdown(request: HttpRequest, selection: Selection) -> HttpRespon
     )
 
 
-def _week(request: HttpRequest, selection: Selection) -> Week:
-    chosen = _date(request, "week")
-    return Week(selection, monday_of(chosen) if chosen else last_complete_week())
+def _monday(request: HttpRequest, selection: Selection) -> date:
+    """The week that is named, else the one that the range ends in, else the last whole one."""
+    ends_in = selection.until and min(day_of(selection.until - timedelta.resolution), today())
+    chosen = _date(request, "week") or ends_in
+    return monday_of(chosen) if chosen and chosen.year > 1970 else last_complete_week()
 
 
 def _date(request: HttpRequest, name: str) -> date | None:
     if not (text := request.GET.get(name)):
         return None
     try:
-        if 1970 <= (chosen := date.fromisoformat(text)).year <= today().year + 1:
+        if 1970 < (chosen := date.fromisoformat(text)).year <= today().year + 1:
             return chosen
     except ValueError:
         pass
-    raise BadSelection(name, "a date from 1970 to next year, such as 2026-01-12")
+    raise BadSelection(name, "a date from 1971 to next year, such as 2026-01-12")
 
 
 @project_view(Role.VIEWER)

@@ -1,29 +1,28 @@
-"""What do I tell the team? One week, Monday to Sunday, for a page and as Markdown."""
+"""What do I tell the team? One week, Monday to Sunday."""
 
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
+from metrics.dashboards.breakdown import Breakdown
 from metrics.dashboards.figures import Change, Figures, change
-from metrics.dashboards.wording import Link, MakeLink, Name, Sentence
+from metrics.dashboards.wording import Link, Sentence
 from metrics.periods import monday_of, on_days
-from metrics.rollups.query import sum_tallies, tally_by_day
+from metrics.rollups.query import sum_tallies, tally, tally_by_day
+from metrics.rollups.tallies import Tally
 from metrics.statistics import Rate
-from metrics.templatetags.figures import interval, points
-from metrics.triage.groups import GroupSummary, failure_groups
-from nexuscore.integration.markdown import code, inert
-from nexuscore.reporting.wire import Outcome
-from runs.access.models import Project
+from metrics.templatetags.figures import points
+from metrics.triage.groups import GroupSummary, new_among, ranked_keys, summarise
 from runs.days import ONE_DAY, day_of, start_of, today
+from runs.models import FailureGroup
 from runs.selectors.selection import Selection
 from runs.selectors.urls import page_url, runs_url
-from runs.templatetags.formats import class_name, cost, day, number, percent
-from runs.templatetags.navigation import filter_name, range_words
+from runs.templatetags.formats import cost, duration, number, percent
 
 ONE_WEEK = timedelta(weeks=1)
 _MOST_LISTED = 4
@@ -48,6 +47,7 @@ class Week:
         self.by_day = tally_by_day(self.selection)
         self.whole = Figures(self.selection, sum_tallies(self.by_day.values()))
         self.before = Figures.of(selection.between(start_of(monday - ONE_WEEK), start_of(monday)))
+        self.breakdown = Breakdown(self.whole, late=self.selection, early=self.before.selection)
 
     @property
     def change(self) -> Change | None:
@@ -107,30 +107,33 @@ class Week:
             sentences.append(Sentence(words, rate=without))
         return sentences
 
-    @property
-    def spent(self) -> int | None:
-        return _spent(self.whole)
-
-    def costs(self) -> list[Sentence]:
-        return (
-            list(self._costs())
-            if self.spent is not None
-            else [Sentence(_("No run states its cost."))]
+    def durations(self) -> list[Sentence]:
+        median_ms, slow_ms = self.breakdown.durations
+        if median_ms is None:
+            return []
+        words = _(
+            "A successful run typically took %(median)s, and one in twenty took over %(slow)s."
         )
+        return [Sentence(words, median=duration(median_ms), slow=duration(slow_ms))]
 
-    def _costs(self) -> Iterator[Sentence]:
+    def costs(self) -> Iterator[Sentence]:
         whole = self.whole
-        yield Sentence(_("Runs cost %(cost)s in all."), cost=Link(cost(self.spent), whole.runs_url))
-        if (before := _spent(self.before)) is not None:
-            link = Link(cost(before), self.before.runs_url)
+        if whole.spent is None:
+            yield Sentence(_("No run states its cost."))
+            return
+        yield Sentence(
+            _("Runs cost %(cost)s in all."), cost=Link(cost(whole.spent), whole.runs_url)
+        )
+        if self.before.spent is not None:
+            link = Link(cost(self.before.spent), self.before.runs_url)
             yield Sentence(_("The week before, they cost %(cost)s."), cost=link)
         if whole.cost.known:
-            link = Link(whole.cost.text, whole.cost.url)
-            yield Sentence(_("A successful run cost %(cost)s on average."), cost=link)
-        if wasted := whole.tally["cost_nano_usd:failed"]:
+            words = _("With the failures counted in, a success cost %(cost)s.")
+            yield Sentence(words, cost=cost(whole.spent_per_success))
+        if wasted := whole.spent_on_failures:
             link = Link(cost(wasted), whole.url("outcome=failed"))
             yield Sentence(_("Failed runs took %(cost)s of the total."), cost=link)
-        if unknown := whole.tally["runs"] - _sum_of_costs(whole, ":known"):
+        if unknown := whole.tally["runs"] - whole.priced_runs:
             words = ngettext(
                 "The cost of %(count)s run is unknown, and left out.",
                 "The cost of %(count)s runs is unknown, and left out.",
@@ -142,100 +145,58 @@ class Week:
 
     @cached_property
     def failures(self) -> list[Failures]:
-        groups = [group for group in failure_groups(self.selection) if group.state != "ignored"]
-        regressed = [group for group in groups if self._came_back(group)]
-        new = [group for group in groups if group.is_new and group not in regressed]
-        known = [g for g in groups if g.failed_runs and not g.is_new and g not in regressed]
+        """Only the groups that are listed are looked up in full, as a week can have thousands."""
+        counts = tally(self.selection, part="groups")
+        keys = ranked_keys(counts)
+        triaged = self.selection.project.groups.exclude(state_changed_at=None)
+        stored = [group for group in triaged if counts[f"group={group.key}"]]
+        regressed = {group.key for group in stored if self._came_back(group)}
+        ignored = {group.key for group in stored if group.state == "ignored"} - regressed
+        new = new_among(self.selection, keys) - regressed - ignored
+        ending = {key for key in keys if counts[f"failure_group={key}"]}
+        if ignored & ending:
+            no_known = _("No known failure ended a run, apart from those that are ignored.")
+        else:
+            no_known = _("No known failure ended a run.")
+        lists = [
+            (_("New failures"), new, _("Nothing failed in a new way.")),
+            (_("Resolved failures that came back"), regressed, _("No resolved failure came back.")),
+            (_("Known failures"), ending - new - regressed - ignored, no_known),
+            (_("Ignored failures"), ignored & ending, ""),
+        ]
         return [
-            self._listed(_("New failures"), new, _("Nothing failed in a new way.")),
-            self._listed(_("Regressed failures"), regressed, _("No resolved failure came back.")),
-            self._listed(_("Known failures"), known, _("No known failure ended a run.")),
+            self._listed(title, [key for key in keys if key in chosen], counts, none)
+            for title, chosen, none in lists
+            if chosen or none
         ]
 
-    def _came_back(self, group: GroupSummary) -> bool:
-        if not group.is_regressed:
-            return False
+    def _came_back(self, group: FailureGroup) -> bool:
+        """Whether a run of this week had it at a time when it counted as resolved."""
         runs = self.selection.narrowed({"group": group.key}).runs()
-        return runs.filter(started_at__gt=group.state_changed_at).exists()
+        return any(
+            runs.filter(started_at__gt=since, started_at__lt=until).exists()
+            for since, until in group.times_resolved()
+        )
 
-    def _listed(self, title: str, groups: list[GroupSummary], none: str) -> Failures:
-        more = len(groups) - _MOST_LISTED
+    def _listed(self, title: str, keys: list[str], counts: Tally, none: str) -> Failures:
+        groups, more = (
+            summarise(self.selection, keys[:_MOST_LISTED], counts),
+            len(keys) - _MOST_LISTED,
+        )
         note = ngettext("And %(count)d more.", "And %(count)d more.", more) % {"count": more}
-        listed = [self._failure(group) for group in groups[:_MOST_LISTED]]
+        listed = [self._failure(group) for group in groups]
         return Failures(title, listed, note if more > 0 else "" if groups else none)
 
     def _failure(self, group: GroupSummary) -> Failure:
         if count := group.failed_runs:
-            words = ngettext("%(count)s run lost", "%(count)s runs lost", count)
+            words = ngettext("%(count)s failed run", "%(count)s failed runs", count)
             url = runs_url(self.selection, failure_group=group.key)
         else:
             count, url = group.runs, runs_url(self.selection, group=group.key)
-            words = ngettext("in %(count)s run, none lost", "in %(count)s runs, none lost", count)
+            words = ngettext("%(count)s run got past it", "%(count)s runs got past it", count)
         impact = Sentence(words, count=Link(number(count), url))
         return Failure(group, page_url("failure", self.selection, group.key), impact)
 
 
 def last_complete_week(now: datetime | None = None) -> date:
     return monday_of(day_of(now or timezone.now())) - ONE_WEEK
-
-
-def weekly_markdown(project: Project, *, link: MakeLink, now: datetime | None = None) -> str:
-    """The report of the last complete week. `link` turns a path into an absolute URL."""
-    return as_markdown(Week(Selection(project), last_complete_week(now)), link)
-
-
-def _spent(figures: Figures) -> int | None:
-    return _sum_of_costs(figures, "") if _sum_of_costs(figures, ":known") else None
-
-
-def _sum_of_costs(figures: Figures, suffix: str) -> int:
-    return sum(figures.tally[f"cost_nano_usd:{outcome}{suffix}"] for outcome in get_args(Outcome))
-
-
-def as_markdown(week: Week, link: MakeLink) -> str:
-    def paragraph(*sentences: Sentence | None) -> str:
-        return " ".join(sentence.markdown(link) for sentence in sentences if sentence)
-
-    name = inert(week.selection.project.name)
-    blocks = ["# " + _("Weekly report for %(project)s") % {"project": name}]
-    blocks += [paragraph(*_scope(week)), paragraph(week.answer(), week.detail())]
-    if week.whole.tally:
-        blocks.append(paragraph(*_rates(week)))
-        for failures in week.failures:
-            items = "\n".join(_item(failure, link) for failure in failures.listed)
-            blocks += [f"## {failures.title}", items, failures.note]
-        blocks += ["## " + _("What retries saved"), paragraph(*week.retries())]
-        blocks += ["## " + _("Cost"), paragraph(*week.costs())]
-    page = page_url("weekly", week.selection.between(None, None), week=week.monday)
-    blocks.append(Link(_("Open this report in Nexus"), page).markdown(link))
-    return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _scope(week: Week) -> Iterator[Sentence]:
-    selection, zone = week.selection, timezone.get_default_timezone_name()
-    yield Sentence(_("%(days)s (%(zone)s)."), days=range_words(selection), zone=zone)
-    for name, value in selection.where.items():
-        words = _("Only runs whose %(filter)s is %(value)s.")
-        yield Sentence(words, filter=Name(filter_name(name)), value=Name(value))
-    if week.is_unfinished:
-        yield Sentence(_("The week is not over."))
-    if selection.project.is_sample:
-        yield Sentence(_("This is sample data."))
-    if selection.project.is_sealed(start_of(week.monday)):
-        words = _("Runs from before %(day)s have expired. They are counted, but cannot be listed.")
-        yield Sentence(words, day=day(selection.project.sealed_before))
-
-
-def _rates(week: Week) -> Iterator[Sentence]:
-    if rate := week.whole.success.rate:
-        yield Sentence(_("The true rate is probably within %(range)s."), range=interval(rate))
-        yield Sentence(_("%(rate)s succeeded at the first try."), rate=week.whole.first_try.link)
-    if kinds := dict(week.whole.successes):
-        places = _(", ").join(f"%({kind})s" for kind in kinds)
-        yield Sentence(_("Successes: %(kinds)s.") % {"kinds": places}, **kinds)
-
-
-def _item(failure: Failure, link: MakeLink) -> str:
-    title = Link(class_name(failure.group.error_class), failure.url).markdown(link)
-    pattern = f" {code(failure.group.pattern)}" if failure.group.pattern else ""
-    return f"- {title}{pattern}: {failure.impact.markdown(link)}"

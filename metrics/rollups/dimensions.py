@@ -1,7 +1,7 @@
 """The dimensions by which each day's runs are rolled up, and the sums for each bucket."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from datetime import date
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from metrics.rollups.tallies import PARTS, Part, Tally, without_zeros
 from runs.access.models import Project
 from runs.days import day_of
 from runs.facts import DIMENSIONS, LABEL_PREFIX, Change, RunFacts, digest
+from runs.selectors.lists import older_than
 from runs.selectors.selection import Selection
 
 Dimensions = tuple[str, ...]
@@ -18,6 +19,13 @@ Values = tuple[str, ...]
 # These have few values, so they are also kept in combination, to compare one within another.
 _COMBINED: Dimensions = ("task", "model", "agent", "agent_version")
 _FIXED_SETS: tuple[Dimensions, ...] = ((), *((name,) for name in DIMENSIONS), _COMBINED)
+
+
+# A day has rollups for this many values of a dimension. Further values share one, the overflow.
+MOST_VALUES = 50
+_MOST_COMBINATIONS = 200
+_RUNS_PER_QUERY = 5000
+OVERFLOW: Values = ()
 
 
 def dimension_sets_of(run: RunFacts) -> Iterator[tuple[Dimensions, Values]]:
@@ -52,6 +60,10 @@ class Bucket(NamedTuple):
     def key(self) -> tuple[date, int]:
         return self.day, bucket_digest(self.cut, self.values)
 
+    @property
+    def overflow(self) -> "Bucket":
+        return self._replace(values=OVERFLOW)
+
     def empty_rollup(self, project: Project) -> Rollup:
         return Rollup(
             project=project,
@@ -66,22 +78,65 @@ class Bucket(NamedTuple):
 Tallies = dict[Part, Tally]
 
 
-def facts_of(selection: Selection) -> Iterator[Change]:
+def facts_of(selection: Selection, *, newest: int | None = None) -> Iterator[Change]:
     """The selected runs, as changes from nothing."""
-    rows = selection.runs().order_by().values_list(*RunFacts._fields)
-    return ((+1, RunFacts._make(row)) for row in rows.iterator())
+    runs = rest = selection.runs().values_list(*RunFacts._fields, "pk")
+    while rows := list(rest[: newest or _RUNS_PER_QUERY]):
+        yield from ((+1, RunFacts._make(row[:-1])) for row in rows)
+        if newest or len(rows) < _RUNS_PER_QUERY:
+            return
+        rest = older_than(runs, rows[-1][0], rows[-1][-1])
 
 
 def add_up(changes: Iterable[Change]) -> dict[Bucket, Tallies]:
-    buckets: dict[Bucket, Tallies] = defaultdict(lambda: {part: Counter() for part in PARTS})
+    """Runs that agree in every dimension are summed first, since that is much the quicker."""
+    alike: dict[tuple[Bucket, ...], Tallies] = defaultdict(_no_tallies)
     for sign, run in changes:
         day = day_of(run.started_at)
-        entries = {part: list(entries_of(run)) for part, entries_of in PARTS.items()}
-        for cut, values in dimension_sets_of(run):
-            for part, tally in buckets[Bucket(day, cut, values)].items():
-                for key, amount in entries[part]:
-                    tally[key] = tally.get(key, 0) + sign * amount
+        tallies = alike[tuple(Bucket(day, *each) for each in dimension_sets_of(run))]
+        for part, tally in tallies.items():
+            for key, amount in PARTS[part](run):
+                tally[key] = tally.get(key, 0) + sign * amount
+    buckets: dict[Bucket, Tallies] = defaultdict(_no_tallies)
+    for some, tallies in alike.items():
+        for bucket in some:
+            _add(buckets[bucket], tallies)
     return buckets
+
+
+def bounded(
+    buckets: Mapping[Bucket, Tallies], stored: Iterable[tuple[date, str, int]], *, grow: bool = True
+) -> dict[Bucket, Tallies]:
+    """Move to the overflow each value that has no rollup, unless there is room for one.
+
+    `stored` gives the day, dimensions and digest of the rollups that exist. Once a day has an
+    overflow it admits no new value, so a value's runs are either all in it or all outside.
+    """
+    keys, sizes = set(), Counter[tuple[date, str]]()
+    for day, name, key in stored:
+        keys.add((day, key))
+        sizes[day, name] += 1
+    kept: dict[Bucket, Tallies] = defaultdict(_no_tallies)
+    for bucket in sorted(buckets, key=lambda bucket: -buckets[bucket]["figures"]["runs"]):
+        place = bucket.day, dimensions_name(bucket.cut)
+        most = _MOST_COMBINATIONS if len(bucket.cut) > 1 else MOST_VALUES
+        if bucket.key in keys:
+            kept[bucket] = buckets[bucket]
+        elif grow and sizes[place] < most and bucket.overflow.key not in keys:
+            kept[bucket] = buckets[bucket]
+            sizes[place] += 1
+        else:
+            _add(kept[bucket.overflow], buckets[bucket])
+    return kept
+
+
+def _no_tallies() -> Tallies:
+    return {part: Counter() for part in PARTS}
+
+
+def _add(total: Tallies, addend: Tallies) -> None:
+    for part, tally in total.items():
+        tally.update(addend[part])
 
 
 def add_to(rollup: Rollup, tallies: Tallies) -> Rollup:

@@ -1,16 +1,19 @@
 """Counting a selection: from rollups where they can answer, else from the runs themselves."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 
 from django.db import OperationalError
 from django.db.models import DateField, Q, TextField, Value
 from django.db.models.functions import Cast
+from django.utils import timezone
 from pydantic_core import from_json
 
+from metrics.models import Rollup, RollupState
 from metrics.rollups.dimensions import (
+    OVERFLOW,
     Dimensions,
     bucket_digest,
     dimensions_covering,
@@ -19,8 +22,10 @@ from metrics.rollups.dimensions import (
 )
 from metrics.rollups.tallies import PARTS, Part, Tally, without_zeros
 from metrics.rollups.update import fold, follows_another_zone
+from runs.access.models import Project
 from runs.days import ONE_DAY, day_of, start_of
 from runs.facts import LABEL_PREFIX, Change, decode_changes, dimension_value, facet
+from runs.models import RunChange
 from runs.selectors.selection import Selection
 
 # With more pending changes than this, the worker is behind, so readers apply them.
@@ -48,6 +53,39 @@ def tally_by(selection: Selection, dimension: str, *, part: Part = "figures") ->
     for _, value, addend in _cells(selection, part, dimension):
         values[value].append(addend)
     return {value: total for value in sorted(values) if (total := sum_tallies(values[value]))}
+
+
+def count_by(selection: Selection, dimension: str, key: str, *, part: Part = "figures") -> Tally:
+    """One key of `tally_by`, which is much quicker to add up."""
+    counts: Tally = Counter()
+    for _, value, addend in _cells(selection, part, dimension):
+        counts[value] += addend.get(key, 0)
+    return counts
+
+
+def tally_by_project(projects: Sequence[Project], since: date) -> dict[int, Tally]:
+    """The figures of many projects, in a few queries."""
+    zone = timezone.get_default_timezone_name()
+    behind = {
+        *RunChange.objects.values_list("project", flat=True).distinct(),
+        *RollupState.objects.exclude(time_zone=zone).values_list("project", flat=True),
+    }
+    days = defaultdict(list)
+    rollups = Rollup.objects.filter(project__in=projects, cut="", day__gte=since)
+    for key, figures in rollups.values_list("project", Cast("figures", TextField())):
+        days[key].append(from_json(figures))
+    return {
+        p.pk: tally(Selection(p, start_of(since))) if p.pk in behind else sum_tallies(days[p.pk])
+        for p in projects
+    }
+
+
+def is_rolled_up(selection: Selection, dimension: str) -> bool:
+    """Whether rollups alone can split the selection by this dimension."""
+    if (cut := dimensions_covering({*selection.where, dimension})) is None:
+        return False
+    overflows = Q(digest=bucket_digest(cut, OVERFLOW), sealed=False) & _days_of(selection)
+    return not selection.project.rollups.filter(overflows).exists()
 
 
 def sum_tallies(tallies: Iterable[Mapping[str, int]]) -> Tally:
@@ -100,14 +138,26 @@ def _from_whole_days(
         pending.values_list(Cast(Value(None), DateField()), Value(""), "entries"), all=True
     )
     changes: list[Change] = []
+    cells: list[_Cell] = []
+    overflowing: set[date] = set()
     for day, values_json, content in rows:
         if day is None:
             changes += decode_changes(from_json(content))
-            continue
-        values = dict(zip(cut, from_json(values_json), strict=True))
-        if wanted.items() <= values.items():
-            yield day, values[by] if by else "", from_json(content)
-    yield from _from_changes(_selected(changes, selection, wanted), part, by)
+        elif cut and values_json == "[]":
+            overflowing.add(day)
+        elif (
+            wanted.items()
+            <= (values := dict(zip(cut, from_json(values_json), strict=True))).items()
+        ):
+            cells.append((day, values[by] if by else "", from_json(content)))
+    if len(wanted) == len(cut):
+        overflowing -= {day for day, _, _ in cells}
+    # Runs in an overflow are counted one by one, for as long as they exist.
+    recounted = {day for day in overflowing if not project.is_sealed(start_of(day))}
+    cells += _from_changes(_selected(changes, selection, wanted), part, by)
+    yield from (cell for cell in cells if cell[0] not in recounted)
+    for since, until in _stretches(recounted):
+        yield from _from_changes(facts_of(selection.between(since, until)), part, by)
     if len(changes) > _LONG_BACKLOG:
         with suppress(OperationalError):
             fold(project)
@@ -115,11 +165,23 @@ def _from_whole_days(
 
 def _rollups_of(selection: Selection, cut: Dimensions, wanted: Mapping[str, str]) -> Q:
     if len(wanted) == len(cut):
-        chosen = Q(digest=bucket_digest(cut, tuple(wanted[name] for name in cut)))
+        values = tuple(wanted[name] for name in cut)
+        chosen = Q(digest__in={bucket_digest(cut, values), bucket_digest(cut, OVERFLOW)})
     else:
         chosen = Q(cut=dimensions_name(cut))
+    return chosen & _days_of(selection)
+
+
+def _days_of(selection: Selection) -> Q:
     bounds = {"day__gte": selection.since, "day__lt": selection.until}
-    return chosen & Q(**{lookup: day_of(bound) for lookup, bound in bounds.items() if bound})
+    return Q(**{lookup: day_of(bound) for lookup, bound in bounds.items() if bound})
+
+
+def _stretches(days: Set[date]) -> Iterator[tuple[datetime, datetime]]:
+    """Where each run of consecutive days begins and ends."""
+    firsts = sorted(day for day in days if day - ONE_DAY not in days)
+    ends = sorted(day + ONE_DAY for day in days if day + ONE_DAY not in days)
+    return zip(map(start_of, firsts), map(start_of, ends), strict=True)
 
 
 def _selected(

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from metrics.models import Rollup, RollupState
-from metrics.rollups.dimensions import add_to, add_up
+from metrics.rollups.dimensions import add_to, add_up, bounded
 from metrics.rollups.tallies import PARTS
 from runs.access.models import Project
 from runs.facts import Change, decode_changes
@@ -52,7 +52,9 @@ def _fold_some(project: Project, *, up_to: int) -> bool:
 
 
 def _apply(project: Project, changes: Iterable[Change]) -> None:
-    differences = list(add_up(changes).items())
+    buckets = add_up(changes)
+    existing = project.rollups.filter(sealed=False, day__in={bucket.day for bucket in buckets})
+    differences = list(bounded(buckets, existing.values_list("day", "cut", "digest")).items())
     differences.sort(key=lambda item: item[0].day)
     for start in range(0, len(differences), _ROLLUPS_PER_QUERY):
         some = differences[start : start + _ROLLUPS_PER_QUERY]

@@ -1,12 +1,15 @@
 """Rates as every page writes them: with their counts, and the interval that they lie in."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django import template
 from django.utils.translation import gettext as _
 
 from metrics.statistics import Rate
 from runs.templatetags.formats import UNKNOWN, number, percent
+
+if TYPE_CHECKING:
+    from metrics.dashboards.figures import Change
 
 register = template.Library()
 
@@ -37,9 +40,17 @@ def share_range(low: float, high: float) -> str:
 
 @register.filter
 def points(difference: float) -> str:
-    """A difference of two rates, in percentage points: +4.2 pts"""
+    """A difference of two rates, in percentage points: +4.2 points"""
     signed = f"{difference * 100:+.1f}".removesuffix(".0").replace("-", "−")
-    return _("%(difference)s pts") % {"difference": "0" if signed[1:] == "0" else signed}
+    return _("%(difference)s points") % {"difference": "0" if signed[1:] == "0" else signed}
+
+
+@register.filter
+def trend_words(change: "Change | None") -> str:
+    if change is None:
+        return UNKNOWN
+    words = {"good": _("Better (%(change)s)"), "bad": _("Worse (%(change)s)")}.get(change.tone)
+    return words % {"change": points(change.difference.value)} if words else _("No clear change")
 
 
 @register.inclusion_tag("components/rate.html", name="rate")

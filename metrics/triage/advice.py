@@ -3,10 +3,10 @@
 Every rate here is of attempts that were made, so one that was never made is no failure.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from metrics.statistics import Rate, difference
+from metrics.statistics import Rate, difference, pooled
 
 FEWEST_ATTEMPTS = 10
 # A retry is worth making if it succeeds at least this often.
@@ -37,11 +37,6 @@ def pays(rate: Rate) -> bool:
 
 def is_wasted(rate: Rate) -> bool:
     return _seems_poor(rate) and bool(rate.interval and rate.interval.high < RULED_OUT)
-
-
-def pooled(rates: Iterable[Rate]) -> Rate:
-    listed = list(rates)
-    return Rate(sum(rate.count for rate in listed), sum(rate.of for rate in listed))
 
 
 def retry_limit(by_number: Mapping[int, Rate]) -> RetryLimit:

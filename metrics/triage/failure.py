@@ -32,6 +32,7 @@ from runs.templatetags.formats import number
 from runs.templatetags.navigation import filter_name
 
 _LATEST_RUNS = 5
+_MOST_RESOLUTIONS = 50
 
 
 @project_view(Role.VIEWER)
@@ -46,6 +47,7 @@ def failure(request: ProjectRequest, selection: Selection, key: str) -> HttpResp
     for run in runs:
         # A run that got past this failure may have ended on another.
         run.cause = latest[run.pk].cause if run.pk in latest else run.cause
+        run.failure_class = stored.error_class
     example = latest.get(runs[0].pk) if runs else None
     by_day = tally_by_day(selection, part="groups")
     whole = Figures(selection, sum_tallies(by_day.values()))
@@ -79,8 +81,10 @@ def set_state(request: ProjectRequest, selection: Selection, key: str) -> HttpRe
     state = request.POST.get("state", "")
     if state not in FailureGroup.State.values:
         raise BadRequest(f"state must be one of {', '.join(FailureGroup.State.values)}")
+    resolved = group.times_resolved()[-_MOST_RESOLUTIONS:]
+    group.earlier_resolutions = [[at.isoformat() for at in times] for times in resolved]
     group.state, group.state_changed_at = state, timezone.now()
-    group.save(update_fields=["state", "state_changed_at"])
+    group.save(update_fields=["state", "state_changed_at", "earlier_resolutions"])
     return redirect(page_url("failure", selection, key))
 
 

@@ -1,20 +1,23 @@
 """The failure groups of a selection, with what they cost and when they were seen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.db import connection
 from django.db.models import BigIntegerField, Case, OuterRef, Subquery, Value, When
 
-from metrics.rollups.query import tally, tally_by_day
+from metrics.rollups.query import tally_by_day
 from metrics.rollups.tallies import Tally
 from runs.access.models import Project
 from runs.days import start_of
 from runs.facts import digest
+from runs.ingestion.sql import fetch
 from runs.models import FailureGroup, RunTag
 from runs.selectors.selection import Selection
 
 _GROUPS_PER_QUERY = 100
+_DIGESTS_PER_QUERY = 5000
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,24 @@ class GroupSummary:
         return self.shown_state in ("open", "regressed")
 
 
-def failure_groups(selection: Selection) -> list[GroupSummary]:
-    """Every group that the selected runs have, in any state, the most runs lost first."""
-    counts = tally(selection, part="groups")
-    return summarise(selection, ranked_keys(counts), counts)
+def new_among(selection: Selection, keys: Iterable[str]) -> set[str]:
+    """The groups that no run had before the selection's range."""
+    if not (since := selection.since):
+        return set()
+    expired = _expired_sightings(selection.project)
+    tags = {digest("group", k): k for k in keys if min(expired.get(k, [since])) >= since}
+    digests = list(tags)
+    for start in range(0, len(digests), _DIGESTS_PER_QUERY):
+        some = digests[start : start + _DIGESTS_PER_QUERY]
+        statement = (
+            f"SELECT column1 FROM (VALUES {','.join(['(%s)'] * len(some))}) AS wanted "
+            "WHERE EXISTS (SELECT 1 FROM runs_runtag "
+            "WHERE project_id = %s AND digest = column1 AND started_at < %s)"
+        )
+        at = connection.ops.adapt_datetimefield_value(since)
+        for [known] in fetch(statement, [*some, selection.project.pk, at]):
+            del tags[known]
+    return set(tags.values())
 
 
 def ranked_keys(counts: Tally) -> list[str]:

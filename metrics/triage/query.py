@@ -1,8 +1,9 @@
 """What the run list's address asks for. The list, its count, its export and deletion share it."""
 
 import re
+import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from metrics.rollups.dimensions import dimensions_covering
@@ -18,6 +19,7 @@ from runs.selectors.selection import BadSelection, Selection
 
 # Where rollups cannot answer, counting stops here, so that no list is slow.
 MAX_COUNTED_RUNS = 20_000
+_COUNTING_BUDGET_S = 15
 
 # The filters, in alphabetical order, that the tallies have a key for.
 _TALLIED: dict[Part, re.Pattern[str]] = {
@@ -59,7 +61,7 @@ class RunQuery:
         text = storable(str(query.get("q", ""))).strip()
         if recent := str(query.get("recent", "")):
             selection = selection.between(None, None)
-            return cls(selection, text, in_logs, _recent(selection, recent))
+            return cls(selection, text, in_logs, _recent(selection, recent, query.get("window")))
         return cls(selection, text, in_logs)
 
     def page(self, cursor: str = "", *, size: int = PAGE_RUNS) -> Page:
@@ -80,6 +82,17 @@ class RunQuery:
             counted = self.selection.runs().order_by()[: MAX_COUNTED_RUNS + 1].count()
             return Count(min(counted, MAX_COUNTED_RUNS), exact=counted <= MAX_COUNTED_RUNS)
         return Count(total, expired=_expired(self.selection))
+
+    def full_count(self, cursor: str = "") -> Count:
+        """Also of a search, which is read on to its end unless that takes too long."""
+        if not self.text or self.among is not None:
+            return self.count(self.page(cursor))
+        deadline, runs = time.monotonic() + _COUNTING_BUDGET_S, 0
+        while True:
+            page = self.page(cursor, size=MAX_COUNTED_RUNS)
+            runs, cursor = runs + len(page.runs), page.next or ""
+            if not cursor or time.monotonic() > deadline:
+                return Count(runs, exact=not cursor)
 
     def retries_made(self) -> int | None:
         """Under the `retry` filter alone, how many such attempts the runs made between them."""
@@ -140,9 +153,14 @@ def dimensions_only(selection: Selection, *more: str) -> Selection:
     return Selection(selection.project, selection.since, selection.until, where)
 
 
-def _recent(selection: Selection, last: str) -> list[Run]:
+def _recent(selection: Selection, last: str, defining: object) -> list[Run]:
+    """`defining` names the filters that chose the 30 runs. Any added since only narrow those."""
     ending_with = None if last == "latest" else _counted_run(selection.project, last)
-    window = list(dimensions_only(selection, "pr_number").recent(ending_with=ending_with))
+    chosen = dimensions_only(selection, "pr_number")
+    if defining:
+        names = str(defining).split(",")
+        chosen = replace(chosen, where={n: v for n, v in chosen.where.items() if n in names})
+    window = list(chosen.recent(ending_with=ending_with))
     listed = Run.objects.filter(selection.condition(), pk__in=[run.pk for run in window])
     kept = set(listed.values_list("pk", flat=True))
     return [run for run in window if run.pk in kept]

@@ -13,7 +13,7 @@ from metrics.dashboards.figures import Figures, Share
 from metrics.policy.recommendation import Recommendation
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import WAIT_BANDS_S, Tally
-from metrics.statistics import Rate
+from metrics.statistics import Rate, pooled
 from metrics.triage import advice
 from metrics.triage.agent_retries import AgentRetries
 from nexuscore.core.retry.policy import ProjectPolicy, RetryPolicy
@@ -100,7 +100,7 @@ class RetriedClass:
     @property
     def share(self) -> Share:
         url = runs_url(self.selection, retry=self.name)
-        return Share(advice.pooled(self.rates.values()), "", url)
+        return Share(pooled(self.rates.values()), "", url)
 
     @cached_property
     def limit(self) -> advice.RetryLimit:
@@ -154,7 +154,7 @@ def retries(request: HttpRequest, selection: Selection) -> HttpResponse:
         "selection": selection,
         "answer": agents.answer() if agents.total and not any_retried else answer,
         "agents": agents,
-        "ways": agents.resumed_and_restarted(advice.pooled(c.share.rate for c in classes)),
+        "ways": agents.resumed_and_restarted(pooled(c.share.rate for c in classes)),
         "classes": classes,
         "recommendation": Recommendation(selection, advised_policy(classes)),
         "figures": figures,

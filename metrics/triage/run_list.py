@@ -25,17 +25,18 @@ from runs.access.permissions import ProjectRequest, project_view
 from runs.days import today
 from runs.models import Run
 from runs.selectors.batches import BATCH_RUNS
+from runs.selectors.lists import filters_matching
 from runs.selectors.selection import Selection
-from runs.selectors.urls import carried, range_query, selecting
+from runs.selectors.urls import range_query, selecting
 from runs.services.corrections import delete_runs
 from runs.templatetags.formats import OUTCOME_NAMES, class_name, number
-from runs.templatetags.navigation import address_with
+from runs.templatetags.navigation import address_with, filter_name, query_with
 
 # A request deletes for this long, and then asks whether to go on.
 DELETION_BUDGET_S = 20.0
 
 _TAB_FILTERS = ("outcome", "recovered")
-_USUAL_TABS = ("failed", "recovered", "succeeded")
+_USUAL_TABS = ("failed", "succeeded", "recovered")
 
 
 class Choice(NamedTuple):
@@ -49,6 +50,9 @@ class Choice(NamedTuple):
 @selecting(every_filter=True)
 def run_list(request: ProjectRequest, selection: Selection) -> HttpResponse:
     query, cursor = _query(request, selection), request.GET.get("cursor", "")
+    is_new_search = query.text and not (cursor or request.GET.get("in"))
+    if is_new_search and (names := filters_matching(query.selection, query.text)):
+        return redirect(address_with(request, {"q": None, names[0]: query.text, "found": names[0]}))
     page = query.page(cursor)
     figures = tally(dimensions_only(selection)) if query.has_rollups else None
     context = {
@@ -62,6 +66,7 @@ def run_list(request: ProjectRequest, selection: Selection) -> HttpResponse:
         "classes": _classes(request, query, figures),
         "groups": selection.project.groups.filter(key__in=_group_keys(selection)),
         "run_query": urlencode(_run_query(request, query)),
+        "other_searches": _other_searches(request, query.selection),
         "has_runs": bool(page.runs) or selection.project.runs.exists(),
     }
     return render(request, "triage/runs.html", context)
@@ -93,7 +98,7 @@ def delete(request: ProjectRequest, selection: Selection) -> HttpResponse:
     elif not (cursor := _delete_some(request, _as_confirmed(request, query), int(newest))):
         return redirect("runs", selection.project.slug)
     context: dict[str, Any] = {"query": query, "selection": query.selection, "newest": newest}
-    context |= {"cursor": cursor, "count": query.count(query.page(cursor))}
+    context |= {"cursor": cursor, "count": query.full_count(cursor)}
     return render(request, "triage/delete_runs.html", context)
 
 
@@ -125,7 +130,7 @@ def _announce_deletion(request: ProjectRequest, query: RunQuery, count: int) -> 
     messages.success(request, done % {"count": number(count)})
     chosen = {**range_query(query.selection), **query.selection.where}
     # People search for a leaked secret to delete its runs, so the text is not recorded.
-    chosen |= {name: "…" for name in ("q", "recent") if request.GET.get(name)}
+    chosen |= {name: "…" for name in ("q", "recent", "run_id", "commit") if request.GET.get(name)}
     detail = f"{count} matching " + ", ".join(f"{name}={value}" for name, value in chosen.items())
     if count:
         actor = request.user.get_username()
@@ -149,7 +154,7 @@ def _choice(
     key = urlencode({name: value for name, value in filters.items() if value}) or "runs"
     return Choice(
         name,
-        address_with(request, {"recent": request.GET.get("recent"), **filters}),
+        address_with(request, filters),
         None if figures is None or others else figures[key],
         all(where.get(name) == value for name, value in filters.items()),
     )
@@ -160,7 +165,8 @@ def _tabs(request: ProjectRequest, query: RunQuery, figures: Tally | None) -> li
     tabs = [_choice(request, query, figures, _("All"), unset)]
     for name in (*_USUAL_TABS, "running", "skipped", "cancelled"):
         chosen = {"recovered": "true"} if name == "recovered" else {"outcome": name}
-        tab = _choice(request, query, figures, str(OUTCOME_NAMES[name]), {**unset, **chosen})
+        title = _("Succeeded after an error") if name == "recovered" else str(OUTCOME_NAMES[name])
+        tab = _choice(request, query, figures, title, {**unset, **chosen})
         if name in _USUAL_TABS or tab.is_current or tab.runs != 0:
             tabs.append(tab)
     return tabs
@@ -174,6 +180,22 @@ def _classes(request: ProjectRequest, query: RunQuery, figures: Tally | None) ->
     ]
 
 
+def _other_searches(request: ProjectRequest, selection: Selection) -> list[tuple[str, str]]:
+    """After a search has become a filter: where else its text is found, or might be."""
+    found = request.GET.get("found", "")
+    if not (text := selection.where.get(found)):
+        return []
+    others = replace(selection, where={n: v for n, v in selection.where.items() if n != found})
+    choices = [
+        (filter_name(name), {name: text, "found": name})
+        for name in filters_matching(others, text)
+        if name != found
+    ]
+    choices.append((_("Any text"), {"q": text, "in": "text"}))
+    unset: dict[str, str | None] = {found: None, "found": None}
+    return [(title, address_with(request, {**unset, **changes})) for title, changes in choices]
+
+
 def _group_keys(selection: Selection) -> list[str]:
     return [key for name, key in selection.where.items() if name.endswith("group")]
 
@@ -183,4 +205,4 @@ def _run_query(request: ProjectRequest, query: RunQuery) -> dict[str, str]:
     where = query.selection.where
     error_class = where.get("class") or where.get("retry", "").partition(":")[0]
     sought = {"group": where.get("group"), "class": error_class, "q": query.text}
-    return carried(request.GET) | {name: value for name, value in sought.items() if value}
+    return query_with(request.GET, {}) | {name: value for name, value in sought.items() if value}

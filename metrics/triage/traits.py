@@ -5,17 +5,19 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
-from metrics.dashboards.facets import dimensions_of, has_rollups, limited_range
+from metrics.dashboards.facets import dimensions_of, limited_range
 from metrics.dashboards.figures import Share, change
 from metrics.periods import on_days
-from metrics.rollups.dimensions import facts_of
-from metrics.rollups.query import tally_by, tally_by_day
+from metrics.rollups.dimensions import dimensions_covering, facts_of
+from metrics.rollups.query import count_by, is_rolled_up, tally, tally_by_day
 from metrics.statistics import Rate
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
 from runs.templatetags.formats import day
 
 DAY = "day"
+_SAMPLED_RUNS = 200
+_TELLING_SHARE = 0.2
 
 
 class Trait(NamedTuple):
@@ -53,7 +55,7 @@ class _Part(NamedTuple):
 def traits_of(selection: Selection, key: str) -> Traits:
     """For each dimension, the value that most sets the group apart. The clearest come first."""
     dimensions = [name for name in dimensions_of(selection) if name not in selection.where]
-    if unrolled := [name for name in dimensions if not has_rollups(selection, name)]:
+    if unrolled := [n for n in dimensions if dimensions_covering({*selection.where, n}) is None]:
         selection = _latest_part(selection, key, unrolled[0])
         splits = _from_runs(selection, key, dimensions)
     else:
@@ -82,10 +84,18 @@ def _latest_part(selection: Selection, key: str, dimension: str) -> Selection:
 
 
 def _from_rollups(selection: Selection, key: str, dimension: str) -> list[_Part]:
-    groups, figures = tally_by(selection, dimension, part="groups"), tally_by(selection, dimension)
-    in_group = Counter({value: counts[f"group={key}"] for value, counts in groups.items()})
-    runs = {value: counts["runs"] for value, counts in figures.items()}
-    return _parts(selection, dimension, in_group, runs)
+    if not is_rolled_up(selection, dimension):
+        # Of very many values, only the commonest in the group can set it apart.
+        latest = facts_of(selection.narrowed({"group": key}), newest=_SAMPLED_RUNS)
+        values = Counter(run.value(dimension) for _, run in latest)
+        [(value, count)] = values.most_common(1) or [(None, 0)]
+        if not value or count < max(values.total() * _TELLING_SHARE, 2):
+            return []
+        narrowed = selection.narrowed({dimension: value})
+        in_group = tally(narrowed, part="groups")[f"group={key}"]
+        return [_Part(narrowed, value, in_group, tally(narrowed)["runs"])]
+    in_groups = count_by(selection, dimension, f"group={key}", part="groups")
+    return _parts(selection, dimension, in_groups, count_by(selection, dimension, "runs"))
 
 
 def _from_runs(selection: Selection, key: str, dimensions: list[str]) -> dict[str, list[_Part]]:
@@ -105,7 +115,7 @@ def _parts(
 ) -> list[_Part]:
     return [
         _Part(selection.narrowed({dimension: value}), value, in_group[value], count)
-        for value, count in runs.items()
+        for value, count in sorted(runs.items())
         if value
     ]
 

@@ -8,7 +8,8 @@ import re
 
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Tokens, just_now
-from nexuscore.agents.summary import MAX_ANSWER_CHARS, Event, dollars
+from nexuscore.agents.summary import MAX_ANSWER_CHARS
+from nexuscore.core.foreign_json import Event, dollars
 from nexuscore.core.taxonomy import Stream
 
 _BANNER = re.compile(r"Aider v(\d\S*)\s*$")

@@ -11,21 +11,22 @@ from pathlib import Path
 from nexuscore.agents.program import flag_value, split_arguments
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Span, Status, Tokens, just_now, total
-from nexuscore.agents.summary import (
-    AgentSummary,
+from nexuscore.agents.summary import AgentSummary
+from nexuscore.agents.telemetry import Observation, Record
+from nexuscore.agents.transcript import Launch, Transcript
+from nexuscore.core.foreign_json import (
     Event,
     count,
     dollars,
     items,
     mapping,
     moment,
+    parse,
     seconds,
     text,
     text_of,
     with_status,
 )
-from nexuscore.agents.telemetry import Observation, Record
-from nexuscore.agents.transcript import Launch, Transcript, parse
 from nexuscore.core.taxonomy import Stream
 
 _MODEL_USAGE = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")

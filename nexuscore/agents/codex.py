@@ -12,9 +12,18 @@ from pathlib import Path
 from nexuscore.agents.program import split_arguments
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Status, Tokens, just_now
-from nexuscore.agents.summary import Event, count, mapping, moment, text, text_of, with_status
 from nexuscore.agents.telemetry import Observation, Record
-from nexuscore.agents.transcript import Launch, Transcript, parse
+from nexuscore.agents.transcript import Launch, Transcript
+from nexuscore.core.foreign_json import (
+    Event,
+    count,
+    mapping,
+    moment,
+    parse,
+    text,
+    text_of,
+    with_status,
+)
 from nexuscore.core.taxonomy import Stream
 from nexuscore.process.git import repo_of_remote
 

@@ -10,20 +10,21 @@ from pathlib import Path
 from nexuscore.agents.program import flag_value, split_arguments
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Status, Tokens, just_now, total
-from nexuscore.agents.summary import (
-    MAX_ANSWER_CHARS,
+from nexuscore.agents.summary import MAX_ANSWER_CHARS
+from nexuscore.agents.telemetry import Observation, Record
+from nexuscore.agents.transcript import Launch, Transcript
+from nexuscore.core.foreign_json import (
     Event,
     count,
     items,
     mapping,
     moment,
+    parse,
     seconds,
     text,
     text_of,
     with_status,
 )
-from nexuscore.agents.telemetry import Observation, Record
-from nexuscore.agents.transcript import Launch, Transcript, parse
 from nexuscore.core.taxonomy import Stream
 
 _RETRY = re.compile(r"Attempt \d+ failed\b:? ?(.*?)\.* Retrying(?: after (\d+)ms)?[^.]*\.* ?(.*)")

@@ -12,7 +12,8 @@ from nexuscore import agents
 from nexuscore.agents.program import flag_value, program_name
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Steps
-from nexuscore.agents.summary import AgentSummary, Event
+from nexuscore.agents.summary import AgentSummary
+from nexuscore.core.foreign_json import Event
 from nexuscore.core.taxonomy import Stream
 from nexuscore.core.terminal import plain_text
 

@@ -8,17 +8,9 @@ from pathlib import Path
 from nexuscore.agents.program import flag_value
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Status, Tokens, just_now
-from nexuscore.agents.summary import (
-    AgentSummary,
-    Event,
-    count,
-    dollars,
-    items,
-    mapping,
-    moment,
-    text,
-)
-from nexuscore.agents.transcript import Launch, Transcript, parse
+from nexuscore.agents.summary import AgentSummary
+from nexuscore.agents.transcript import Launch, Transcript
+from nexuscore.core.foreign_json import Event, count, dollars, items, mapping, moment, parse, text
 from nexuscore.core.taxonomy import Stream
 
 _BANNER = re.compile(r"This is mini-swe-agent version (\d[\w.]*\w)")

@@ -11,18 +11,19 @@ from typing import Any, Self
 from nexuscore.agents.program import split_arguments
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Span, Status, Tokens, total
-from nexuscore.agents.summary import (
-    AgentSummary,
+from nexuscore.agents.summary import AgentSummary
+from nexuscore.agents.telemetry import Observation, Record
+from nexuscore.agents.transcript import Launch, Transcript
+from nexuscore.core.foreign_json import (
     Event,
     count,
     dollars,
     mapping,
     moment,
+    parse,
     text,
     with_status,
 )
-from nexuscore.agents.telemetry import Observation, Record
-from nexuscore.agents.transcript import Launch, Transcript, parse
 from nexuscore.core.taxonomy import Stream
 
 _DENIED = re.compile(r"rejected permission|specified a rule which prevents")

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from nexuscore.agents.summary import AgentSummary, Event
+from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Transcript
+from nexuscore.core.foreign_json import Event
 from nexuscore.core.taxonomy import Stream
 
 

@@ -8,10 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import ClassVar, Self
 
-from pydantic_core import from_json
-
 from nexuscore.agents.steps import Span
-from nexuscore.agents.summary import AgentSummary, Event
+from nexuscore.agents.summary import AgentSummary
+from nexuscore.core.foreign_json import Event, parse
 
 MAX_RECORD_BYTES = 16 * 1024 * 1024
 _MAX_DOCUMENT_BYTES = 256 * 1024 * 1024
@@ -131,11 +130,3 @@ class Transcript:
         self.prompt = self.prompt or (prompt and prompt[:2000])
         self.summary.answer = self.summary.error = None
         self.summary.is_rewound = False
-
-
-def parse(line: bytes) -> Event | None:
-    try:
-        record = from_json(line.removeprefix(b"\xef\xbb\xbf"))
-    except ValueError:
-        return None
-    return record if isinstance(record, dict) else None

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nexuscore.agents.summary import count, dollars, mapping, text
+from nexuscore.core.foreign_json import count, dollars, mapping, text
 from nexuscore.core.retry.policy import NO_POLICY, ProjectPolicy
 from nexuscore.core.taxonomy import ERROR_CLASSES
 from nexuscore.redaction import environment_secrets, redact_sensitive_text

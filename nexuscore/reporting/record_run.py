@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, Self, TypeVar
 
-from nexuscore.agents.summary import mapping
+from nexuscore.core.foreign_json import mapping
 from nexuscore.core.retry.active_run import Call, watching
 from nexuscore.core.retry.events import AttemptEnd, AttemptId, Observer, RetryContext
 from nexuscore.core.retry.policy import NO_POLICY

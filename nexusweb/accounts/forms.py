@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib.auth import forms as auth_forms
 from django.contrib.auth.models import User
+from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 
 from nexusweb.accounts import throttle
@@ -38,6 +40,28 @@ class NewAccountForm(auth_forms.UserCreationForm):  # type: ignore[type-arg]
         super().__init__(*args, **kwargs)
         self.fields["password1"].help_text = _PASSWORD_HELP
         self.fields["password2"].help_text = ""
+
+
+class EmailForm(forms.Form):
+    """Whoever controls the address can reset the password, so changing it takes the password."""
+
+    email = forms.EmailField(
+        label=_("Email address (optional)"),
+        required=False,
+        max_length=254,
+        help_text=_("Used only to reset your password."),
+    )
+    password = forms.CharField(label=_("Your password"), strip=False, widget=forms.PasswordInput)
+
+    def __init__(self, user: User, data: QueryDict | None) -> None:
+        super().__init__(data, initial={"email": user.email})
+        self.user = user
+        if not user.has_usable_password():
+            del self.fields["password"]
+
+    def clean_password(self) -> None:
+        if not self.user.check_password(self.cleaned_data["password"]):
+            raise forms.ValidationError(_("That is not your password."))
 
 
 class _ShortPasswordHelp:

@@ -3,7 +3,7 @@
 from django.contrib.auth import login
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
@@ -32,7 +32,7 @@ def accept(request: HttpRequest, key: str) -> HttpResponse:
         if isinstance(request.user, User):
             return _accept_signed_in(request, invitation, request.user)
         return _accept_with_new_account(request, invitation)
-    except ValidationError:
+    except (ValidationError, IntegrityError):
         return _unusable_link()
 
 

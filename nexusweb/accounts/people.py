@@ -1,19 +1,24 @@
-"""The site administrators' page of all accounts."""
+"""The site administrators' page of all accounts, and a person's own email address."""
 
 from django.contrib import messages
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from nexusweb.accounts.forms import EmailForm
 from nexusweb.accounts.passwords import reset_path
 from nexusweb.links import absolute_url
 from runs.access.audit import audit
-from runs.access.permissions import SignedInRequest, site_admin_view
+from runs.access.forms import posted, show_secret
+from runs.access.permissions import SignedInRequest, signed_in, site_admin_view
 
 # Each change, by its name in the audit trail.
 _CHANGES = {
@@ -42,6 +47,8 @@ def change(request: SignedInRequest, key: int) -> HttpResponse:
         raise PermissionDenied(_("Another site administrator must change your own account."))
     with transaction.atomic():
         User.objects.filter(pk=key).update(**_CHANGES[name])
+        if name == "disabled" or not person.is_active:
+            _end_sessions(person)
         audit(None, actor=request.user.username, action=f"account.{name}", detail=person.username)
     messages.success(request, _("Saved."))
     return redirect("people")
@@ -54,4 +61,23 @@ def reset_link(request: SignedInRequest, key: int) -> HttpResponse:
     person = get_object_or_404(User, pk=key)
     audit(None, actor=request.user.username, action="password.link_made", detail=person.username)
     context = {"person": person, "link": absolute_url(reset_path(person), request)}
-    return render(request, "accounts/reset_link.html", context)
+    return show_secret(request, "accounts/reset_link.html", context)
+
+
+@signed_in
+def change_email(request: SignedInRequest) -> HttpResponse:
+    form = EmailForm(request.user, posted(request))
+    if not form.is_valid():
+        return render(request, "accounts/email_change.html", {"form": form})
+    with transaction.atomic():
+        User.objects.filter(pk=request.user.pk).update(email=form.cleaned_data["email"])
+        audit(None, actor=request.user.username, action="account.email_changed")
+    messages.success(request, _("Saved."))
+    return redirect("overview")
+
+
+def _end_sessions(person: User) -> None:
+    """Otherwise they would work again when the account is enabled."""
+    sessions = Session.objects.filter(expire_date__gt=timezone.now())
+    own = [s.pk for s in sessions if s.get_decoded().get(SESSION_KEY) == str(person.pk)]
+    Session.objects.filter(pk__in=own).delete()

@@ -14,6 +14,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("setup/<str:key>/", first_admin.setup, name="setup"),
     path("invitation/<str:key>/", invitations.accept, name="invitation"),
     path("password/", signed_in(passwords.ChangeView.as_view()), name="password-change"),
+    path("email/", people.change_email, name="email-change"),
     path("reset/", public(passwords.ResetView.as_view()), name="password-reset"),
     path(
         "reset/<uidb64>/<token>/",

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 MANIFEST = "manifest.json"
 MAIN_TABLES = {"access_project": "project", "runs_run": "run", "auth_user": "account"}
 # Nobody stays signed in, since a session is tied to the secret key of the site that made it.
-_LEFT_OUT = {"django_session"}
+_LEFT_OUT = {"django_session", "access_submission"}
 
 Migration = tuple[str, str]
 

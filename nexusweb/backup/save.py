@@ -11,7 +11,6 @@ from typing import IO, Any
 from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
 from django.conf import settings
-from django.db import connection, transaction
 from django.db.models import Model
 from django.utils import timezone
 
@@ -25,6 +24,7 @@ from nexusweb.backup.archive import (
     member_of,
     saved_models,
 )
+from runs.selectors.batches import in_key_order, read_snapshot
 
 Advance = Callable[[int], None]
 Progress = Callable[[int], AbstractContextManager[Advance]]
@@ -35,7 +35,7 @@ def back_up(file: Path, *, progress: Progress) -> Manifest:
     if file.exists() and not _is_replaceable(file):
         raise BackupError(f"{file} exists and is not a backup, so it was left alone.")
     with _replacing(file) as draft, ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-        with _snapshot_transaction():
+        with read_snapshot():
             manifest, models = _manifest_and_models()
             with progress(sum(table.rows for table in manifest.tables.values())) as advance:
                 for name, model in models.items():
@@ -62,18 +62,6 @@ def _replacing(file: Path) -> Iterator[IO[bytes]]:
         Path(draft.name).replace(file)
 
 
-@contextmanager
-def _snapshot_transaction() -> Iterator[None]:
-    """A transaction that sees no later write, and holds up none."""
-    if connection.vendor == "sqlite":
-        connection.ensure_connection()
-        connection.transaction_mode = "DEFERRED"  # type: ignore[attr-defined]
-    with transaction.atomic(), connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        yield
-
-
 def _manifest_and_models() -> tuple[Manifest, dict[str, type[Model]]]:
     if not (migrations := applied_migrations()):
         raise BackupError("The database is empty. Check NEXUS_DATA_DIR and DATABASE_URL.")
@@ -97,7 +85,7 @@ def _columns(model: type[Model]) -> list[str]:
 
 def _write_rows(model: type[Model], member: IO[bytes], advance: Advance) -> None:
     encode = json.JSONEncoder(default=_as_text, separators=(",", ":")).encode
-    for row in model._base_manager.values_list(*_columns(model)).iterator(chunk_size=200):
+    for row in in_key_order(model._base_manager.all(), *_columns(model)):
         member.write(f"{encode(row)}\n".encode())
         advance(1)
 

@@ -12,6 +12,7 @@ from nexusweb.links import absolute_url
 from nexusweb.monitoring import badge
 from nexusweb.monitoring.models import Badge
 from runs.access.models import Project, Role
+from runs.access.pages.project import confirm
 from runs.access.permissions import ProjectRequest, project_view
 
 _SCRAPE_CONFIG = """scrape_configs:
@@ -27,6 +28,11 @@ _SCRAPE_CONFIG = """scrape_configs:
 @project_view(Role.ADMIN)
 def monitoring(request: ProjectRequest, project: Project) -> HttpResponse:
     if request.method == "POST":
+        is_moving = "on" in request.POST and Badge.objects.filter(project=project).exists()
+        if is_moving and "sure" not in request.POST:
+            question = _("Change the badge’s address?")
+            effect = _("Every page that shows it at the old address will have a broken image.")
+            return confirm(request, question, effect, button=_("Change the address"))
         _switch_badge(request, project)
         return redirect("project-monitoring", project.slug)
     metrics_url = urlsplit(absolute_url(reverse("metrics"), request))

@@ -5,6 +5,10 @@ from django.db.backends.postgresql import base
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    def chunked_cursor(self) -> Any:
+        """PgBouncer may give each transaction another connection, and a cursor cannot follow."""
+        return self.cursor()
+
     def get_new_connection(self, conn_params: Any) -> Any:
         pool = self.pool  # type: ignore[attr-defined]
         if pool is None:

@@ -2,10 +2,12 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest, QueryDict
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import render
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
@@ -19,6 +21,13 @@ name = "gateway-busy"
 class = "rate_limit"
 pattern = "gateway: all upstreams busy"
 """
+
+
+def show_secret(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+    """A page that no address leads back to, since it shows a secret that is not kept."""
+    response = render(request, template, context | {"shows_secret": True})
+    vars(response)["shows_secret"] = True
+    return response
 
 
 def posted(request: HttpRequest) -> QueryDict | None:
@@ -67,10 +76,17 @@ class ProjectSettingsForm(forms.Form):
         widget=forms.Textarea({"rows": 9, "spellcheck": "false", "placeholder": _EXAMPLE_RULE}),
     )
 
-    @staticmethod
-    def initial_for(project: Project) -> dict[str, object]:
+    def __init__(self, project: Project, data: QueryDict | None) -> None:
         percent = Decimal(f"{project.target_rate * 100:.4g}")
-        return {"name": project.name, "target_rate": percent, "rules_toml": project.rules_toml}
+        initial = {"name": project.name, "target_rate": percent, "rules_toml": project.rules_toml}
+        super().__init__(data, initial=initial)
+        self.project = project
+
+    def clean_name(self) -> str:
+        name: str = self.cleaned_data["name"]
+        if name != self.project.name and find_project(name) not in (None, self.project):
+            raise ValidationError(_("A project with this name exists. Choose another."))
+        return name
 
     def clean_target_rate(self) -> float:
         return float(self.cleaned_data["target_rate"] / 100)

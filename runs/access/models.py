@@ -80,6 +80,16 @@ class SignInTry(models.Model):
     at = models.DateTimeField(default=timezone.now)
 
 
+class Submission(models.Model):
+    """A form that has been sent, so that sending it again does nothing more."""
+
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+    # Encrypted. Both are empty while the form is being handled.
+    answer = models.TextField(blank=True)
+    answer_until = models.DateTimeField(null=True)
+
+
 class Scope(models.TextChoices):
     INGEST = "ingest", _("Send reports")
     READ = "read", _("Read runs and figures")
@@ -97,6 +107,8 @@ class Token(models.Model):
     expires_at = models.DateTimeField(null=True, blank=True)
     last_used_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)
+    rotated_at = models.DateTimeField(null=True, blank=True)
+    created_by = models.CharField(max_length=200, blank=True, db_default="")
 
     @property
     def is_expired(self) -> bool:

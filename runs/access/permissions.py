@@ -45,6 +45,12 @@ def visible_projects(user: User | AnonymousUser) -> QuerySet[Project]:
     return projects if user.is_superuser else projects.filter(memberships__user=user.pk)
 
 
+def administered_projects(user: User) -> QuerySet[Project]:
+    projects = visible_projects(user).only("pk")
+    as_admin = {"memberships__user": user.pk, "memberships__role": Role.ADMIN}
+    return projects if user.is_superuser else projects.filter(**as_admin)
+
+
 def role_of(user: User | AnonymousUser, project: Project) -> Role | None:
     if not user.is_active or project.is_deleted:
         return None

@@ -27,6 +27,7 @@ def create_token(
     name: str,
     scopes: Iterable[str] = DEFAULT_SCOPES,
     expires_at: datetime | None = None,
+    created_by: str = "",
 ) -> str:
     """Return the new token's text, which cannot be had again."""
     text = f"nxs_{secrets.token_urlsafe(32)}"
@@ -36,6 +37,7 @@ def create_token(
         hint=text[-4:],
         scopes=sorted(set(scopes)),
         expires_at=expires_at,
+        created_by=created_by,
     )
     return text
 
@@ -52,7 +54,7 @@ def issue_token(
     """Create a token at someone's request, and note that in the audit trail."""
     scopes = sorted(set(scopes))
     audit(project, actor=actor, action="token.created", detail=f"{name} ({', '.join(scopes)})")
-    return create_token(project, name=name, scopes=scopes, expires_at=expires_at)
+    return create_token(project, name=name, scopes=scopes, expires_at=expires_at, created_by=actor)
 
 
 @transaction.atomic
@@ -62,9 +64,14 @@ def revoke_token(token: Token, *, actor: str) -> None:
 
 
 @transaction.atomic
-def rotate_token(token: Token, *, actor: str, overlap: timedelta = timedelta(0)) -> str:
-    """Return a token of the same scopes and lifetime. The old one works for `overlap` more."""
+def rotate_token(token: Token, *, actor: str, overlap: timedelta = timedelta(0)) -> str | None:
+    """Return a token of the same scopes and lifetime. The old one works for `overlap` more.
+
+    None if it has been rotated already: its shortened life must not be handed on.
+    """
     now = timezone.now()
+    if not Token.objects.filter(pk=token.pk, rotated_at=None).update(rotated_at=now):
+        return None
     expires_at = now + (token.expires_at - token.created_at) if token.expires_at else None
     if overlap:
         token.expires_at = min(filter(None, [token.expires_at, now + overlap]))
@@ -72,7 +79,9 @@ def rotate_token(token: Token, *, actor: str, overlap: timedelta = timedelta(0))
         token.revoked_at = now
     token.save(update_fields=["expires_at", "revoked_at"])
     audit(token.project, actor=actor, action="token.rotated", detail=_label(token))
-    return create_token(token.project, name=token.name, scopes=token.scopes, expires_at=expires_at)
+    return create_token(
+        token.project, name=token.name, scopes=token.scopes, expires_at=expires_at, created_by=actor
+    )
 
 
 def authenticate(text: str) -> Token:

@@ -8,7 +8,7 @@ from runs.facts import COUNTED, DIMENSIONS, LAST_RETRY_NUMBER, Retry, dimension_
 from runs.ingestion.activity import activity_of
 from runs.ingestion.failures import errors_of, failure_of
 from runs.ingestion.links import Links
-from runs.models import Run
+from runs.models import COMMIT_CHARS, Run
 from runs.prices.estimates import Prices, cost_fields, estimate_of_run, price_attempts
 from runs.records import AttemptRecord, RunRecord, Stated, duration_ms_of, summary_of, time_of
 
@@ -55,6 +55,7 @@ def _derive_dimensions(run: Run, attempts: list[AttemptRecord]) -> None:
     if models and not run.model:
         run.model = dimension_value(models[-1])
     run.pr_number = run.stated.get("pr_number")
+    run.commit = run.stated.get("commit", "").lower()[:COMMIT_CHARS] or None
     labels = run.stated.get("labels", {})
     run.labels = {facet(name): facet(value) for name, value in labels.items() if name and value}
 

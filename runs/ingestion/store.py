@@ -74,8 +74,8 @@ def forget_last_attempts(project: Project, keys: set[str]) -> None:
 
 def _save_groups(project: Project, records: Sequence[RunRecord]) -> None:
     seen = sorted((pair for r in records for pair in r.groups.values()), key=lambda pair: pair[1])
-    fixed = (project.pk, FailureGroup.State.OPEN.value, VERSION, "", "")
-    names = ("project_id", "state", "version", "original_class", "moved_to")
+    fixed = (project.pk, FailureGroup.State.OPEN.value, VERSION, "", "", ())
+    names = ("project_id", "state", "version", "original_class", "moved_to", "earlier_resolutions")
     upsert(
         FailureGroup,
         [*names, *Group._fields, "last_attempt_at"],

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from nexuscore.redaction import holds_credential, redact_sensitive_text
 from nexuscore.reporting.values import storable, storable_json
 from nexuscore.reporting.wire import MAX_JSON_DEPTH, Attempt, Report
+from runs.ingestion.unknown_words import without_unknown_words
 from runs.records import ErrorSummary
 
 MAX_LISTED_ERRORS = 20
@@ -43,7 +44,7 @@ def validate(raw: Any, *, now: datetime) -> Report:
     if too_deep := [name for name, value in raw.items() if _exceeds(value, MAX_JSON_DEPTH - 1)]:
         problem = f"nests too deeply; a report may be {MAX_JSON_DEPTH} levels deep"
         raise ReportRefused(field_error([name], problem) for name in too_deep)
-    report = _parse(Report, raw)
+    report = _parse(Report, without_unknown_words(raw))
     if not report.attempts:
         _parse(ErrorSummary, report.model_extra)
         _parse(ErrorSummary, report.details or {}, at=["details"])

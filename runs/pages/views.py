@@ -24,6 +24,7 @@ from runs.records import AttemptRecord, ErrorSummary, RunRecord, load_record
 from runs.selectors.selection import Selection
 from runs.selectors.urls import carried
 from runs.services.corrections import delete_runs
+from runs.templatetags.navigation import query_with
 
 
 @project_view(Role.VIEWER)
@@ -42,6 +43,7 @@ def run_page(request: ProjectRequest, project: Project, key: int) -> HttpRespons
         "doubts": summary.doubts(record.run),
         "guidance": summary.guidance(project, *_class_in_view(record.run, opened)),
         "carried": urlencode(carried(request.GET)),
+        "list_query": urlencode(query_with(request.GET, {"attempt": None})),
     }
     if request.role.is_engineer:
         context |= _raw_output(record, opened)

@@ -64,6 +64,9 @@ def prices(request: ProjectRequest, project: Project) -> HttpResponse:
     form = PriceForm(posted(request), initial=initial)
     if form.is_valid():
         set_price(project, actor=request.user.username, **form.cleaned_data)
+        if chosen in listed and chosen != form.cleaned_data["model"]:
+            # The model's name was corrected.
+            remove_price(listed[chosen], actor=request.user.username)
         messages.success(request, _("Saved the price of “%(model)s”.") % form.cleaned_data)
         return redirect("project-prices", project.slug)
     context = {

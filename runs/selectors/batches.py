@@ -2,8 +2,10 @@
 
 from array import array
 from collections.abc import Iterator
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
+from django.db import connection, transaction
 from django.db.models import Model, QuerySet
 
 from runs.models import Run
@@ -18,6 +20,32 @@ def batches(runs: QuerySet[Run]) -> Iterator[QuerySet[Run]]:
     keys = array("q", runs.order_by().values_list("pk", flat=True).iterator())
     for start in range(0, len(keys), BATCH_RUNS):
         yield runs.filter(pk__in=list(keys[start : start + BATCH_RUNS])).order_by()
+
+
+def in_key_order(rows: QuerySet[Row], *columns: str) -> Iterator[tuple[Any, ...]]:
+    """Any number of rows in constant memory, without a cursor on the server."""
+    rest = everything = rows.order_by("pk")
+    while batch := list(rest.values_list("pk", *columns)[:BATCH_RUNS]):
+        rest = everything.filter(pk__gt=batch[-1][0])
+        yield from (row[1:] for row in batch)
+
+
+@contextmanager
+def read_snapshot() -> Iterator[None]:
+    """A transaction that sees no later write, and holds up none."""
+    if connection.in_atomic_block:
+        yield
+        return
+    connection.ensure_connection()
+    settings = vars(connection)
+    usual, settings["transaction_mode"] = settings.get("transaction_mode"), "DEFERRED"
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            if connection.vendor == "postgresql":
+                cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield
+    finally:
+        settings["transaction_mode"] = usual
 
 
 def in_batches(rows: QuerySet[Row], size: int = 500) -> Iterator[list[Row]]:

@@ -1,6 +1,7 @@
 """The filters that pages and the API share, and what each one matches."""
 
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ from runs.facts import (
     dimension_value,
     facet,
 )
-from runs.models import RunTag
+from runs.models import COMMIT_CHARS, RunTag
 
 Tag = tuple[str, str]
 
@@ -29,6 +30,8 @@ class Filter:
     condition: Callable[[str], Q] = lambda value: Q()
     # A tag that every matching run has, so that the search can start from its index.
     tag: Callable[[str], Tag | None] = lambda value: None
+    # Its index is not in the order of the run list, so the matches are fetched and then sorted.
+    finds_few: bool = False
 
     def allows(self, value: str) -> bool:
         return re.fullmatch(self.pattern, value, re.ASCII | re.DOTALL) is not None
@@ -67,6 +70,16 @@ def _tagged_flag(name: str) -> Filter:
     )
 
 
+def _starting_with(column: str, accepts: str, as_stored: Callable[[str], str] = str) -> Filter:
+    """As a range, which an index can serve. These columns sort by code point."""
+
+    def condition(value: str) -> Q:
+        start = as_stored(value)
+        return Q(**{f"{column}__gte": start, f"{column}__lt": start + chr(sys.maxunicode)})
+
+    return Filter(accepts, ".+", condition, finds_few=True)
+
+
 def _outcome(value: str) -> Q:
     return Q(outcome__in=COUNTED) if value == "counted" else Q(outcome=value)
 
@@ -90,6 +103,10 @@ _GROUP_KEY = ("the key of a failure group", "[0-9a-f]{16}")
 
 FILTERS: dict[str, Filter] = {
     **{name: _dimension(name) for name in DIMENSIONS},
+    "run_id": _starting_with("run_id", "a run's id, or its start"),
+    "commit": _starting_with(
+        "commit", "a commit, or its start", lambda v: v.lower()[:COMMIT_CHARS]
+    ),
     "pr_number": Filter("a number", r"\d{1,14}", lambda value: Q(pr_number=int(value))),
     "outcome": Filter(*_one_of(*dict.fromkeys(OUTCOME_OF_STATUS.values()), "counted"), _outcome),
     "first_try": _flag(Q(first_try=True)),

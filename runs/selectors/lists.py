@@ -5,15 +5,19 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import TypeVar
 
 from django.db.models import Q, QuerySet
 
 from runs.models import ClassifiedError, LogArtifact, Run
 from runs.selectors.selection import BadSelection, Selection
 
+Row = TypeVar("Row")
+
 PAGE_RUNS = 50
 SEARCH_BUDGET_S = 2.0
 _CHUNK_RUNS = 250
+_SHORTEST_START = 7
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -50,7 +54,7 @@ def search(
     size: int = PAGE_RUNS,
     clock: Callable[[], float] = time.monotonic,
 ) -> Page:
-    """Runs whose id, commit, causes or logs hold `text`, in any letter case.
+    """Runs whose id, commit, task, branch, causes or logs hold `text`, in any letter case.
 
     A run whose id is exactly `text` comes first, however old it is.
     """
@@ -67,13 +71,26 @@ def search(
     return Page(found, None)
 
 
+def filters_matching(selection: Selection, text: str) -> list[str]:
+    """Which of the task, branch, id and commit `text` names. An index answers each."""
+    is_a_start = len(text) >= _SHORTEST_START
+    names = ["task", "branch"]
+    names += ["run_id"] * (is_a_start or selection.project.runs.filter(run_id=text).exists())
+    names += ["commit"] * is_a_start
+    free = (name for name in names if name not in selection.where)
+    return [name for name in free if selection.narrowed({name: text}).runs().exists()]
+
+
 def matching(runs: Sequence[Run], text: str, *, in_logs: bool) -> list[Run]:
     # In Python: logs are compressed, and the two databases fold letter case differently.
     wanted = text.casefold()
     found = {
         run.pk
         for run in runs
-        if wanted in f"{run.run_id}\n{run.stated.get('commit', '')}\n{run.cause}".casefold()
+        if wanted
+        in "\n".join(
+            (run.run_id, run.stated.get("commit", ""), run.task, run.branch, run.cause)
+        ).casefold()
     }
     of_runs = Q(attempt__run__in=[run.pk for run in runs])
     causes = ClassifiedError.objects.filter(of_runs).values_list("attempt__run__pk", "cause")
@@ -95,5 +112,9 @@ def _after(runs: QuerySet[Run], cursor: str | None) -> QuerySet[Run]:
         return runs
     if not (parts := re.fullmatch(r"(-?[0-9]{1,16})_([0-9]{1,18})", cursor)):
         raise BadSelection("cursor", "the `next` value of an earlier answer")
-    at, key = _EPOCH + int(parts[1]) * _MICROSECOND, int(parts[2])
+    return older_than(runs, _EPOCH + int(parts[1]) * _MICROSECOND, int(parts[2]))
+
+
+def older_than(runs: "QuerySet[Run, Row]", at: datetime, key: int) -> "QuerySet[Run, Row]":
+    """Those of `Selection.runs()` that come after the run with this start and key."""
     return runs.filter(Q(at__lte=at), Q(at__lt=at) | Q(key__lt=key))

@@ -20,6 +20,7 @@ RECENT_WINDOW = 30
 MAX_DAYS = 3660
 MAX_FILTERS = 50
 _MOST_RUNS_TO_SORT = 900
+_MOST_RUNS_TO_FETCH = 5000
 
 _TIME = TypeAdapter[datetime](Time)
 # An unescaped + in a query string arrives as a space.
@@ -63,7 +64,7 @@ class Selection:
     def runs(self) -> QuerySet[Run]:
         """Newest first. Compare with `at` and `key`, which follow the index that is in use."""
         conditions, tags = self._conditions_and_tags()
-        runs = self.project.runs.filter(*conditions, *map(has_tag, tags[1:]))
+        runs = self._candidates().filter(*conditions, *map(has_tag, tags[1:]))
         if tags:
             runs = runs.filter(tags__project=self.project, tags__digest=digest(*tags[0]))
             runs = runs.alias(at=F("tags__started_at"), key=F("tags__run"))
@@ -99,6 +100,16 @@ class Selection:
         """The filters alone, for runs that are found by some other index."""
         conditions, tags = self._conditions_and_tags()
         return Q(*conditions, *map(has_tag, tags))
+
+    def _candidates(self) -> QuerySet[Run]:
+        """Given the project and an order, both databases would walk through all of its runs."""
+        for name, value in self.where.items():
+            if (chosen := filter_named(name)) and chosen.finds_few:
+                matches = self.project.runs.filter(chosen.condition(value))
+                keys = list(matches.values_list("pk", flat=True)[:_MOST_RUNS_TO_FETCH])
+                if len(keys) < _MOST_RUNS_TO_FETCH:
+                    return Run.objects.filter(pk__in=keys).prefetch_related("project")
+        return self.project.runs.all()
 
     def _conditions_and_tags(self) -> tuple[list[Q], list[Tag]]:
         conditions: list[Q] = []

@@ -1,18 +1,19 @@
 """Selections in page addresses: reading them, and linking to the runs behind a number."""
 
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from functools import wraps
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from django.http import HttpRequest, HttpResponseBase
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from runs.access.models import Project
 from runs.access.permissions import View
-from runs.days import day_of, start_of, today
+from runs.days import ONE_DAY, day_of, start_of, today
 from runs.facts import DIMENSIONS, LABEL_PREFIX
 from runs.selectors.selection import BadSelection, Selection
 
@@ -26,11 +27,31 @@ def carried(query: Mapping[str, Any]) -> dict[str, str]:
 
     Filters on how a run ended stay on the run list: a success rate of failed runs says nothing.
     """
-    return {
+    kept = {
         name: query[name]
         for name in query
         if query[name] and (name in RANGE_PARAMETERS + DIMENSIONS or name.startswith(LABEL_PREFIX))
     }
+    with suppress(ValueError, OverflowError):
+        day = date.fromisoformat(query.get("week", ""))
+        monday = day - timedelta(days=day.weekday())
+        if monday.year > 1970:
+            kept |= {"since": f"{monday}", "until": f"{monday + timedelta(weeks=1)}", "days": ""}
+    return {name: value for name, value in kept.items() if value}
+
+
+def _with_last_day(query: Mapping[str, Any]) -> dict[str, str]:
+    """The date form names its last day, `to`, and takes its two days in either order."""
+    changed = {name: query[name] for name in query if name != "to" and query[name]}
+    try:
+        days = sorted(
+            date.fromisoformat(query[name]) for name in ("since", "to") if query.get(name)
+        )
+        until = days[-1] + ONE_DAY if query["to"] else None
+    except (ValueError, OverflowError):
+        raise BadSelection("since and to", "dates such as 2026-01-12") from None
+    bounds = {"since": query.get("since") and days[0], "until": until}
+    return changed | {name: str(day) for name, day in bounds.items() if day}
 
 
 def selecting(*, every_filter: bool = False) -> Callable[[View], View]:
@@ -41,6 +62,8 @@ def selecting(*, every_filter: bool = False) -> Callable[[View], View]:
         def selected(request: HttpRequest, project: Project, **kwargs: Any) -> HttpResponseBase:
             query = request.GET if every_filter else carried(request.GET)
             try:
+                if "to" in request.GET:
+                    return redirect(f"{request.path}?{urlencode(_with_last_day(request.GET))}")
                 selection = Selection.parse(project, query, default_days=DEFAULT_DAYS)
                 return view(request, selection, **kwargs)
             except BadSelection as problem:

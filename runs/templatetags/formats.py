@@ -15,7 +15,7 @@ from django.utils.html import format_html
 from django.utils.translation import get_language, gettext_lazy, ngettext, pgettext
 from django.utils.translation import gettext as _
 
-from nexuscore.core.taxonomy import ALL_CLASSES, ERROR_CLASSES, FAMILY_NAMES, Family, classes_in
+from nexuscore.core.taxonomy import ALL_CLASSES, ERROR_CLASSES, FAMILY_NAMES, classes_in
 from runs.days import day_of, today
 
 register = template.Library()
@@ -39,14 +39,19 @@ def number(value: float | None) -> str:
 
 @register.filter
 def percent(share: float | None) -> str:
-    """0.85 is 85%. Only all is 100%, and only none is 0%."""
+    """0.85 is 85%. Only all is 100%, and only none is 0%.
+
+    Nothing is rounded up to a whole or a half, since a rate below its target must not read as it.
+    """
     if share is None:
         return UNKNOWN
     if 0 < share < 0.0005:
         return "<0.1%"
     if 0.9995 <= share < 1:
         return ">99.9%"
-    return f"{share * 100:.1f}".removesuffix(".0") + "%"
+    tenths = round(share * 1000)
+    tenths -= tenths % 5 == 0 and tenths - share * 1000 > 1e-6
+    return f"{tenths / 10:.1f}".removesuffix(".0") + "%"
 
 
 @register.filter
@@ -122,8 +127,14 @@ def class_name(error_class: str) -> str:
 
 
 @register.filter
-def family_name(family: Family) -> str:
-    return _(FAMILY_NAMES[family]) if family in FAMILY_NAMES else family
+def class_meaning(error_class: str) -> str:
+    known = ALL_CLASSES.get(error_class)
+    return _(known.meaning) if known else ""
+
+
+@register.filter
+def family_name(family: str) -> str:
+    return next((_(name) for each, name in FAMILY_NAMES.items() if each == family), family)
 
 
 @register.simple_tag

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, cast
+from typing import Any
 from urllib.parse import urlencode
 
 from django import template
@@ -13,7 +13,6 @@ from django.utils.html import format_html_join
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from nexuscore.core.taxonomy import Family
 from runs.access.permissions import visible_projects
 from runs.days import day_of, start_of
 from runs.facts import LABEL_PREFIX, LAST_RETRY_NUMBER
@@ -32,16 +31,18 @@ FILTER_NAMES = {
     "agent_version": gettext_lazy("Version"),
     "branch": gettext_lazy("Branch"),
     "host": gettext_lazy("Host"),
+    "run_id": gettext_lazy("Run id"),
+    "commit": gettext_lazy("Commit"),
     "pr_number": gettext_lazy("Pull request"),
     "outcome": gettext_lazy("Outcome"),
     "first_try": gettext_lazy("First try"),
     "recovered": gettext_lazy("Recovered"),
     "retries": gettext_lazy("Retries"),
     "class": gettext_lazy("Error class"),
-    "failure_class": gettext_lazy("Ended by"),
+    "failure_class": gettext_lazy("Failed because of"),
     "family": gettext_lazy("Whose problem"),
     "group": gettext_lazy("Failure"),
-    "failure_group": gettext_lazy("Ended by failure"),
+    "failure_group": gettext_lazy("Failed because of"),
     "without_group": gettext_lazy("Without failure"),
     "retry": gettext_lazy("Retried"),
     "verified": gettext_lazy("Verified"),
@@ -65,8 +66,7 @@ _PROJECT_PAGES = (
     ("compare", gettext_lazy("Compare")),
     ("weekly", gettext_lazy("Weekly report")),
 )
-# These belong to one view of a list, and make no sense once its runs are different.
-_POSITION = ("cursor", "recent")
+_MOST_LISTED_PROJECTS = 20
 
 
 @register.filter
@@ -87,7 +87,7 @@ def filter_value(value: str, name: str) -> str:
     if name == "internal_retry":
         return str(yesno(True)) if value == "any" else class_name(value)
     if name == "family":
-        return family_name(cast(Family, value))
+        return family_name(value)
     if name == "retry" and ":" in value:
         error_class, number, *status = value.split(":")
         attempt = _("attempt %(number)s") % {"number": number}
@@ -101,9 +101,15 @@ def filter_value(value: str, name: str) -> str:
 @register.simple_tag(takes_context=True)
 def kept_fields(context: Any, *changed: str) -> str:
     """The page's parameters as hidden fields, for a form that changes some of them."""
-    query = context["request"].GET
-    kept = (each for each in query.items() if each[1] and each[0] not in (*changed, "cursor"))
-    return format_html_join("", '<input type="hidden" name="{}" value="{}">', kept)
+    kept = query_with(context["request"].GET, dict.fromkeys(changed))
+    return format_html_join("", '<input type="hidden" name="{}" value="{}">', kept.items())
+
+
+@register.simple_tag(takes_context=True)
+def carried_query(context: Any) -> str:
+    """The range and filters that follow the reader, as the end of an address."""
+    query = urlencode(urls.carried(context["request"].GET))
+    return f"?{query}" if query else ""
 
 
 @register.simple_tag(takes_context=True)
@@ -125,7 +131,7 @@ def navigation(context: Any) -> dict[str, Any]:
     return {
         "here": here,
         "project": project,
-        "projects": visible_projects(request.user),
+        "projects": visible_projects(request.user)[: None if project else _MOST_LISTED_PROJECTS],
         "pages": pages,
         "in_settings": project is not None and not any(page["is_current"] for page in pages),
     }
@@ -148,9 +154,10 @@ def filter_bar(
         ],
         "custom_range": None if days else range_words(selection),
         "request": request,
+        "last_day": selection.until and selection.until - timedelta.resolution,
         "filters": [
-            (filter_name(name), filter_value(value, name), address_with(request, {name: None}))
-            for name, value in selection.where.items()
+            (title, value, address_with(request, {name: None}))
+            for name, (title, value) in zip(selection.where, filter_words(selection), strict=True)
         ],
         "cleared_url": address_with(request, dict.fromkeys(selection.where)),
         "query": urlencode(query_with(request.GET, {})),
@@ -161,12 +168,26 @@ def filter_bar(
 
 
 @register.filter
+def filter_words(selection: Selection) -> list[tuple[str, str]]:
+    """Each filter's name and value. A failure group is given by its class and cause."""
+    keys = [key for name, key in selection.where.items() if name.endswith("group")]
+    groups = {
+        group.key: ": ".join(filter(None, (class_name(group.error_class), group.pattern)))
+        for group in selection.project.groups.filter(key__in=keys)
+    }
+    return [
+        (filter_name(name), groups.get(value) or filter_value(value, name))
+        for name, value in selection.where.items()
+    ]
+
+
+@register.filter
 def range_words(selection: Selection) -> str:
     """A range as a heading would name it."""
     since, until = selection.since, selection.until
     if days := urls.range_query(selection).get("days"):
         return _("All time") if days == "all" else _("Last %(count)s days") % {"count": days}
-    if all(at is None or at == start_of(day_of(at)) for at in (since, until)):
+    if since != until and all(at is None or at == start_of(day_of(at)) for at in (since, until)):
         first, last = day(since), day(until and until - timedelta(microseconds=1))
     else:
         first, last = moment(since), moment(until)
@@ -185,7 +206,11 @@ def address_with(request: HttpRequest, changes: Mapping[str, str | None]) -> str
 
 
 def query_with(query: Mapping[str, Any], changes: Mapping[str, str | None]) -> dict[str, str]:
-    changed = {name: query[name] for name in query if name not in _POSITION} | dict(changes)
+    changed = {name: query[name] for name in query if name != "cursor"} | dict(changes)
+    if changed.get("recent"):
+        # A list of the last 30 runs stays those runs, whatever filter is added.
+        defining = [*urls.carried(query), *({"pr_number"} & query.keys())]
+        changed.setdefault("window", ",".join(defining) or "all")
     return {name: value for name, value in changed.items() if value}
 
 

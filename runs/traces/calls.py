@@ -70,7 +70,7 @@ def _with_reruns_joined(spans: Mapping[str, Span]) -> dict[str, Span]:
             for child in () if first is span else children.pop(span.span_id, ()):
                 joined[child.span_id] = replace(child, parent_id=first.span_id)
                 children[first.span_id].append(child)
-            if span.error is not None:
+            if span.error is not None and not span.role:
                 failed[span.name] = first, span
     return joined
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from nexuscore.agents import summary
-from nexuscore.agents.transcript import parse
+from nexuscore.core import foreign_json
+from nexuscore.core.foreign_json import parse
 from nexuscore.core.terminal import plain_text
 from nexuscore.evidence.truncate import cut
 from nexuscore.redaction import redact_sensitive_text
@@ -101,7 +101,7 @@ def read_span(sent: SentSpan) -> Span:
 def _invoked_model(attributes: Attributes) -> str:
     """OpenInference names the model of a failed call only among its parameters."""
     parameters = parse(str(attributes.get("llm.invocation_parameters", "")).encode()) or {}
-    return short(summary.text(parameters.get("model")) or "")
+    return short(foreign_json.text(parameters.get("model")) or "")
 
 
 def _digest(value: object) -> str:

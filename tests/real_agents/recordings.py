@@ -133,9 +133,7 @@ def _trimmed(value):
     """Without the agents' long prompts and lists of tools, also inside a line of JSON."""
     if isinstance(value, dict):
         for key in value.keys() & {"spans", "logRecords"}:
-            value[key] = [
-                r for n, r in enumerate(value[key]) if n < 9 or _TELLING.search(_name(r))
-            ]
+            value[key] = [r for n, r in enumerate(value[key]) if n < 9 or _TELLING.search(_name(r))]
         return {key: _trimmed(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_trimmed(item) for item in value]

@@ -4,7 +4,8 @@ import pytest
 from django.utils import timezone
 
 from benchmarks.grouping import mistakes
-from metrics.triage.groups import failure_groups
+from metrics.rollups.query import tally
+from metrics.triage.groups import ranked_keys, summarise
 from runs.facts import digest
 from runs.grouping import group_of
 from runs.ingestion import classify
@@ -21,7 +22,9 @@ def fail(project, run_id, stderr=OURS, **fields):
 
 
 def states(project):
-    return {g.key: (g.shown_state, g.failed_runs) for g in failure_groups(Selection(project))}
+    counts = tally(selection := Selection(project), part="groups")
+    groups = summarise(selection, ranked_keys(counts), counts)
+    return {group.key: (group.shown_state, group.failed_runs) for group in groups}
 
 
 def resolve(project, key):

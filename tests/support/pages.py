@@ -50,7 +50,7 @@ class Shown:
     """A page that a signed-in client was given."""
 
     def __init__(self, client, path, **query):
-        response = client.get(path, query)
+        response = client.get(path, query, follow=True)
         assert response.status_code == 200
         self.html = response.content.decode()
         main = re.search(r"<main.*</main>", self.html, re.DOTALL)[0]

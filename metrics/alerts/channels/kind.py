@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from django import forms
+from django.conf import settings
+from django.utils.translation import get_language
 from django.utils.translation import gettext_lazy as _
 
 from metrics.alerts.messages import Message
@@ -40,6 +42,15 @@ class ChannelForm(forms.Form):
         help_text=_("The destination is not shown again, so this is how you will know it."),
         widget=forms.TextInput({"autofocus": True}),
     )
+    language = forms.ChoiceField(
+        label=_("Language of its messages"),
+        choices=settings.LANGUAGES,
+        initial=get_language,
+        required=False,
+    )
+
+    def clean_language(self) -> str:
+        return str(self.cleaned_data["language"] or settings.LANGUAGE_CODE)
 
 
 class ChannelKind(ABC):

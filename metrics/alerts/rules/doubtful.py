@@ -20,6 +20,7 @@ class DoubtfulForm(forms.Form):
 class Doubtful(AlertRule):
     name = "doubtful"
     title = gettext_lazy("Successes are doubtful")
+    recovery = gettext_lazy("Successes are no longer doubtful")
     Form = DoubtfulForm
 
     def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:

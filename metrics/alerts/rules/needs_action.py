@@ -24,6 +24,7 @@ _QUIET = timedelta(hours=1)
 class NeedsAction(AlertRule):
     name = "person"
     title = gettext_lazy("A key, a quota or the sandbox needs attention")
+    recovery = gettext_lazy("Runs succeed again, and the error has stayed away")
     is_urgent = True
 
     def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:

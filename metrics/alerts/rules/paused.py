@@ -14,6 +14,7 @@ from runs.facts import digest
 class Paused(AlertRule):
     name = "paused"
     title = gettext_lazy("Runs are paused")
+    recovery = gettext_lazy("Runs are no longer paused")
     is_urgent = True
 
     def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:
@@ -24,6 +25,9 @@ class Paused(AlertRule):
 
     def is_over(self, finding: Finding, snapshot: ProjectSnapshot) -> bool:
         return finding.subject not in map(_subject, snapshot.pauses)
+
+    def reworded(self, finding: Finding, snapshot: ProjectSnapshot) -> Finding:
+        return next((each for each in self.find(snapshot) if each.key == finding.key), finding)
 
     def headline(self, finding: Finding) -> str:
         return str(self.title)

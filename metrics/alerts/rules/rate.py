@@ -49,6 +49,7 @@ class RateForm(forms.Form):
 class LowRate(AlertRule):
     name = "rate"
     title = gettext_lazy("The success rate is below target")
+    recovery = gettext_lazy("The success rate has recovered")
     Form = RateForm
     means_outage = True
 
@@ -65,9 +66,8 @@ class LowRate(AlertRule):
 
     def is_over(self, finding: Finding, snapshot: ProjectSnapshot) -> bool:
         rate = self._rate(snapshot)
-        if rate.of < self.settings["min_runs"] or self._is_low(rate, snapshot):
-            return False
-        return rate.count / rate.of >= self._recovery_level(snapshot)
+        enough = rate.of >= self.settings["min_runs"]
+        return enough and rate.count / rate.of >= self._recovery_level(snapshot)
 
     def headline(self, finding: Finding) -> str:
         rate = percent(1 - finding.count / finding.of)
@@ -98,8 +98,11 @@ class LowRate(AlertRule):
         return snapshot.success_rate(self.settings["window"])
 
     def _is_low(self, rate: Rate, snapshot: ProjectSnapshot) -> bool:
-        enough = rate.of >= self.settings["min_runs"]
-        return enough and rate.interval is not None and rate.interval.high < snapshot.target
+        if rate.of < self.settings["min_runs"] or not rate.interval:
+            return False
+        # At the recovery level it must not fire, or it would fire and recover in turns.
+        is_below = rate.count / rate.of < self._recovery_level(snapshot)
+        return is_below and rate.interval.high < snapshot.target
 
     def _recovery_level(self, snapshot: ProjectSnapshot) -> float:
         level: float | None = self.settings["recovery_percent"]

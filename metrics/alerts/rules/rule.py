@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -40,6 +41,7 @@ class AlertRule(ABC):
 
     name: ClassVar[str]
     title: ClassVar["StrOrPromise"]
+    recovery: ClassVar["StrOrPromise"] = ""  # The title of the message that says it is over.
     Form: ClassVar[type[forms.Form]] = forms.Form
     is_on_by_default = True
     is_stateful = True  # What it finds is a state that ends, and not a piece of news.
@@ -54,8 +56,17 @@ class AlertRule(ABC):
     def is_on(self) -> bool:
         return bool(self.settings["is_on"])
 
+    def findings(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:
+        """What happened before the rule was switched on is history."""
+        since = datetime.fromisoformat(self.settings.get("on_since", snapshot.since.isoformat()))
+        return self.find(replace(snapshot, since=max(since, snapshot.since)))
+
     @abstractmethod
     def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]: ...
+
+    def reworded(self, finding: Finding, snapshot: ProjectSnapshot) -> Finding:
+        """The finding, with any words of Nexus's own in the active language."""
+        return finding
 
     def is_over(self, finding: Finding, snapshot: ProjectSnapshot) -> bool:
         return True

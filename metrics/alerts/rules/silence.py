@@ -33,6 +33,7 @@ class SilenceForm(forms.Form):
 class Silence(AlertRule):
     name = "silence"
     title = gettext_lazy("No runs have come")
+    recovery = gettext_lazy("Runs are coming again")
     Form = SilenceForm
     # Only a person knows whether runs should come.
     is_on_by_default = False

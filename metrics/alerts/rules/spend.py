@@ -30,6 +30,7 @@ class SpendForm(forms.Form):
 class HighSpend(AlertRule):
     name = "spend"
     title = gettext_lazy("Spending is high")
+    recovery = gettext_lazy("Spending is no longer high")
     Form = SpendForm
     is_urgent = True
 

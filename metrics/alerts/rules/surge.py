@@ -39,6 +39,7 @@ class SurgeForm(forms.Form):
 class Surge(AlertRule):
     name = "surge"
     title = gettext_lazy("An error class is surging")
+    recovery = gettext_lazy("The surge of errors is over")
     Form = SurgeForm
     means_outage = True
 

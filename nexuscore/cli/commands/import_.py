@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nexuscore.agents.transcript import parse
 from nexuscore.cli.messages import say
 from nexuscore.cli.report_options import WithCommands
+from nexuscore.core.foreign_json import parse
 from nexuscore.importers.values import DateOrder, DecimalMark
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 

@@ -6,11 +6,17 @@
 const FOCUSABLE = "a, button, summary, [tabindex]";
 const places = new WeakMap();
 
+// A log keeps its own search box through a refresh.
+function holdsTyping(field) {
+  return field.value !== field.defaultValue && !field.closest("[hx-preserve]") && field.type !== "checkbox";
+}
+
 function isInUse(region) {
   const selection = getSelection();
   return (
     document.hidden ||
     region.querySelector(":is(input, select, textarea):focus, .menu[open], [type=checkbox]:checked") ||
+    [...region.querySelectorAll("input, textarea")].some(holdsTyping) ||
     (!selection.isCollapsed && region.contains(selection.anchorNode))
   );
 }
@@ -64,6 +70,10 @@ on("htmx:beforeSwap", (region, { detail }) => {
   if (!detail.shouldSwap) return;
   detail.serverResponse = fresh.innerHTML;
   places.set(region, placeIn(region));
+});
+
+on("htmx:afterRequest", (_, { detail }) => {
+  document.getElementById("offline").hidden = detail.xhr.status > 0 && detail.xhr.status < 500;
 });
 
 on("htmx:afterSwap", (region) => restore(places.get(region)));

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from runs.access.audit_words import action_words, detail_words
 from runs.access.models import AuditEntry, Project, Role
 from runs.access.permissions import project_view, site_admin_view
 
@@ -30,4 +31,9 @@ def _listing(request: HttpRequest, entries: QuerySet[AuditEntry]) -> dict[str, A
     if action:
         entries = entries.filter(action=action)
     page = Paginator(entries.order_by("-id"), _PAGE_SIZE).get_page(request.GET.get("page"))
-    return {"page": page, "actions": actions, "action": action}
+    return {
+        "page": page,
+        "entries": [(entry, action_words(entry.action), detail_words(entry)) for entry in page],
+        "actions": [(name, action_words(name), name == action) for name in actions],
+        "chosen": action and action_words(action),
+    }

@@ -14,8 +14,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from runs.access import members
-from runs.access.forms import InvitationForm, RoleForm, posted
-from runs.access.models import Project, Role
+from runs.access.forms import InvitationForm, RoleForm, posted, show_secret
+from runs.access.models import Membership, Project, Role
+from runs.access.pages.project import confirm
 from runs.access.permissions import ProjectRequest, project_view, role_of
 
 logger = logging.getLogger(__name__)
@@ -42,6 +43,16 @@ def listing(request: ProjectRequest, project: Project) -> HttpResponse:
 def change_role(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
     membership = get_object_or_404(project.memberships, pk=key)
     form = RoleForm(request.POST)
+    is_demotion = membership.role == Role.ADMIN != request.POST.get("role")
+    if (
+        form.is_valid()
+        and is_demotion
+        and _is_own(request, membership)
+        and "sure" not in request.POST
+    ):
+        question = _("Give up the role of admin?")
+        effect = _("You can no longer open these settings, and only an admin can give it back.")
+        return confirm(request, question, effect, button=_("Change my role"))
     if form.is_valid():
         members.change_role(membership, form.cleaned_data["role"], actor=request.user.username)
         messages.success(request, _("Saved."))
@@ -54,6 +65,10 @@ def change_role(request: ProjectRequest, project: Project, key: int) -> HttpResp
 @require_POST
 def remove(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
     membership = get_object_or_404(project.memberships, pk=key)
+    if "sure" not in request.POST:
+        question = _("Remove %(name)s from this project?") % {"name": membership.user.username}
+        effect = _("They can no longer see it, and need a new invitation to come back.")
+        return confirm(request, question, effect, button=_("Remove"))
     members.remove(membership, actor=request.user.username)
     messages.success(request, _("Removed %(name)s.") % {"name": membership.user.username})
     return _back(request)
@@ -67,6 +82,10 @@ def withdraw(request: ProjectRequest, project: Project, key: int) -> HttpRespons
     return _back(request)
 
 
+def _is_own(request: ProjectRequest, membership: Membership) -> bool:
+    return membership.user == request.user and not request.user.is_superuser
+
+
 def _invite(request: ProjectRequest, *, role: str, email: str) -> HttpResponse:
     key = members.invite(request.project, by=request.user, role=role, email=email)
     context = {
@@ -77,7 +96,7 @@ def _invite(request: ProjectRequest, *, role: str, email: str) -> HttpResponse:
     }
     if email and settings.EMAIL_HOST:
         _mail(request, email, render_to_string("access/invitation_mail.txt", context))
-    return render(request, "access/new_invitation.html", context)
+    return show_secret(request, "access/new_invitation.html", context)
 
 
 def _mail(request: ProjectRequest, email: str, body: str) -> None:

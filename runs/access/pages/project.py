@@ -23,7 +23,7 @@ def new(request: SignedInRequest) -> HttpResponse:
 
 @project_view(Role.ADMIN)
 def general(request: ProjectRequest, project: Project) -> HttpResponse:
-    form = ProjectSettingsForm(posted(request), initial=ProjectSettingsForm.initial_for(project))
+    form = ProjectSettingsForm(project, posted(request))
     if not form.is_valid():
         return render(request, "access/general.html", {"project": project, "form": form})
     changed = [name for name, value in form.cleaned_data.items() if getattr(project, name) != value]
@@ -42,3 +42,12 @@ def delete(request: ProjectRequest, project: Project) -> HttpResponse:
     delete_project(project, actor=request.user.username)
     messages.success(request, _("Deleted the project “%(name)s”.") % {"name": project.name})
     return redirect("overview")
+
+
+def confirm(request: ProjectRequest, question: str, effect: str, *, button: str) -> HttpResponse:
+    """Ask before acting on a POST. A yes sends the same fields again, with `sure` among them."""
+    fields = [item for item in request.POST.items() if item[0] != "csrfmiddlewaretoken"]
+    words = {"question": question, "effect": effect, "button": button}
+    return render(
+        request, "access/confirm.html", words | {"project": request.project, "fields": fields}
+    )

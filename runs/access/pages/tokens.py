@@ -11,7 +11,7 @@ from django.urls import get_script_prefix
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 
-from runs.access.forms import RotationForm, TokenForm, posted
+from runs.access.forms import RotationForm, TokenForm, posted, show_secret
 from runs.access.models import Project, Role, Scope
 from runs.access.permissions import ProjectRequest, project_view
 from runs.access.tokens import issue_token, revoke_token, rotate_token
@@ -45,6 +45,9 @@ def rotate(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
         return render(request, "access/rotate_token.html", context)
     overlap = timedelta(hours=form.cleaned_data["overlap_hours"])
     text = rotate_token(token, actor=request.user.username, overlap=overlap)
+    if not text:
+        messages.error(request, _("That token has been rotated already."))
+        return redirect("project-tokens", project.slug)
     return _show_once(request, text, name=token.name, scopes=token.scopes)
 
 
@@ -59,11 +62,11 @@ def revoke(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
 
 
 def _show_once(request: ProjectRequest, text: str, *, name: str, scopes: list[str]) -> HttpResponse:
-    context = {"project": request.project, "name": name, "text": text}
+    context: dict[str, object] = {"project": request.project, "name": name, "text": text}
     if Scope.INGEST in scopes:
         site_url = request.build_absolute_uri(get_script_prefix())
         context["commands"] = first_run_commands(site_url, text)
-    return render(request, "access/new_token.html", context)
+    return show_secret(request, "access/new_token.html", context)
 
 
 def first_run_commands(site_url: str, text: str) -> dict[str, str]:

@@ -61,19 +61,21 @@ function highlight() {
 function open(log) {
   const box = log.querySelector(".scroll");
   const linked = document.getElementById(location.hash.slice(1));
-  const line = box.contains(linked) ? linked : box.querySelector(".is-cause");
-  if (line) centre(box, line);
+  const cause = box.querySelector(".is-cause");
+  if (cause) centre(box, cause);
   else box.scrollTop = box.scrollHeight;
+  // A search goes to its first match, and a link to a line wins over that.
   find(log);
+  if (box.contains(linked)) centre(box, linked);
 }
 
 function openNewLogs() {
-  for (const log of document.querySelectorAll(".log")) if (!searches.has(log)) open(log);
+  for (const log of document.querySelectorAll(".log[data-stream]")) if (!searches.has(log)) open(log);
 }
 
 function onLog(name, handle) {
   document.addEventListener(name, (event) => {
-    const log = event.target.closest(".log");
+    const log = event.target.closest(".log[data-stream]");
     if (log) handle(log, event);
   });
 }

@@ -239,6 +239,7 @@ def test_silence_fires_once_and_ends_with_any_live_run(watched):
 def test_silence_can_leave_out_weekends(watched):
     watched.set("silence", is_on=True, skips_weekends=True)
     watched.now = friday_night = datetime(2026, 1, 9, 23, tzinfo=UTC)
+    watched.set("silence", on_since=friday_night.isoformat())
     Watch.objects.update(since=friday_night)
     watched.succeed(1)
     watched.wait(3 * DAY + HOUR)

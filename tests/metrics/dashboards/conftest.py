@@ -2,10 +2,10 @@ from functools import partial
 
 import pytest
 
-from tests.support.members import viewer
+from tests.support.members import engineer, viewer
 from tests.support.pages import Shown
 
-__all__ = ["viewer"]
+__all__ = ["engineer", "viewer"]
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ def test_a_mix_that_no_rollup_holds_reads_only_the_latest_runs(project, show, mo
         store(project, *runs_on(day, succeeded=2, host="ci", model=model))
     page = show(PAGE, by="model", host="ci")
     assert page.answer.endswith("100% (2 of 2) of runs succeeded, against 100% (2 of 2).")
-    assert "covers only the runs since" in page.text
+    assert "Only runs since" in page.text
 
 
 def test_runs_that_state_no_model_are_said_to_state_none(project, show):
@@ -64,3 +64,20 @@ def test_long_names_that_differ_only_at_their_ends_can_be_told_apart(project, sh
     for model in models:
         store(project, *runs_on(1, failures=1, model=model))
     assert "Class" + "".join(models) in show(PAGE).text
+
+
+def test_the_newest_version_is_the_same_in_every_range(project, show):
+    store(project, *runs_on(40, succeeded=1, agent_version="old"))
+    for days_ago, version in ((5, "new"), (4, "old")):
+        store(project, *runs_on(days_ago, succeeded=3, agent_version=version))
+    for days in (7, 90):
+        assert "between new and old" in show("/projects/demo/compare/", days=days).answer
+
+
+def test_before_and_after_waits_for_a_date_and_says_when_the_range_is_too_narrow(project, show):
+    store(project, *runs_on(20, succeeded=3), *runs_on(2, succeeded=3))
+    assert show("/projects/demo/compare/", by="date").answer.startswith("Choose the first day")
+    narrow = show("/projects/demo/compare/", by="date", days=7, on=today() - timedelta(days=10))
+    assert show(dict(narrow.links)["Compare over all time"]).answer.startswith(
+        "No clear difference"
+    )

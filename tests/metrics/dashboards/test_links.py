@@ -49,7 +49,7 @@ def check(text, runs):
         assert int(rate[1]) in parts_of(runs)
     if re.fullmatch(r"[\d.]+%", text):
         assert text in {percent(part / len(runs)) for part in parts_of(runs)}
-    elif not re.fullmatch(r"\$[\d.]+|.* pts", text):
+    elif not re.fullmatch(r"\$[\d.]+|.* points", text):
         assert int(re.findall(r"\d+", text)[-1]) == len(runs)
 
 
@@ -92,7 +92,9 @@ def test_what_is_drawn_is_what_the_list_holds(show, listed):
 
 @pytest.mark.parametrize("by", ["agent_version", "label.prompt", "date"])
 def test_the_compare_page(show, listed, by):
-    check_links(show("/projects/demo/compare/", by=by, **DAYS), listed, at_least=12)
+    check_links(
+        show("/projects/demo/compare/", by=by, on="2026-03-08", **DAYS), listed, at_least=12
+    )
 
 
 def test_the_weekly_report(show, listed):

@@ -14,16 +14,6 @@ PAGE = "/projects/demo/"
 EVERY_PAGE = ["/", PAGE, f"{PAGE}compare/", f"{PAGE}weekly/"]
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "verdict"),
-    [(20, 2, "Getting more reliable"), (2, 20, "Getting less reliable"), (2, 4, "No clear change")],
-)
-def test_the_answer_claims_only_what_chance_does_not_explain(project, show, before, after, verdict):
-    for day, failures in ((9, before), (2, after)):
-        store(project, *runs_on(day, succeeded=40 - failures, failures=failures))
-    assert show(PAGE).answer.startswith(f"{verdict}: ")
-
-
 def test_an_empty_project_gives_the_command_for_a_first_run(show):
     text = show(PAGE).text
     assert "export NEXUS_URL=http://testserver " in text
@@ -51,7 +41,7 @@ def test_a_day_without_runs_and_an_unknown_cost_are_gaps(project, show):
     store(project, *runs_on(0, succeeded=1, cost_usd=0.5), *runs_on(0, succeeded=1))
     page = show(PAGE, days=4)
     assert page.series("success")["Succeeded in the end"]["y"] == [0, None, 1, 1]
-    assert page.series("cost")["Cost"]["y"] == [None, None, None, 0.5]
+    assert page.series("cost")["Cost of a successful run alone"]["y"] == [None, None, None, 0.5]
     assert "$0.50 known for 1 of 3 runs" in page.text
 
 
@@ -70,12 +60,11 @@ def test_a_day_on_which_the_clocks_change_keeps_its_runs(project, show, settings
     assert "Date (America/New_York)" in page.text
 
 
-def test_a_busy_project_draws_its_latest_runs_in_whole_windows(project, show, monkeypatch):
+def test_a_busy_projects_rolling_chart_covers_the_whole_range(project, show, monkeypatch):
     monkeypatch.setattr(recent, "MOST_ROLLING_RUNS", 10)
+    store(project, *runs_on(20, succeeded=30, failures=15), *runs_on(9, succeeded=30))
     store(project, *runs_on(1, succeeded=50, failures=10))
-    page = show(PAGE)
-    assert page.series("rolling")["Succeeded"]["y"] == [n / 30 for n in range(29, 19, -1)]
-    assert "over the last 10 runs only" in page.text
+    assert show(PAGE).series("rolling")["Succeeded"]["y"] == [15 / 30, 1, 20 / 30]
 
 
 def test_a_version_is_not_blamed_for_an_outage_in_its_time(project, show):
@@ -102,7 +91,7 @@ def test_figures_outlive_their_runs_and_pages_say_so(project, show):
     expire(project)
     week = {"week": old[0]["started_at"][:10]}
     for page in (show(PAGE), show(f"{PAGE}compare/"), show(f"{PAGE}weekly/", **week)):
-        assert "75% (3 of 4)" in page.answer
+        assert "87.5% (7 of 8)" in page.answer
         assert "have expired" in page.text
 
 

@@ -1,8 +1,9 @@
 from datetime import UTC, date, datetime
 
+from django.urls import reverse
 from markdown_it import MarkdownIt
 
-from metrics.dashboards.weekly import weekly_markdown
+from metrics.dashboards.weekly_markdown import weekly_markdown
 from tests.support.pages import runs_on, words
 from tests.support.reports import failed, report, store, succeeded
 
@@ -24,7 +25,7 @@ def test_the_last_complete_week_is_held_against_its_target_and_the_week_before(p
     store(project, *runs_on(MONDAY, succeeded=20), *runs_on(SUNDAY, failures=20))
     assert (
         "50% (20 of 40) of runs succeeded, below the target of 90%. "
-        "That is a clear fall (−50 pts) from 100% (40 of 40) the week before."
+        "That is a clear fall (−50 points) from 100% (40 of 40) the week before."
     ) in words(rendered(project))
 
 
@@ -35,7 +36,7 @@ def test_a_week_in_which_the_clocks_change_ends_at_local_midnight(project, setti
     assert "100% (1 of 1)" in words(rendered(project))
 
 
-def test_failures_are_new_regressed_or_known_and_ignored_ones_are_left_out(project):
+def test_failures_are_new_regressed_or_known_or_ignored(project, engineer):
     for message in ("old", "back", "mended later"):
         store(project, *runs_on(BEFORE, failures=1, message=message))
     for message in ("old", "back", "fresh", "noise", "mended later"):
@@ -49,10 +50,16 @@ def test_failures_are_new_regressed_or_known_and_ignored_ones_are_left_out(proje
         project.groups.filter(pattern=pattern).update(
             state=state, state_changed_at=NOW.replace(day=day)
         )
-    assert section(project, "New failures") == "Tests failed fresh: 2 runs lost"
-    assert section(project, "Regressed failures") == "Tests failed back: 2 runs lost"
+    assert section(project, "New failures") == "Tests failed fresh: 2 failed runs"
+    back = project.groups.get(pattern="back").key
+    engineer.post(reverse("failure-state", args=["demo", back]), {"state": "resolved"})
+    assert project.groups.get(key=back).state_changed_at > NOW
+    assert (
+        section(project, "Resolved failures that came back") == "Tests failed back: 2 failed runs"
+    )
     assert all(name in section(project, "Known failures") for name in ("old", "mended later"))
-    assert "noise" not in rendered(project)
+    assert section(project, "Ignored failures") == "Tests failed noise: 2 failed runs"
+    assert "Mon 2 Mar: " in section(project, "Day by day")
 
 
 def test_retries_are_credited_only_with_runs_that_then_succeeded(project):
@@ -68,10 +75,10 @@ def test_retries_are_credited_only_with_runs_that_then_succeeded(project):
 
 def test_unknown_cost_is_never_zero(project):
     store(project, *runs_on(MONDAY, succeeded=2))
-    assert section(project, "Cost").startswith("No run states its cost.")
+    assert section(project, "Cost and time").startswith("No run states its cost.")
     store(project, *runs_on(MONDAY, succeeded=1, failures=1, cost_usd=1.5))
-    assert section(project, "Cost").startswith(
-        "Runs cost $3.00 in all. A successful run cost $1.50 on average. "
+    assert section(project, "Cost and time").startswith(
+        "Runs cost $3.00 in all. With the failures counted in, a success cost $3.00. "
         "Failed runs took $1.50 of the total. The cost of 2 runs is unknown, and left out."
     )
 

@@ -12,7 +12,9 @@ BROKE = f"{FAILURES}{group_of('sandbox', 'broke').key}/"
 
 
 def rows(page):
-    return [words(row) for row in re.findall(r'<tr id="group-.*?</th>', page.html, re.DOTALL)]
+    """Each row's cause, and then the line above it."""
+    found = re.findall(r'<tr id="group-(.*?)(<a class="row-link.*?)</th>', page.html, re.DOTALL)
+    return [words(f"{cause} {above}") for above, cause in found]
 
 
 def standing_out(page):
@@ -117,7 +119,7 @@ def test_without_rollups_the_comparison_is_bounded_and_ends_at_the_last_sighting
     page = Shown(viewer, BROKE, host="h")
 
     assert "only the latest runs are compared" in page.text
-    assert re.search(r"Model b 100% 10 of 10 \S+ 0% 0 of 10", page.text)
+    assert re.search(r"Model b 100% 10 of 10 likely \S+ 0% 0 of 10", page.text)
 
 
 def test_a_range_without_the_failure_says_so(project, viewer):

@@ -42,10 +42,10 @@ def problem(answer, status):
         (report(details=nested(32)), "#/details", "32 levels"),
         (report(details={"retry_count": "many"}), "#/details/retry_count", "integer"),
         (report(attempts=[succeeded()] * 1001), "#/attempts", "1000"),
-        (report(attempts=[succeeded(), {"status": "ok"}]), "#/attempts/1/status", "'cancelled'"),
+        (report(attempts=[succeeded(), {"status": 1}]), "#/attempts/1/status", "'cancelled'"),
         (report(attempts=[succeeded(number=1)] * 2), "#/attempts", "repeats"),
         (
-            report(attempts=[failed(logs=[{"stream": "log", "text": ""}])]),
+            report(attempts=[failed(logs=[{"stream": 2, "text": ""}])]),
             "#/attempts/0/logs/0/stream",
             "'stdout', 'stderr' or 'output'",
         ),

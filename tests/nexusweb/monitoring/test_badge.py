@@ -18,7 +18,7 @@ def admin(project):
 
 
 def turn_on(admin):
-    page = text_of(admin.post(PAGE, {"on": ""}, follow=True))
+    page = text_of(admin.post(PAGE, {"on": "", "sure": ""}, follow=True))
     return re.search(r"/badges/[0-9a-f]{32}\.svg", page)[0]
 
 

@@ -63,7 +63,7 @@ def test_an_invitation_ends_with(admin, end):
     elif end == "withdrawal":
         admin.post(f"{SETTINGS}invitations/{Invitation.objects.get().pk}/withdraw/")
     else:
-        admin.post(f"{SETTINGS}members/{Membership.objects.get().pk}/remove/")
+        admin.post(f"{SETTINGS}members/{Membership.objects.get().pk}/remove/", {"sure": ""})
     assert join(link, "eve").status_code == 404
 
 
@@ -90,7 +90,7 @@ def test_changes_to_a_member_hold_at_once_and_are_audited(admin, project):
     assert eve.get(SETTINGS).status_code == 200
     admin.post(f"{member}role/", {"role": "viewer"})
     assert eve.get(SETTINGS).status_code == 403
-    admin.post(f"{member}remove/")
+    admin.post(f"{member}remove/", {"sure": ""})
     assert eve.get(SETTINGS).status_code == 404
     details = AuditEntry.objects.order_by("id").values_list("action", "detail")
     assert list(details) == [

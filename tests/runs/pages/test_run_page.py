@@ -81,7 +81,7 @@ def test_timeline_gives_each_attempt_its_class_cause_rule_decision_and_place(pro
         "test attempt 1 Expected failure 2 s",
         f"main attempt 1 Rate limited 2 s Error code: 429Rule {rule}Retry after 1 s",
         "main attempt 2 Unusable answer – not JSONFail over",
-        "main call 2, attempt 1 auth – no keySkip the stage",
+        "main call 2, attempt 1 Bad credentials – no keySkip the stage",
     ]
     assert '<i style="left: 20.0%; width: 20.0%">' in page.html
     assert '<i class="wait" style="left: 40.0%; width: 10.0%">' in page.html

@@ -1,0 +1,135 @@
+from datetime import timedelta
+from itertools import count
+
+import pytest
+from django.core.management import call_command
+from django.utils import timezone
+
+from metrics.policy.models import Policy
+from tests.support.members import admin, viewer
+from tests.support.pages import Shown, runs_on
+from tests.support.reports import failed, report, store, succeeded
+
+__all__ = ["admin", "viewer"]
+
+ACT = "/projects/demo/settings/policy/act/"
+_ids = count()
+
+
+def finish(project, *endings, ago=timedelta(), **fields):
+    """Runs of the task `fix`, in order. An ending is `ok`, or the cause of a failure."""
+    for ending in endings:
+        at = timezone.now() - ago
+        run = report(f"r{next(_ids)}", task="fix", finished_at=at.isoformat(), **fields)
+        if ending != "ok":
+            run |= {"status": "failed", "attempts": [failed("sandbox", ending)]}
+        store(project, run, now=at)
+
+
+def asked(api, task="fix"):
+    return api.get("/api/v1/policy", task=task).json()
+
+
+def claim(api, run_id):
+    return api.post({"task": "fix", "run_id": run_id}, "/api/v1/policy/trial").json()["granted"]
+
+
+@pytest.fixture
+def policy(project):
+    return lambda line: call_command("policy", "demo", *line.split())
+
+
+def test_a_project_has_no_policy_until_one_is_set(api, policy):
+    assert asked(api) == {"class_limits": {}, "base_delay": None, "paused": None}
+    policy("--class-limit invalid_output=0 --base-delay 4")
+    policy("--task fix --class-limit timeout=1")
+    assert asked(api)["class_limits"] == {"invalid_output": 0, "timeout": 1}
+    assert asked(api, "other") == {
+        "class_limits": {"invalid_output": 0},
+        "base_delay": 4,
+        "paused": None,
+    }
+
+
+@pytest.mark.parametrize(
+    ("endings", "is_paused"),
+    [
+        ("a a a", True),
+        ("a b a c a", True),
+        ("a a ok a a", False),
+        ("a b c", False),
+        ("a a a ok", False),
+    ],
+)
+def test_a_task_is_paused_by_one_failure_with_no_success_since(
+    api, project, policy, endings, is_paused
+):
+    policy("--pause-after 3")
+    finish(project, *endings.split())
+    assert (bool(asked(api)["paused"]), asked(api, "other")["paused"]) == (is_paused, None)
+
+
+def test_history_and_ignored_failures_start_no_pause(api, project, policy):
+    policy("--pause-after 2")
+    finish(project, "old", "old", imported=True)
+    finish(project, "noise", "noise")
+    project.groups.filter(pattern="noise").update(state="ignored")
+    assert asked(api)["paused"] is None
+
+
+def test_one_trial_runs_after_a_wait_that_grows_and_its_success_ends_the_pause(
+    api, project, policy
+):
+    policy("--pause-after 2")
+    finish(project, "a", "a", ago=timedelta(minutes=30))
+    assert asked(api) == asked(api)
+    assert (claim(api, "first"), claim(api, "second")) == (True, False)
+    for minutes, is_due in ((9, False), (11, True)):
+        Policy.objects.update(trial_at=timezone.now() - timedelta(minutes=minutes))
+        assert asked(api)["paused"]["trial_due"] is is_due
+    finish(project, "ok")
+    assert asked(api)["paused"] is None
+
+
+def test_a_spent_budget_pauses_every_task_until_it_is_resumed(api, project, policy):
+    policy("--daily-budget 5")
+    finish(project, "ok", cost_usd=100, ago=timedelta(days=1))
+    finish(project, "ok", cost_usd=100, imported=True)
+    finish(project, "ok", cost_usd=4.99)
+    finish(project, "ok")
+    assert asked(api)["paused"] is None
+    finish(project, "a", cost_usd=0.01)
+    assert asked(api, "other")["paused"]["reason"] == (
+        "Today’s runs have cost $5.00, and the daily budget is $5.00. 1 run had no known cost."
+    )
+    policy("--resume")
+    assert asked(api)["paused"] is None
+
+
+def test_the_overview_shows_a_pause_and_an_admin_resumes_it(api, project, policy, admin, viewer):
+    policy("--pause-after 2")
+    finish(project, *["ok"] * 28, "a", "a")
+    page = Shown(viewer, "/")
+    assert page.answer == "demo needs attention: runs are paused."
+    assert "“fix” is paused. 2 runs have failed in the same way" in page.text
+    assert ("On target" in page.text, "Resume" in page.text) == (False, False)
+    assert "Resume" in Shown(admin, "/").text
+    assert viewer.post(ACT, {"action": "resume", "task": "fix"}).status_code == 403
+    admin.post(ACT, {"action": "resume", "task": "fix"})
+    assert asked(api)["paused"] is None
+
+
+def test_advice_has_its_effect_and_is_applied_and_undone_with_an_audit(api, project, admin):
+    wasted = [failed("invalid_output"), failed("invalid_output", cost_usd=0.5)]
+    store(project, *runs_on(1, failures=39, attempts=wasted))
+    store(project, *runs_on(1, succeeded=1, attempts=[wasted[0], succeeded()]))
+    store(project, *runs_on(1, succeeded=20, attempts=[failed("rate_limit"), succeeded()]))
+    advice = api.get("/api/v1/advice").json()
+    assert advice["flags"] == "--class-limit invalid_output=0"
+    effect = [advice["effect"][name] for name in ("retries_saved", "usd_saved", "successes_lost")]
+    assert effect == [40, 19.5, 1]
+    for action, limits in (("apply", {"invalid_output": 0}), ("undo", {})):
+        admin.post(ACT, {"action": action, "class_limits": "invalid_output=0"})
+        assert asked(api)["class_limits"] == limits
+    actions = list(project.audit_entries.order_by("pk").values_list("action", flat=True))
+    assert actions == ["policy.advice_applied", "policy.advice_undone"]
