@@ -1,9 +1,10 @@
-"""What `nexus run` costs: python benchmarks/wrapper.py [--mib 1024] [--repeats 20]
+"""What the runner costs, beside release 0.1: python -m benchmarks.wrapper [--mib 1024]
 
 It starts a server of its own on loopback, so every figure includes sending the report.
 """
 
 import argparse
+import json
 import os
 import socket
 import statistics
@@ -17,6 +18,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.request import ProxyHandler, build_opener
 
+from benchmarks.release import VERSIONS, environment_of
+
+UNTRACKED_FILES = 100_000
 BIN = Path(sys.executable).parent
 LINE = "2026-01-12T09:00:00Z INFO compiling module {} of the project, 0 errors so far"
 FLOODS = {
@@ -38,18 +42,63 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=20)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, server(Path(folder)) as env:
-        costs = [wrap(["true"], folder, env) for _ in range(options.repeats + 1)][1:]
-        show("true (median)", Cost(*map(statistics.median, zip(*costs, strict=True))))
+        work = Path(folder, "work")
+        start = "git init -q work && git -C work -c user.name=b -c user.email=b@example.com"
+        subprocess.run(
+            f"{start} commit -q --allow-empty -m start", shell=True, cwd=folder, check=True
+        )
+
+        def compare(name: str, argv: list[str], repeats: int) -> None:
+            """In turns, so that both meet the same machine."""
+            envs = [env | environment_of(version) for version in VERSIONS]
+            rounds = [[nexus(["run", "--", *argv], work, e) for e in envs] for _ in range(repeats)]
+            for version, costs in zip(VERSIONS, zip(*rounds, strict=True), strict=True):
+                show(f"{name}, {version}", Cost(*map(statistics.median, zip(*costs, strict=True))))
+
+        compare("true", ["true"], options.repeats)
         for name, flood in FLOODS.items():
             script = f"({flood}) | head -c {options.mib << 20}; exit 3"
-            show(f"{options.mib} MiB, {name}", wrap(["sh", "-c", script], folder, env))
+            compare(f"{options.mib} MiB, {name}", ["sh", "-c", script], 1)
+        for number in range(UNTRACKED_FILES):
+            (work / f"{number // 1000}").mkdir(exist_ok=True)
+            (work / f"{number // 1000}/{number}").touch()
+        compare(f"true, {UNTRACKED_FILES:,} untracked files", ["true"], 3)
+        transcripts = write_transcripts(Path(folder, "transcripts"), options.mib << 20)
+        show(f"import of {options.mib} MiB", nexus(["import", str(transcripts)], work, env))
 
 
-def wrap(argv: list[str], folder: str, env: dict[str, str]) -> Cost:
+def write_transcripts(folder: Path, size: int) -> Path:
+    """Claude Code's sessions, of 100 turns each, in which a tool's result has 8 kB."""
+    folder.mkdir()
+    session = 0
+    while size > 0:
+        session += 1
+        lines = (json.dumps(record) for turn in range(100) for record in _turn(session, turn))
+        size -= (folder / f"{session}.jsonl").write_text("\n".join(lines))
+    return folder
+
+
+def _turn(session: int, turn: int) -> Iterator[dict[str, object]]:
+    key, usage = f"{session:012}-{turn:012}", {"input_tokens": 900, "output_tokens": 40}
+    call = {"type": "tool_use", "id": f"toolu_{key}", "name": "Bash", "input": {"command": "ls"}}
+    answer = {"id": f"msg_{key}", "model": "claude-sonnet-4-5", "usage": usage, "content": [call]}
+    result = {"type": "tool_result", "tool_use_id": call["id"], "content": LINE * 100}
+    for kind, message in (("assistant", answer), ("user", {"content": [result]})):
+        at = time.time() - 86400 + turn
+        yield {
+            "type": kind,
+            "sessionId": f"{session:08}",
+            "uuid": key,
+            "timestamp": at,
+            "message": message,
+        }
+
+
+def nexus(arguments: list[str], folder: Path, env: dict[str, str]) -> Cost:
     """CPU time includes the command's own; the peak is that of the largest process."""
     began = time.perf_counter()
     with subprocess.Popen(
-        [str(BIN / "nexus"), "run", "--", *argv],
+        [str(BIN / "nexus"), *arguments],
         cwd=folder,
         env=env,
         stdin=subprocess.DEVNULL,
@@ -59,14 +108,16 @@ def wrap(argv: list[str], folder: str, env: dict[str, str]) -> Cost:
         usage = os.wait4(process.pid, 0)[2]
         wall_s = time.perf_counter() - began
         said = process.communicate()[1].decode()
-    if not said.splitlines()[-1].startswith(f"nexus: {env['NEXUS_URL']}/"):
+    if arguments[0] == "run" and not said.splitlines()[-1].startswith(
+        f"nexus: {env['NEXUS_URL']}/"
+    ):
         sys.exit(f"The report was not delivered:\n{said}")
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Cost(wall_s, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6)
 
 
 def show(name: str, cost: Cost) -> None:
-    print(f"{name:32} {cost.wall_s:6.2f} s {cost.cpu_s:6.2f} s of CPU {cost.peak_mb:5.0f} MB")
+    print(f"{name:42} {cost.wall_s:6.2f} s {cost.cpu_s:6.2f} s of CPU {cost.peak_mb:5.0f} MB")
 
 
 @contextmanager

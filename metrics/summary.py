@@ -1,7 +1,6 @@
 """A selection's headline figures, as the API gives them."""
 
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any, get_args
 
 from django.db import connection
@@ -47,13 +46,13 @@ def recent_success(selection: Selection) -> dict[str, Any]:
     }
 
 
-def recent_runs(project: Project) -> list[tuple[str, datetime]]:
-    """The outcomes and ends of `Selection(project).recent()`. The times may lack their zone.
+def recent_runs(project: Project, columns: str = "outcome") -> list[tuple[Any, ...]]:
+    """Some columns of `Selection(project).recent()`. Times may lack their zone.
 
     Every report's answer needs them, and the ORM takes longer to write this than it takes to run.
     """
     statement = (
-        "SELECT outcome, counted_at FROM runs_run WHERE project_id = %s AND counted_at IS NOT NULL"
+        f"SELECT {columns} FROM runs_run WHERE project_id = %s AND counted_at IS NOT NULL"
         + (" AND started_at >= %s" if project.sealed_before else "")
         + f" ORDER BY counted_at DESC, run_id DESC LIMIT {RECENT_WINDOW}"
     )

@@ -57,6 +57,8 @@ class Server(BaseApplication):  # type: ignore[misc]
             connection.close_pool()  # type: ignore[attr-defined]
         # The collector would otherwise write to, and so copy, the shared pages.
         gc.freeze()
+        # A batch makes many objects and few cycles, so collecting often finds nothing.
+        gc.set_threshold(20_000)
         return application
 
 

@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from nexuscore.core.diagnosis.log import plain
+from nexuscore.core.diagnosis.patterns import any_case
 from nexuscore.core.taxonomy import ALL_CLASSES
 from runs.facts import digest
 
@@ -35,6 +37,11 @@ _IN_CONTEXT = [
     (r"""(?i)\b((?:pods?|container|runner)[ /:=]['"]?)[a-z\d]+(?:[-_][a-z\d]+)+""", r"\1<id>"),
 ]  # fmt: skip
 _SUBSTITUTIONS = [(re.compile(found, re.ASCII), put) for found, put in _IN_CONTEXT]
+# Each of them needs one of these, and most causes have none.
+_HAS_CONTEXT = any_case(
+    r"reset|again |id\W|rejected\]|ref|origin/|branch|pathspec|pod|container|runner",
+    f"{_BRANCH_PREFIX}/",
+)
 _PARTS = {
     # Numbers that tell failures apart: statuses, error codes and the versions of models.
     "kept": r"(?i:\b(?:code|status|error|http(?:/[\d.]+)?|returned|failed|with))"
@@ -81,7 +88,7 @@ def group_of(error_class: str, cause: str) -> Group:
     # A model's patches fail on any file, and a full disk is one fault wherever it shows.
     names_files = error_class not in ("patch_apply", "resources", "invalid_output", "git")
     names_files &= not (known and known.family == "provider")
-    for found, put in _SUBSTITUTIONS:
+    for found, put in _SUBSTITUTIONS if _HAS_CONTEXT.found_in(plain(cause)) else ():
         cause = found.sub(put, cause)
     pattern = " ".join(_PART.sub(lambda part: _general(part, names_files), cause).split())
     key = digest(error_class, _standard_form(pattern))
@@ -126,6 +133,7 @@ def _general_words(text: str) -> str:
     return re.sub(_PARTS["word"], lambda word: _general_word(word[0]), text)
 
 
+@lru_cache(maxsize=8192)
 def _general_word(word: str) -> str:
     """A name keeps its beginning, as in `billing-<id>`. What follows a random part is random."""
     pieces = re.split(r"([-_])", word)

@@ -209,7 +209,10 @@ class LogArtifact(models.Model):
     def text(self, text: str) -> None:
         encoded = text.encode()
         self.stored_bytes = len(encoded)
-        self.compressed = zlib.compress(encoded)
+        # For a short log, setting up the largest window takes longer than compressing.
+        bits = min(max(len(encoded).bit_length(), 9), zlib.MAX_WBITS)
+        packer = zlib.compressobj(wbits=bits, memLevel=bits - 7)
+        self.compressed = packer.compress(encoded) + packer.flush()
 
 
 class RunTag(models.Model):

@@ -1,7 +1,7 @@
-"""The yardstick: a django-ninja endpoint that only inserts a report's rows into Nexus's tables.
+"""The yardstick: a django-ninja endpoint that only inserts a report into three minimal tables.
 
 It has the same database settings, and no middleware, token, merging, redaction, diagnosis, search
-index or figures.
+index or figures. Run as a program, it makes its tables.
 """
 
 import os
@@ -11,7 +11,7 @@ from typing import Any
 import django
 from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
-from django.db import transaction
+from django.db import connection, models, transaction
 from django.http import HttpRequest
 from django.urls import path
 
@@ -21,7 +21,35 @@ settings.MIDDLEWARE, settings.ROOT_URLCONF = [], __name__
 
 from ninja import NinjaAPI, Schema  # noqa: E402
 
-from runs.models import Attempt, ClassifiedError, LogArtifact, Run  # noqa: E402
+
+class Row(models.Model):
+    class Meta:
+        abstract, app_label = True, "bare"
+
+
+class Run(Row):
+    run_id = models.TextField(unique=True)
+    status = models.TextField()
+    task = models.TextField()
+    model = models.TextField()
+    branch = models.TextField()
+    started_at = models.DateTimeField()
+    finished_at = models.DateTimeField()
+
+
+class Attempt(Row):
+    run = models.ForeignKey(Run, models.CASCADE)
+    stage = models.TextField()
+    status = models.TextField()
+    started_at = models.FloatField()
+    finished_at = models.FloatField()
+    exit_code = models.IntegerField()
+
+
+class StoredLog(Row):
+    attempt = models.ForeignKey(Attempt, models.CASCADE)
+    stream = models.TextField()
+    text = models.TextField()
 
 
 class Log(Schema):
@@ -67,38 +95,22 @@ def many(request: HttpRequest, batch: Batch) -> int:
 
 
 def _insert(reports: list[Report]) -> int:
-    rows: dict[Any, list[Any]] = {Run: [], Attempt: [], ClassifiedError: [], LogArtifact: []}
+    rows: dict[Any, list[Any]] = {Run: [], Attempt: [], StoredLog: []}
     for report in reports:
-        rows[Run].append(run := _run(report))
-        for number, sent in enumerate(report.attempts, 1):
-            rows[Attempt].append(attempt := _attempt(run, sent, number))
-            for log in sent.logs:
-                rows[ClassifiedError].append(ClassifiedError(attempt=attempt))
-                fields = {"stream": log.stream, "original_bytes": len(log.text), "text": log.text}
-                rows[LogArtifact].append(LogArtifact(attempt=attempt, truncated=False, **fields))
+        rows[Run].append(run := Run(**report.model_dump(exclude={"attempts"})))
+        for sent in report.attempts:
+            rows[Attempt].append(attempt := Attempt(run=run, **sent.model_dump(exclude={"logs"})))
+            rows[StoredLog] += [StoredLog(attempt=attempt, **log.model_dump()) for log in sent.logs]
     with transaction.atomic():
         for model, some in rows.items():
             model.objects.bulk_create(some)
     return len(reports)
 
 
-def _run(report: Report) -> Run:
-    return Run(
-        **report.model_dump(exclude={"attempts", "status"}),
-        **dict.fromkeys(["received_at", "last_contact_at", "counted_at"], report.finished_at),
-        **dict.fromkeys(["first_try", "imported", "cost_estimated"], False),
-        **dict.fromkeys(["labels", "errors", "retries", "stated"], ()),
-        project_id=1,
-        outcome=report.status,
-        revision=0,
-        retry_count=len(report.attempts) - 1,
-    )
-
-
-def _attempt(run: Run, sent: SentAttempt, number: int) -> Attempt:
-    places = {"call": 1, "number": number, "position": number, "revision": 0, "first_revision": 0}
-    return Attempt(run=run, stage=sent.stage, stated=sent.model_dump(exclude={"logs"}), **places)
-
-
 urlpatterns = [path("api/v1/", api.urls)]
 application = WSGIHandler()
+
+if __name__ == "__main__":
+    with connection.schema_editor() as editor:
+        for table in (Run, Attempt, StoredLog):
+            editor.create_model(table)

@@ -1,4 +1,4 @@
-"""Runs committed a second, beside the bare endpoint, and what the server takes to stay up."""
+"""Runs committed a second, beside release 0.1 and a bare endpoint; and disk, memory, restarts."""
 
 import re
 import subprocess
@@ -12,27 +12,34 @@ from statistics import median
 import httpx2
 
 from benchmarks.server.load import bodies, seconds_to_send
-from benchmarks.server.sites import WORKERS, ask, site_on, stored_bytes, stored_runs
-from tests.support.site import Site, wait_for
+from benchmarks.server.sites import (
+    WORKERS,
+    ask,
+    site_on,
+    stored_bytes,
+    stored_runs,
+    wait_for_rollups,
+)
+from tests.support.site import Site
 
 ROUNDS = 3
 RUNS_BY_BATCH_SIZE = {1: 1000, 100: 5000}
 
 
 def measure_ingestion(database: str) -> None:
-    with site_on(database) as nexus, site_on(database) as bare:
-        token = nexus.token()
-        bare.token()
-        empty_bytes = stored_bytes(nexus.start())
+    with site_on(database) as nexus, site_on(database, "0.1") as old, site_on(database) as bare:
+        tokens = {nexus: nexus.start().token(), old: old.start().token(), bare: ""}
+        empty_bytes = stored_bytes(nexus)
         with _bare_endpoint(bare):
             for batch, runs in RUNS_BY_BATCH_SIZE.items():
                 # In turns, so that both meet the same machine. The first round only warms up.
                 rounds = [
-                    [_runs_a_second(site, token, some, batch) for site in (nexus, bare)]
+                    [_runs_a_second(site, token, some, batch) for site, token in tokens.items()]
                     for some in [runs // 10 + 4 * batch, *[runs] * ROUNDS]
                 ]
-                ours, theirs = map(median, zip(*rounds[1:], strict=True))
-                print(f"{batch} at once: {ours:,.0f} runs/s, {ours / theirs:.0%} of {theirs:,.0f}")
+                now, before, least = map(median, zip(*rounds[1:], strict=True))
+                print(f"{batch} at once: {now:,.0f} runs/s, {now / before:.2f}× the {before:,.0f}")
+                print(f"  of 0.1, and {now / least:.0%} of the bare endpoint's {least:,.0f}")
         print(f"Disk: {(stored_bytes(nexus) - empty_bytes) / stored_runs(nexus):,.0f} bytes a run")
         print(f"Idle memory after that load: {_pss_mb(nexus):.0f} MB")
         restarts = [(_seconds(nexus.stop), _seconds(nexus.start)) for _ in range(ROUNDS)]
@@ -42,12 +49,14 @@ def measure_ingestion(database: str) -> None:
 
 
 def _runs_a_second(site: Site, token: str, runs: int, batch: int) -> float:
-    before, waiting = stored_runs(site), bodies(runs, batch=batch)
+    counting = f"SELECT count(*) FROM {'runs_run' if token else 'bare_run'}"
+    before, waiting = ask(site, counting), bodies(runs, batch=batch)
     seconds = seconds_to_send(site.port, token, waiting, batch=batch)
-    # Folding into the rollups is part of the work, so what is left of it is timed too.
-    started = time.perf_counter()
-    wait_for(lambda: ask(site, "SELECT count(*) FROM runs_runchange") <= 500 // batch)
-    return (stored_runs(site) - before) / (seconds + time.perf_counter() - started)
+    if token:
+        # Folding into the rollups is part of the work, so what is left of it is timed too.
+        seconds += _seconds(lambda: wait_for_rollups(site, but_for=500 // batch))
+        wait_for_rollups(site)
+    return (ask(site, counting) - before) / seconds
 
 
 @contextmanager
@@ -57,6 +66,7 @@ def _bare_endpoint(site: Site) -> Iterator[None]:
         *(f"--bind=127.0.0.1:{site.port}", f"--workers={WORKERS}", "--threads=8"),
         "--no-control-socket",
     ]
+    subprocess.run([sys.executable, "-m", "benchmarks.server.bare"], env=site.env, check=True)
     with subprocess.Popen(command, env=site.env) as server:
         try:
             transport = httpx2.HTTPTransport(retries=8)

@@ -105,7 +105,7 @@ def project_health(visible: QuerySet[Project]) -> list[ProjectHealth]:
     found = [
         ProjectHealth(
             project,
-            recent_runs(project),
+            recent_runs(project, "outcome, counted_at"),
             Figures(last_seven_days(Selection(project)), weeks[project.pk]),
             Policies(project, timezone.now(), rows).pauses()
             if (rows := policies[project.pk])

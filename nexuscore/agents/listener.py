@@ -13,6 +13,7 @@ from nexuscore.agents.program import flag_value, program_name
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Steps
 from nexuscore.agents.summary import AgentSummary
+from nexuscore.core.diagnosis.patterns import Pattern
 from nexuscore.core.foreign_json import Event
 from nexuscore.core.taxonomy import Stream
 from nexuscore.core.terminal import plain_text
@@ -54,7 +55,8 @@ class Listener:
             named = [r for r in known if program_name(argv) in r.programs]
         self._reader = named[0]() if named else None
         self._candidates = list(known) if agent == AUTO else []
-        self._markers = {sign for reader in self._candidates for sign in reader.markers}
+        markers = {marker for reader in self._candidates for marker in reader.markers}
+        self._markers = Pattern(*(marker.decode().replace(".", r"\.") for marker in markers))
         self._splitters: dict[Stream, _Splitter] = {"stdout": _Splitter(), "stderr": _Splitter()}
         self._lock = threading.Lock()
 
@@ -85,7 +87,7 @@ class Listener:
     def feed(self, stream: Stream, chunk: bytes) -> None:
         splitter = self._splitters[stream]
         lines = splitter.whole_lines(chunk) if self._reader or self._candidates else b""
-        if self._reader or splitter.amid_object(lines) or any(s in lines for s in self._markers):
+        if self._reader or splitter.amid_object(lines) or self._has_marker(lines):
             with self._lock:
                 for item in splitter.items(lines):
                     self._read(item, stream)
@@ -94,6 +96,9 @@ class Listener:
         """Read the last lines, which may have no line end."""
         for stream in self._splitters:
             self.feed(stream, b"\n")
+
+    def _has_marker(self, lines: bytes) -> bool:
+        return len(lines) > 1 and self._markers.found_in(lines.decode("latin-1"))
 
     def _read(self, item: Event | str, stream: Stream) -> None:
         if not self._reader:

@@ -1,5 +1,6 @@
 """The entry point, which imports only the subcommand that it is about to run."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -13,7 +14,13 @@ from nexuscore.cli import commands
 
 
 def main() -> None:
-    app(sys.argv[1:2])(prog_name="nexus")
+    # Importing makes many objects and no garbage.
+    gc.disable()
+    nexus = app(sys.argv[1:2])
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
+    nexus(prog_name="nexus")
 
 
 def app(wanted: Sequence[str] = ()) -> typer.Typer:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
 from nexuscore.core.diagnosis import Rule, diagnose
+from nexuscore.core.diagnosis.patterns import any_case
 from nexuscore.core.taxonomy import LOCAL_CLASSES
 from nexuscore.core.terminal import plain_text
 from nexuscore.evidence.truncate import Captured, cut_marker
@@ -23,9 +24,11 @@ _PASSAGES_PER_KIND = 4
 _LINES_PER_BLOCK = 8
 _HALF_LINE_BYTES = 300
 _MAX_SEEN_ERRORS = 50_000
+_MAX_SEEN_LINES = 5000
 
 _ERROR_WORDS = [b"error", b"fail", b"fatal", b"exception", b"panic", b"denied", b"refused"]
 _ERROR_WORDS += [b"invalid", b"limit", b"quota", b"too many", b"overload", b"timed out"]
+_ANY_ERROR_WORD = any_case(*(word.decode() for word in _ERROR_WORDS))
 _ERROR_PATTERNS = {word: re.compile(word + rb"[^\n]{0,48}") for word in _ERROR_WORDS}
 # Lines that differ only in their numbers count as the same error.
 _FOLD = bytes.maketrans(
@@ -50,6 +53,7 @@ class Capture:
         self._tail: deque[tuple[int, bytes]] = deque()
         self._partial = b""
         self._errors_seen: set[bytes] = set()
+        self._lines_seen: set[bytes] = set()
         # Separate budgets, so that a flood of warnings cannot push out an error that a rule knows.
         self._first: list[_Blocks] = []
         self._last: deque[_Blocks] = deque(maxlen=_PASSAGES_PER_KIND)
@@ -95,13 +99,23 @@ class Capture:
         (self._recognised if recognised else self._last).append(passage)
 
     def _new_error_lines(self, data: bytes) -> list[bytes]:
+        if not _ANY_ERROR_WORD.found_in(data.decode("latin-1")):
+            return []
         folded = data.translate(_FOLD)
-        patterns = (pattern for word, pattern in _ERROR_PATTERNS.items() if word in folded)
-        errors = {error for pattern in patterns for error in pattern.findall(folded)}
+        # A flood mostly repeats its lines, and those need no second look.
+        lines = set(folded.split(b"\n")) - self._lines_seen
+        unread = b"\n".join(lines)
+        patterns = (pattern for word, pattern in _ERROR_PATTERNS.items() if word in unread)
+        errors = {error for pattern in patterns for error in pattern.findall(unread)}
         errors -= self._errors_seen
-        if len(self._errors_seen) > _MAX_SEEN_ERRORS:
-            self._errors_seen.clear()
+        for seen, most in (
+            (self._errors_seen, _MAX_SEEN_ERRORS),
+            (self._lines_seen, _MAX_SEEN_LINES),
+        ):
+            if len(seen) > most:
+                seen.clear()
         self._errors_seen |= errors
+        self._lines_seen.update(line for line in lines if len(line) < _HALF_LINE_BYTES)
         places = sorted(map(folded.find, errors))
         return list(dict.fromkeys(_line_at(data, place) for place in places))[-_LINES_PER_BLOCK:]
 

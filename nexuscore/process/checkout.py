@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from nexuscore.process import git
 # Files that were already dirty are compared by content up to this much, and then by time.
 _MAX_HASHED_BYTES = 16 * 1024 * 1024
 _MAX_HASHED_FILES = 1000
+# With more than this, none is looked at beforehand, and the time of its last change has to tell.
+_MAX_FINGERPRINTS = 5000
+_CLOCK_TICK_NS = 20_000_000
 _BRANCHES, _TAGS, _REMOTES = "refs/heads/", "refs/tags/", "refs/remotes/"
 _FETCHING = ("fetch", "pull")
 
@@ -32,8 +36,11 @@ class Checkout:
         places = git.ask("rev-parse", "--show-toplevel", "--absolute-git-dir", cwd=Path(cwd or "."))
         root, _, git_dir = (places or ".").rpartition("\n")
         self._root, self._fetch_head = Path(root), Path(git_dir, "FETCH_HEAD")
-        dirty = self._dirty_paths() if places else None
-        self._dirty_before = None if dirty is None else self._fingerprints(dirty)
+        self._began_ns = time.time_ns() - _CLOCK_TICK_NS
+        self._dirty_before = dirty = self._dirty_paths() if places else None
+        self._prints = (
+            self._fingerprints(dirty) if dirty and len(dirty) <= _MAX_FINGERPRINTS else {}
+        )
         self._refs_before = self._refs() if places else None
         self._fetch_before = _fingerprint(self._fetch_head, by_content=False)
 
@@ -77,12 +84,20 @@ class Checkout:
         dirty, committed = self._dirty_paths(), self._committed_paths()
         if dirty is None or committed is None:
             return None
-        changed = (dirty | committed) - self._dirty_before.keys()
-        for path, before in self._dirty_before.items():
+        changed = (dirty | committed) - self._dirty_before
+        if not self._prints:
+            changed.update(filter(self._was_touched, self._dirty_before))
+        for path, before in self._prints.items():
             if _fingerprint(self._root / path, by_content=before.digest is not None) != before:
                 changed.add(path)
         folders = [folder.resolve() for folder in ignoring]
         return {path for path in changed if not _is_ours(self._root / path, folders)}
+
+    def _was_touched(self, path: str) -> bool:
+        try:
+            return os.lstat(f"{self._root}/{path}").st_ctime_ns >= self._began_ns
+        except OSError:
+            return True
 
     def _refs(self) -> dict[str, str]:
         lines = (git.ask("show-ref", "--head", cwd=self._root) or "").splitlines()

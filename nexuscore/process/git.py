@@ -27,16 +27,15 @@ def ask(*arguments: str, cwd: Path | None = None) -> str | None:
 
 
 def checkout_fields(cwd: Path | None = None) -> dict[str, str | None]:
-    remotes = ask("remote", cwd=cwd)
-    if remotes is None:
+    if (listing := ask("remote", "--verbose", cwd=cwd)) is None:
         return {}
-    name = min(remotes.split(), key=lambda name: name != "origin", default=None)
-    url = name and ask("remote", "get-url", "--", name, cwd=cwd)
-    return {
-        "repo": url and repo_of_remote(url),
-        "branch": ask("branch", "--show-current", cwd=cwd),
-        "commit": ask("rev-parse", "--verify", "HEAD", cwd=cwd),
-    }
+    urls = dict(re.findall(r"^(\S+)\t(.*) \(fetch\)", listing, re.MULTILINE))
+    url = urls.get("origin") or next(iter(urls.values()), None)
+    # Before the first commit, there is no HEAD to ask about.
+    head = ask("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", cwd=cwd)
+    commit, _, ref = (head or "").partition("\n")
+    branch = ref.partition("refs/heads/")[2] if head else ask("branch", "--show-current", cwd=cwd)
+    return {"repo": url and repo_of_remote(url), "branch": branch, "commit": commit or None}
 
 
 def repo_of_remote(url: str) -> str | None:

@@ -75,8 +75,27 @@ _ANY_CASE = BeforeValidator(lower_case)
 class WireModel(BaseModel):
     model_config = ConfigDict(extra="allow", populate_by_name=True, defer_build=True)
 
+    def to_wire(self) -> dict[str, Any]:
+        """The stated fields, ready for `json.dumps`."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True, fallback=str)
+
+
+class Usage(WireModel):
+    """What a run or an attempt consumed. A run that states none takes its attempts' sums."""
+
     NEW_FIELDS: ClassVar[tuple[str, ...]] = ()
     """Release 0.1 kept any value under these names in `details`. One of another shape still is."""
+
+    input_tokens: LargeCount | None = Field(None, description="Cached tokens included.")
+    output_tokens: LargeCount | None = Field(None, description="Reasoning tokens included.")
+    cache_read_tokens: LargeCount | None = None
+    cache_write_tokens: LargeCount | None = None
+    cost_usd: Dollars | None = None
+    cost_estimated: bool | None = Field(None, description="The cost comes from a price list.")
+    turns: Count | None = None
+    internal_retries: Count | None = Field(
+        None, description="Retries that an agent made by itself. They are not in retry_count."
+    )
 
     @model_validator(mode="wrap")
     @classmethod
@@ -92,25 +111,6 @@ class WireModel(BaseModel):
         assert model.model_extra is not None
         model.model_extra.update(others)
         return model
-
-    def to_wire(self) -> dict[str, Any]:
-        """The stated fields, ready for `json.dumps`."""
-        return self.model_dump(mode="json", by_alias=True, exclude_none=True, fallback=str)
-
-
-class Usage(WireModel):
-    """What a run or an attempt consumed. A run that states none takes its attempts' sums."""
-
-    input_tokens: LargeCount | None = Field(None, description="Cached tokens included.")
-    output_tokens: LargeCount | None = Field(None, description="Reasoning tokens included.")
-    cache_read_tokens: LargeCount | None = None
-    cache_write_tokens: LargeCount | None = None
-    cost_usd: Dollars | None = None
-    cost_estimated: bool | None = Field(None, description="The cost comes from a price list.")
-    turns: Count | None = None
-    internal_retries: Count | None = Field(
-        None, description="Retries that an agent made by itself. They are not in retry_count."
-    )
 
 
 class Log(WireModel):

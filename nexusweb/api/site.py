@@ -1,9 +1,12 @@
 """The API, put together."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import resolve
+from django.utils import translation
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
@@ -12,6 +15,7 @@ from nexusweb.api import figures, openapi, policy, reports
 from nexusweb.api.problems import PROBLEM_JSON, Problem, answer_with_problem
 
 ROOT = "api/v1/"
+_REPORT_PATHS = (f"/{ROOT}runs", f"/{ROOT}batches")
 
 
 class Api(NinjaAPI):
@@ -37,12 +41,23 @@ for error in (Exception, AuthenticationError, Http404, HttpError, ValidationErro
     api.add_exception_handler(error, answer_with_problem)
 
 
+@cache
+def _view_of(path: str) -> Callable[..., Any]:
+    return resolve(path).func
+
+
 def routing_problems(
     get_response: Callable[[HttpRequest], HttpResponse],
 ) -> Callable[[HttpRequest], HttpResponse]:
     """Middleware that answers a wrong path or method with a problem document too."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
+        if request.method == "POST" and request.path_info in _REPORT_PATHS:
+            # Reports need no session, language or CSRF check, which the later middleware is for.
+            translation.deactivate()
+            answer: HttpResponse = _view_of(request.path_info)(request)
+            answer["Content-Length"] = len(answer.content)
+            return answer
         response = get_response(request)
         if (
             not request.path_info.startswith(f"/{ROOT}")

@@ -1,7 +1,11 @@
+import time
 from typing import Any
 
 import psycopg
 from django.db.backends.postgresql import base
+
+# Under load, a check before every use would be two more round trips for each report.
+_SURELY_ALIVE_S = 0.2
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -17,8 +21,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
             # A pool only ever says that it timed out; this says why.
             psycopg.connect(**conn_params).close()
         connection = super().get_new_connection(conn_params)
+        if time.monotonic() - getattr(connection, "worked_at", 0) < _SURELY_ALIVE_S:
+            return connection
         try:
             pool.check_connection(connection)
+            connection.worked_at = time.monotonic()
         except psycopg.OperationalError:
             # The pool's own check would find the other dead ones singly, with growing pauses.
             pool.drain()

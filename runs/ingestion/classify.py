@@ -9,6 +9,7 @@ from nexuscore.core.diagnosis import Diagnosis, Rule, RuleError, diagnose, parse
 from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 from runs.access.models import Project
 from runs.grouping import group_of
+from runs.ingestion.sql import unsaved
 from runs.models import Attempt, ClassifiedError
 from runs.records import LOGS_EXPIRED, AttemptRecord, Stated
 
@@ -86,7 +87,8 @@ def classify(
         error_class, rule, source = sent_class, sent.get("rule", ""), ClassifiedError.Source.SENDER
     if attempt.corrected_class:
         error_class, rule, source = attempt.corrected_class, "", ClassifiedError.Source.PERSON
-    return ClassifiedError(
+    return unsaved(
+        ClassifiedError,
         error_class=error_class,
         source=source.value,
         group_key=group_of(error_class, found.cause).key,
@@ -130,7 +132,7 @@ def _diagnose(
         command=stated.get("command", "")[:200],
     )
     stream = {"stdout": stdout, "stderr": stderr}.get(found.stream or "")
-    return replace(found, stream=cast(Stream | None, stream))
+    return found if stream == found.stream else replace(found, stream=cast(Stream | None, stream))
 
 
 def _located(found: Diagnosis, sent: Stated, texts: Mapping[str, str]) -> Diagnosis:

@@ -16,6 +16,7 @@ from nexuscore.reporting.logs import cut_log
 from nexuscore.reporting.values import storable_json
 from runs.access.models import Project
 from runs.ingestion.classify import classify, diagnosis_of, known_class
+from runs.ingestion.sql import unsaved
 from runs.ingestion.validate import zoned
 from runs.models import Attempt, LogArtifact, Run
 from runs.records import UNKNOWN_FIELDS, AttemptRecord, RunRecord, Stated
@@ -31,14 +32,15 @@ def clean(
 ) -> RunRecord:
     """The report as a run of its own, with its failed attempts classified."""
     revision = report.revision or 0
-    run = Run(
-        project=project,
+    run = unsaved(
+        Run,
         run_id=report.run_id,
         revision=revision,
         received_at=now,
         last_contact_at=now,
         stated=_stated(report),
     )
+    run.project = project
     attempts = (
         _attempt_record(attempt, revision, position, rules)
         for position, attempt in enumerate(report.attempts or ())
@@ -50,7 +52,8 @@ def _attempt_record(
     sent: wire.Attempt, revision: int, position: int, rules: Sequence[Rule]
 ) -> AttemptRecord:
     assert sent.stage and sent.call and sent.number  # noqa: PT018
-    attempt = Attempt(
+    attempt = unsaved(
+        Attempt,
         stage=sent.stage,
         call=sent.call,
         number=sent.number,
@@ -73,7 +76,8 @@ def _attempt_record(
         log, line = cut_log(raw.stream, streams[raw.stream], line)
         if line and "line" in attempt.stated.get("error", ()):
             attempt.stated["error"]["line"] = line
-        record.logs[log.stream] = artifact = LogArtifact(
+        record.logs[log.stream] = artifact = unsaved(
+            LogArtifact,
             stream=log.stream,
             original_bytes=raw.original_bytes or streams[raw.stream].original_bytes,
             truncated=bool(raw.truncated or log.truncated),

@@ -4,13 +4,19 @@ Building an INSERT through the ORM takes several times as long as the database t
 """
 
 from collections.abc import Iterable, Sequence
+from datetime import UTC
 from functools import cache, lru_cache
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.utils import CursorWrapper
+from django.db.models.base import ModelState
+
+from runs.fields import JsonTextField
+
+Row = TypeVar("Row", bound=models.Model)
 
 # SQLite takes 32,766 values in a statement, and long statements are slow to prepare.
 _VALUES_AT_ONCE = 4000
@@ -23,6 +29,24 @@ _SENT_AS_THEY_ARE = (
     models.IntegerField,
     models.TextField,
 )
+
+
+def unsaved(model: type[Row], **values: Any) -> Row:
+    """`model(**values)`, ten times as fast. Relations are given by their keys."""
+    made = model.__new__(model)
+    constants, factories = _defaults(model)
+    vars(made).update(constants, **{name: make() for name, make in factories}, _state=ModelState())
+    vars(made).update(values)
+    return made
+
+
+@cache
+def _defaults(model: type[models.Model]) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
+    fields = model._meta.concrete_fields
+    factories = [
+        (field.attname, field.default) for field in fields if field.default in (dict, list)
+    ]
+    return {field.attname: field.get_default() for field in fields}, factories
 
 
 def fetch(statement: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
@@ -66,7 +90,7 @@ def _insert(
     opening, converted = _plan(model, names)
     values = [value for row in rows for value in row]
     for index, field in converted:
-        values[index::width] = [field.get_db_prep_save(v, database) for v in values[index::width]]
+        values[index::width] = _converted(field, values[index::width], database)
     returned: list[tuple[Any, ...]] = []
     step = _VALUES_AT_ONCE // width * width
     for start in range(0, len(values), step):
@@ -75,6 +99,18 @@ def _insert(
             cursor.execute(opening + _marks(database.vendor, width, len(some)) + ending, some)
             returned += cursor.fetchall() if cursor.description else []
     return returned
+
+
+def _converted(
+    field: "models.Field[Any, Any]", values: list[Any], database: BaseDatabaseWrapper
+) -> list[Any]:
+    if isinstance(field, JsonTextField):
+        return list(map(field.get_prep_value, values))
+    if not isinstance(field, models.DateTimeField):
+        return [field.get_db_prep_save(value, database) for value in values]
+    if database.vendor == "postgresql":
+        return values
+    return [at and str(at.astimezone(UTC)).removesuffix("+00:00") for at in values]
 
 
 @cache

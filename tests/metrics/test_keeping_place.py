@@ -1,12 +1,13 @@
 """The reader's range, filters and week follow them from page to page."""
 
+import re
 from datetime import date
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from tests.support.members import admin
-from tests.support.pages import Shown, runs_on
+from tests.support.pages import Shown, runs_on, words
 from tests.support.reports import failed, report, store
 
 __all__ = ["admin"]
@@ -16,11 +17,8 @@ PAGE, RUNS = "/projects/demo/", "/projects/demo/runs/"
 
 def link(client, page_url, text):
     markup = client.get(page_url, follow=True).content.decode().replace("&amp;", "&")
-    return (
-        markup[: markup.index(f"{text}<", markup.index("<body"))]
-        .rpartition('href="')[2]
-        .split('"')[0]
-    )
+    links = re.findall(r'<a [^>]*?href="([^"]*)"[^>]*>(.*?)</a>', markup, re.DOTALL)
+    return next(url for url, inside in links if words(inside).startswith(text))
 
 
 def query_of(url):

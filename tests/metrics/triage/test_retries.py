@@ -93,5 +93,5 @@ def test_a_little_history_gives_no_advice(project, viewer):
     page = Shown(viewer, RETRIES)
 
     assert page.answer == "There is not enough data yet to say whether retrying pays."
-    assert "First wait Not enough data" in page.text
+    assert "First wait: Not enough data" in page.text
     assert "--class-limit" not in page.text

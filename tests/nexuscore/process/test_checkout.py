@@ -36,3 +36,11 @@ def test_the_first_commit_counts_and_the_evidence_folder_does_not(tmp_path, shel
 def test_outside_a_repository_the_count_is_unknown(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
     assert Checkout(tmp_path).files_changed() is None
+
+
+def test_among_very_many_untracked_files_the_changed_ones_are_found(tmp_path, shell, monkeypatch):
+    monkeypatch.setattr("nexuscore.process.checkout._MAX_FINGERPRINTS", 2)
+    shell("touch a b c d; sleep 0.05")
+    checkout = Checkout(tmp_path)
+    shell("echo more >> a; rm b; touch new")
+    assert checkout.changed_paths() == {"a", "b", "new"}
