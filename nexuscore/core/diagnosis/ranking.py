@@ -47,7 +47,9 @@ def _read_message(message: str, kind: str | None) -> Candidate | None:
     # A message may be a whole traceback or a JSON event.
     structured = len(log) > 1 or log[0].startswith("{")
     found = last_error(log, kind) if structured else None
-    if found and (found.rule or line_types.TRACEBACK.found_in(log.text)):
+    # If it opens with the error, the lines below belong to that error, and can change its class.
+    is_further_in = found and (found.index or log[0].startswith("{"))
+    if found and ((found.rule and is_further_in) or line_types.TRACEBACK.found_in(log.text)):
         return found
     lines = [(index, log[index]) for index in range(min(len(log), _MAX_MESSAGE_LINES))]
     return judge(log, Statement([line for line in lines if line[1]] or lines), kind)

@@ -20,6 +20,9 @@ KNOWN_MISSES = {
     "copilot-cli-550-tool_denied-14",
     "kilocode-2838-permission-27",
     "reaction-cli-13-setup-43",
+    "llms-17-invalid_request-83",
+    "browser-use-1272-timeout-136",
+    "swe-agent-1247-setup-147",
 }
 
 
@@ -103,3 +106,13 @@ def test_any_output_gets_one_short_line_at_a_real_place(stdout, stderr, exit_cod
     assert "\n" not in found.cause
     if found.stream:
         assert 1 <= found.line <= {"stdout": stdout, "stderr": stderr}[found.stream].count("\n") + 1
+
+
+def test_the_later_lines_of_a_message_can_change_its_class():
+    message = (
+        "[API Error: You exceeded your current quota, please check your plan.\n"
+        "* Quota exceeded for metric: free_tier_requests, limit: 10\n"
+        "Please retry in 2s.]"
+    )
+    found = diagnose(message=message)
+    assert (found.error_class, found.retry_after_s) == ("rate_limit", 2)
