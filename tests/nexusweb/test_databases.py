@@ -12,7 +12,9 @@ from django.db import connection
 
 from runs.ingestion.store import writing
 from tests.support.postgres import Postgres
+from tests.support.reports import failed, report
 from tests.support.site import Site, wait_for
+from tests.support.users import submit
 
 # Dies between a migration's changes and the note that it was applied.
 INTERRUPTED_MIGRATION = """
@@ -60,6 +62,23 @@ def test_the_first_request_after_a_database_restart_is_answered(nodes, postgres)
     postgres.stop()
     postgres.start()
     assert health() == 200
+
+
+def test_pages_and_commands_work_behind_pgbouncer(nodes, postgres, tmp_path):
+    runs = [report(f"r{n}", "failed", attempts=[failed(stderr="Error: no\n")]) for n in range(30)]
+    token, (username, password) = nodes[0].token("pooled"), nodes[0].admin
+    with (
+        postgres.behind_pgbouncer() as url,
+        Site(tmp_path, env={"DATABASE_URL": url}) as site,
+        httpx2.Client(base_url=site.url, follow_redirects=True, trust_env=False) as browser,
+    ):
+        site.post("/api/v1/batches", token, {"runs": runs}).raise_for_status()
+        submit(browser, "/accounts/login/", username=username, password=password)
+        run_page = site.get("/api/v1/runs/r7", token).json()["url"]
+        assert "Error: no" in browser.get(run_page).raise_for_status().text
+        site.manage("reclassify")
+        site.manage("backup", tmp_path / "site.backup")
+        assert "pooled: the rollups match" in site.manage("rollups", "--check").stdout
 
 
 def test_an_interrupted_migration_can_be_run_again(tmp_path):

@@ -74,3 +74,10 @@ def test_serve_explains_a_bad_setting_in_one_line(tmp_path, name):
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert name in done.stderr
     assert password not in done.stderr
+
+
+def test_an_old_sqlite_is_refused_with_the_version_needed(monkeypatch, tmp_path):
+    monkeypatch.delenv("DATABASE_URL", raising=False)
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    with pytest.raises(environment.SettingError, match=r"SQLite 3\.35"):
+        environment.database(tmp_path)

@@ -1,15 +1,19 @@
 """What can go wrong. Each fault takes a Trial, and leaves its servers able to recover."""
 
 import gzip
+import itertools
 import json
 import os
+import re
 import signal
 import socket
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 
+from tests.real_agents.recordings import FOLDER
 from tests.support.reports import failed, report
 from tests.support.site import wait_for
 from tests.support.trial import whole_report
@@ -37,6 +41,46 @@ def background_worker_killed(trial):
         time.sleep(trial.rng.random() / 2)
         _kill(node, worker)
     wait_for(lambda: node.worker_pid != worker)
+
+
+def server_killed_during_telemetry(trial):
+    """An exporter sends each batch again until it gets an answer."""
+    text = (FOLDER / "otlp-claude.json").read_text()
+    session = str(uuid.uuid4())
+    text = text.replace(re.search(r'"session\.id".*?"([\w-]{36})"', text, re.DOTALL)[1], session)
+    exports, node = json.loads(text)["exports"] * 2, trial.rng.choice(trial.nodes)
+    task = {"key": "nexus.task", "value": {"stringValue": "telemetry"}}
+    for _, body in exports:
+        for group in itertools.chain(*body.values()):
+            group["resource"]["attributes"].append(task)
+    with trial.under_load(), ThreadPoolExecutor(len(exports)) as pool:
+        sent = [pool.submit(wait_for, partial(trial.ask, *export)) for export in exports]
+        time.sleep(trial.rng.random() / 10)
+        node.kill()
+        node.start()
+    assert all(each.result() for each in sent)
+    run = trial.get(f"/api/v1/runs/session-{session}").json()
+    assert (run["outcome"], run["internal_retries"]) == ("succeeded", 2)
+    assert len(run["attempts"][0]["steps"]) == 7
+
+
+def server_killed_during_a_pause(trial):
+    """The pause holds, and of many runners that ask for its trial run, at most one gets it."""
+    task, node = trial.new_id(), trial.rng.choice(trial.nodes)
+    node.manage("policy", "trial", "--pause-after=2")
+    times = {"started_at": time.time() - 700, "finished_at": time.time() - 600}
+    failures = [report(trial.new_id(), "failed", task=task, attempts=[failed()]) for _ in "12"]
+    assert trial.post([failure | times for failure in failures]) == [201, 201]
+    claims = [("/api/v1/policy/trial", {"task": task, "run_id": f"{task}-{n}"}) for n in range(8)]
+    with trial.under_load(), ThreadPoolExecutor(len(claims)) as pool:
+        asked = [pool.submit(wait_for, partial(trial.ask, *claim)) for claim in claims]
+        time.sleep(trial.rng.random() / 10)
+        node.kill()
+        node.start()
+    assert sum(each.result().json()["granted"] for each in asked) <= 1
+    assert trial.get("/api/v1/policy", task=task).json()["paused"]["trial_due"] is False
+    assert trial.post([report(trial.new_id(), task=task)]) == [201]
+    assert trial.get("/api/v1/policy", task=task).json()["paused"] is None
 
 
 def _kill(node, pid):
@@ -139,6 +183,8 @@ _ON_EITHER = (
     server_killed,
     web_process_killed,
     background_worker_killed,
+    server_killed_during_telemetry,
+    server_killed_during_a_pause,
     answer_lost,
     many_writers_of_one_run,
     batches_in_opposite_orders,

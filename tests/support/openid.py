@@ -20,6 +20,7 @@ class OpenIdProvider(ThreadingHTTPServer):
         self.client_secret = secrets.token_urlsafe()
         self.key = ec.generate_private_key(ec.SECP256R1())
         self.subject, self.audience = None, "nexus"
+        self.auth_method, self.names_auth_method = "client_secret_post", False
         self.challenges = {}
         self.env = {
             "NEXUS_OIDC_ISSUER": self.issuer,
@@ -51,6 +52,8 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             names = ("authorization", "token", "userinfo")
             endpoints = {f"{name}_endpoint": f"{issuer}/{name}" for name in names}
+            if self.server.names_auth_method:
+                endpoints["token_endpoint_auth_methods_supported"] = [self.server.auth_method]
             self._answer({"issuer": issuer, "jwks_uri": f"{issuer}/keys", **endpoints})
 
     def do_POST(self):
@@ -58,12 +61,18 @@ class _Handler(BaseHTTPRequestHandler):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
         proof = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest())
         expected = (server.client_secret, server.challenges.pop(form["code"], None))
-        if (form["client_secret"], proof.decode().rstrip("=")) != expected:
+        if (self._client_secret(form), proof.decode().rstrip("=")) != expected:
             self._answer({"error": "invalid_grant"}, 400)
             return
         claims = {"iss": server.issuer, "aud": server.audience, "exp": int(time.time()) + 60}
         id_token = jwt.encode(claims | server.claims(), server.key, "ES256")
         self._answer({"access_token": secrets.token_urlsafe(), "id_token": id_token})
+
+    def _client_secret(self, form):
+        if self.server.auth_method == "client_secret_post":
+            return form.get("client_secret")
+        basic = self.headers.get("Authorization", "").removeprefix("Basic ")
+        return base64.b64decode(basic).decode().partition(":")[2]
 
     def _authorise(self, query):
         code = secrets.token_urlsafe()

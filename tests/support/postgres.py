@@ -4,11 +4,27 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psycopg
 import pytest
 
-from tests.support.site import free_port
+from tests.support.site import free_port, wait_for
+
+_PGBOUNCER = """
+[databases]
+postgres = host=127.0.0.1 port={server_port} user=nexus
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+server_round_robin = 1
+; No transaction finds what an earlier one left in the session.
+server_reset_query_always = 1
+"""
 
 
 class Postgres:
@@ -44,6 +60,27 @@ class Postgres:
 
     def stop(self, mode="fast"):
         self._control("stop", f"--mode={mode}", check=False)
+
+    @contextmanager
+    def behind_pgbouncer(self):
+        """The URL of a real PgBouncer in transaction mode."""
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        if not program:
+            pytest.skip("PgBouncer is missing: apt install pgbouncer, or brew install pgbouncer")
+        port, settings = free_port(), Path(self._folder, "pgbouncer.ini")
+        settings.write_text(_PGBOUNCER.format(server_port=self._port, port=port))
+        url = f"postgres://nexus@127.0.0.1:{port}/postgres"
+
+        def answers():
+            with suppress(psycopg.OperationalError), psycopg.connect(url):
+                return True
+
+        with subprocess.Popen([program, "--quiet", settings], user=self._user) as process:
+            try:
+                wait_for(answers)
+                yield url
+            finally:
+                process.kill()
 
     @property
     def is_running(self):

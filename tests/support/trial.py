@@ -20,6 +20,11 @@ from tests.support.site import Site, wait_for
 
 DATABASES = ("sqlite", "postgresql")
 _CLIENTS = 3
+_STEPS = [
+    {"type": "model", "name": "m", "status": "failed", "error": {"class": "rate_limit"}},
+    {"type": "model", "name": "m", "status": "succeeded"},
+    {"type": "tool", "name": "Bash", "status": "succeeded", "summary": "make test"},
+]
 
 
 def log_of(run_id):
@@ -27,7 +32,8 @@ def log_of(run_id):
 
 
 def whole_report(run_id):
-    return report(run_id, attempts=[failed(stderr=log_of(run_id)), failed("timeout"), succeeded()])
+    attempts = [failed(stderr=log_of(run_id)), failed("timeout"), succeeded(steps=_STEPS)]
+    return report(run_id, attempts=attempts)
 
 
 @contextmanager
@@ -94,6 +100,12 @@ class Trial:
             return [answer.status_code]
         return [result["status"] for result in answer.json()["results"]]
 
+    def ask(self, path, body):
+        """POST to any node. Return the answer, or None if it has to be sent again."""
+        with suppress(httpx2.TransportError):
+            answer = self.http.post(f"{self.rng.choice(self.nodes).url}{path}", json=body)
+            return None if answer.status_code == 503 else answer.raise_for_status()
+
     def send(self, run_ids):
         statuses = self.post([whole_report(run_id) for run_id in run_ids])
         assert statuses is None or set(statuses) <= {200, 201}
@@ -136,6 +148,7 @@ class Trial:
         summary = self.get("/api/v1/metrics/summary", task="(none)").json()
         assert summary["runs"]["total"] == summary["recovered"] == self.total
         assert summary["error_classes"]["connection"]["errors"] == self.total
+        assert summary["internal_retries"]["total"] == self.total or not self.total
 
     def verify_rollups(self):
         self.nodes[0].manage("rollups", "--check")
@@ -143,6 +156,7 @@ class Trial:
     def _assert_whole(self, run_id):
         first, *rest = self.get(f"/api/v1/runs/{run_id}").json()["attempts"]
         assert [attempt["status"] for attempt in rest] == ["failed", "succeeded"]
+        assert [step["name"] for step in rest[-1]["steps"]] == ["m", "m", "Bash"]
         assert self.get(first["log_refs"][0]["url"]).text == log_of(run_id)
 
     @contextmanager

@@ -90,3 +90,18 @@ def test_declining_at_the_provider_leads_back_to_the_sign_in_page(sign_in):
     page, _ = sign_in(None)
     assert page.url.path == "/accounts/login/"
     assert "Acme ID" in page.text
+
+
+@pytest.mark.parametrize("setting", ["", "client_secret_basic"], ids=["metadata", "setting"])
+def test_a_provider_can_insist_on_basic_authentication(tmp_path, setting):
+    with OpenIdProvider() as provider:
+        provider.subject = "eve"
+        provider.auth_method, provider.names_auth_method = "client_secret_basic", not setting
+        with (
+            Site(tmp_path, env=provider.env | {"NEXUS_OIDC_AUTH_METHOD": setting}) as site,
+            httpx2.Client(base_url=site.url, follow_redirects=True, trust_env=False) as browser,
+        ):
+            assert site.admin
+            # The provider has vouched for her, and only an invitation is missing.
+            page = submit(browser, "/accounts/login/", to=START)
+            assert (page.status_code, "invitation" in page.text) == (403, True)
