@@ -21,6 +21,7 @@ _PAGES = {
 }
 _SECRET = "the-value-that-leaked"
 _JOBS = {
+    "an idle command": ["rollups", "--help"],
     "rollups --check": ["rollups", "--check", "--project=varied"],
     "a scrub": ["scrub"],
     "reclassify": ["reclassify", "--project=varied"],

@@ -2,9 +2,9 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import reduce
 from itertools import pairwise
 from math import ceil
@@ -21,6 +21,7 @@ from metrics.dashboards.figures import Share, kinds_of_success
 from metrics.dashboards.wording import Link
 from metrics.statistics import Rate
 from metrics.templatetags.figures import rate_words
+from runs.days import ONE_DAY, day_of, start_of
 from runs.models import Run
 from runs.selectors.selection import RECENT_WINDOW, Selection
 from runs.selectors.urls import runs_url
@@ -95,15 +96,18 @@ def is_silent(last_run_at: datetime, finished: Sequence[datetime]) -> bool:
     return timezone.now() - last_run_at > max(_LEAST_SILENCE, 2 * longest)
 
 
-def rolling_chart(selection: Selection) -> Chart:
-    """The window that ends with each run that finished in the range, or with every few of them."""
+def rolling_chart(selection: Selection, days: Collection[date] = ()) -> Chart:
+    """The window that ends with each run that finished in the range, or with every few of them.
+
+    `days` are those that have runs. Knowing them saves searching through the others.
+    """
     ends = _oldest_first(_finished_in(selection)[:MOST_ROLLING_RUNS])
     # xgettext:no-python-format
     note = _("Each point is a run and the 29 before it. The band is its 95% interval.")
     if len(ends) < MOST_ROLLING_RUNS:
         windows = _windows(selection, ends) if ends else []
     else:
-        windows = _sampled_windows(selection, ends[-1].counted_at)
+        windows = _sampled_windows(selection, ends[-1].counted_at, sorted(days))
         note = _(
             "Each point is the last 30 runs at that time. A short dip between two points shows "
             "only in the charts below."
@@ -124,8 +128,8 @@ def rolling_chart(selection: Selection) -> Chart:
 
 
 def _finished_in(selection: Selection) -> QuerySet[Run]:
-    bounds = {"counted_at__gte": selection.since, "counted_at__lt": selection.until}
-    return selection.counted().filter(**{lookup: at for lookup, at in bounds.items() if at})
+    runs = selection.counted(selection.until and selection.until - timedelta.resolution)
+    return runs.filter(counted_at__gte=selection.since) if selection.since else runs
 
 
 def _windows(selection: Selection, ends: list[CountedRun]) -> list[Window]:
@@ -139,11 +143,15 @@ def _windows(selection: Selection, ends: list[CountedRun]) -> list[Window]:
     return [window for window in windows if len(window.runs) >= shortest]
 
 
-def _sampled_windows(selection: Selection, last: datetime) -> list[Window]:
+def _sampled_windows(selection: Selection, last: datetime, days: list[date]) -> list[Window]:
+    def skipping_empty_days(at: datetime) -> datetime:
+        earlier = days[: bisect_right(days, day_of(at))]
+        return min(at, start_of(earlier[-1] + ONE_DAY)) if earlier else at
+
     first = _finished_in(selection).reverse().values_list("counted_at", flat=True)[0] or last
-    times = [first + (last - first) * n / _SAMPLED_POINTS for n in range(1, _SAMPLED_POINTS + 1)]
-    keys = selection.counted().values("pk")
-    parts = (Q(pk__in=keys.filter(counted_at__lte=at)[:RECENT_WINDOW]) for at in times)
+    evenly = (first + (last - first) * n / _SAMPLED_POINTS for n in range(1, _SAMPLED_POINTS))
+    times = sorted({*map(skipping_empty_days, evenly), last})
+    parts = (Q(pk__in=by.values("pk")[:RECENT_WINDOW]) for by in selection.counted_by_each(times))
     rows = Run.objects.filter(reduce(or_, parts)).values_list(*CountedRun._fields)
     runs = sorted(map(CountedRun._make, rows), key=attrgetter("counted_at", "run_id"))
     stops = (bisect_right(runs, at, key=attrgetter("counted_at")) for at in times)

@@ -50,7 +50,7 @@ class Reliability:
         return Figures.of(last_seven_days(self.selection))
 
     def rolling(self) -> Chart:
-        return rolling_chart(self.selection)
+        return rolling_chart(self.selection, self.by_day)
 
     def insights(self) -> list[Insight]:
         return insights(self.whole, self.periods)

@@ -1,7 +1,7 @@
 """Some of a project's runs, chosen by a range and filters. Lists and figures share it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -72,9 +72,12 @@ class Selection:
             runs = runs.alias(at=F("started_at"), key=F("pk"))
         return runs.filter(self._range()).order_by("-at", "-key")
 
-    def counted(self) -> QuerySet[Run]:
-        """The counted runs, the last to finish first, whatever the range."""
-        whole = self.between(None, None)
+    def counted(self, by: datetime | None = None) -> QuerySet[Run]:
+        """The counted runs that had finished `by` then, latest first, whatever the range."""
+        return self.counted_by_each([by])[0]
+
+    def counted_by_each(self, times: Sequence[datetime | None]) -> list[QuerySet[Run]]:
+        whole, last_end = self.between(None, None), None
         latest = whole.runs().values_list("pk", "started_at")[:_MOST_RUNS_TO_SORT]
         # No index has both a filter and the finishing time. A few runs are quickest to sort, and
         # many are quickest to meet on the way back from the latest possible end.
@@ -84,16 +87,16 @@ class Selection:
         elif self.where:
             self.project.refresh_from_db(fields=["longest_run_s"])
             last_end = latest[0][1] + timedelta(seconds=self.project.longest_run_s)
-            runs = runs.filter(counted_at__lte=last_end)
-        return runs.filter(counted_at__isnull=False).order_by("-counted_at", "-run_id")
+        runs = runs.filter(counted_at__isnull=False).order_by("-counted_at", "-run_id")
+        # Given two upper bounds, SQLite may search its index by the looser one.
+        ends = (min(filter(None, (at, last_end)), default=None) for at in times)
+        return [runs.filter(counted_at__lte=end) if end else runs for end in ends]
 
     def recent(self, *, ending_with: Run | None = None) -> QuerySet[Run]:
         """The last counted runs, latest first, whatever the range."""
-        runs = self.counted()
+        runs = self.counted(ending_with.counted_at if ending_with else None)
         if ending_with:
-            runs = runs.filter(counted_at__lte=ending_with.counted_at).exclude(
-                counted_at=ending_with.counted_at, run_id__gt=ending_with.run_id
-            )
+            runs = runs.exclude(counted_at=ending_with.counted_at, run_id__gt=ending_with.run_id)
         return runs[:RECENT_WINDOW]
 
     def condition(self) -> Q:
