@@ -24,6 +24,7 @@ from nexusweb.retention.services import expire  # noqa: E402
 from runs.prices.services import set_price  # noqa: E402
 from runs.services.corrections import correct_class  # noqa: E402
 from tests.contract.stored_formats import STORED, answers, open_database, send  # noqa: E402
+from tests.real_agents.recordings import FOLDER  # noqa: E402
 from tests.support.commands import THROTTLED, THROTTLED_ONCE, Workspace, sh  # noqa: E402
 from tests.support.reports import failed, make_project, report, store, succeeded  # noqa: E402
 from tests.support.site import free_port  # noqa: E402
@@ -50,6 +51,15 @@ def freeze_database(folder):
     details = {"retry_count": 2, "last_error_class": "timeout", "ours": [1.5, None]}
     store(project, on_day(12, "plain", "error", details=details, cost_usd=0.25))
 
+    refused = {"type": "model", "name": "own", "status": "failed", "error": {"class": "rate_limit"}}
+    answered = {"type": "model", "name": "own", "status": "succeeded", "input_tokens": 1000}
+    denied = {"type": "tool", "name": "Bash", "status": "denied", "summary": "make test"}
+    worked = succeeded(session_id="s1", resumed=True, steps=[refused, answered, denied])
+    store(project, on_day(12, "verified", "succeeded", throttled, worked, verified=True))
+    store(project, on_day(12, "doubtful", "succeeded", warnings=["tools_denied"]))
+    call_command("policy", "kept", "--class-limit=timeout=1", "--base-delay=4", "--pause-after=9")
+    call_command("policy", "kept", "--task=review", "--pause")
+
     call_command("backup", folder / "site.backup")
     copy = folder / "nexus.sqlite3"
     connection.cursor().execute("VACUUM INTO %s", [str(copy)])
@@ -63,6 +73,10 @@ def freeze_runner(folder, scratch):
     options = ["--host=ci-1", "--task=review", "--evidence-dir=evidence"]
     runner.run(*options, "--run-id=recovered", "--", *sh(f"{THROTTLED_ONCE}; true"))
     runner.run(*options, "--run-id=failed", "--", *sh("echo half; echo 'Error: no' >&2; exit 3"))
+    recording = json.loads((FOLDER / "claude-stream.json").read_text())
+    (scratch / "output").write_text("\n".join(recording["stdout"]))
+    checked = ["--run-id=checked", "--agent=claude", "--verify=echo FAILED test_tax; exit 1"]
+    runner.run(*options, *checked, "--", "cat", "output")
     shutil.copytree(scratch / "state", folder / "state")
     shutil.copytree(scratch / "evidence", folder / "evidence")
 

@@ -229,3 +229,11 @@ def test_deleting_a_run_is_audited_and_the_figures_follow(api, admin):
     assert api.summary()["runs"]["total"] == 1
     entry = api.project.audit_entries.get(action="runs.deleted")
     assert (entry.actor, entry.detail) == ("ada", "doomed")
+
+
+def test_a_failed_check_is_shown_going_back_to_the_agent(project, viewer):
+    error = {"class": "not_done", "message": "FAILED test_tax", "rule": "runner.verify"}
+    check = failed(stage="verify", action="failover") | {"error": error}
+    attempts = [failed(stage="agent"), succeeded(stage="agent", resumed=True), check]
+    _, again, checked = steps(show(viewer, store(project, report(attempts=attempts))))
+    assert ("Back to the agent" in checked, "resumed" in again) == (True, True)

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from nexuscore.core.diagnosis.waits import stated_wait_s
@@ -40,3 +42,21 @@ def test_wait_is_read_from_headers_fields_and_prose(text, wait_s):
 )
 def test_what_asks_for_no_wait_gives_none(text):
     assert stated_wait_s(text) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "minutes"),
+    [
+        ("You've hit your session limit · resets 3:10am (UTC)", 10),
+        ("Your limit resets 1pm (Asia/Tokyo)", 60),
+        ("Your limit resets 12am (UTC)", 21 * 60),
+        ("Your limit resets 2:59am (UTC)", 0),
+        ("Weekly limit reached · resets Jan 2 at 3am (UTC)", 2 * 24 * 60),
+        ("Claude AI usage limit reached|1798689600", 60),
+        ("Your limit resets 3am (Nowhere/Known)", None),
+        ("The counter resets 3 times", None),
+    ],
+)
+def test_a_reset_time_becomes_a_wait(text, minutes):
+    now = datetime(2026, 12, 31, 3, tzinfo=UTC)
+    assert stated_wait_s(text, now=now) == (minutes and minutes * 60)
