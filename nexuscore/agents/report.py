@@ -1,17 +1,19 @@
 """Turn an agent's summary of its work into an attempt's fields, or into a whole report."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from nexuscore.agents.steps import Span, Step, Tokens
 from nexuscore.agents.summary import NO_WORK, AgentSummary
 from nexuscore.core.diagnosis.classify import class_of
-from nexuscore.reporting.usage import estimate_usd
+from nexuscore.reporting.usage import estimate_calls_usd, estimate_usd
 from nexuscore.reporting.wire import MAX_SENT_STEPS, MAX_SUMMARY_CHARS, SESSION_RUN, kept_steps
 
 Redact = Callable[[str], str]
 _MAX_ERROR_CHARS = 2000
+_HALF_HOUR_S = 1800
 
 
 def session_report(agent: str, summary: AgentSummary, span: Span, redact: Redact) -> dict[str, Any]:
@@ -87,7 +89,8 @@ def cost_fields(summary: AgentSummary, model: str | None) -> dict[str, Any]:
         costs = [estimate_usd(t.fields(), name or model, is_total=True) for name, t in used]
         calls = []
     else:
-        costs = [call.cost_usd or _estimate(call, model) for call in calls]
+        unpriced = [call for call in calls if not call.cost_usd]
+        costs = [*filter(None, (call.cost_usd for call in calls)), *_estimates(unpriced, model)]
     if not costs or None in costs:
         return {}
     is_stated = calls and all(call.cost_usd for call in calls)
@@ -95,9 +98,14 @@ def cost_fields(summary: AgentSummary, model: str | None) -> dict[str, Any]:
     return cost if is_stated else cost | {"cost_estimated": True}
 
 
-def _estimate(call: Step, model: str | None) -> float | None:
-    at = datetime.fromtimestamp(call.at, UTC) if call.at else None
-    return estimate_usd({**call.tokens.fields(), **call.extras}, call.name or model, at=at)
+def _estimates(calls: list[Step], model: str | None) -> Iterator[float | None]:
+    """Prices can change with the time of day, so calls are priced by the half hour."""
+    alike = defaultdict(list)
+    for call in calls:
+        usage = {**call.tokens.fields(), **call.extras}
+        alike[call.name or model, call.at - call.at % _HALF_HOUR_S].append(usage)
+    for (name, at), usages in alike.items():
+        yield estimate_calls_usd(usages, name, at=datetime.fromtimestamp(at, UTC) if at else None)
 
 
 def _step_fields(step: Step, model: str | None, redact: Redact) -> dict[str, Any]:

@@ -11,22 +11,32 @@ from nexuscore.redaction.values import is_digest, is_secret
 
 def redact_json(value: Any, *, known_secrets: Iterable[str] = ()) -> Any:
     """A copy of `value` with its strings and keys redacted, and what secret-looking keys hold."""
-    return _redact(value, None, tuple(known_secrets))
+    return _redact(value, None, _Texts(tuple(known_secrets)))
 
 
-def _redact(value: Any, meaning: Meaning | None, known: tuple[str, ...]) -> Any:
+class _Texts(dict[str, str]):
+    """Each text with its redacted form. A list of records repeats its keys and many values."""
+
+    def __init__(self, known: tuple[str, ...]) -> None:
+        self.known = known
+
+    def __missing__(self, text: str) -> str:
+        return self.setdefault(text, redact_sensitive_text(text, known_secrets=self.known))
+
+
+def _redact(value: Any, meaning: Meaning | None, texts: _Texts) -> Any:
     if isinstance(value, str):
-        redacted = redact_sensitive_text(value, known_secrets=known)
+        redacted = texts[value]
         return marker(meaning.kind) if meaning and _hides_secret(redacted, meaning) else redacted
     if isinstance(value, Mapping):
-        return _redact_mapping(value, meaning, known)
+        return _redact_mapping(value, meaning, texts)
     if isinstance(value, list | tuple):
-        return _redact_list(value, meaning, known)
+        return _redact_list(value, meaning, texts)
     if isinstance(value, int) and not isinstance(value, bool):
         if meaning and meaning.trust is Trust.STRONG and abs(value) >= 1000:
             return marker(meaning.kind)
-        if known and value.bit_length() < 256 and str(value) in known:
-            return redact_sensitive_text(str(value), known_secrets=known)
+        if texts.known and value.bit_length() < 256 and str(value) in texts.known:
+            return texts[str(value)]
     return value
 
 
@@ -41,7 +51,7 @@ def _hides_secret(redacted: str, meaning: Meaning) -> bool:
 
 
 def _redact_mapping(
-    mapping: Mapping[Any, Any], outer: Meaning | None, known: tuple[str, ...]
+    mapping: Mapping[Any, Any], outer: Meaning | None, texts: _Texts
 ) -> dict[Any, Any]:
     inherited = outer and Meaning(outer.kind, Trust.HINT)
     result: dict[Any, Any] = {}
@@ -52,19 +62,19 @@ def _redact_mapping(
             meaning = _meaning(name) or outer
         if outer and outer.kind == "cookie" and key != "name":
             meaning = outer
-        safe_key = _redact(key, None, known) if isinstance(key, str) else key
+        safe_key = _redact(key, None, texts) if isinstance(key, str) else key
         # Two keys can become the same marker, and neither value may be lost.
         while safe_key != key and (safe_key in result or safe_key in mapping):
             safe_key = f"{safe_key} ({len(result) + 1})"
-        result[safe_key] = _redact(item, meaning, known)
+        result[safe_key] = _redact(item, meaning, texts)
     return result
 
 
-def _redact_list(items: Any, outer: Meaning | None, known: tuple[str, ...]) -> list[Any]:
+def _redact_list(items: Any, outer: Meaning | None, texts: _Texts) -> list[Any]:
     """An item is named by a flag before it, or by the first of a pair such as a header."""
     result, meaning = [], outer
     for item in items:
-        result.append(_redact(item, meaning, known))
+        result.append(_redact(item, meaning, texts))
         is_name = isinstance(item, str) and (item.startswith("--") or len(items) == 2)
         meaning = (_meaning(item) if is_name and "=" not in item else None) or outer
     return result

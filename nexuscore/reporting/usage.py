@@ -1,7 +1,8 @@
 """Read the usage from an SDK's response, and estimate its cost from bundled prices."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
+from math import isclose
 from typing import Any, NamedTuple
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
@@ -149,3 +150,24 @@ def estimate_usd(
             continue
         return float(price.total_price * calls)
     return None
+
+
+def estimate_calls_usd(
+    calls: Sequence[Mapping[str, int]], model: str | None, *, at: datetime | None = None
+) -> float | None:
+    """The sum of the calls' prices. Calls in one tier are priced together, which is far quicker."""
+    if not all("input_tokens" in call for call in calls):
+        return None
+    calls = sorted(calls, key=lambda call: call["input_tokens"])
+
+    def per_token(call: Mapping[str, int]) -> float:
+        tokens = call["input_tokens"] or 1
+        return (estimate_usd({"input_tokens": tokens}, model, at=at) or 0) / tokens
+
+    if len(calls) > 1 and not isclose(per_token(calls[0]), per_token(calls[-1])):
+        halves = calls[: len(calls) // 2], calls[len(calls) // 2 :]
+        return sum(estimate_calls_usd(half, model, at=at) or 0 for half in halves)
+    names = {name for call in calls for name in call}
+    mean = {name: sum(call.get(name, 0) for call in calls) / len(calls) for name in names}
+    price = estimate_usd(mean, model, at=at)
+    return price and price * len(calls)

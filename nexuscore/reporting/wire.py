@@ -195,7 +195,7 @@ class Attempt(Usage):
         description="The number of an earlier attempt of this call, whose failure is the real "
         "cause. This one only failed on what it left behind.",
     )
-    session_id: Annotated[StrictStr, Field(pattern=r"^[\w.:@/-]{1,200}$")] | None = Field(
+    session_id: Annotated[StrictStr, Field(pattern=r"^[\w.:@/-]+$", max_length=200)] | None = Field(
         None, description="The agent's own."
     )
     resumed: StrictBool | None = Field(None, description="It continued an earlier session.")

@@ -6,7 +6,7 @@ from nexuscore.agents.report import cost_fields
 from nexuscore.agents.session import with_totals
 from nexuscore.agents.steps import Tokens
 from nexuscore.agents.summary import AgentSummary
-from nexuscore.reporting.usage import estimate_usd, usage_of
+from nexuscore.reporting.usage import estimate_calls_usd, estimate_usd, usage_of
 
 SONNET = "claude-sonnet-4-5"
 
@@ -21,6 +21,15 @@ def test_many_short_calls_are_not_priced_as_one_long_one():
     assert cost_fields(with_totals(summary), None)["cost_usd"] == pytest.approx(20 * one)
     assert estimate_usd(total, "gpt-5.4", is_total=True) == pytest.approx(20 * one)
     assert estimate_usd(total, "gpt-5.4") > 30 * one
+
+
+@pytest.mark.parametrize("model", ["gpt-5.4", SONNET, "gemini-2.5-pro", "gpt-4.1"])
+def test_calls_priced_together_cost_what_they_do_one_by_one(model):
+    calls = [{"input_tokens": n * 9001, "output_tokens": n % 7 * 90} for n in range(50)]
+    calls += [{"input_tokens": n * 70_001, "cache_read_tokens": n * 70_001} for n in range(9)]
+    one_by_one = sum(estimate_usd(call, model) for call in calls)
+    assert estimate_calls_usd(calls, model) == pytest.approx(one_by_one)
+    assert estimate_calls_usd(calls, "home-made") is None
 
 
 def test_a_cache_write_that_litellm_states_twice_counts_once():
