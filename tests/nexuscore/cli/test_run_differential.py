@@ -84,8 +84,9 @@ def observed(folder, line, act, *, with_terminal):
     env = Workspace(folder.parent).env | {"NEXUS_EVIDENCE_DIR": str(folder.parent / "evidence")}
 
     def prepare():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+        # Tests that run in the background or under nohup inherit these as ignored.
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
         if with_terminal:
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
