@@ -17,7 +17,8 @@ def pytest_collection_modifyitems(items):
         uses = {"_django_db_helper", "db", "site", "transactional_db"} & set(item.fixturenames)
         is_server_test = item.nodeid.startswith(("tests/nexusweb/", "tests/contract/test_stored"))
         uses_database = uses or is_server_test or item.get_closest_marker("django_db")
-        if uses_database and not item.nodeid.startswith(_SAME_ON_ANY_DATABASE):
+        is_left_out = item.nodeid.startswith(_SAME_ON_ANY_DATABASE)
+        if uses_database and not (is_left_out or item.get_closest_marker("agents")):
             item.add_marker("database")
 
 
