@@ -107,7 +107,7 @@ class Transcript:
         """A last line that is still being written is left for the next call."""
         with suppress(OSError), path.open("rb") as file:
             file.seek(self._offsets.get(path, 0))
-            if path.suffix == ".json":
+            if path.suffix.lower() == ".json":
                 # Older versions keep one document. It is only ever imported, and so read once.
                 yield file.read(_MAX_DOCUMENT_BYTES)
                 return

@@ -38,7 +38,7 @@ class Sessions:
 
     def add(self, path: Path) -> bool:
         """Take the file if it is a transcript."""
-        is_named_so = path.suffix == ".jsonl" or path.match("session-*.json")
+        is_named_so = path.suffix.lower() == ".jsonl" or path.match("session-*.json")
         for agent, kind in _kinds().items() if is_named_so and path.is_file() else ():
             if (start := kind(path)).identify():
                 if own_id := start.summary.session_id:
