@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from functools import reduce
 from itertools import pairwise
 from math import ceil
-from operator import attrgetter, or_
+from operator import attrgetter
 from typing import NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
@@ -151,8 +150,13 @@ def _sampled_windows(selection: Selection, last: datetime, days: list[date]) -> 
     first = _finished_in(selection).reverse().values_list("counted_at", flat=True)[0] or last
     evenly = (first + (last - first) * n / _SAMPLED_POINTS for n in range(1, _SAMPLED_POINTS))
     times = sorted({*map(skipping_empty_days, evenly), last})
-    parts = (Q(pk__in=by.values("pk")[:RECENT_WINDOW]) for by in selection.counted_by_each(times))
-    rows = Run.objects.filter(reduce(or_, parts)).values_list(*CountedRun._fields)
+    # Joined by OR, these would make PostgreSQL read every run.
+    part, *others = (
+        Run.objects.filter(pk__in=by.values("pk")[:RECENT_WINDOW]).values_list("pk")
+        for by in selection.counted_by_each(times)
+    )
+    keys = {key for [key] in part.union(*others, all=True)}
+    rows = Run.objects.filter(pk__in=keys).values_list(*CountedRun._fields)
     runs = sorted(map(CountedRun._make, rows), key=attrgetter("counted_at", "run_id"))
     stops = (bisect_right(runs, at, key=attrgetter("counted_at")) for at in times)
     url = runs_url(selection)
