@@ -103,7 +103,8 @@ class ProcessTree:
             self._child.send_signal(number)
 
     def send_all(self, number: int) -> None:
-        for process in self.processes():
+        """Parents first, or a shell could see its child die and go on to its next line."""
+        for process in sorted(self.processes(), key=_start_order):
             _send(process, number)
         if self._sentinel is None and number == signal.SIGKILL:
             with suppress(ProcessLookupError, PermissionError):
@@ -153,6 +154,14 @@ class ProcessTree:
             for process in our_children:
                 if process.pid != self._sentinel.pid and process.create_time() >= self._started_at:
                     yield process
+
+
+def _start_order(process: "psutil.Process") -> tuple[float, int]:
+    import psutil
+
+    with suppress(psutil.Error):
+        return process.create_time(), process.pid
+    return 0, process.pid
 
 
 def _shares_our_group(pid: int) -> bool:
