@@ -103,8 +103,7 @@ class ProcessTree:
             self._child.send_signal(number)
 
     def send_all(self, number: int) -> None:
-        """Parents first, or a shell could see its child die and go on to its next line."""
-        for process in sorted(self.processes(), key=_start_order):
+        for process in self.processes():
             _send(process, number)
         if self._sentinel is None and number == signal.SIGKILL:
             with suppress(ProcessLookupError, PermissionError):
@@ -117,7 +116,10 @@ class ProcessTree:
                 _send(process, signal.SIGTERM)
 
     def processes(self) -> list["psutil.Process"]:
-        """The live members. One that has been seen stays a member when its parent exits."""
+        """The live members. One that has been seen stays a member when its parent exits.
+
+        Parents come first: a shell that saw its child die could go on to its next line.
+        """
         # Imported here, since a command that ends by itself never needs it.
         import psutil
 
@@ -137,7 +139,7 @@ class ProcessTree:
             if (process := pending.pop()) not in self._members:
                 self._members.add(process)
                 pending += children.get(process.pid, [])
-        return list(self._members)
+        return sorted(self._members, key=_start_order)
 
     def reap_orphans(self) -> None:
         """Collect adopted processes that have exited, as init would."""
