@@ -40,6 +40,14 @@ _COLUMNS = {
     "part": "id, session_id, time_updated, data",
 }
 _MOST_CHARS = 300
+# These attributes hold the agents' own instructions, descriptions and SQL, which Nexus never reads.
+_AGENTS_OWN_TEXT = {
+    "ai.prompt.tools",
+    "db.query.text",
+    "gen_ai.agent.description",
+    "gen_ai.system_instructions",
+    "gen_ai.tool.description",
+}
 # Of an agent's hundreds of other spans and records, a few are kept in each export.
 _TELLING_TEXT = re.compile(r"'(claude_code\.|codex\.(api|sse|tool_[dr]|user)|gemini_cli\.|ai\.)")
 _TELLING = re.compile(r"claude_code|api_|tool|user_prompt|^codex\.|^ai\.")
@@ -134,6 +142,8 @@ def _trimmed(value):
     if isinstance(value, dict):
         for key in value.keys() & {"spans", "logRecords"}:
             value[key] = [r for n, r in enumerate(value[key]) if n < 9 or _TELLING.search(_name(r))]
+        if value.get("key") in _AGENTS_OWN_TEXT:
+            return {"key": value["key"], "value": {"stringValue": ""}}
         return {key: _trimmed(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_trimmed(item) for item in value]
