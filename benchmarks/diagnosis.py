@@ -14,8 +14,8 @@ import statistics
 import time
 from pathlib import Path
 
-from nexuscore.core.diagnosis import diagnose
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.diagnosis import diagnose
+from nexuscore.taxonomy import ERROR_CLASSES
 
 TUNED = Path(__file__).with_name("failures-tuned.jsonl")
 HELD_BACK = Path(__file__).with_name("failures-held-back.jsonl")

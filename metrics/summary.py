@@ -7,8 +7,8 @@ from django.db import connection
 
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally, under
-from nexuscore.core.taxonomy import FAILURE_CLASSES, FAMILY_NAMES, classes_in
 from nexuscore.reporting.wire import Outcome
+from nexuscore.taxonomy import FAILURE_CLASSES, FAMILY_NAMES, classes_in
 from runs.access.models import Project
 from runs.ingestion.sql import fetch
 from runs.selectors.selection import RECENT_WINDOW, Selection

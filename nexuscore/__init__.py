@@ -11,7 +11,7 @@ _NAMES_IN_MODULE = {
     "sandbox.bubblewrap": ("SandboxUnavailableError",),
     "sandbox.policy": ("SandboxPolicy",),
     "sandbox.run": ("SandboxExceptionType", "SandboxResult", "run_in_sandbox"),
-    "core.diagnosis": ("Diagnosis", "diagnose"),
+    "diagnosis": ("Diagnosis", "diagnose"),
     "core.errors": (
         "AgentLimitError",
         "GitError",
@@ -49,8 +49,6 @@ if TYPE_CHECKING:
     from nexuscore.agents.base_agent import AnthropicModel as AnthropicModel
     from nexuscore.agents.base_agent import BaseAgent as BaseAgent
     from nexuscore.agents.base_agent import OpenAIModel as OpenAIModel
-    from nexuscore.core.diagnosis import Diagnosis as Diagnosis
-    from nexuscore.core.diagnosis import diagnose as diagnose
     from nexuscore.core.errors import AgentLimitError as AgentLimitError
     from nexuscore.core.errors import GitError as GitError
     from nexuscore.core.errors import InvalidModelOutputError as InvalidModelOutputError
@@ -79,6 +77,8 @@ if TYPE_CHECKING:
     from nexuscore.core.retry_utils import RetryContext as RetryContext
     from nexuscore.core.retry_utils import retry as retry
     from nexuscore.core.retry_utils import retry_with_context as retry_with_context
+    from nexuscore.diagnosis import Diagnosis as Diagnosis
+    from nexuscore.diagnosis import diagnose as diagnose
     from nexuscore.integration.github_pr_comment import render_summary_card as render_summary_card
     from nexuscore.pipeline.healing.heal import HealResult as HealResult
     from nexuscore.pipeline.healing.heal import heal as heal

@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from nexuscore.core.diagnosis.log import plain
-from nexuscore.core.diagnosis.patterns import any_case
-from nexuscore.core.taxonomy import ALL_CLASSES
+from nexuscore.diagnosis.log import plain
+from nexuscore.diagnosis.patterns import any_case
+from nexuscore.taxonomy import ALL_CLASSES
 from runs.facts import digest
 
 # Raise it with any change that gives a cause another key. The next upgrade then links the new keys

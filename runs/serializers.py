@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from nexuscore.core.taxonomy import FAILURE_CLASSES, Action, Kind, Stream
 from nexuscore.reporting import wire
 from nexuscore.reporting.wire import AttemptStatus, Outcome
+from nexuscore.taxonomy import FAILURE_CLASSES, Action, Kind, Stream
 from runs.ingestion.classify import known_class
 from runs.models import LogArtifact, Run
 from runs.prices.estimates import PRICED_USD, cost_fields

@@ -10,7 +10,7 @@ from metrics.rollups.query import tally
 from metrics.rollups.tallies import under
 from metrics.statistics import Rate, percentile
 from metrics.summary import by_family
-from nexuscore.core.taxonomy import classes_in
+from nexuscore.taxonomy import classes_in
 from runs.selectors.selection import Selection
 from runs.selectors.urls import page_url
 

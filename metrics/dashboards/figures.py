@@ -13,7 +13,7 @@ from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally, total_cost, under
 from metrics.statistics import Difference, Rate, difference
 from metrics.summary import successes
-from nexuscore.core.taxonomy import FAILURE_CLASSES
+from nexuscore.taxonomy import FAILURE_CLASSES
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
 from runs.templatetags.formats import cost, duration, number

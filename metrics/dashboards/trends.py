@@ -9,7 +9,7 @@ from metrics.dashboards.figures import Figures, Share
 from metrics.periods import Period
 from metrics.summary import runs_by_retries
 from metrics.templatetags.figures import rate_words
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.taxonomy import ERROR_CLASSES
 from runs.templatetags.formats import OUTCOME_NAMES, class_name, number
 
 # Runs with this many retries or more are shown together.

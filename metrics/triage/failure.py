@@ -18,7 +18,7 @@ from metrics.periods import periods
 from metrics.rollups.query import sum_tallies, tally_by_day
 from metrics.triage.groups import GroupSummary, summarise
 from metrics.triage.traits import DAY, Trait, traits_of
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.taxonomy import ERROR_CLASSES
 from runs.access.models import Role
 from runs.access.permissions import ProjectRequest, project_view
 from runs.facts import LABEL_PREFIX

@@ -17,7 +17,7 @@ from metrics.statistics import Rate, pooled
 from metrics.triage import advice
 from metrics.triage.agent_retries import AgentRetries
 from nexuscore.core.retry.policy import ProjectPolicy, RetryPolicy
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.taxonomy import ERROR_CLASSES
 from runs.access.models import Role
 from runs.access.permissions import project_view
 from runs.facts import LAST_RETRY_NUMBER

@@ -18,7 +18,7 @@ from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally
 from metrics.triage.export import csv_parts, jsonl_parts
 from metrics.triage.query import RunQuery, dimensions_only
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.taxonomy import ERROR_CLASSES
 from runs.access.audit import audit
 from runs.access.models import Role
 from runs.access.permissions import ProjectRequest, project_view

@@ -9,8 +9,8 @@ import re
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Tokens, just_now
 from nexuscore.agents.summary import MAX_ANSWER_CHARS
-from nexuscore.core.foreign_json import Event, dollars
-from nexuscore.core.taxonomy import Stream
+from nexuscore.foreign_json import Event, dollars
+from nexuscore.taxonomy import Stream
 
 _BANNER = re.compile(r"Aider v(\d\S*)\s*$")
 _MODEL = re.compile(r"(?:Main model|Model): (\S+) with ")

@@ -14,7 +14,7 @@ from nexuscore.agents.steps import Span, Status, Tokens, just_now, total
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript
-from nexuscore.core.foreign_json import (
+from nexuscore.foreign_json import (
     Event,
     count,
     dollars,
@@ -27,7 +27,7 @@ from nexuscore.core.foreign_json import (
     text_of,
     with_status,
 )
-from nexuscore.core.taxonomy import Stream
+from nexuscore.taxonomy import Stream
 
 _MODEL_USAGE = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")

@@ -14,7 +14,7 @@ from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Status, Tokens, just_now
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript
-from nexuscore.core.foreign_json import (
+from nexuscore.foreign_json import (
     Event,
     count,
     mapping,
@@ -24,8 +24,8 @@ from nexuscore.core.foreign_json import (
     text_of,
     with_status,
 )
-from nexuscore.core.taxonomy import Stream
 from nexuscore.process.git import repo_of_remote
+from nexuscore.taxonomy import Stream
 
 _USAGE = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
 _RETRY = re.compile(r"Re-?connecting\W[^(]*(?:\((.*)\))?|(.*); retrying \d+/\d+")

@@ -13,7 +13,7 @@ from nexuscore.agents.steps import Status, Tokens, just_now, total
 from nexuscore.agents.summary import MAX_ANSWER_CHARS
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript
-from nexuscore.core.foreign_json import (
+from nexuscore.foreign_json import (
     Event,
     count,
     items,
@@ -25,7 +25,7 @@ from nexuscore.core.foreign_json import (
     text_of,
     with_status,
 )
-from nexuscore.core.taxonomy import Stream
+from nexuscore.taxonomy import Stream
 
 _RETRY = re.compile(r"Attempt \d+ failed\b:? ?(.*?)\.* Retrying(?: after (\d+)ms)?[^.]*\.* ?(.*)")
 # In text mode it exits with 0 after one of these.

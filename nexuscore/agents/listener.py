@@ -13,10 +13,10 @@ from nexuscore.agents.program import flag_value, program_name
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Steps
 from nexuscore.agents.summary import AgentSummary
-from nexuscore.core.diagnosis.patterns import Pattern
-from nexuscore.core.foreign_json import Event
-from nexuscore.core.taxonomy import Stream
-from nexuscore.core.terminal import plain_text
+from nexuscore.diagnosis.patterns import Pattern
+from nexuscore.foreign_json import Event
+from nexuscore.taxonomy import Stream
+from nexuscore.text import plain_text
 
 # `BaseAgent` is slow to import, and is not an agent CLI.
 _SKIPPED_MODULES = ("base_agent", "sdk")

@@ -10,8 +10,8 @@ from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Status, Tokens, just_now
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.transcript import Launch, Transcript
-from nexuscore.core.foreign_json import Event, count, dollars, items, mapping, moment, parse, text
-from nexuscore.core.taxonomy import Stream
+from nexuscore.foreign_json import Event, count, dollars, items, mapping, moment, parse, text
+from nexuscore.taxonomy import Stream
 
 _BANNER = re.compile(r"This is mini-swe-agent version (\d[\w.]*\w)")
 _STEP = re.compile(r"mini-swe-agent \(step \d+, \$(\d{1,6}\.\d+)\)")

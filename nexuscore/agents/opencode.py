@@ -14,7 +14,7 @@ from nexuscore.agents.steps import Span, Status, Tokens, total
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript
-from nexuscore.core.foreign_json import (
+from nexuscore.foreign_json import (
     Event,
     count,
     dollars,
@@ -24,7 +24,7 @@ from nexuscore.core.foreign_json import (
     text,
     with_status,
 )
-from nexuscore.core.taxonomy import Stream
+from nexuscore.taxonomy import Stream
 
 _DENIED = re.compile(r"rejected permission|specified a rule which prevents")
 _STREAM_ERROR = re.compile(

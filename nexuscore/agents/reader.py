@@ -6,8 +6,8 @@ from typing import ClassVar
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Transcript
-from nexuscore.core.foreign_json import Event
-from nexuscore.core.taxonomy import Stream
+from nexuscore.foreign_json import Event
+from nexuscore.taxonomy import Stream
 
 
 class Reader:

@@ -7,7 +7,7 @@ from typing import Any
 
 from nexuscore.agents.steps import Span, Step, Tokens
 from nexuscore.agents.summary import NO_WORK, AgentSummary
-from nexuscore.core.diagnosis.classify import class_of
+from nexuscore.diagnosis.classify import class_of
 from nexuscore.reporting.usage import estimate_calls_usd, estimate_usd
 from nexuscore.reporting.wire import MAX_SENT_STEPS, MAX_SUMMARY_CHARS, SESSION_RUN, kept_steps
 

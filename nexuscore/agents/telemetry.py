@@ -8,7 +8,7 @@ from typing import Literal
 
 from nexuscore.agents.steps import Status, Step, Tokens, command_or_path
 from nexuscore.agents.summary import AgentSummary
-from nexuscore.core.foreign_json import Event, count, parse
+from nexuscore.foreign_json import Event, count, parse
 
 _STOPPED = "Reached max turns or another limit: the agent stopped after a tool, with no answer"
 # Telemetry tells that there was an answer. Its text is never read.

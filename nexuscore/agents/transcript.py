@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 
 from nexuscore.agents.steps import Span
 from nexuscore.agents.summary import AgentSummary
-from nexuscore.core.foreign_json import Event, parse
+from nexuscore.foreign_json import Event, parse
 
 MAX_RECORD_BYTES = 16 * 1024 * 1024
 _MAX_DOCUMENT_BYTES = 256 * 1024 * 1024

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import typer
 
-from nexuscore.core.system import UnsupportedSystemError
 from nexuscore.process.echo import STDERR
 from nexuscore.process.signals import Signals
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.system import UnsupportedSystemError
 
 BAD_USAGE = 2
 

@@ -11,8 +11,7 @@ from nexuscore.agents.listener import reader_choice
 from nexuscore.cli.messages import say, usage_errors
 from nexuscore.cli.recording import Recording
 from nexuscore.cli.report_options import ReportOptions
-from nexuscore.core.diagnosis import local_rules
-from nexuscore.core.system import require_posix
+from nexuscore.diagnosis import local_rules
 from nexuscore.integration.ci import ci_run_id
 from nexuscore.pipeline.checkpoint import Checkpoint, forget_abandoned, unfinished
 from nexuscore.pipeline.definition import StageTable, read_pipeline
@@ -25,6 +24,7 @@ from nexuscore.reporting.recorder import new_run_id
 from nexuscore.reporting.stage import record_uncaught, uncaught_exception
 from nexuscore.supervisor.result import run_fields
 from nexuscore.supervisor.runner import StageRunner
+from nexuscore.system import require_posix
 
 
 def run_pipeline(

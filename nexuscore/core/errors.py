@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from nexuscore.core.diagnosis import Diagnosis
-from nexuscore.core.diagnosis.exceptions import diagnose_exception as diagnose_exception
+from nexuscore.diagnosis import Diagnosis
+from nexuscore.diagnosis.exceptions import diagnose_exception as diagnose_exception
 
 
 class NexusCoreError(Exception):

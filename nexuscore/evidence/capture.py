@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
-from nexuscore.core.diagnosis import Rule, diagnose
-from nexuscore.core.diagnosis.patterns import any_case
-from nexuscore.core.taxonomy import LOCAL_CLASSES
-from nexuscore.core.terminal import plain_text
+from nexuscore.diagnosis import Rule, diagnose
+from nexuscore.diagnosis.patterns import any_case
 from nexuscore.evidence.truncate import Captured, cut_marker
+from nexuscore.taxonomy import LOCAL_CLASSES
+from nexuscore.text import plain_text
 
 BLOCK_BYTES = 16 * 1024
 """Output is kept in blocks of this size. A shorter secret cannot be cut by a gap."""

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from nexuscore.core.files import locked, write_private
+from nexuscore.files import locked, write_private
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 
 DEFAULT_ROOT = Path(".nexus/evidence")

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from nexuscore.core.terminal import plain_text
 from nexuscore.redaction import MARKER, redact_sensitive_text
+from nexuscore.text import plain_text
 
 MAX_LOG_BYTES = 64 * 1024
 CUT_MARKER = re.compile(r"^\[… ([\d,]+) bytes? cut …\]$", re.MULTILINE)

@@ -9,7 +9,7 @@ from nexuscore.agents.session import joined
 from nexuscore.agents.steps import Span
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.transcript import Launch
-from nexuscore.core.foreign_json import moment
+from nexuscore.foreign_json import moment
 from nexuscore.importers.json_values import first_object, objects
 from nexuscore.importers.source import Item, Note, Record, Source
 from nexuscore.redaction import environment_secrets, redact_sensitive_text

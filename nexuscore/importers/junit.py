@@ -14,13 +14,13 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 from junitparser import Skipped
 from junitparser.xunit2 import FlakyError, FlakyFailure, TestCase
 
-from nexuscore.core.diagnosis import diagnose
-from nexuscore.core.terminal import plain_text
+from nexuscore.diagnosis import diagnose
 from nexuscore.importers.source import Item, Record, Source, Unreadable, is_garbled, shortened
 from nexuscore.importers.values import DecimalMark, read_number, read_time
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.packing import Document
 from nexuscore.reporting.values import MAX_NAME_CHARS
+from nexuscore.text import plain_text
 
 NAME = "JUnit XML"
 

@@ -8,13 +8,13 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from nexuscore.core.diagnosis import diagnose
-from nexuscore.core.taxonomy import UNEXPECTED
+from nexuscore.diagnosis import diagnose
 from nexuscore.importers.json_values import first_object, only_object
 from nexuscore.importers.source import Item, Record, Source, Unreadable, shortened
 from nexuscore.reporting.packing import Document
 from nexuscore.reporting.values import MAX_NAME_CHARS, Time
 from nexuscore.reporting.wire import MAX_ATTEMPTS
+from nexuscore.taxonomy import UNEXPECTED
 
 NAME = "SpecDojo evidence"
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from nexuscore.core.files import locked, make_private_folder, write_state
 from nexuscore.evidence.folder import safe_name
+from nexuscore.files import locked, make_private_folder, write_state
 from nexuscore.pipeline.worktree import Worktree
 from nexuscore.reporting.settings import Settings
 

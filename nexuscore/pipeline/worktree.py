@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from nexuscore.core.files import make_private_folder
+from nexuscore.files import make_private_folder
 from nexuscore.process import git
 from nexuscore.reporting.settings import Settings
 

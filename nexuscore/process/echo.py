@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO, Literal
 
-from nexuscore.core.system import IS_POSIX
 from nexuscore.process.pump import Outlet, Sink, forward
 from nexuscore.process.signals import Signals
 from nexuscore.process.stdin import Spool
 from nexuscore.redaction import StreamRedactor
+from nexuscore.system import IS_POSIX
 
 _POLL_S = 0.1
 

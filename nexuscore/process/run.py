@@ -11,11 +11,11 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nexuscore.core.system import require_posix
 from nexuscore.process.pump import Outlet, Pump
 from nexuscore.process.signals import CAUGHT_SIGNALS, STOP_SIGNALS, Signals
 from nexuscore.process.stdin import Stdin
 from nexuscore.process.tree import ProcessTree, Sentinel, adopt_orphans
+from nexuscore.system import require_posix
 
 TIMED_OUT = 124
 CANNOT_EXECUTE = 126

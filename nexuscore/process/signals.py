@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from nexuscore.core.retry.loop import Stop
-from nexuscore.core.system import IS_POSIX
+from nexuscore.system import IS_POSIX
 
 
 def _named(names: str) -> tuple[signal.Signals, ...]:

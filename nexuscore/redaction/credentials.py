@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
-from nexuscore.core.terminal import COLOUR, has_colour
 from nexuscore.redaction import entropy
 from nexuscore.redaction.known import find_known, spellings_of
 from nexuscore.redaction.markers import MARKER, Secret
@@ -12,6 +11,7 @@ from nexuscore.redaction.names import Trust, meaning_of
 from nexuscore.redaction.randomness import looks_random
 from nexuscore.redaction.scan import find_secrets, is_plainly_clean
 from nexuscore.redaction.values import is_secret
+from nexuscore.text import COLOUR, has_colour
 
 _SHORTEST_VARIABLE = 6
 # Removing these from everywhere would spoil a log, and hide nothing that is not common knowledge.

@@ -4,7 +4,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-from nexuscore.core.terminal import COLOUR, has_colour
 from nexuscore.redaction import (
     deltas,
     entropy,
@@ -18,6 +17,7 @@ from nexuscore.redaction import (
 from nexuscore.redaction.lazy import pattern
 from nexuscore.redaction.markers import MARKER, Secret
 from nexuscore.redaction.multiline import Continuation, NextLine
+from nexuscore.text import COLOUR, has_colour
 
 _OUTER_ESCAPES = pattern(r"\\\\{0,6}+(?=(\r| (?=\t)))")
 

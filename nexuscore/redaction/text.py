@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from nexuscore.core.terminal import COLOUR
 from nexuscore.redaction.deltas import unfinished_from
 from nexuscore.redaction.known import spellings_of
 from nexuscore.redaction.markers import Secret, marker
 from nexuscore.redaction.multiline import Continuation
 from nexuscore.redaction.scan import find_secrets, is_plainly_clean
+from nexuscore.text import COLOUR
 
 # A longer line is read through windows of this many characters, which overlap so that a secret on
 # the edge of one lies whole in the next.

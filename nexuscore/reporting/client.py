@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from urllib.error import URLError
 from urllib.parse import quote, urlencode
 
-from nexuscore.core.diagnosis.waits import stated_wait_s
+from nexuscore.diagnosis.waits import stated_wait_s
 from nexuscore.reporting.settings import Settings
 
 Trouble = Literal["url", "token", "scope", "unreachable", "busy", "missing", "refused", "fault"]

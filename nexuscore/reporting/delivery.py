@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nexuscore.core.files import locked, remove_older
+from nexuscore.files import locked, remove_older
 from nexuscore.reporting.client import Client, Result, ServerError
 from nexuscore.reporting.outbox import Outbox, set_aside
 from nexuscore.reporting.packing import halve, in_groups

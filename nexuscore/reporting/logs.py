@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.errors import InvalidModelOutputError
-from nexuscore.core.taxonomy import Stream
-from nexuscore.core.terminal import plain_text
+from nexuscore.diagnosis import Diagnosis
 from nexuscore.evidence.truncate import Captured
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.wire import Attempt, Log
+from nexuscore.taxonomy import Stream
+from nexuscore.text import plain_text
 
 _CAUSE_PREFIX_CHARS = 60
 _SHORTEST_SECRET_WORD = 4

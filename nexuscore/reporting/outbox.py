@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nexuscore.core.files import make_private_folder, write_state
+from nexuscore.files import make_private_folder, write_state
 from nexuscore.reporting.settings import Settings
 
 

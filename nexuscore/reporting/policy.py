@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nexuscore.core.foreign_json import count, dollars, mapping, text
 from nexuscore.core.retry.policy import NO_POLICY, ProjectPolicy
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.foreign_json import count, dollars, mapping, text
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.client import Client, ServerError
 from nexuscore.reporting.recorder import Recorder, new_run_id
 from nexuscore.reporting.run_state import RunState
 from nexuscore.reporting.sender import Receipt
 from nexuscore.reporting.settings import Settings
+from nexuscore.taxonomy import ERROR_CLASSES
 
 _WAIT_S = 0.25
 # The task is paused, so waiting for this answer delays no work.

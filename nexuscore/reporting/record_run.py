@@ -9,10 +9,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, Self, TypeVar
 
-from nexuscore.core.foreign_json import mapping
 from nexuscore.core.retry.active_run import Call, watching
 from nexuscore.core.retry.events import AttemptEnd, AttemptId, Observer, RetryContext
 from nexuscore.core.retry.policy import NO_POLICY
+from nexuscore.foreign_json import mapping
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.policy import ask_policy, report_pause
 from nexuscore.reporting.recorder import Recorder, new_run_id

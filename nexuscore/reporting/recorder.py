@@ -21,7 +21,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from nexuscore.core.retry.events import RetryContext
-from nexuscore.core.system import steady_time_s
 from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.redaction import environment_secrets, holds_credential, redact_json
 from nexuscore.reporting.logs import redact_logs
@@ -31,6 +30,7 @@ from nexuscore.reporting.sender import Receipt, Sender
 from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.values import MAX_NAME_CHARS, faults_of, is_name, lower_case
 from nexuscore.reporting.wire import DEFAULT_STAGE, MAX_LABELS, OUTCOME_OF_STATUS, Attempt, Report
+from nexuscore.system import steady_time_s
 
 HEARTBEAT_S = 30.0
 # A run that ends sooner costs one request, and no run costs more than one in this time.

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from nexuscore.core.files import (
+from nexuscore.files import (
     locked,
     make_private_folder,
     remove_older,

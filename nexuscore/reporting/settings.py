@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from nexuscore.core.system import IS_POSIX
+from nexuscore.system import IS_POSIX
 
 
 @dataclass(frozen=True)

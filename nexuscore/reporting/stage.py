@@ -8,10 +8,10 @@ from nexuscore.core.errors import diagnose_exception
 from nexuscore.core.retry.events import AttemptEnd, AttemptId
 from nexuscore.core.retry.loop import given_up, next_serial
 from nexuscore.core.retry.policy import Decision
-from nexuscore.core.taxonomy import Action, Kind
 from nexuscore.reporting.logs import logs_of, without_secrets_of
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.wire import DEFAULT_STAGE, Attempt, AttemptStatus, Error, Log
+from nexuscore.taxonomy import Action, Kind
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,8 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from nexuscore.core.diagnosis import Diagnosis
-from nexuscore.core.taxonomy import Action, Kind, Stream
+from nexuscore.diagnosis import Diagnosis
 from nexuscore.reporting.values import (
     Count,
     Dollars,
@@ -31,6 +30,7 @@ from nexuscore.reporting.values import (
     Time,
     lower_case,
 )
+from nexuscore.taxonomy import Action, Kind, Stream
 
 MAX_BODY_BYTES = 32 * 1024 * 1024
 MAX_BATCH_REPORTS = 1000

@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from nexuscore.core.diagnosis import Diagnosis
-from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.core.errors import SandboxExecutionError, SandboxSecurityError
 from nexuscore.core.retry.policy import RetryPolicy
+from nexuscore.diagnosis import Diagnosis
+from nexuscore.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.evidence.truncate import Captured
 from nexuscore.process.run import CANNOT_EXECUTE, NOT_FOUND, Command, Exit
 from nexuscore.redaction import redact_sensitive_text

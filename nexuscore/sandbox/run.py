@@ -15,7 +15,6 @@ from nexuscore.core.retry.active_run import Call, observers_of, within_policy
 from nexuscore.core.retry.events import AttemptEnd, RetryContext
 from nexuscore.core.retry.loop import RetryLoop, attribute
 from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
-from nexuscore.core.system import require_posix
 from nexuscore.process.signals import Signals
 from nexuscore.reporting.stage import uncaught_exception
 from nexuscore.sandbox.box import NOT_STARTED, OVER_LIMIT, VIOLATION, Argv, Box
@@ -24,6 +23,7 @@ from nexuscore.sandbox.policy import SandboxPolicy
 from nexuscore.supervisor.attempt import AttemptResult, AttemptRunner
 from nexuscore.supervisor.runner import secrets_for
 from nexuscore.supervisor.stage import Stage
+from nexuscore.system import require_posix
 
 _OUT_OF_MEMORY = re.compile(r"MemoryError|out of memory|cannot allocate|bad_alloc", re.IGNORECASE)
 

@@ -17,15 +17,14 @@ from nexuscore.agents.session import Session
 from nexuscore.agents.steps import just_now
 from nexuscore.agents.summary import NO_WORK, AgentSummary
 from nexuscore.agents.transcript import Launch
-from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose
-from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS, UNRECOGNISED
-from nexuscore.core.diagnosis.rule import REFUSALS
-from nexuscore.core.files import write_private
 from nexuscore.core.retry.loop import Verdict
 from nexuscore.core.retry.policy import Failure
-from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED
+from nexuscore.diagnosis import Diagnosis, Rule, diagnose
+from nexuscore.diagnosis.result import MAX_CAUSE_CHARS, UNRECOGNISED
+from nexuscore.diagnosis.rule import REFUSALS
 from nexuscore.evidence.capture import Capture
 from nexuscore.evidence.truncate import Captured
+from nexuscore.files import write_private
 from nexuscore.process.echo import STDERR, STDOUT, ByteRedactor, Echo
 from nexuscore.process.pump import Outlet, Sink
 from nexuscore.process.run import SIGNALLED, Command, Exit, run_process
@@ -43,6 +42,7 @@ from nexuscore.supervisor.output import (
     without_inner_remarks,
 )
 from nexuscore.supervisor.stage import Stage
+from nexuscore.taxonomy import ERROR_CLASSES, UNEXPECTED
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from itertools import count
 from pathlib import Path
 
 from nexuscore.agents.listener import NONE
-from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.retry.policy import RetryPolicy
+from nexuscore.diagnosis import Diagnosis
 from nexuscore.process.checkout import Checkout
 from nexuscore.process.run import Command
 from nexuscore.process.signals import Signals

@@ -8,11 +8,11 @@ from nexuscore.agents.report import cost_fields, main_model
 from nexuscore.agents.session import Session
 from nexuscore.agents.steps import Steps
 from nexuscore.agents.summary import AgentSummary
-from nexuscore.core.diagnosis import Diagnosis
-from nexuscore.core.diagnosis.classify import class_of
-from nexuscore.core.taxonomy import UNKNOWN
+from nexuscore.diagnosis import Diagnosis
+from nexuscore.diagnosis.classify import class_of
 from nexuscore.process.tree import ProcessTree
 from nexuscore.supervisor.stage import Stage
+from nexuscore.taxonomy import UNKNOWN
 
 _POLL_S = 1.0
 _POLL_WITH_LIMITS_S = 0.2

@@ -7,12 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from nexuscore.agents.listener import AUTO, Listener
 from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
-from nexuscore.core.taxonomy import Kind
 from nexuscore.process.checkout import Checkout
 from nexuscore.process.run import GRACE_S, Command
 from nexuscore.reporting.usage import estimate_usd
 from nexuscore.supervisor.resume import can_resume
 from nexuscore.supervisor.stage import Checks, RetryMode, Stage
+from nexuscore.taxonomy import Kind
 
 Words = Annotated[list[str], Field(min_length=1)]
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]

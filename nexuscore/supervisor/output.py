@@ -4,10 +4,10 @@ import json
 import re
 
 from nexuscore.agents.sdk.answers import refuse_constant
-from nexuscore.core.diagnosis import Diagnosis
-from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.core.retry.loop import RETRIED_ALREADY
 from nexuscore.core.retry.policy import KILLED
+from nexuscore.diagnosis import Diagnosis
+from nexuscore.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.evidence.truncate import Captured
 from nexuscore.process.stdin import Spool
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nexuscore.core.diagnosis import Diagnosis
+from nexuscore.diagnosis import Diagnosis
 from nexuscore.process.checkout import Checkout
 
 # What `git push` prints, which also tells of a push from another folder or to a bare address.

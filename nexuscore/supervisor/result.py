@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from nexuscore.agents.report import main_model
-from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.retry.loop import STOPPED
 from nexuscore.core.retry.policy import Decision
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.diagnosis import Diagnosis
 from nexuscore.process.run import SIGNALLED
 from nexuscore.reporting.wire import Doubt
 from nexuscore.supervisor.attempt import AttemptResult
+from nexuscore.taxonomy import ERROR_CLASSES
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from nexuscore.agents.listener import Listener
 from nexuscore.agents.program import program_index
 from nexuscore.agents.summary import AgentSummary
-from nexuscore.core.diagnosis import Diagnosis
+from nexuscore.diagnosis import Diagnosis
 from nexuscore.process.run import Command
 
 _GO_ON = "You were interrupted. Continue the task from where you stopped; do not redo what is done."

@@ -13,12 +13,11 @@ from typing import Any
 
 from nexuscore.agents.report import usage_fields
 from nexuscore.agents.summary import AgentSummary
-from nexuscore.core.diagnosis import Rule
 from nexuscore.core.errors import SandboxExecutionError, SandboxSecurityError
 from nexuscore.core.retry.events import AttemptEnd, AttemptId
 from nexuscore.core.retry.loop import RETRIED_ALREADY, RetryLoop, is_nested
 from nexuscore.core.retry.policy import NO_POLICY, Failure, ProjectPolicy, why_not_retryable
-from nexuscore.core.taxonomy import LOCAL_CLASSES, Action
+from nexuscore.diagnosis import Rule
 from nexuscore.process.checkout import Checkout
 from nexuscore.process.echo import Echo
 from nexuscore.process.run import SIGNALLED, Command
@@ -33,6 +32,7 @@ from nexuscore.supervisor.restart import RestartCheck
 from nexuscore.supervisor.result import StageResult
 from nexuscore.supervisor.resume import got_somewhere, prompt_after, resumed
 from nexuscore.supervisor.stage import Resumption, Stage
+from nexuscore.taxonomy import LOCAL_CLASSES, Action
 
 # A longer wait is announced with the time at which it ends.
 _SHORT_WAIT_S = 60

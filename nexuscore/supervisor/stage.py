@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from nexuscore.agents.listener import AUTO
-from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.retry.policy import RetryPolicy
-from nexuscore.core.taxonomy import Kind
+from nexuscore.diagnosis import Diagnosis
 from nexuscore.evidence.truncate import Captured
 from nexuscore.process.checkout import Checkout
 from nexuscore.process.run import Command, Exit
 from nexuscore.process.stdin import Stdin
 from nexuscore.reporting.recorder import check_name
+from nexuscore.taxonomy import Kind
 
 if TYPE_CHECKING:
     from nexuscore.supervisor.attempt import AttemptResult

@@ -13,6 +13,8 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.models import Model
 from pydantic import BaseModel
 
+from nexuscore.text import plural
+
 MANIFEST = "manifest.json"
 MAIN_TABLES = {"access_project": "project", "runs_run": "run", "auth_user": "account"}
 # Nobody stays signed in, since a session is tied to the secret key of the site that made it.
@@ -41,7 +43,7 @@ class Manifest(BaseModel):
     @property
     def contents(self) -> str:
         counts = ((self.tables[table].rows, noun) for table, noun in MAIN_TABLES.items())
-        return ", ".join(f"{rows:,} {noun}{'s' * (rows != 1)}" for rows, noun in counts)
+        return ", ".join(plural(rows, noun) for rows, noun in counts)
 
 
 def member_of(table: str) -> str:

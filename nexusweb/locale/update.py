@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 import polib
 
-from nexuscore.core.diagnosis.rule import built_in_rules
-from nexuscore.core.taxonomy import ALL_CLASSES, FAMILY_NAMES
+from nexuscore.diagnosis.rule import built_in_rules
+from nexuscore.taxonomy import ALL_CLASSES, FAMILY_NAMES
 
 ROOT = Path(__file__).resolve().parents[2]
 CATALOGUES = sorted(ROOT.glob("nexusweb/locale/*/LC_MESSAGES/django.po"))

@@ -10,8 +10,8 @@ from django.views.decorators.http import require_safe
 
 from metrics.rollups.query import tally
 from metrics.summary import recent_success
-from nexuscore.core.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
 from nexuscore.reporting.wire import Outcome
+from nexuscore.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
 from nexusweb.api.auth import BearerToken
 from nexusweb.api.problems import Problem, unauthorised
 from runs.access.models import Project, Scope

@@ -10,7 +10,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.taxonomy import ERROR_CLASSES
 from nexusweb.sample.output import OUTPUT_OF_CLASS
 from nexusweb.sample.steps import sample_steps
 from nexusweb.sample.story import MODELS, TASKS, Model, Stage, Story

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from nexuscore.core.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
 from nexuscore.redaction import (
     holds_credential,
     holds_known_secret,
@@ -13,6 +12,7 @@ from nexuscore.redaction import (
     redact_sensitive_text,
 )
 from nexuscore.reporting import wire
+from nexuscore.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
 from runs.grouping import group_of
 from runs.records import ErrorSummary
 

@@ -11,7 +11,7 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from nexuscore.core.diagnosis import RuleError, parse_rules
+from nexuscore.diagnosis import RuleError, parse_rules
 from runs.access.models import Project, Role, Scope
 from runs.access.projects import find_project, slug_for
 from runs.access.tokens import DEFAULT_SCOPES

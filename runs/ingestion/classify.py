@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
-from nexuscore.core.diagnosis import Diagnosis, Rule, RuleError, diagnose, parse_rules
-from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
+from nexuscore.diagnosis import Diagnosis, Rule, RuleError, diagnose, parse_rules
+from nexuscore.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 from runs.access.models import Project
 from runs.grouping import group_of
 from runs.ingestion.sql import unsaved

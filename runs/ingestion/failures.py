@@ -3,8 +3,8 @@
 import json
 from typing import Any, NamedTuple
 
-from nexuscore.core.taxonomy import FAILURE_CLASSES, LOST, UNKNOWN
 from nexuscore.reporting.values import lower_case
+from nexuscore.taxonomy import FAILURE_CLASSES, LOST, UNKNOWN
 from runs.grouping import Group, group_of
 from runs.ingestion.classify import MAX_CAUSE_CHARS, known_class
 from runs.ingestion.links import Links

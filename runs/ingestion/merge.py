@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nexuscore.core.diagnosis import Rule
+from nexuscore.diagnosis import Rule
 from nexuscore.reporting.values import lower_case
 from runs.ingestion.classify import reclassify
 from runs.models import Attempt, LogArtifact, Run

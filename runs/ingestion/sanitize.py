@@ -5,15 +5,15 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from nexuscore.core.diagnosis import Diagnosis, Rule
-from nexuscore.core.diagnosis.classify import class_of
-from nexuscore.core.taxonomy import FAILURE_CLASSES, Stream
-from nexuscore.core.terminal import plain_text
+from nexuscore.diagnosis import Diagnosis, Rule
+from nexuscore.diagnosis.classify import class_of
 from nexuscore.evidence.truncate import MAX_LOG_BYTES, Captured, cut
 from nexuscore.redaction import holds_credential, redact_json, redact_sensitive_text
 from nexuscore.reporting import wire
 from nexuscore.reporting.logs import cut_log
 from nexuscore.reporting.values import storable_json
+from nexuscore.taxonomy import FAILURE_CLASSES, Stream
+from nexuscore.text import plain_text
 from runs.access.models import Project
 from runs.ingestion.classify import classify, diagnosis_of, known_class
 from runs.ingestion.sql import unsaved

@@ -5,8 +5,8 @@ A word that this server does not know is kept in `details`, under `sent_` and it
 
 from typing import Any, get_args
 
-from nexuscore.core.taxonomy import Action, Kind, Stream
 from nexuscore.reporting.wire import AttemptStatus, Doubt
+from nexuscore.taxonomy import Action, Kind, Stream
 
 # An attempt whose status is unknown is in no rate, as a cancelled one is.
 _FIELDS = {

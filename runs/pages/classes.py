@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 from django.views.decorators.http import require_POST
 
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.taxonomy import ERROR_CLASSES
 from runs.access.audit import audit
 from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from nexuscore.core.diagnosis.rule import advice_for
-from nexuscore.core.taxonomy import ALL_CLASSES, LOST, UNKNOWN
+from nexuscore.diagnosis.rule import advice_for
 from nexuscore.reporting.values import lower_case
+from nexuscore.taxonomy import ALL_CLASSES, LOST, UNKNOWN
 from runs.access.models import Project
 from runs.facts import DIMENSIONS, LABEL_PREFIX
 from runs.ingestion.classify import rules_of

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from django.db.models import Exists, OuterRef, Q
 
-from nexuscore.core.taxonomy import ERROR_CLASSES, FAILURE_CLASSES, FAMILY_NAMES, classes_in
 from nexuscore.reporting.wire import OUTCOME_OF_STATUS
+from nexuscore.taxonomy import ERROR_CLASSES, FAILURE_CLASSES, FAMILY_NAMES, classes_in
 from runs.facts import (
     COUNTED,
     DIMENSIONS,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from nexuscore.core.taxonomy import UNEXPECTED
+from nexuscore.taxonomy import UNEXPECTED
 from runs.access.models import Project
 from runs.facts import digest
 from runs.grouping import VERSION, Group, group_of

@@ -15,7 +15,7 @@ from django.utils.html import format_html
 from django.utils.translation import get_language, gettext_lazy, ngettext, pgettext
 from django.utils.translation import gettext as _
 
-from nexuscore.core.taxonomy import ALL_CLASSES, ERROR_CLASSES, FAMILY_NAMES, classes_in
+from nexuscore.taxonomy import ALL_CLASSES, ERROR_CLASSES, FAMILY_NAMES, classes_in
 from runs.days import day_of, today
 
 register = template.Library()

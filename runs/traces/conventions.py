@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from nexuscore.core import foreign_json
-from nexuscore.core.foreign_json import parse
-from nexuscore.core.terminal import plain_text
+from nexuscore import foreign_json
 from nexuscore.evidence.truncate import cut
+from nexuscore.foreign_json import parse
 from nexuscore.redaction import redact_sensitive_text
 from nexuscore.reporting.usage import with_cost
 from nexuscore.reporting.values import storable
+from nexuscore.text import plain_text, printable
 from runs.traces.spans import Attributes, Role, SentSpan, Span, moment
 
 # By `gen_ai.operation.name`, or by `openinference.span.kind` in lower case.
@@ -165,8 +165,7 @@ def short(text: str) -> str:
 
 
 def _shorten(text: str) -> str:
-    printable = "".join(c if c.isprintable() else " " for c in redacted(text)[:_MAX_NAME_CHARS])
-    return printable.strip()
+    return printable(redacted(text)[:_MAX_NAME_CHARS]).strip()
 
 
 # Names repeat from one span to the next.

@@ -10,7 +10,7 @@ from nexuscore.agents.reader import Reader
 from nexuscore.agents.report import session_report
 from nexuscore.agents.session import with_totals
 from nexuscore.agents.telemetry import Observation, Record, summary_of
-from nexuscore.core.diagnosis import diagnose
+from nexuscore.diagnosis import diagnose
 from nexuscore.redaction import holds_credential
 from nexuscore.reporting.wire import MAX_SUMMARY_CHARS
 from runs.traces.conventions import error_of, redacted, run_fields, short

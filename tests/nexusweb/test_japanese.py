@@ -10,7 +10,7 @@ from django.utils import translation
 
 from metrics.alerts.channels import KINDS
 from metrics.alerts.rules import RULES
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.taxonomy import ERROR_CLASSES
 from nexusweb.locale.update import ROOT, refreshed
 from runs.access.models import Role
 from runs.access.permissions import Audience

@@ -5,7 +5,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from metrics.rollups.query import tally, tally_by
-from nexuscore.core.diagnosis import diagnose
+from nexuscore.diagnosis import diagnose
 from nexusweb.sample import views
 from nexusweb.sample.output import OUTPUT_OF_CLASS
 from nexusweb.sample.seeding import seed

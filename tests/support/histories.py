@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nexuscore.core.taxonomy import ALL_CLASSES
+from nexuscore.taxonomy import ALL_CLASSES
 
 CLASSES = ("rate_limit", "timeout", "sandbox")
 OUTCOMES = {

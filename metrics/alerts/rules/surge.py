@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy
 from metrics.alerts.rules.rule import AlertRule, Finding
 from metrics.alerts.snapshot import LATEST_RUNS, LiveRun, ProjectSnapshot
 from metrics.statistics import Rate, fisher_p_value
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.taxonomy import ERROR_CLASSES
 from runs.selectors.selection import RECENT_WINDOW
 from runs.templatetags.formats import class_name, percent
 

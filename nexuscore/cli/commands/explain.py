@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from nexuscore.cli.messages import usage_errors
-from nexuscore.core.diagnosis import Diagnosis, Rule, diagnose, local_rules
-from nexuscore.core.diagnosis.rule import advice_for
 from nexuscore.core.retry.policy import RetryPolicy
-from nexuscore.core.taxonomy import ERROR_CLASSES, Kind
+from nexuscore.diagnosis import Diagnosis, Rule, diagnose, local_rules
+from nexuscore.diagnosis.rule import advice_for
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.taxonomy import ERROR_CLASSES, Kind
 
 _MAX_BYTES = 50_000_000
 

@@ -15,11 +15,11 @@ from nexuscore.cli.report_options import (
     with_report_options,
 )
 from nexuscore.core.retry.policy import RetryPolicy
-from nexuscore.core.system import require_posix
 from nexuscore.pipeline.healing import defaults
 from nexuscore.process.run import SIGNALLED
 from nexuscore.process.signals import Signals, die_of_interrupt
 from nexuscore.sandbox.policy import SandboxPolicy
+from nexuscore.system import require_posix
 
 
 def _option(metavar: str, help: str) -> Any:

@@ -11,7 +11,7 @@ import typer
 
 from nexuscore.cli.messages import say
 from nexuscore.cli.report_options import WithCommands
-from nexuscore.core.foreign_json import parse
+from nexuscore.foreign_json import parse
 from nexuscore.importers.values import DateOrder, DecimalMark
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 

@@ -24,10 +24,8 @@ from nexuscore.cli.report_options import (
     RulesFile,
     with_report_options,
 )
-from nexuscore.core.diagnosis import local_rules
 from nexuscore.core.retry.policy import RetryPolicy, parse_class_limits
-from nexuscore.core.system import require_posix
-from nexuscore.core.taxonomy import Kind
+from nexuscore.diagnosis import local_rules
 from nexuscore.process.run import GRACE_S
 from nexuscore.process.signals import Signals, die_of_interrupt
 from nexuscore.process.stdin import Stdin, repeating
@@ -35,6 +33,8 @@ from nexuscore.supervisor.options import StageOptions
 from nexuscore.supervisor.result import StageResult, run_fields
 from nexuscore.supervisor.runner import StageRunner
 from nexuscore.supervisor.stage import RetryMode
+from nexuscore.system import require_posix
+from nexuscore.taxonomy import Kind
 
 # Whatever follows the command's name is the command's, even without `--`.
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}

@@ -4,8 +4,8 @@ import threading
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Protocol, TypeVar, cast
 
-from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.retry.policy import Decision
+from nexuscore.diagnosis import Diagnosis
 
 T_co = TypeVar("T_co", covariant=True)
 

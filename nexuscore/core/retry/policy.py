@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from nexuscore.core.diagnosis import Diagnosis
-from nexuscore.core.taxonomy import ERROR_CLASSES, Action, Kind
+from nexuscore.diagnosis import Diagnosis
+from nexuscore.taxonomy import ERROR_CLASSES, Action, Kind
 
 KILLED = "it was killed, perhaps half-way through a change"
 CAPPED = "the project's policy allows no further retry of this class"

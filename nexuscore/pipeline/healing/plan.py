@@ -8,12 +8,12 @@ from typing import Any
 from nexuscore.agents.base_agent import BaseAgent
 from nexuscore.agents.sdk.models import ModelSpec
 from nexuscore.core.retry.policy import default_timeout_s
-from nexuscore.core.system import require_posix
 from nexuscore.pipeline.healing.defaults import MIN_BUDGET_BYTES
 from nexuscore.pipeline.healing.proposal import check_shape
 from nexuscore.sandbox.box import Argv
 from nexuscore.sandbox.policy import SandboxPolicy
 from nexuscore.sandbox.run import sandbox_timeout_s, working_folder
+from nexuscore.system import require_posix
 
 TASK = "self-healing"
 

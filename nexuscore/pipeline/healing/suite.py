@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from nexuscore.core.diagnosis import Diagnosis
+from nexuscore.diagnosis import Diagnosis
 from nexuscore.evidence.truncate import Captured
 from nexuscore.pipeline.healing.change import FileChange, write_changes
 from nexuscore.pipeline.healing.snapshot import Snapshot

@@ -6,7 +6,7 @@ import pytest
 
 from nexuscore.core import errors
 from nexuscore.core.errors import classify_error, convert_http_error_to_nexus_error
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.taxonomy import ERROR_CLASSES
 
 
 def chained(outer, inner):

@@ -1,8 +1,8 @@
 import pytest
 
-from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.retry.policy import Failure, RetryPolicy, decide
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.diagnosis import Diagnosis
+from nexuscore.taxonomy import ERROR_CLASSES
 
 DEFAULT = RetryPolicy()
 

@@ -3,8 +3,8 @@ import stat
 
 import pytest
 
-from nexuscore.core.diagnosis import Diagnosis
 from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
+from nexuscore.diagnosis import Diagnosis
 from nexuscore.process import run
 from nexuscore.process.stdin import repeating
 from tests.support import secrets

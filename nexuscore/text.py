@@ -1,4 +1,4 @@
-"""Remove colour codes and other terminal escapes from a program's output."""
+"""Text for people to read: terminal escapes, unprintable characters and plurals."""
 
 import re
 
@@ -30,3 +30,12 @@ def plain_text(text: str) -> str:
 def has_colour(text: str) -> bool:
     escaped = ("1b[", "1B[", "\\033[")
     return "\x1b" in text or ("\\" in text and any(code in text for code in escaped))
+
+
+def printable(text: str) -> str:
+    """`text` with a space for each character that could steer a terminal or start a line."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import chain
 
-from nexuscore.core.diagnosis.log import Line, Log, Statement, text_of
-from nexuscore.core.diagnosis.result import UNRECOGNISED
-from nexuscore.core.diagnosis.rule import REFUSALS, Rule, Tier, recognise
-from nexuscore.core.taxonomy import UNEXPECTED
+from nexuscore.diagnosis.log import Line, Log, Statement, text_of
+from nexuscore.diagnosis.result import UNRECOGNISED
+from nexuscore.diagnosis.rule import REFUSALS, Rule, Tier, recognise
+from nexuscore.taxonomy import UNEXPECTED
 
 
 class Weight(IntEnum):

@@ -3,13 +3,13 @@
 import re
 from dataclasses import replace
 
-from nexuscore.core.diagnosis import line_types
-from nexuscore.core.diagnosis.candidate import Candidate, Weight, judge
-from nexuscore.core.diagnosis.log import Log, text_of
-from nexuscore.core.diagnosis.parsers.events import Event, read_event
-from nexuscore.core.diagnosis.parsers.tools import TRAILER, npm_error
-from nexuscore.core.diagnosis.patterns import Pattern
-from nexuscore.core.diagnosis.rule import Tier, recognise
+from nexuscore.diagnosis import line_types
+from nexuscore.diagnosis.candidate import Candidate, Weight, judge
+from nexuscore.diagnosis.log import Log, text_of
+from nexuscore.diagnosis.parsers.events import Event, read_event
+from nexuscore.diagnosis.parsers.tools import TRAILER, npm_error
+from nexuscore.diagnosis.patterns import Pattern
+from nexuscore.diagnosis.rule import Tier, recognise
 
 _MAX_STATEMENTS = 500
 _NEAR_END_LINES = 100

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nexuscore.core.diagnosis.waits import stated_wait_s
+from nexuscore.diagnosis.waits import stated_wait_s
 
 SENT = "date: Mon, 02 Mar 2026 10:00:00 GMT"
 

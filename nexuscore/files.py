@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from nexuscore.core.system import IS_POSIX
+from nexuscore.system import IS_POSIX
 
 if IS_POSIX:
     import fcntl

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from nexuscore.core.diagnosis import line_types
-from nexuscore.core.diagnosis.candidate import Candidate
-from nexuscore.core.diagnosis.cause import one_line, quote, with_details
-from nexuscore.core.diagnosis.log import Log
-from nexuscore.core.diagnosis.patterns import any_case
-from nexuscore.core.diagnosis.project_rules import apply_rules
-from nexuscore.core.diagnosis.ranking import terminal_error
-from nexuscore.core.diagnosis.result import Diagnosis, cut_short, read_exit
-from nexuscore.core.diagnosis.rule import Rule
-from nexuscore.core.diagnosis.waits import stated_wait_s
-from nexuscore.core.taxonomy import LOCAL_CLASSES, UNEXPECTED, UNKNOWN, Stream
+from nexuscore.diagnosis import line_types
+from nexuscore.diagnosis.candidate import Candidate
+from nexuscore.diagnosis.cause import one_line, quote, with_details
+from nexuscore.diagnosis.log import Log
+from nexuscore.diagnosis.patterns import any_case
+from nexuscore.diagnosis.project_rules import apply_rules
+from nexuscore.diagnosis.ranking import terminal_error
+from nexuscore.diagnosis.result import Diagnosis, cut_short, read_exit
+from nexuscore.diagnosis.rule import Rule
+from nexuscore.diagnosis.waits import stated_wait_s
+from nexuscore.taxonomy import LOCAL_CLASSES, UNEXPECTED, UNKNOWN, Stream
 
 _HEADER_LINES = 25
 _HEADER = any_case(r"^[<\s]*(retry-after(-ms)?|date): ")

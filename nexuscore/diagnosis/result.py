@@ -3,8 +3,8 @@
 import signal
 from dataclasses import dataclass
 
-from nexuscore.core.diagnosis.rule import advice_for, rule_for_exit
-from nexuscore.core.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
+from nexuscore.diagnosis.rule import advice_for, rule_for_exit
+from nexuscore.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 
 MAX_CAUSE_CHARS = 500
 UNRECOGNISED = "unrecognised"  # In place of a rule.

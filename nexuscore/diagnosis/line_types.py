@@ -1,6 +1,6 @@
 """What part a line plays in a log, whichever error it may name."""
 
-from nexuscore.core.diagnosis.patterns import Pattern, any_case
+from nexuscore.diagnosis.patterns import Pattern, any_case
 
 _LEVEL_AT = r"^([^ ]+ +){0,4}[\[(<]?"
 _FAILURE_SIGN = r"^\s*\[?[✕✖✗✘×■❌⛔]"

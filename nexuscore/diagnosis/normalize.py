@@ -2,7 +2,7 @@
 
 import re
 
-from nexuscore.core.diagnosis.patterns import Pattern
+from nexuscore.diagnosis.patterns import Pattern
 
 _ARGUMENTS = re.compile(r"(?<=command '\[).*(?=\]')", re.DOTALL)
 # No rule reads these, but for a day's seconds. Made alike, repeats of an error share a cached rule.

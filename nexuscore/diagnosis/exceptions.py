@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from nexuscore.core.diagnosis.cause import one_line
-from nexuscore.core.diagnosis.log import abridge, plain
-from nexuscore.core.diagnosis.result import UNRECOGNISED, Diagnosis
-from nexuscore.core.diagnosis.rule import REFUSALS, Tier, built_in_rules, recognise
-from nexuscore.core.diagnosis.waits import stated_wait_s
-from nexuscore.core.taxonomy import ERROR_CLASSES, LOCAL_CLASSES, UNEXPECTED
+from nexuscore.diagnosis.cause import one_line
+from nexuscore.diagnosis.log import abridge, plain
+from nexuscore.diagnosis.result import UNRECOGNISED, Diagnosis
+from nexuscore.diagnosis.rule import REFUSALS, Tier, built_in_rules, recognise
+from nexuscore.diagnosis.waits import stated_wait_s
+from nexuscore.taxonomy import ERROR_CLASSES, LOCAL_CLASSES, UNEXPECTED
 
 _MAX_EXCEPTIONS = 100
 _STATED = "exception.nexus"

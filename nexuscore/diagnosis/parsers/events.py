@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from nexuscore.core.diagnosis.log import abridge, plain
-from nexuscore.core.diagnosis.patterns import Pattern
+from nexuscore.diagnosis.log import abridge, plain
+from nexuscore.diagnosis.patterns import Pattern
 
 Meaning = Literal["ended", "error", "retry", "success", "nothing"]
 

@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.diagnosis import TUNED, checks, read_cases, run
-from nexuscore.core.diagnosis import diagnose
-from nexuscore.core.diagnosis.rule import built_in_rules
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.diagnosis import diagnose
+from nexuscore.diagnosis.rule import built_in_rules
+from nexuscore.taxonomy import ERROR_CLASSES
 
 CASES = read_cases(TUNED)
 LINES = sorted({line for case in CASES for line in case["stderr"].split("\n")})

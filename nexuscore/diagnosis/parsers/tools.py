@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import takewhile
 
-from nexuscore.core.diagnosis.patterns import Pattern, any_case
+from nexuscore.diagnosis.patterns import Pattern, any_case
 
 _MOST_NPM_LINES = 200
 _GIT = Pattern(

@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from nexuscore.core.diagnosis import line_types
-from nexuscore.core.diagnosis.candidate import Candidate, Weight
-from nexuscore.core.diagnosis.log import Log
-from nexuscore.core.diagnosis.parsers.events import read_event
-from nexuscore.core.diagnosis.patterns import Pattern
-from nexuscore.core.diagnosis.rule import Rule
-from nexuscore.core.taxonomy import ERROR_CLASSES
+from nexuscore.diagnosis import line_types
+from nexuscore.diagnosis.candidate import Candidate, Weight
+from nexuscore.diagnosis.log import Log
+from nexuscore.diagnosis.parsers.events import read_event
+from nexuscore.diagnosis.patterns import Pattern
+from nexuscore.diagnosis.rule import Rule
+from nexuscore.taxonomy import ERROR_CLASSES
 
 DEFAULT_FILE = "nexus-rules.toml"
 MAX_FILE_CHARS = 64 * 1024

@@ -3,7 +3,7 @@
 import re
 from itertools import islice
 
-from nexuscore.core.diagnosis.patterns import Pattern
+from nexuscore.diagnosis.patterns import Pattern
 
 _MOST_NUMBERS = 50
 _NUMBER = re.compile(r"(?<!\w)[45]\d\d(?!\w)", re.ASCII)

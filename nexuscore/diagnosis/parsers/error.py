@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from nexuscore.core.diagnosis.normalize import wording
-from nexuscore.core.diagnosis.parsers.http import statuses_in
-from nexuscore.core.diagnosis.parsers.tools import source_of
+from nexuscore.diagnosis.normalize import wording
+from nexuscore.diagnosis.parsers.http import statuses_in
+from nexuscore.diagnosis.parsers.tools import source_of
 
 _TYPE = re.compile(r"(?:uncaught |unhandled exception\. )?(?:[\w$]++\.)*+([\w$]++)(?::|$)")
 _CODE = re.compile(r"""\bcode["']?[:= ] ?["']?([a-z][a-z_\d]++)""")

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
-from nexuscore.core.diagnosis.patterns import Pattern
+from nexuscore.diagnosis.patterns import Pattern
 
 _MAX_WAIT_S = 366 * 86_400
 _SECONDS_IN = {

@@ -1,6 +1,6 @@
 import pytest
 
-from nexuscore.core.terminal import plain_text
+from nexuscore.text import plain_text
 
 
 @pytest.mark.parametrize(

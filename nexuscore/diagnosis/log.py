@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, compress, islice
 
-from nexuscore.core.diagnosis import line_types
-from nexuscore.core.diagnosis.patterns import Pattern, any_case
-from nexuscore.core.diagnosis.rule import recognise
-from nexuscore.core.taxonomy import Stream
-from nexuscore.core.terminal import without_escapes
+from nexuscore.diagnosis import line_types
+from nexuscore.diagnosis.patterns import Pattern, any_case
+from nexuscore.diagnosis.rule import recognise
+from nexuscore.taxonomy import Stream
+from nexuscore.text import without_escapes
 
 _PIECE_CHARS = 3000
 _MAX_PIECES = 200

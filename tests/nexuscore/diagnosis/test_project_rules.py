@@ -1,6 +1,6 @@
 import pytest
 
-from nexuscore.core.diagnosis import RuleError, diagnose, local_rules, parse_rules
+from nexuscore.diagnosis import RuleError, diagnose, local_rules, parse_rules
 
 
 def rule(pattern="pool is drained", error_class="quota", name="gateway.pool", more=""):

@@ -2,14 +2,14 @@
 
 from itertools import islice, takewhile
 
-from nexuscore.core.diagnosis import line_types
-from nexuscore.core.diagnosis.candidate import Candidate, Weight, judge
-from nexuscore.core.diagnosis.log import Log, Statement, text_of
-from nexuscore.core.diagnosis.patterns import Pattern, any_case
-from nexuscore.core.diagnosis.result import cut_short
-from nexuscore.core.diagnosis.rule import REFUSALS, Tier, recognise
-from nexuscore.core.diagnosis.search import last_error
-from nexuscore.core.taxonomy import UNEXPECTED
+from nexuscore.diagnosis import line_types
+from nexuscore.diagnosis.candidate import Candidate, Weight, judge
+from nexuscore.diagnosis.log import Log, Statement, text_of
+from nexuscore.diagnosis.patterns import Pattern, any_case
+from nexuscore.diagnosis.result import cut_short
+from nexuscore.diagnosis.rule import REFUSALS, Tier, recognise
+from nexuscore.diagnosis.search import last_error
+from nexuscore.taxonomy import UNEXPECTED
 
 _MAX_MESSAGE_LINES = 50
 _ADJACENT_LINES = 8

@@ -8,10 +8,10 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from nexuscore.core.diagnosis.normalize import names_in_words, providers_part
-from nexuscore.core.diagnosis.parsers.error import ParsedError, parse_error
-from nexuscore.core.diagnosis.patterns import Pattern
-from nexuscore.core.taxonomy import ALL_CLASSES, ERROR_CLASSES, LOCAL_CLASSES
+from nexuscore.diagnosis.normalize import names_in_words, providers_part
+from nexuscore.diagnosis.parsers.error import ParsedError, parse_error
+from nexuscore.diagnosis.patterns import Pattern
+from nexuscore.taxonomy import ALL_CLASSES, ERROR_CLASSES, LOCAL_CLASSES
 
 # The provider's own refusals, which outweigh any passing trouble that comes with them.
 REFUSALS = ("auth", "permission", "quota", "context_length", "invalid_request")

@@ -6,14 +6,14 @@ from bisect import bisect_left
 from dataclasses import replace
 from itertools import islice
 
-from nexuscore.core.diagnosis import line_types
-from nexuscore.core.diagnosis.candidate import Candidate
-from nexuscore.core.diagnosis.log import Line, Log
-from nexuscore.core.diagnosis.normalize import wording
-from nexuscore.core.diagnosis.parsers.http import statuses_in
-from nexuscore.core.diagnosis.patterns import Pattern
-from nexuscore.core.diagnosis.result import MAX_CAUSE_CHARS
-from nexuscore.core.diagnosis.rule import Rule, recognise
+from nexuscore.diagnosis import line_types
+from nexuscore.diagnosis.candidate import Candidate
+from nexuscore.diagnosis.log import Line, Log
+from nexuscore.diagnosis.normalize import wording
+from nexuscore.diagnosis.parsers.http import statuses_in
+from nexuscore.diagnosis.patterns import Pattern
+from nexuscore.diagnosis.result import MAX_CAUSE_CHARS
+from nexuscore.diagnosis.rule import Rule, recognise
 
 _MAX_REPORT_LINES = 20_000
 _MESSAGE = Pattern(r"""^\s*["']?(message|detail|msg)["']?: |<title>""")
