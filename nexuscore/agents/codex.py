@@ -24,7 +24,7 @@ from nexuscore.foreign_json import (
     text_of,
     with_status,
 )
-from nexuscore.process.git import repo_of_remote
+from nexuscore.git import repo_of_remote
 from nexuscore.taxonomy import Stream
 
 _USAGE = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")

@@ -8,7 +8,7 @@ import typer
 
 from nexuscore.process.echo import STDERR
 from nexuscore.process.signals import Signals
-from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import Redactor
 from nexuscore.system import UnsupportedSystemError
 
 BAD_USAGE = 2
@@ -16,7 +16,7 @@ BAD_USAGE = 2
 
 def say(line: str, signals: Signals | None = None) -> None:
     """With `signals`, a stuck reader of stderr cannot keep Nexus from stopping."""
-    line = redact_sensitive_text(line, known_secrets=environment_secrets())
+    line = Redactor.from_environment()(line)
     STDERR.write_line(f"nexus: {line}", signals)
 
 

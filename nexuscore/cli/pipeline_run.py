@@ -11,15 +11,16 @@ from nexuscore.agents.listener import reader_choice
 from nexuscore.cli.messages import say, usage_errors
 from nexuscore.cli.recording import Recording
 from nexuscore.cli.report_options import ReportOptions
+from nexuscore.core.errors import GitError
 from nexuscore.diagnosis import local_rules
-from nexuscore.integration.ci import ci_run_id
+from nexuscore.git.checkout import Checkout
 from nexuscore.pipeline.checkpoint import Checkpoint, forget_abandoned, unfinished
 from nexuscore.pipeline.definition import StageTable, read_pipeline
 from nexuscore.pipeline.orchestrator import Orchestrator
 from nexuscore.pipeline.worktree import Worktree
-from nexuscore.process.checkout import Checkout
 from nexuscore.process.signals import Signals, die_of_interrupt
-from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import Redactor
+from nexuscore.reporting.ci import ci_run_id
 from nexuscore.reporting.recorder import new_run_id
 from nexuscore.reporting.stage import record_uncaught, uncaught_exception
 from nexuscore.supervisor.result import run_fields
@@ -73,7 +74,7 @@ def run_pipeline(
 
 def _fresh(file: Path, report: ReportOptions, *, worktree: bool) -> Checkpoint:
     forget_abandoned()
-    task = redact_sensitive_text(report.task or file.stem, known_secrets=environment_secrets())
+    task = Redactor.from_environment()(report.task or file.stem)
     return Checkpoint(
         file=file.resolve(),
         run_id=(ci_run_id() or new_run_id()) if report.run_id is None else report.run_id,
@@ -153,5 +154,5 @@ class _PipelineRun:
             try:
                 if worktree.close(f"{checkpoint.task}: run {checkpoint.run_id}"):
                     yield f"the changes are on the branch {worktree.branch}"
-            except OSError as error:
+            except (GitError, OSError) as error:
                 yield f"the changes are still in {worktree.path}. {error}"

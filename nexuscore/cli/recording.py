@@ -11,9 +11,9 @@ from nexuscore.agents.listener import AUTO, NONE
 from nexuscore.cli.messages import say
 from nexuscore.cli.report_options import ReportOptions
 from nexuscore.evidence.folder import EvidenceFolder
-from nexuscore.integration.ci import ci_fields, ci_run_id
-from nexuscore.process.checkout import Checkout
+from nexuscore.git.checkout import Checkout
 from nexuscore.process.signals import Signals
+from nexuscore.reporting.ci import ci_fields, ci_run_id
 from nexuscore.reporting.policy import Answer, ask_policy, report_pause
 from nexuscore.reporting.recorder import Recorder, new_run_id
 from nexuscore.reporting.settings import Settings

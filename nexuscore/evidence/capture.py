@@ -10,6 +10,7 @@ from itertools import groupby, islice
 from nexuscore.diagnosis import Rule, diagnose
 from nexuscore.diagnosis.patterns import any_case
 from nexuscore.evidence.truncate import Captured, cut_marker
+from nexuscore.redaction import Redactor
 from nexuscore.taxonomy import LOCAL_CLASSES
 from nexuscore.text import plain_text
 
@@ -66,14 +67,14 @@ class Capture:
             self._add(data[start : start + BLOCK_BYTES])
         self._partial = data[whole:]
 
-    def finish(self, known_secrets: Sequence[str] = ()) -> Captured:
+    def finish(self, redact: Redactor = Redactor()) -> Captured:
         text, kept_until = "", 0
         for first, blocks in self._consecutive_blocks():
             last = first + len(blocks) - 1
             if first:
                 text += "" if text.endswith("\n") else "\n"
                 text += cut_marker((first + 1 - kept_until) * BLOCK_BYTES) + "\n"
-            text += _clean_between_gaps(blocks, first > 0, last < self._count, known_secrets)
+            text += _clean_between_gaps(blocks, first > 0, last < self._count, redact)
             kept_until = last
         return Captured(text, first > 0, self._count * BLOCK_BYTES + len(self._partial))
 
@@ -135,7 +136,7 @@ def _line_at(data: bytes, place: int) -> bytes:
 
 
 def _clean_between_gaps(
-    blocks: list[bytes], gap_before: bool, gap_after: bool, known_secrets: Sequence[str]
+    blocks: list[bytes], gap_before: bool, gap_after: bool, redact: Redactor
 ) -> str:
     """The clean text of `blocks`, less any block that borders on a gap.
 
@@ -144,7 +145,7 @@ def _clean_between_gaps(
     """
 
     def clean(part: list[bytes]) -> str:
-        return Captured.of(b"".join(part).decode(errors="replace"), known_secrets).text
+        return Captured.of(b"".join(part).decode(errors="replace"), redact).text
 
     text = clean(blocks)
     start = _common_length(text, clean(blocks[:1])) if gap_before else 0

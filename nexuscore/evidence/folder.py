@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nexuscore.files import locked, write_private
-from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import Redactor
 
 DEFAULT_ROOT = Path(".nexus/evidence")
 INDEX = "evidence.json"
@@ -34,7 +34,7 @@ class EvidenceFolder:
     """
 
     def __init__(self, root: Path | None, *, task: str, run_id: str, beside: Path = Path()) -> None:
-        task = redact_sensitive_text(task, known_secrets=environment_secrets())
+        task = Redactor.from_environment()(task)
         self._ignores_itself = root is None
         root = root or beside / DEFAULT_ROOT
         self.root = root

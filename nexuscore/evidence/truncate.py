@@ -2,11 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from nexuscore.redaction import MARKER, redact_sensitive_text
+from nexuscore.redaction import MARKER, Redactor, redact_sensitive_text
 from nexuscore.text import plain_text
 
 MAX_LOG_BYTES = 64 * 1024
@@ -139,8 +138,8 @@ class Captured:
     original_bytes: int
 
     @classmethod
-    def of(cls, raw: str, known_secrets: Iterable[str] = ()) -> Self:
-        text = redact_sensitive_text(plain_text(raw), known_secrets=known_secrets)
+    def of(cls, raw: str, redact: Redactor = Redactor()) -> Self:
+        text = redact(plain_text(raw))
         return cls(text, False, len(raw.encode(errors="replace")))
 
     def excerpt(self, line: int | None = None, cause: str = "") -> Excerpt:

@@ -7,13 +7,13 @@ from functools import cache
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from nexuscore import git
 from nexuscore.agents.listener import readers
 from nexuscore.agents.report import Redact, session_report
 from nexuscore.agents.session import with_totals
 from nexuscore.agents.steps import Steps
 from nexuscore.agents.transcript import Transcript
 from nexuscore.importers.source import Item, Note, Record
-from nexuscore.process import git
 from nexuscore.reporting.packing import Document
 
 NAME = "agent transcripts"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from nexuscore.redaction import holds_credential
+from nexuscore.redaction import Redactor, holds_credential
 from nexuscore.reporting.logs import redact_logs
 from nexuscore.reporting.packing import Document, pack
 from nexuscore.reporting.values import faults_of, lower_case, storable_json
@@ -32,7 +32,7 @@ def checked(raw: Document, *, secrets: Sequence[str]) -> Document:
 
 def packed(report: Document, *, secrets: Sequence[str]) -> list[bytes]:
     run = {name: value for name, value in report.items() if name != "attempts"}
-    return pack(run, _attempts(report), secrets=secrets)
+    return pack(run, _attempts(report), Redactor(tuple(secrets)))
 
 
 def _attempts(report: Document) -> list[Document]:
@@ -45,7 +45,7 @@ def _valid(raw: Document, secrets: Sequence[str]) -> Document:
     except ValidationError as invalid:
         raise ValueError(faults_of(invalid)) from None
     for attempt in valid.attempts or ():
-        redact_logs(attempt, secrets)
+        redact_logs(attempt, Redactor(tuple(secrets)))
     report = valid.to_wire()
     # The server would move them too, but an unknown `logs` or `error` would confuse `pack`.
     if unknown := {name: report.pop(name) for name in valid.model_extra or () if name in report}:

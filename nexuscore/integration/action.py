@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from nexuscore.integration.ci import ci_run_id
+from nexuscore.reporting.ci import ci_run_id
 
 _PREFIX = "NEXUS_INPUT_"
 _OPTIONS = (

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nexuscore.integration.ci import ci_fields, on_gitlab
 from nexuscore.integration.forge import (
     ForgeError,
     Place,
@@ -18,7 +17,8 @@ from nexuscore.integration.forge import (
 )
 from nexuscore.integration.github_pr_comment import render_summary_card
 from nexuscore.integration.markdown import code
-from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import Redactor
+from nexuscore.reporting.ci import ci_fields, on_gitlab
 from nexuscore.reporting.client import Client, ServerError
 from nexuscore.reporting.settings import Settings
 
@@ -61,7 +61,7 @@ class Subject:
             parts.append(f"**Cause:** {code(self.run['cause'])}")
         parts.append(" · ".join(self._footnotes()))
         text = "\n\n".join(filter(None, parts))
-        return redact_sensitive_text(text, known_secrets=environment_secrets())
+        return Redactor.from_environment()(text)
 
     def _was_it_done(self) -> str:
         lines = []

@@ -2,20 +2,15 @@
 
 import re
 import secrets
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from nexuscore import git
 from nexuscore.files import make_private_folder
-from nexuscore.process import git
 from nexuscore.reporting.settings import Settings
 
 _STAND_IN = {"user.name": "Nexus", "user.email": "nexus@localhost"}
-
-
-class GitError(OSError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,7 @@ class Worktree:
             make_private_folder(self.path.parent)
             has_branch = git.ask("rev-parse", "--verify", self.branch, cwd=self.repository)
             start = [self.branch] if has_branch else ["-b", self.branch, self.base]
-            _git(self.repository, "worktree", "add", "--force", str(self.path), *start)
+            git.run("worktree", "add", "--force", str(self.path), *start, cwd=self.repository)
         (self.path / self.subfolder).mkdir(parents=True, exist_ok=True)
         return self.path / self.subfolder
 
@@ -56,32 +51,18 @@ class Worktree:
 
     def close(self, message: str) -> bool:
         """Commit what is left, remove the worktree, and say whether the branch has anything new."""
-        if _git(self.path, "status", "--porcelain", "--untracked-files=all"):
-            _git(self.path, "add", "--all")
+        if git.run("status", "--porcelain", "--untracked-files=all", cwd=self.path):
+            git.run("add", "--all", cwd=self.path)
             self._commit(message)
-        head = _git(self.path, "rev-parse", "HEAD")
+        head = git.run("rev-parse", "HEAD", cwd=self.path)
         # A stage may have left the branch.
-        _git(self.path, "update-ref", f"refs/heads/{self.branch}", head)
-        _git(self.repository, "worktree", "remove", "--force", str(self.path))
+        git.run("update-ref", f"refs/heads/{self.branch}", head, cwd=self.path)
+        git.run("worktree", "remove", "--force", str(self.path), cwd=self.repository)
         if head == self.base:
-            _git(self.repository, "branch", "-D", self.branch)
+            git.run("branch", "-D", self.branch, cwd=self.repository)
         return head != self.base
 
     def _commit(self, message: str) -> None:
         unset = [name for name in _STAND_IN if not git.ask("config", name, cwd=self.path)]
         settings = [word for name in unset for word in ("-c", f"{name}={_STAND_IN[name]}")]
-        _git(self.path, *settings, "commit", "--no-verify", "--no-gpg-sign", "-m", message)
-
-
-def _git(cwd: Path, *arguments: str) -> str:
-    done = subprocess.run(
-        ["git", *arguments],
-        cwd=cwd,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    if done.returncode:
-        raise GitError(f"Git failed: {' '.join((done.stderr or done.stdout).split())}")
-    return done.stdout.strip()
+        git.run(*settings, "commit", "--no-verify", "--no-gpg-sign", "-m", message, cwd=self.path)

@@ -1,18 +1,17 @@
 """Passes a command's output on to our own, as it is or redacted."""
 
-import codecs
 import errno
 import os
 import select
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO, Literal
 
 from nexuscore.process.pump import Outlet, Sink, forward
 from nexuscore.process.signals import Signals
 from nexuscore.process.stdin import Spool
-from nexuscore.redaction import StreamRedactor
+from nexuscore.redaction import ByteRedactor, Redactor
 from nexuscore.system import IS_POSIX
 
 _POLL_S = 0.1
@@ -49,27 +48,8 @@ STDOUT = OurStream("stdout")
 STDERR = OurStream("stderr")
 
 
-class ByteRedactor:
-    """Redacts a stream of bytes, and leaves alone those that are not UTF-8."""
-
-    def __init__(self, known_secrets: Sequence[str]) -> None:
-        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-        self._redactor = StreamRedactor(known_secrets)
-
-    def feed(self, chunk: bytes) -> bytes:
-        return self._redactor.feed(self._decoder.decode(chunk)).encode(errors="surrogateescape")
-
-    def finish(self) -> bytes:
-        text = self._redactor.feed(self._decoder.decode(b"", final=True)) + self._redactor.finish()
-        return text.encode(errors="surrogateescape")
-
-    def through(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        yield from map(self.feed, chunks)
-        yield self.finish()
-
-
 class Echo:
-    """Passes one stream of one attempt on to ours, redacted if `known_secrets` are given.
+    """Passes one stream of one attempt on to ours, redacted if a `redactor` is given.
 
     `hold` sees the first chunk. If it returns true, the output waits for `release`, since a retry
     may replace it. With `hold_all` false, a further chunk releases it.
@@ -78,13 +58,13 @@ class Echo:
     def __init__(
         self,
         ours: OurStream,
-        known_secrets: Sequence[str] | None,
+        redactor: Redactor | None,
         *,
         hold: Callable[[bytes], bool] = lambda chunk: False,
         hold_all: bool = False,
     ) -> None:
         self._ours = ours
-        self._redactor = None if known_secrets is None else ByteRedactor(known_secrets)
+        self._redactor = redactor and ByteRedactor(redactor)
         self._hold: Callable[[bytes], bool] | None = hold
         self._hold_all = hold_all
         self._held: Spool | None = None

@@ -7,10 +7,13 @@ from nexuscore.redaction.credentials import (
 )
 from nexuscore.redaction.data import redact_json
 from nexuscore.redaction.markers import MARKER
+from nexuscore.redaction.redactor import ByteRedactor, Redactor
 from nexuscore.redaction.text import StreamRedactor, redact_sensitive_text
 
 __all__ = [
     "MARKER",
+    "ByteRedactor",
+    "Redactor",
     "StreamRedactor",
     "environment_secrets",
     "holds_credential",

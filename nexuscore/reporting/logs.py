@@ -2,20 +2,18 @@
 
 import json
 import traceback
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from nexuscore.core.errors import InvalidModelOutputError
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.evidence.truncate import Captured
-from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import Redactor
 from nexuscore.reporting.wire import Attempt, Log
 from nexuscore.taxonomy import Stream
 from nexuscore.text import plain_text
 
 _CAUSE_PREFIX_CHARS = 60
-_SHORTEST_SECRET_WORD = 4
 
 
 class RedactedLog(Log):
@@ -48,12 +46,12 @@ def cut_streams(
     return logs, diagnosis
 
 
-def redact_logs(attempt: Attempt, known_secrets: Collection[str]) -> None:
+def redact_logs(attempt: Attempt, redact: Redactor) -> None:
     """Redact and cut those of an attempt's logs that are still raw."""
     for place, raw in enumerate(logs := attempt.logs or []):
         if not isinstance(raw, RedactedLog):
             error = attempt.error if attempt.error and attempt.error.stream == raw.stream else None
-            captured = Captured.of(raw.text, known_secrets)
+            captured = Captured.of(raw.text, redact)
             log, line = cut_log(raw.stream, captured, error.line if error else None)
             stated = raw.model_dump(exclude={"text", "truncated"}, exclude_none=True)
             truncated = raw.truncated or log.truncated
@@ -64,30 +62,11 @@ def redact_logs(attempt: Attempt, known_secrets: Collection[str]) -> None:
 
 def logs_of(exception: BaseException) -> list[Log]:
     """A model's answer as stdout, and the traceback as stderr."""
-    logs = [Log(stream="stderr", text=without_secrets_of(exception, _traceback(exception)))]
+    trace = plain_text("".join(traceback.format_exception(exception)))
+    logs = [Log(stream="stderr", text=Redactor.from_environment().quoted_from(exception, trace))]
     if isinstance(exception, InvalidModelOutputError) and exception.output is not None:
         logs.insert(0, Log(stream="stdout", text=exception.output))
     return logs
-
-
-def without_secrets_of(exception: BaseException, text: str) -> str:
-    """Mask the words that redaction finds in the traceback but would miss in `text`.
-
-    A cause is joined onto one line, which hides a secret that YAML or INI spreads over two.
-    """
-    known, trace = environment_secrets(), _traceback(exception)
-    taken = _words(trace) - _words(redact_sensitive_text(trace, known_secrets=known))
-    left = taken and taken & _words(redact_sensitive_text(text, known_secrets=known))
-    return redact_sensitive_text(text, known_secrets=[*known, *left]) if left else text
-
-
-def _words(text: str) -> Counter[str]:
-    words = text.replace("…", " ").split()
-    return Counter(word for word in words if len(word) >= _SHORTEST_SECRET_WORD)
-
-
-def _traceback(exception: BaseException) -> str:
-    return plain_text("".join(traceback.format_exception(exception)))
 
 
 def _located(diagnosis: Diagnosis, streams: Mapping[Stream, Captured]) -> Diagnosis:

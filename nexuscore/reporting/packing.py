@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from nexuscore.evidence.truncate import cut
-from nexuscore.redaction import redact_json
+from nexuscore.redaction import Redactor
 from nexuscore.reporting.wire import MAX_ATTEMPTS, MAX_JSON_DEPTH
 
 Document = dict[str, Any]
@@ -22,14 +22,13 @@ _VERBATIM = (
 )
 
 
-def pack(run: Document, attempts: Sequence[Document], *, secrets: Iterable[str]) -> list[bytes]:
+def pack(run: Document, attempts: Sequence[Document], redact: Redactor) -> list[bytes]:
     """Redact and encode a run and its attempts, whose logs are redacted already, as reports.
 
     Only the last part states a final status, so a run never ends before its attempts arrive.
     """
-    known = tuple(secrets)
-    run = redacted(run, known, depth=1)
-    encoded = (_encode(redacted(attempt, known)) for attempt in attempts)
+    run = redacted(run, redact, depth=1)
+    encoded = (_encode(redacted(attempt, redact)) for attempt in attempts)
     groups = list(in_groups(encoded, MAX_ATTEMPTS, len))
     unfinished = {**run, "status": "running", "finished_at": None}
     return [
@@ -60,12 +59,12 @@ def in_groups(items: Iterable[T], most: int, size_of: Callable[[T], int]) -> Ite
         yield group
 
 
-def redacted(document: Document, secrets: Sequence[str], *, depth: int = 3) -> Document:
+def redacted(document: Document, redact: Redactor, *, depth: int = 3) -> Document:
     """An attempt or, at `depth` 1, a run, with its free text redacted and cut."""
     verbatim = {key: document[key] for key in _VERBATIM if key in document}
     free_text = {key: value for key, value in document.items() if key not in verbatim}
     # Redact first: cutting could leave an unrecognisable half of a secret.
-    clean: Document = _bound(redact_json(free_text, known_secrets=secrets), depth)
+    clean: Document = _bound(redact.json(free_text), depth)
     if "details" in clean and (size := len(_encode(clean["details"]))) > MAX_PART_BYTES:
         clean["details"] = {"omitted": f"{size:,} bytes of details were too many to send"}
     return verbatim | clean

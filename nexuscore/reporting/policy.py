@@ -9,7 +9,7 @@ from typing import Any
 
 from nexuscore.core.retry.policy import NO_POLICY, ProjectPolicy
 from nexuscore.foreign_json import count, dollars, mapping, text
-from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import Redactor
 from nexuscore.reporting.client import Client, ServerError
 from nexuscore.reporting.recorder import Recorder, new_run_id
 from nexuscore.reporting.run_state import RunState
@@ -50,7 +50,7 @@ def ask_policy(task: str | None, run_id: str) -> Answer:
     settings = Settings.from_environment()
     if not settings.url:
         return Answer()
-    safe_task = redact_sensitive_text(str(task or ""), known_secrets=environment_secrets())
+    safe_task = Redactor.from_environment()(str(task or ""))
     names = {"task": safe_task.encode(errors="replace").decode(), "run_id": run_id}
     document = _fetch(settings, names)
     stated = mapping(document.get("class_limits")).items()

@@ -13,7 +13,7 @@ from nexuscore.core.retry.active_run import Call, watching
 from nexuscore.core.retry.events import AttemptEnd, AttemptId, Observer, RetryContext
 from nexuscore.core.retry.policy import NO_POLICY
 from nexuscore.foreign_json import mapping
-from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import Redactor
 from nexuscore.reporting.policy import ask_policy, report_pause
 from nexuscore.reporting.recorder import Recorder, new_run_id
 from nexuscore.reporting.stage import (
@@ -255,5 +255,5 @@ def _warn_on_error(consequence: str) -> Iterator[None]:
 
 
 def _warn(consequence: str, error: Exception) -> None:
-    reason = redact_sensitive_text(str(error), known_secrets=environment_secrets())
+    reason = Redactor.from_environment()(str(error))
     logger.warning("Nexus %s: %s", consequence, reason)

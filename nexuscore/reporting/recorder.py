@@ -14,7 +14,6 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -22,7 +21,7 @@ from pydantic import ValidationError
 
 from nexuscore.core.retry.events import RetryContext
 from nexuscore.evidence.folder import EvidenceFolder
-from nexuscore.redaction import environment_secrets, holds_credential, redact_json
+from nexuscore.redaction import Redactor, environment_secrets, holds_credential
 from nexuscore.reporting.logs import redact_logs
 from nexuscore.reporting.packing import Document, pack, redacted
 from nexuscore.reporting.run_state import RunState
@@ -56,7 +55,6 @@ class Recorder:
         *,
         settings: Settings | None = None,
         context: RetryContext | None = None,
-        known_secrets: Iterable[str] = (),
         heartbeat_s: float = HEARTBEAT_S,
         tick_s: float = TICK_S,
         **fields: Any,
@@ -68,7 +66,7 @@ class Recorder:
         self.context = context or RetryContext()
         self.evidence: EvidenceFolder | None = None
         """If set, it gets a copy of each failed attempt."""
-        self._secrets = {*known_secrets, *environment_secrets(), settings.token} - {""}
+        self._redact = Redactor().knowing(settings.token, *environment_secrets())
         self._lock = threading.RLock()
         self._finished = threading.Event()
         self._fields: Document = {"host": socket.gethostname()}
@@ -123,12 +121,12 @@ class Recorder:
 
     def record(self, recorded: Attempt) -> None:
         """Add an attempt, or replace the one with the same `stage`, `call` and `number`."""
-        known_secrets = self._known_secrets()
-        redact_logs(recorded, known_secrets)
+        redact = self._redactor()
+        redact_logs(recorded, redact)
         attempt = _FIRST_ATTEMPT | recorded.to_wire()
         key = (attempt["stage"], attempt["call"], attempt["number"])
         if self.evidence and recorded.error:
-            self.evidence.keep(redacted(attempt, known_secrets))
+            self.evidence.keep(redacted(attempt, redact))
         with self._lock:
             if self._sender is None or self._finished.is_set():
                 return
@@ -180,21 +178,21 @@ class Recorder:
 
     def _pack(self, **state: Any) -> list[bytes]:
         """The run's fields with the attempts that have changed, which are then forgotten."""
-        known_secrets = self._known_secrets()
-        tally = redact_json(_add_up(self._earlier, self.context), known_secrets=known_secrets)
+        redact = self._redactor()
+        tally = redact.json(_add_up(self._earlier, self.context))
         revision = self._run_state.next_revision(tally | {"started_at": self._fields["started_at"]})
         details = tally | self._fields.get("details", {})
         run = self._fields | state | {"revision": revision, "details": details}
-        reports = pack(run, list(self._unreported.values()), secrets=known_secrets)
+        reports = pack(run, list(self._unreported.values()), redact)
         self._unreported = {}
         self._has_news = False
         return reports
 
-    def _known_secrets(self) -> tuple[str, ...]:
+    def _redactor(self) -> Redactor:
         # The program may have loaded more secrets since the run began.
         with self._lock:
-            self._secrets.update(environment_secrets())
-            return tuple(sorted(self._secrets))
+            self._redact = self._redact.knowing(*environment_secrets())
+            return self._redact
 
 
 def new_run_id() -> str:

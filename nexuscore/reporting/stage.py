@@ -8,7 +8,7 @@ from nexuscore.core.errors import diagnose_exception
 from nexuscore.core.retry.events import AttemptEnd, AttemptId
 from nexuscore.core.retry.loop import given_up, next_serial
 from nexuscore.core.retry.policy import Decision
-from nexuscore.reporting.logs import logs_of, without_secrets_of
+from nexuscore.reporting.logs import logs_of
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.wire import DEFAULT_STAGE, Attempt, AttemptStatus, Error, Log
 from nexuscore.taxonomy import Action, Kind
@@ -90,9 +90,6 @@ def record_uncaught(recorder: Recorder, ended: AttemptEnd[None]) -> None:
 def _record_end(
     recorder: Recorder, ended: AttemptEnd[Any], started: Mapping[str, Any], details: AttemptDetails
 ) -> None:
-    if ended.exception is not None and ended.diagnosis:
-        cause = without_secrets_of(ended.exception, ended.diagnosis.cause)
-        ended = replace(ended, diagnosis=replace(ended.diagnosis, cause=cause))
     fields = {**started, **_outcome_fields(ended), **details.stated()}
     attempt = Attempt(**fields, finished_at=recorder.now())
     if attempt.status == "failed":
@@ -109,7 +106,7 @@ def _outcome_fields(ended: AttemptEnd[Any]) -> dict[str, Any]:
         fields["action"] = decision.action
         fields["wait_s"] = round(decision.wait_s, 3) if decision.action == "retry" else None
     if diagnosis := ended.diagnosis:
-        fields["error"] = Error.of(diagnosis)
+        fields["error"] = Error.of(replace(diagnosis, cause=ended.cause))
         if ended.exception is not None:
             fields["error"].type = type(ended.exception).__name__
             fields["logs"] = logs_of(ended.exception)

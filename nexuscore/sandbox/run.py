@@ -16,12 +16,12 @@ from nexuscore.core.retry.events import AttemptEnd, RetryContext
 from nexuscore.core.retry.loop import RetryLoop, attribute
 from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
 from nexuscore.process.signals import Signals
+from nexuscore.redaction import Redactor
 from nexuscore.reporting.stage import uncaught_exception
 from nexuscore.sandbox.box import NOT_STARTED, OVER_LIMIT, VIOLATION, Argv, Box
 from nexuscore.sandbox.bubblewrap import SandboxUnavailableError, missing_isolation
 from nexuscore.sandbox.policy import SandboxPolicy
 from nexuscore.supervisor.attempt import AttemptResult, AttemptRunner
-from nexuscore.supervisor.runner import secrets_for
 from nexuscore.supervisor.stage import Stage
 from nexuscore.system import require_posix
 
@@ -125,7 +125,7 @@ def _attempts(
     stage: Stage, context: RetryContext | None, *, isolated: bool
 ) -> AttemptEnd[AttemptResult]:
     (command,) = stage.commands
-    attempt_runner = AttemptRunner(stage, Signals(), known_secrets=secrets_for(stage.commands))
+    attempt_runner = AttemptRunner(stage, Signals(), redact=Redactor.from_environment(command.env))
 
     def fields_of(ended: AttemptEnd[AttemptResult]) -> dict[str, Any]:
         known = {"kind": stage.kind, "command": attempt_runner.shown(command)}

@@ -25,12 +25,12 @@ from nexuscore.diagnosis.rule import REFUSALS
 from nexuscore.evidence.capture import Capture
 from nexuscore.evidence.truncate import Captured
 from nexuscore.files import write_private
-from nexuscore.process.echo import STDERR, STDOUT, ByteRedactor, Echo
+from nexuscore.process.echo import STDERR, STDOUT, Echo
 from nexuscore.process.pump import Outlet, Sink
 from nexuscore.process.run import SIGNALLED, Command, Exit, run_process
 from nexuscore.process.signals import Signals
 from nexuscore.process.stdin import Spool, Stdin
-from nexuscore.redaction import redact_sensitive_text
+from nexuscore.redaction import ByteRedactor, Redactor
 from nexuscore.reporting.logs import cut_streams
 from nexuscore.reporting.wire import Log
 from nexuscore.supervisor.monitor import Monitor, at_timeout
@@ -72,7 +72,7 @@ class AttemptRunner:
     stage: Stage
     signals: Signals
     rules: Sequence[Rule] = ()
-    known_secrets: Sequence[str] = ()
+    redact: Redactor = Redactor()
 
     def attempt(
         self,
@@ -117,7 +117,7 @@ class AttemptRunner:
             signals=self.signals,
         )
         duration_s = time.monotonic() - began
-        stdout, stderr = out.finish(self.known_secrets), err.finish(self.known_secrets)
+        stdout, stderr = out.finish(self.redact), err.finish(self.redact)
         listener.finish()
         if monitor.ending and monitor.ending.error_class != "timeout":
             exit = replace(exit, code=1)
@@ -129,7 +129,7 @@ class AttemptRunner:
         stage = self.stage
         if stage.echo == "none":
             return None, None
-        secrets = self.known_secrets if stage.echo == "redacted" else None
+        secrets = self.redact if stage.echo == "redacted" else None
         stdout = Echo(STDERR if stage.is_check else STDOUT, secrets, hold_all=stage.expect_json)
         if stage.may_try_again and not stage.expect_json:
             hold_all = listener.expects_one_document
@@ -221,7 +221,7 @@ class AttemptRunner:
         """Hand over the accepted attempt's stdout. A diagnosis says why that failed."""
         try:
             if path := self.stage.save_stdout_to:
-                write_private(path, ByteRedactor(self.known_secrets).through(spool.chunks()))
+                write_private(path, ByteRedactor(self.redact).through(spool.chunks()))
             # With checks to come, a further round may yet replace the output.
             if result.echo and not self.stage.checks:
                 with suppress(BrokenPipeError):
@@ -248,9 +248,6 @@ class AttemptRunner:
         """Each word is redacted before it is quoted, which could disguise a secret, and after."""
         words = (os.fsencode(word).decode(errors="replace") for word in command.argv)
         return self.redact(shlex.join(map(self.redact, words)))
-
-    def redact(self, text: str) -> str:
-        return redact_sensitive_text(text, known_secrets=self.known_secrets)
 
 
 def _launch(command: Command) -> Launch:

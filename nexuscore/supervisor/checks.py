@@ -10,7 +10,7 @@ from pathlib import Path
 from nexuscore.agents.listener import NONE
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.diagnosis import Diagnosis
-from nexuscore.process.checkout import Checkout
+from nexuscore.git.checkout import Checkout
 from nexuscore.process.run import Command
 from nexuscore.process.signals import Signals
 from nexuscore.supervisor.attempt import AttemptResult

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from nexuscore.agents.listener import AUTO, Listener
 from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
-from nexuscore.process.checkout import Checkout
+from nexuscore.git.checkout import Checkout
 from nexuscore.process.run import GRACE_S, Command
 from nexuscore.reporting.usage import estimate_usd
 from nexuscore.supervisor.resume import can_resume

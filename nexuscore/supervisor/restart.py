@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nexuscore.diagnosis import Diagnosis
-from nexuscore.process.checkout import Checkout
+from nexuscore.git.checkout import Checkout
 
 # What `git push` prints, which also tells of a push from another folder or to a bare address.
 _PUSH = re.compile(r"^To \S+\n(?: ! .*\n)*(?: [ *+] .* -> \S| - \[deleted\])", re.MULTILINE)

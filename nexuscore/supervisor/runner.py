@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +17,12 @@ from nexuscore.core.retry.events import AttemptEnd, AttemptId
 from nexuscore.core.retry.loop import RETRIED_ALREADY, RetryLoop, is_nested
 from nexuscore.core.retry.policy import NO_POLICY, Failure, ProjectPolicy, why_not_retryable
 from nexuscore.diagnosis import Rule
-from nexuscore.process.checkout import Checkout
+from nexuscore.git.checkout import Checkout
 from nexuscore.process.echo import Echo
 from nexuscore.process.run import SIGNALLED, Command
 from nexuscore.process.signals import Signals
 from nexuscore.process.stdin import Stdin
-from nexuscore.redaction import environment_secrets
+from nexuscore.redaction import Redactor
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.stage import AttemptDetails, StageObserver
 from nexuscore.supervisor.attempt import AttemptResult, AttemptRunner
@@ -73,7 +72,7 @@ class _StageRun:
         """The session that the next attempt continues."""
         self._was_resumed = False
         self._denied: list[str] = []
-        secrets = secrets_for(stage.commands)
+        secrets = Redactor.from_environment(*(c.env for c in stage.commands))
         self._attempt_runner = AttemptRunner(stage, runner.signals, runner.rules, secrets)
         self._usages: list[dict[str, Any]] = []
         self._restart: RestartCheck | None = None
@@ -258,11 +257,3 @@ def recorded_action(ended: AttemptEnd[Any], *, has_fallback: bool) -> Action | N
         return None
     goes_on = has_fallback and ended.diagnosis.error_class != SandboxSecurityError.error_class
     return "failover" if goes_on and ended.decision.action == "abort" else ended.decision.action
-
-
-def secrets_for(commands: Sequence[Command] = ()) -> list[str]:
-    """The secrets in our environment and the commands'."""
-    environments = [os.environ, *(command.env for command in commands if command.env)]
-    found = chain.from_iterable(map(environment_secrets, environments))
-    token = os.environ.get("NEXUS_TOKEN", "").strip()
-    return sorted({*found, token} - {""})

@@ -9,7 +9,7 @@ from nexuscore.agents.listener import AUTO
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.evidence.truncate import Captured
-from nexuscore.process.checkout import Checkout
+from nexuscore.git.checkout import Checkout
 from nexuscore.process.run import Command, Exit
 from nexuscore.process.stdin import Stdin
 from nexuscore.reporting.recorder import check_name

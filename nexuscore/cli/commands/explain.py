@@ -10,7 +10,7 @@ from nexuscore.cli.messages import usage_errors
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.diagnosis import Diagnosis, Rule, diagnose, local_rules
 from nexuscore.diagnosis.rule import advice_for
-from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import Redactor
 from nexuscore.taxonomy import ERROR_CLASSES, Kind
 
 _MAX_BYTES = 50_000_000
@@ -68,7 +68,7 @@ def _facts(diagnosis: Diagnosis, own_rules: tuple[Rule, ...]) -> dict[str, Any]:
         "action": action,
         "retryable": diagnosis.retryable,
         "retry_after_s": wait_s,
-        "cause": redact_sensitive_text(diagnosis.cause, known_secrets=environment_secrets()),
+        "cause": Redactor.from_environment()(diagnosis.cause),
         "line": diagnosis.line,
         "rule": diagnosis.rule,
         "advice": advice,

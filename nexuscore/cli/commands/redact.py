@@ -8,7 +8,7 @@ from typing import Annotated, cast
 
 import typer
 
-from nexuscore.redaction import StreamRedactor, environment_secrets
+from nexuscore.redaction import ByteRedactor, Redactor
 
 _READ_BYTES = 256 * 1024
 
@@ -29,30 +29,28 @@ def command(
 
     The values of secret-looking environment variables are removed too.
     """
-    known_secrets = environment_secrets()
+    redactor = Redactor.from_environment()
     for path in files or [Path("-")]:
         if path == Path("-"):
-            _filter(cast(BufferedIOBase, sys.stdin.buffer), "standard input", known_secrets)
+            _filter(cast(BufferedIOBase, sys.stdin.buffer), "standard input", redactor)
         else:
             with path.open("rb") as file:
-                _filter(file, str(path), known_secrets)
+                _filter(file, str(path), redactor)
 
 
-def _filter(source: BufferedIOBase, name: str, known_secrets: tuple[str, ...]) -> None:
+def _filter(source: BufferedIOBase, name: str, redactor: Redactor) -> None:
     data = source.read1(_READ_BYTES)
     # No rule can read UTF-16, so its secrets would pass through untouched.
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         typer.echo(f"nexus redact: {name} is UTF-16. Convert it to UTF-8 first.", err=True)
         raise typer.Exit(2)
-    # Bytes that are not UTF-8 come out as they went in.
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    redactor = StreamRedactor(known_secrets)
+    stream = ByteRedactor(redactor)
     while data:
-        _write(redactor.feed(decoder.decode(data)))
+        _write(stream.feed(data))
         data = source.read1(_READ_BYTES)
-    _write(redactor.feed(decoder.decode(b"", final=True)) + redactor.finish())
+    _write(stream.finish())
 
 
-def _write(text: str) -> None:
-    sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+def _write(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
     sys.stdout.buffer.flush()

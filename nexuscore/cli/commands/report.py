@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,8 +16,8 @@ from nexuscore.cli.report_options import ReportOptions, WithCommands, with_repor
 from nexuscore.importers import execution
 from nexuscore.importers.sessions import Sessions
 from nexuscore.importers.source import Item, Options, Record, Source, Unreadable
-from nexuscore.integration.ci import ci_fields, ci_run_id
-from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.redaction import Redactor
+from nexuscore.reporting.ci import ci_fields, ci_run_id
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.wire import Attempt
 
@@ -71,7 +70,7 @@ def command(
 
 
 def _read(paths: list[Path], since: float, options: Options) -> Iterator[Item | None]:
-    redact = partial(redact_sensitive_text, known_secrets=environment_secrets())
+    redact = Redactor.from_environment()
     transcripts = Sessions(redact, with_commands=options.with_commands)
     for path in paths:
         for file in sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]:

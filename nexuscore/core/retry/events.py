@@ -2,10 +2,12 @@
 
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, Literal, Protocol, TypeVar, cast
 
 from nexuscore.core.retry.policy import Decision
 from nexuscore.diagnosis import Diagnosis
+from nexuscore.redaction import Redactor
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -46,6 +48,14 @@ class AttemptEnd(Generic[T_co]):
         if self.diagnosis is None:
             return None
         return self.origin or self.attempt.serial, self.diagnosis.error_class
+
+    @cached_property
+    def cause(self) -> str:
+        """The failure's cause, redacted."""
+        redact, cause = Redactor.from_environment(), self.diagnosis.cause if self.diagnosis else ""
+        return (
+            redact(cause) if self.exception is None else redact.quoted_from(self.exception, cause)
+        )
 
     def result(self) -> T_co:
         """Return what the attempt returned, or raise what it raised."""
@@ -95,7 +105,7 @@ class RetryContext:
             if ended.failure_key not in self._noted:
                 self._noted.add(ended.failure_key)
                 self.last_error_class = ended.diagnosis.error_class
-                self.error_summary.append(f"{self.last_error_class}: {ended.diagnosis.cause}")
+                self.error_summary.append(f"{self.last_error_class}: {ended.cause}")
 
     def __repr__(self) -> str:
         return (

@@ -9,11 +9,11 @@ from typing import Any
 from nexuscore.core.retry.events import RetryContext
 from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.evidence.folder import EvidenceFolder
-from nexuscore.integration.ci import ci_fields, ci_run_id
 from nexuscore.pipeline.healing import defaults
 from nexuscore.pipeline.healing.healer import Healer, Status
 from nexuscore.pipeline.healing.plan import TASK, Models, Plan
 from nexuscore.process.signals import Signals
+from nexuscore.reporting.ci import ci_fields, ci_run_id
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.sandbox.box import Argv
 from nexuscore.sandbox.policy import SandboxPolicy

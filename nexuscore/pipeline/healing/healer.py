@@ -25,7 +25,7 @@ from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.pipeline.healing.stages import HealingStages
 from nexuscore.pipeline.healing.suite import Suite, output_of
 from nexuscore.process.signals import Interrupted
-from nexuscore.redaction import redact_sensitive_text
+from nexuscore.redaction import Redactor
 from nexuscore.sandbox.box import FAILED, VIOLATION, Box
 from nexuscore.sandbox.bubblewrap import missing_isolation
 from nexuscore.supervisor.result import StageResult
@@ -53,6 +53,7 @@ class Healer:
         self.patch_path: Path | None = None
         self.applied = False
         self._warn = warn
+        self._redact = Redactor.from_environment()
         self._plan = plan
         self._runner = runner
         self._stages = HealingStages(runner)
@@ -152,7 +153,7 @@ class Healer:
             failure,
             guardian.why_protected,
             plan.budget_bytes,
-            self._stages.known_secrets,
+            self._redact,
         )
         failed_round: _FailedRound | None = _FailedRound()
         while failed_round and self.rounds < plan.max_rounds:
@@ -223,7 +224,7 @@ class Healer:
     def _save(self, changes: Sequence[FileChange], name: str) -> None:
         """A redacted patch would not apply, so its context shrinks to leave a secret out."""
         patches = [as_patch(changes, context=lines) for lines in (3, 2, 1)]
-        patch = next((patch for patch in patches if self._redacted(patch) == patch), patches[0])
+        patch = next((patch for patch in patches if self._redact(patch) == patch), patches[0])
         if self._runner.recorder.evidence:
             self.patch_path = self._runner.recorder.evidence.save(name, to_bytes(patch))
 
@@ -232,10 +233,7 @@ class Healer:
         self.status = "cancelled" if stop in (None, signal.SIGINT) else "error"
 
     def _say(self, line: str) -> None:
-        self._runner.say(self._redacted(line))
-
-    def _redacted(self, text: str) -> str:
-        return redact_sensitive_text(text, known_secrets=self._stages.known_secrets)
+        self._runner.say(self._redact(line))
 
 
 def _changed_lines(changes: Sequence[FileChange]) -> str:

@@ -1,7 +1,7 @@
 """The debugger's prompt: the failure and the relevant source, redacted, within a budget."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from nexuscore.evidence.truncate import cut
 from nexuscore.pipeline.healing.change import to_bytes
 from nexuscore.pipeline.healing.snapshot import Snapshot
-from nexuscore.redaction import redact_sensitive_text
+from nexuscore.redaction import Redactor
 
 _SOURCE_SUFFIXES = {
     *(".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".rb"),
@@ -30,7 +30,7 @@ class PromptContext:
     failure: str
     is_protected_file: Callable[[PurePosixPath], object]
     budget_bytes: int
-    known_secrets: Sequence[str]
+    redact: Redactor
 
     def prompt(self, last_answer: str = "", last_failure: str = "") -> str:
         """A later round also hears what was tried last, and how that went."""
@@ -65,7 +65,7 @@ class PromptContext:
 
     def _redacted(self, text: str) -> str:
         readable = to_bytes(text).decode(errors="replace")
-        return redact_sensitive_text(readable, known_secrets=self.known_secrets)
+        return self.redact(readable)
 
     def _text(self, path: PurePosixPath) -> str:
         return self.snapshot.text(path) or ""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-from nexuscore.process import git
+from nexuscore import git
 
 _DROPPED = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".nexus"}
 _DEPENDENCIES = {".git", "node_modules"}

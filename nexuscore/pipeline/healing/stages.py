@@ -20,14 +20,13 @@ from nexuscore.reporting.stage import (
 )
 from nexuscore.reporting.usage import usage_of
 from nexuscore.reporting.wire import Log
-from nexuscore.supervisor.runner import StageRunner, recorded_action, secrets_for
+from nexuscore.supervisor.runner import StageRunner, recorded_action
 
 T = TypeVar("T")
 
 
 class HealingStages:
     def __init__(self, runner: StageRunner) -> None:
-        self.known_secrets = secrets_for()
         self.model: str | None = None
         """The debugger's, as its provider names it."""
         self._runner = runner

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from nexuscore import git
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.evidence.truncate import Captured
 from nexuscore.pipeline.healing.change import FileChange, write_changes
 from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.pipeline.healing.suite_files import is_setup, is_test
-from nexuscore.process import git
 from nexuscore.process.run import Exit
 from nexuscore.sandbox.box import FAILED, VIOLATION, Box
 from nexuscore.supervisor.result import StageResult

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nexuscore.process import git
+from nexuscore import git
 
 # Files that were already dirty are compared by content up to this much, and then by time.
 _MAX_HASHED_BYTES = 16 * 1024 * 1024

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from nexuscore.integration.ci import ci_fields, ci_run_id
-from nexuscore.process.git import repo_of_remote
+from nexuscore.git import repo_of_remote
 from nexuscore.redaction import holds_credential
+from nexuscore.reporting.ci import ci_fields, ci_run_id
 
 GITHUB = {
     "GITHUB_ACTIONS": "true",

@@ -1,6 +1,6 @@
 import pytest
 
-from nexuscore.process.checkout import Checkout
+from nexuscore.git.checkout import Checkout
 
 COMMIT = "git add -A; git commit -qm 1"
 
@@ -39,7 +39,7 @@ def test_outside_a_repository_the_count_is_unknown(tmp_path, monkeypatch):
 
 
 def test_among_very_many_untracked_files_the_changed_ones_are_found(tmp_path, shell, monkeypatch):
-    monkeypatch.setattr("nexuscore.process.checkout._MAX_FINGERPRINTS", 2)
+    monkeypatch.setattr("nexuscore.git.checkout._MAX_FINGERPRINTS", 2)
     shell("touch a b c d; sleep 0.05")
     checkout = Checkout(tmp_path)
     shell("echo more >> a; rm b; touch new")

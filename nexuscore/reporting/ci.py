@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from nexuscore.process import git
+from nexuscore import git
 
 Environment = Mapping[str, str]
 

@@ -1,29 +1,49 @@
-"""Read-only Git commands, which never raise."""
+"""Every call of Git goes through `run`, or through `ask` where a failure is only no answer."""
 
 import os
 import re
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
+
+from nexuscore.core.errors import GitError
 
 _TIMEOUT_S = 10
 # The host ends at the last "@", since a password may hold any other character.
 _REMOTE = re.compile(r"(?:\w[\w+.-]*://(?:.*@)?[^/@]+/|(?:[^/]*@)?[^/:@]+:(?!//))([^?#@]+)")
 
 
-def ask(*arguments: str, cwd: Path | None = None) -> str | None:
-    """What the command prints, or None if it fails or there is no Git."""
+def run(
+    *arguments: str,
+    cwd: Path | None = None,
+    input: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout_s: float | None = None,
+) -> str:
+    """What the command prints. `env` adds to our own. Raises `GitError`."""
     try:
         done = subprocess.run(
             ["git", "--no-optional-locks", *arguments],
             cwd=cwd,
-            stdin=subprocess.DEVNULL,
+            input=input,
+            env=env and {**os.environ, **env},
             capture_output=True,
-            timeout=_TIMEOUT_S,
-            check=True,
+            timeout=timeout_s,
         )
-    except (OSError, subprocess.SubprocessError):
-        return None
+    except (OSError, subprocess.SubprocessError) as error:
+        raise GitError(f"Git failed: {error}") from error
+    if done.returncode:
+        said = (done.stderr or done.stdout).decode(errors="replace")
+        raise GitError(f"Git failed: {' '.join(said.split())}")
     return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def ask(*arguments: str, cwd: Path | None = None) -> str | None:
+    """What the command prints, or None if it fails, takes long or there is no Git."""
+    try:
+        return run(*arguments, cwd=cwd, timeout_s=_TIMEOUT_S)
+    except GitError:
+        return None
 
 
 def checkout_fields(cwd: Path | None = None) -> dict[str, str | None]:
