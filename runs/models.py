@@ -47,6 +47,7 @@ class Run(models.Model):
     agent_version = models.CharField(max_length=FACET_CHARS, blank=True)
     branch = models.CharField(max_length=FACET_CHARS, blank=True)
     host = models.CharField(max_length=FACET_CHARS, blank=True)
+    repo = models.CharField(max_length=FACET_CHARS, blank=True, db_default="")
     pr_number = models.BigIntegerField(null=True)
     # The start of the commit, in lower case, to search by.
     commit = CodePointCharField(max_length=COMMIT_CHARS, null=True)
@@ -95,7 +96,7 @@ class Run(models.Model):
             ),
             *(
                 models.Index(fields=["project", column, *_ORDER], name=f"run_by_{column}")
-                for column in ("task", "model", "agent", "agent_version", "branch", "host")
+                for column in ("task", "model", "agent", "agent_version", "branch", "host", "repo")
             ),
         ]
 

@@ -5,15 +5,12 @@ import secrets
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import cache
-from typing import Any
 
-from django.db import OperationalError, connection, transaction
+from django.db import OperationalError, transaction
 from django.utils import timezone
 
 from runs.access.audit import audit
 from runs.access.models import Project, Scope, Token
-from runs.ingestion.sql import fetch
 
 DEFAULT_SCOPES = (Scope.INGEST, Scope.READ)
 # Noting every use would turn each read into a write.
@@ -88,38 +85,17 @@ def rotate_token(token: Token, *, actor: str, overlap: timedelta = timedelta(0))
 
 
 def authenticate(text: str) -> Token:
-    if not (token := _find(digest_of(text))):
-        raise TokenRefused("This server does not know the token.")
+    """The token is read for every request, so that a revoked one stops at once."""
+    try:
+        token = Token.objects.select_related("project").get(digest=digest_of(text))
+    except Token.DoesNotExist:
+        raise TokenRefused("This server does not know the token.") from None
     if token.revoked_at:
         raise TokenRefused("The token has been revoked.")
     if token.is_expired:
         raise TokenRefused("The token has expired.")
     _note_use(token)
     return token
-
-
-def _find(digest: str) -> Token | None:
-    """With its project. It is read for every request, so that a revoked token stops at once."""
-    statement, converters = _query()
-    for row in fetch(statement, [digest]):
-        values = list(row)
-        for place, (steps, column) in converters.items():
-            for convert in steps:
-                values[place] = convert(values[place], column, connection)
-        own = len(Token._meta.concrete_fields)
-        token = Token.from_db(connection.alias, None, values[:own])  # type: ignore[arg-type]
-        token.project = Project.from_db(connection.alias, None, values[own:])  # type: ignore[arg-type]
-        return token
-    return None
-
-
-@cache
-def _query() -> tuple[str, dict[int, Any]]:
-    """The ORM takes several times as long to write this query as the database takes to run it."""
-    query = Token.objects.select_related("project").filter(digest="").query
-    compiler = query.get_compiler(connection.alias)
-    statement, _ = compiler.as_sql()
-    return statement, compiler.get_converters([column for column, *_ in compiler.select])
 
 
 def _note_use(token: Token) -> None:

@@ -54,6 +54,7 @@ def _derive_dimensions(run: Run, attempts: list[AttemptRecord]) -> None:
     models = [record.stated["model"] for record in attempts if "model" in record.stated]
     if models and not run.model:
         run.model = dimension_value(models[-1])
+    run.repo = dimension_value(run.stated.get("repo"))
     run.pr_number = run.stated.get("pr_number")
     run.commit = run.stated.get("commit", "").lower()[:COMMIT_CHARS] or None
     labels = run.stated.get("labels", {})

@@ -103,6 +103,7 @@ _GROUP_KEY = ("the key of a failure group", "[0-9a-f]{16}")
 
 FILTERS: dict[str, Filter] = {
     **{name: _dimension(name) for name in DIMENSIONS},
+    "repo": _dimension("repo"),
     "run_id": _starting_with("run_id", "a run's id, or its start"),
     "commit": _starting_with(
         "commit", "a commit, or its start", lambda v: v.lower()[:COMMIT_CHARS]

@@ -38,6 +38,7 @@ FILTER_NAMES = {
     "first_try": gettext_lazy("First try"),
     "recovered": gettext_lazy("Recovered"),
     "retries": gettext_lazy("Retries"),
+    "repo": gettext_lazy("Repository"),
     "class": gettext_lazy("Error class"),
     "failure_class": gettext_lazy("Failed because of"),
     "family": gettext_lazy("Whose problem"),
