@@ -10,7 +10,6 @@ from metrics.rollups.tallies import Tally, under
 from nexuscore.reporting.wire import Outcome
 from nexuscore.taxonomy import FAILURE_CLASSES, FAMILY_NAMES, classes_in
 from runs.access.models import Project
-from runs.ingestion.sql import fetch
 from runs.selectors.selection import RECENT_WINDOW, Selection
 
 
@@ -57,7 +56,9 @@ def recent_runs(project: Project, columns: str = "outcome") -> list[tuple[Any, .
         + f" ORDER BY counted_at DESC, run_id DESC LIMIT {RECENT_WINDOW}"
     )
     sealed = connection.ops.adapt_datetimefield_value(project.sealed_before)
-    return fetch(statement, [project.pk, *filter(None, [sealed])])
+    with connection.cursor() as cursor:
+        cursor.execute(statement, [project.pk, *filter(None, [sealed])])
+        return list(cursor.fetchall())
 
 
 def runs_by_retries(figures: Tally) -> dict[str, int]:

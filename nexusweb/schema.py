@@ -36,12 +36,13 @@ def finish_upgrade() -> None:
     """The part that needs today's code, which a migration must not import."""
     # This module is imported before Django has loaded its apps.
     from metrics.rollups.rebuild import update_rollups
-    from runs.services.corrections import derive_missing_activity
     from runs.services.groups import link_older_groups
+    from runs.services.upgrades import derive_missing_activity, read_raw_steps
 
     if is_migrated():
         link_older_groups()
         derive_missing_activity()
+        read_raw_steps()
         update_rollups()
 
 

@@ -51,7 +51,7 @@ class RunFacts(NamedTuple):
     labels: dict[str, str]
     errors: list[list[str]]  # The class and group key of each error.
     retries: list[list[Any]]  # The fields of each Retry.
-    # See runs/ingestion/activity.py. Changes that release 0.1 left pending have none.
+    # See runs/ingestion/derive.py. Changes that release 0.1 left pending have none.
     activity: Mapping[str, int] = {}
 
     @classmethod

@@ -129,6 +129,9 @@ class Attempt(models.Model):
     stage = models.CharField(max_length=200)
     call = models.PositiveIntegerField()
     number = models.PositiveIntegerField()
+    # A digest of the id of the invocation that made it, and that invocation's number for the call.
+    invocation = models.CharField(max_length=16, blank=True)
+    invocation_call = models.PositiveIntegerField(null=True)
     revision = models.BigIntegerField()
     # The lowest revision that named it and its place there: the order of untimed attempts.
     first_revision = models.BigIntegerField()

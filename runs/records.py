@@ -23,6 +23,8 @@ LOGS_EXPIRED = "logs_expired"
 # The key in a wrapped attempt's `stated` for what its transcript or telemetry added: the revision
 # of that source, and then the names of the fields.
 FILLED_IN = "filled_in"
+# The key in a run's `stated` for its invocations, earliest first: runs/ingestion/invocations.py.
+INVOCATIONS = "invocations"
 
 
 class ErrorSummary(BaseModel):
@@ -64,7 +66,7 @@ class RunRecord:
         return min(sum(counts), MAX_INT64) if counts else None
 
     def in_order(self) -> list[AttemptRecord]:
-        """The attempts in the order they were made: by time, else by position."""
+        """The attempts in the order they were made: by invocation, then time, else position."""
         listed = sorted(
             self.attempts.values(), key=lambda a: (a.attempt.first_revision, a.attempt.position)
         )
@@ -74,7 +76,12 @@ class RunRecord:
         for record in listed:
             time = record.stated.get("started_at") or record.stated.get("finished_at") or time
             times[record.attempt.key] = time
-        return _numbered_in_order(sorted(listed, key=lambda a: times[a.attempt.key]))
+        listed.sort(key=lambda a: times[a.attempt.key])
+        if len(invocations := self.run.stated.get(INVOCATIONS, ())) > 1:
+            # Their clocks may differ.
+            ranks = {invocation: rank for rank, invocation in enumerate(invocations)}
+            listed.sort(key=lambda a: ranks.get(a.attempt.invocation, ranks.get("", -1)))
+        return _numbered_in_order(listed)
 
 
 def _numbered_in_order(attempts: list[AttemptRecord]) -> list[AttemptRecord]:

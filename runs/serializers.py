@@ -14,6 +14,7 @@ from runs.models import LogArtifact, Run
 from runs.prices.estimates import PRICED_USD, cost_fields
 from runs.records import (
     FILLED_IN,
+    INVOCATIONS,
     UNKNOWN_FIELDS,
     AttemptRecord,
     RunRecord,
@@ -25,7 +26,7 @@ from runs.steps import STEP_COUNTS, without_summaries
 
 Document = dict[str, Any]
 
-_INTERNAL = (UNKNOWN_FIELDS, PRICED_USD, STEP_COUNTS, FILLED_IN)
+_INTERNAL = (UNKNOWN_FIELDS, PRICED_USD, STEP_COUNTS, FILLED_IN, INVOCATIONS)
 _SUMMED = [name for name in wire.Usage.model_fields if not name.startswith("cost_")]
 
 
@@ -71,6 +72,7 @@ class RunItem(Consumption):
     imported: bool = False
     verified: bool | None = None
     warnings: list[str] = []
+    notices: list[str] = []
     labels: dict[str, str]
 
 

@@ -12,7 +12,6 @@ from metrics.rollups.tallies import Tally
 from runs.access.models import Project
 from runs.days import start_of
 from runs.facts import digest
-from runs.ingestion.sql import fetch
 from runs.models import FailureGroup, RunTag
 from runs.selectors.selection import Selection
 
@@ -69,8 +68,10 @@ def new_among(selection: Selection, keys: Iterable[str]) -> set[str]:
             "WHERE project_id = %s AND digest = column1 AND started_at < %s)"
         )
         at = connection.ops.adapt_datetimefield_value(since)
-        for [known] in fetch(statement, [*some, selection.project.pk, at]):
-            del tags[known]
+        with connection.cursor() as cursor:
+            cursor.execute(statement, [*some, selection.project.pk, at])
+            for [known] in cursor.fetchall():
+                del tags[known]
     return set(tags.values())
 
 

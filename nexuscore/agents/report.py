@@ -9,6 +9,7 @@ from nexuscore.agents.steps import Span, Step, Tokens
 from nexuscore.agents.summary import NO_WORK, AgentSummary
 from nexuscore.diagnosis.classify import class_of
 from nexuscore.reporting.usage import estimate_calls_usd, estimate_usd
+from nexuscore.reporting.values import is_session_id
 from nexuscore.reporting.wire import MAX_SENT_STEPS, MAX_SUMMARY_CHARS, SESSION_RUN, kept_steps
 
 Redact = Callable[[str], str]
@@ -57,7 +58,7 @@ def usage_fields(
         **(cost_fields(summary, model) if priced else {}),
         "turns": summary.turns,
         "internal_retries": _retries_made(summary),
-        "session_id": summary.session_id,
+        "session_id": summary.session_id if is_session_id(summary.session_id or "") else None,
         "steps": kept_steps(steps, MAX_SENT_STEPS) or None,
         "details": {name: fact for name, fact in facts.items() if fact is not None} or None,
     }

@@ -15,6 +15,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 # Other numbers of eight digits or fewer could be a year, or a date without its hyphens.
 _EPOCH = re.compile(r"(0|\d{9,})(\.\d+)?")
+_SESSION_ID = r"[\w.:@/-]+"
 _TIME_FORMS = "ISO 8601, such as 2026-01-12T09:00:00Z, or epoch seconds (not milliseconds)"
 
 
@@ -61,6 +62,10 @@ def is_name(text: str) -> bool:
     return bool(text.strip()) and len(text) <= MAX_NAME_CHARS and not _UNPRINTABLE.search(text)
 
 
+def is_session_id(text: str) -> bool:
+    return len(text) <= MAX_NAME_CHARS and bool(re.fullmatch(_SESSION_ID, text))
+
+
 def _read_name(value: Any) -> Any:
     if type(value) is int:
         return str(value)
@@ -100,6 +105,9 @@ _NUMBER = BeforeValidator(_refuse_bool)
 
 Text = Annotated[str, BeforeValidator(_read_text)]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS), BeforeValidator(_read_name)]
+SessionId = Annotated[
+    str, Field(pattern=f"^{_SESSION_ID}$", max_length=MAX_NAME_CHARS), BeforeValidator(_read_name)
+]
 Time = Annotated[
     datetime,
     BeforeValidator(_read_time),

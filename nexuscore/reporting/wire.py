@@ -1,20 +1,9 @@
 """A report, as runners write it and the server reads it. None always means "not stated"."""
 
 from collections import Counter
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ModelWrapValidatorHandler,
-    StrictBool,
-    StrictStr,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.reporting.values import (
@@ -26,6 +15,7 @@ from nexuscore.reporting.values import (
     Name,
     Ordinal,
     Seconds,
+    SessionId,
     Text,
     Time,
     lower_case,
@@ -38,6 +28,8 @@ MAX_ATTEMPTS = 1000
 MAX_SENT_STEPS = 10_000
 MAX_SUMMARY_CHARS = 200
 MAX_LABELS = 32
+MAX_NOTICES = 20
+MAX_NOTICE_CHARS = 500
 MAX_JSON_DEPTH = 32
 MAX_JSON_VALUES = 4_000_000
 
@@ -72,6 +64,13 @@ _STATUSES = f"one of {', '.join(OUTCOME_OF_STATUS)}, in any letter case"
 _ANY_CASE = BeforeValidator(lower_case)
 
 
+def _attempt_status(value: Any) -> Any:
+    """An attempt takes a run's statuses too. A skipped one is in no rate, as a cancelled one is."""
+    status = lower_case(value)
+    outcome = OUTCOME_OF_STATUS.get(status, status) if isinstance(status, str) else status
+    return "cancelled" if outcome == "skipped" else outcome
+
+
 class WireModel(BaseModel):
     model_config = ConfigDict(extra="allow", populate_by_name=True, defer_build=True)
 
@@ -83,9 +82,6 @@ class WireModel(BaseModel):
 class Usage(WireModel):
     """What a run or an attempt consumed. A run that states none takes its attempts' sums."""
 
-    NEW_FIELDS: ClassVar[tuple[str, ...]] = ()
-    """Release 0.1 kept any value under these names in `details`. One of another shape still is."""
-
     input_tokens: LargeCount | None = Field(None, description="Cached tokens included.")
     output_tokens: LargeCount | None = Field(None, description="Reasoning tokens included.")
     cache_read_tokens: LargeCount | None = None
@@ -96,21 +92,6 @@ class Usage(WireModel):
     internal_retries: Count | None = Field(
         None, description="Retries that an agent made by itself. They are not in retry_count."
     )
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _keep_other_shapes(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        try:
-            return validate(data)
-        except ValidationError as invalid:
-            failed = {error["loc"][0] for error in invalid.errors() if error["loc"]}
-            if not isinstance(data, dict) or failed.isdisjoint(cls.NEW_FIELDS):
-                raise
-        others = {name: data[name] for name in cls.NEW_FIELDS if name in failed}
-        model = validate({name: value for name, value in data.items() if name not in others})
-        assert model.model_extra is not None
-        model.model_extra.update(others)
-        return model
 
 
 class Log(WireModel):
@@ -175,9 +156,8 @@ def kept_steps(steps: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
 
 
 class Attempt(Usage):
-    NEW_FIELDS = ("caused_by", "session_id", "resumed", "steps")
-
-    status: Annotated[AttemptStatus, _ANY_CASE]
+    status: Annotated[AttemptStatus, BeforeValidator(_attempt_status)]
+    invocation: Name | None = Field(None, description="The report's by default.")
     stage: Name | None = Field(None, description=f"`{DEFAULT_STAGE}` by default.")
     call: Ordinal | None = Field(None, description="Which use of the stage this is; 1 by default.")
     number: Ordinal | None = Field(None, description="By default, the position within the call.")
@@ -195,23 +175,11 @@ class Attempt(Usage):
         description="The number of an earlier attempt of this call, whose failure is the real "
         "cause. This one only failed on what it left behind.",
     )
-    session_id: Annotated[StrictStr, Field(pattern=r"^[\w.:@/-]+$", max_length=200)] | None = Field(
-        None, description="The agent's own."
-    )
-    resumed: StrictBool | None = Field(None, description="It continued an earlier session.")
+    session_id: SessionId | None = Field(None, description="The agent's own.")
+    resumed: bool | None = Field(None, description="It continued an earlier session.")
     steps: list[Step] | None = None
     logs: list[Log] | None = None
     details: JsonObject | None = None
-
-    @field_validator("steps", mode="before")
-    @classmethod
-    def _known_steps(cls, steps: Any) -> Any:
-        """A newer runner may know more kinds of step. The others are still worth keeping."""
-        if not isinstance(steps, list) or not all(isinstance(step, dict) for step in steps):
-            return steps
-        types, statuses = get_args(StepType), get_args(StepStatus)
-        known = [s for s in steps if s.get("type") in types and s.get("status") in statuses]
-        return known or steps
 
     @field_validator("logs")
     @classmethod
@@ -222,11 +190,19 @@ class Attempt(Usage):
 
 
 class Report(Usage):
-    NEW_FIELDS = ("verified", "warnings")
-
     run_id: Name
     status: Text = Field(description=f"Kept as sent: {_STATUSES}.", examples=["succeeded"])
     revision: Int64 | None = Field(None, description="Orders the reports of one run; 0 by default.")
+    invocation: Name | None = Field(
+        None,
+        description="A random id for this use of the run id. Each invocation numbers its calls "
+        "from 1, and gives epoch milliseconds as `revision`.",
+    )
+    sent_at: Time | None = Field(
+        None,
+        description="The sender's clock as this request leaves, set anew for each delivery. It "
+        "tells a slow clock from a report that waited in an outbox, and is not stored.",
+    )
     heartbeat_s: Annotated[Seconds, Field(gt=0)] | None = None
     task: Text | None = None
     started_at: Time | None = None
@@ -242,8 +218,11 @@ class Report(Usage):
     ci_url: Text | None = None
     files_changed: Count | None = None
     failure_class: Text | None = None
-    verified: StrictBool | None = Field(None, description="Whether the work passed its check.")
+    verified: bool | None = Field(None, description="Whether the work passed its check.")
     warnings: list[Doubt] | None = Field(None, description="Reasons to doubt a success.")
+    notices: Annotated[list[Text], Field(max_length=MAX_NOTICES)] | None = Field(
+        None, description="Short sentences from the runner about the run. They accumulate."
+    )
     imported: bool | None = Field(None, description="History, which raises no alert.")
     labels: Annotated[dict[Text, Text | None], Field(max_length=MAX_LABELS)] | None = None
     details: JsonObject | None = None
@@ -258,17 +237,19 @@ class Report(Usage):
 
     @field_validator("attempts")
     @classmethod
-    def _identify_attempts(cls, attempts: list[Attempt] | None) -> list[Attempt] | None:
-        """Fill in each attempt's stage, call and number, which together must be unique."""
-        positions: Counter[tuple[str, int]] = Counter()
+    def _identify_attempts(
+        cls, attempts: list[Attempt] | None, info: ValidationInfo
+    ) -> list[Attempt] | None:
+        """Fill in each attempt's stage, call and number, which are unique in an invocation."""
+        positions: Counter[tuple[str | None, str, int]] = Counter()
         seen = set()
         for index, attempt in enumerate(attempts or ()):
             attempt.stage = attempt.stage or DEFAULT_STAGE
             attempt.call = attempt.call or 1
-            positions[attempt.stage, attempt.call] += 1
-            attempt.number = attempt.number or positions[attempt.stage, attempt.call]
-            key = (attempt.stage, attempt.call, attempt.number)
-            if key in seen:
+            call = (attempt.invocation or info.data.get("invocation"), attempt.stage, attempt.call)
+            positions[call] += 1
+            attempt.number = attempt.number or positions[call]
+            if (call, attempt.number) in seen:
                 raise ValueError(f"attempt {index} repeats the stage, call and number of another")
-            seen.add(key)
+            seen.add((call, attempt.number))
         return attempts

@@ -15,8 +15,8 @@ from nexusweb.api.bodies import read_json
 from nexusweb.api.problems import unprocessable
 from nexusweb.links import absolute_url
 from runs.access.models import Scope
+from runs.ingestion.parse import field_error
 from runs.ingestion.service import Receipt, ingest
-from runs.ingestion.validate import field_error
 from runs.selectors.selection import Selection
 
 # The router is shared because django-ninja needs all methods of one path on the same one.

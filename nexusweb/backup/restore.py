@@ -27,8 +27,7 @@ from nexusweb.backup.archive import (
     saved_models,
 )
 from nexusweb.backup.save import Advance, Progress
-from nexusweb.schema import all_or_nothing
-from runs.ingestion.sql import insert
+from nexusweb.schema import all_or_nothing, finish_upgrade
 
 _ROWS_AT_ONCE = 200
 
@@ -94,10 +93,12 @@ def _create_tables(migrations: list[Migration]) -> None:
 
 def _read_rows(model: type[Model], table: Table, member: IO[bytes], advance: Advance) -> None:
     by_name = {field.attname: field for field in model._meta.concrete_fields}
-    readers = [by_name[name].to_python for name in table.columns]
+    fields = [by_name[name] for name in table.columns]
     while lines := list(islice(member, _ROWS_AT_ONCE)):
-        rows = (zip(readers, json.loads(line), strict=True) for line in lines)
-        insert(model, table.columns, ([read(value) for read, value in row] for row in rows))
+        rows = (zip(fields, json.loads(line), strict=True) for line in lines)
+        model._base_manager.bulk_create(
+            model(**{field.attname: field.to_python(value) for field, value in row}) for row in rows
+        )
         advance(len(lines))
 
 
@@ -107,3 +108,4 @@ def _finish(models: list[type[Model]]) -> None:
         for statement in connection.ops.sequence_reset_sql(no_style(), models):
             cursor.execute(statement)
     call_command(migrate.Command(), interactive=False, verbosity=0)
+    finish_upgrade()

@@ -13,8 +13,8 @@ from nexusweb.scrubbing.records import scrub_record
 from runs.access.models import Project
 from runs.facts import LABEL_PREFIX, digest, facet
 from runs.grouping import Group, group_of
-from runs.ingestion.failures import errors_of, failure_of
-from runs.ingestion.links import Links
+from runs.ingestion.classify import Links
+from runs.ingestion.derive import errors_of, failure_of
 from runs.ingestion.store import writing
 from runs.models import FailureGroup, LogArtifact, RunTag
 from runs.records import RunRecord, load_records

@@ -9,7 +9,7 @@ from nexusweb.scrubbing.erasers import Eraser
 from runs.grouping import group_of
 from runs.ingestion.classify import MAX_CAUSE_CHARS
 from runs.models import FACET_CHARS, ClassifiedError, LogArtifact
-from runs.records import AttemptRecord, RunRecord, Stated
+from runs.records import INVOCATIONS, AttemptRecord, RunRecord, Stated
 from runs.steps import STEP_COUNTS, Step
 
 # These were checked against a fixed form when they arrived, and must keep it.
@@ -42,8 +42,14 @@ def _scrubbed_field(name: str, value: Any, eraser: Eraser) -> Any:
         return {eraser.text(key): amount for key, amount in value.items()}
     if name == "session_id":
         return eraser.name(value)
+    if name == INVOCATIONS:
+        return {key: _scrubbed_fields(each, eraser) for key, each in value.items()}
+    if name == "notices":
+        return [eraser.text(notice) for notice in value]
     if isinstance(value, dict):
-        return _scrubbed_fields(value, eraser) if name == "error" else eraser.data(value)
+        return (
+            _scrubbed_fields(value, eraser) if name in ("error", "stated") else eraser.data(value)
+        )
     return eraser.text(value) if isinstance(value, str) and name not in _FIXED_FORM else value
 
 

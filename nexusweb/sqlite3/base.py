@@ -3,10 +3,17 @@ import time
 from pathlib import Path
 
 from django.db import OperationalError
-from django.db.backends.sqlite3 import base
+from django.db.backends.sqlite3 import base, features
+
+
+class DatabaseFeatures(features.DatabaseFeatures):
+    # The limit since SQLite 3.32. Django assumes 999, which splits a batch into many statements.
+    max_query_params = 32_766
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    features_class = DatabaseFeatures
+
     def _start_transaction_under_autocommit(self) -> None:
         """Queue for the write lock.
 

@@ -1,1 +1,1 @@
-"""Ingestion: validate, sanitize, classify, merge, derive, store."""
+"""Ingestion: parse, classify, merge, derive, store."""

@@ -1,4 +1,4 @@
-"""Give each failed attempt a class and a cause."""
+"""Give each failed attempt a class, a cause and a group."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -9,11 +9,12 @@ from nexuscore.diagnosis import Diagnosis, Rule, RuleError, diagnose, parse_rule
 from nexuscore.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 from runs.access.models import Project
 from runs.grouping import group_of
-from runs.ingestion.sql import unsaved
-from runs.models import Attempt, ClassifiedError
+from runs.models import Attempt, ClassifiedError, GroupLink
 from runs.records import LOGS_EXPIRED, AttemptRecord, Stated
 
 MAX_CAUSE_CHARS = 500
+# A report has few keys and a batch has many, so past this many all of the links are read at once.
+_LINKS_READ_SINGLY = 3
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def known_class(sent: str, known: Sequence[str] = tuple(ERROR_CLASSES)) -> str:
 
 
 def reclassify(record: AttemptRecord, rules: Sequence[Rule]) -> None:
-    """Classify an attempt anew. Its logs must have been loaded."""
+    """Classify an attempt, anew if it was before. Its logs must have been loaded."""
     texts = {stream: log.text for stream, log in record.logs.items()}
     outlived = record.error if LOGS_EXPIRED in record.stated and not texts else None
     found = _remembered(outlived, rules) if outlived else None
@@ -87,8 +88,7 @@ def classify(
         error_class, rule, source = sent_class, sent.get("rule", ""), ClassifiedError.Source.SENDER
     if attempt.corrected_class:
         error_class, rule, source = attempt.corrected_class, "", ClassifiedError.Source.PERSON
-    return unsaved(
-        ClassifiedError,
+    return ClassifiedError(
         error_class=error_class,
         source=source.value,
         group_key=group_of(error_class, found.cause).key,
@@ -149,3 +149,30 @@ def _located(found: Diagnosis, sent: Stated, texts: Mapping[str, str]) -> Diagno
 
 def _lines(text: str) -> int:
     return text.count("\n") + 1
+
+
+class Links:
+    """Follows a project's links from an error's own key to the group that it belongs in."""
+
+    def __init__(self, project: Project) -> None:
+        self._links = GroupLink.objects.filter(project=project)
+        # By an error's own key: its group's key, and the class that the group was corrected to.
+        self._known: dict[str, tuple[str, str]] = {}
+        self._knows_all = False
+
+    def target(self, key: str) -> tuple[str, str]:
+        if key not in self._known and not self._knows_all:
+            self._knows_all = len(self._known) >= _LINKS_READ_SINGLY
+            links = self._links if self._knows_all else self._links.filter(key=key)
+            columns = ("key", "group__key", "group__error_class", "group__original_class")
+            for own, target, error_class, original in links.values_list(*columns):
+                self._known[own] = target, error_class if original else ""
+        return self._known.setdefault(key, (key, ""))
+
+    def follow(self, error: ClassifiedError) -> None:
+        """A stored error stays in its group. Only one that has just been classified moves."""
+        if error._state.adding:
+            error.group_key, corrected = self.target(error.group_key)
+            if corrected:
+                error.error_class, error.rule = corrected, ""
+                error.source = ClassifiedError.Source.PERSON.value

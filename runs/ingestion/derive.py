@@ -1,19 +1,50 @@
 """Derive a run's columns from what its reports have stated."""
 
+import json
+from collections import Counter
 from datetime import timedelta
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from nexuscore.reporting.values import MAX_INT64, lower_case
 from nexuscore.reporting.wire import OUTCOME_OF_STATUS
+from nexuscore.taxonomy import FAILURE_CLASSES, LOST, UNKNOWN
 from runs.facts import COUNTED, DIMENSIONS, LAST_RETRY_NUMBER, Retry, dimension_value, facet
-from runs.ingestion.activity import activity_of
-from runs.ingestion.failures import errors_of, failure_of
-from runs.ingestion.links import Links
-from runs.models import COMMIT_CHARS, Run
+from runs.grouping import Group, group_of
+from runs.ingestion.classify import MAX_CAUSE_CHARS, Links, known_class
+from runs.models import COMMIT_CHARS, ClassifiedError, Run
 from runs.prices.estimates import Prices, cost_fields, estimate_of_run, price_attempts
 from runs.records import AttemptRecord, RunRecord, Stated, duration_ms_of, summary_of, time_of
+from runs.steps import STEP_COUNTS
 
 MISSED_BEATS = 10
 SILENCE_WITHOUT_HEARTBEAT = timedelta(hours=24)
+_FILTER_OF_SUM = {
+    "internal:retries": "internal_retry",
+    "model:retries": "retried_model",
+    "tool:calls": "tool",
+    "tool:failed": "tool_failed",
+    "tool:denied": "tool_denied",
+}
+
+
+class Cause(NamedTuple):
+    error_class: str
+    cause: str
+    key: str
+
+    @classmethod
+    def of(cls, error: ClassifiedError) -> "Cause":
+        return cls(error.error_class, error.cause, error.group_key)
+
+    @classmethod
+    def linked(cls, error_class: str, cause: str, links: Links) -> "Cause":
+        key, corrected = links.target(group_of(error_class, cause).key)
+        return cls(corrected or error_class, cause, key)
+
+    @property
+    def group(self) -> Group:
+        return group_of(self.error_class, self.cause)._replace(key=self.key)
 
 
 def derive(record: RunRecord, prices: Prices, links: Links) -> None:
@@ -25,7 +56,7 @@ def derive(record: RunRecord, prices: Prices, links: Links) -> None:
     _derive_usage(record, attempts, prices)
     _derive_errors(record, attempts, links)
     run.retries = _retries(attempts)
-    run.activity = activity_of(record, attempts)
+    run.activity = _activity(record, attempts)
 
 
 def _derive_times(run: Run) -> None:
@@ -36,13 +67,13 @@ def _derive_times(run: Run) -> None:
     run.lost_after = None
     if run.outcome == "running":
         run.finished_at = None
-        run.lost_after = run.last_contact_at + _silence_allowed(run.stated)
+        run.lost_after = run.last_contact_at + silence_allowed(run.stated)
     if lower_case(run.status) in ("running", "lost"):
         run.duration_ms = None
     run.counted_at = run.finished_at if run.outcome in COUNTED else None
 
 
-def _silence_allowed(stated: Stated) -> timedelta:
+def silence_allowed(stated: Stated) -> timedelta:
     if "heartbeat_s" in stated:
         return timedelta(seconds=stated["heartbeat_s"] * MISSED_BEATS)
     return SILENCE_WITHOUT_HEARTBEAT
@@ -103,6 +134,61 @@ def _derive_errors(record: RunRecord, attempts: list[AttemptRecord], links: Link
     run.first_try = run.outcome == "succeeded" and not troubled
 
 
+def errors_of(run: Run, attempts: list[AttemptRecord], links: Links) -> list[Cause]:
+    """One for each failed attempt; a run without attempts has at most its last error."""
+    if attempts:
+        return [Cause.of(a.error) for a in attempts if a.error]
+    summary = summary_of(run.stated)
+    if sent := known_class(summary.last_error_class or ""):
+        return [Cause.linked(run.corrected_class or sent, _last_line(summary.error_summary), links)]
+    return []
+
+
+def final_failure(run: Run, attempts: list[AttemptRecord]) -> AttemptRecord | None:
+    """The last failure of a failed run that its stage neither recovered from nor skipped."""
+    # Whatever a lost run was retrying when it vanished, that is not what ended it.
+    if run.outcome != "failed" or lower_case(run.status) == LOST:
+        return None
+    settled = set()
+    for record in reversed(attempts):
+        if record.attempt.status == "succeeded" or record.stated.get("action") == "skip":
+            settled.add(record.attempt.stage)
+        elif record.error and record.attempt.stage not in settled:
+            first = (*record.attempt.key[:2], record.stated.get("caused_by"))
+            return next((a for a in attempts if a.attempt.key == first and a.error), record)
+    return None
+
+
+def failure_of(run: Run, attempts: list[AttemptRecord], errors: list[Cause], links: Links) -> Cause:
+    """Why a failed run failed. Precedence: manual override, reported class, diagnosis."""
+    status = lower_case(run.status)
+    final = final_failure(run, attempts)
+    corrected = run.corrected_class
+    if final and final.error:
+        found = Cause.of(final.error)
+        corrected = found.error_class if final.error.is_corrected else ""
+    elif status == LOST:
+        found = Cause(LOST, "", "")
+    elif errors and not attempts and status != "not_fixed":
+        found = errors[-1]
+    else:
+        # With errors, the summary is about those, and they did not end the run.
+        summary = None if errors or attempts else summary_of(run.stated).error_summary
+        found = Cause(UNKNOWN, _last_line(summary), "")
+    sent = known_class(run.stated.get("failure_class", ""), FAILURE_CLASSES)
+    error_class = corrected or sent or found.error_class
+    is_unchanged = found.key and error_class == found.error_class
+    return found if is_unchanged else Cause.linked(error_class, found.cause, links)
+
+
+def _last_line(summary: Any) -> str:
+    last = summary[-1] if summary and isinstance(summary, list) else summary
+    if not last:
+        return ""
+    text = last if isinstance(last, str) else json.dumps(last, ensure_ascii=False)
+    return text.strip().rpartition("\n")[2].strip()[:MAX_CAUSE_CHARS]
+
+
 def _retry_count(attempts: list[AttemptRecord]) -> int:
     return len(attempts) - len({record.attempt.key[:2] for record in attempts})
 
@@ -132,3 +218,45 @@ def _retries(attempts: list[AttemptRecord]) -> list[list[object]]:
             )
             retries.append(list[object](retry))
     return retries
+
+
+def _activity(record: RunRecord, attempts: list[AttemptRecord]) -> dict[str, int]:
+    """What happened inside the run, as counts that can be added up across runs.
+
+    A key of the form `name=value` is a filter, and finds the run. The others are sums.
+    """
+    run, counts = record.run, Counter[str]()
+    for item in attempts:
+        counts.update(item.stated.get(STEP_COUNTS, ()))
+    for key in list(counts):
+        if name := _FILTER_OF_SUM.get(":".join(key.split(":")[:2])):
+            counts[f"{name}={key.split(':', 2)[2]}"] = 1
+    if retries := record.total("internal_retries"):
+        counts.update({"internal_retries": retries, "internal_retry=any": 1})
+    if run.outcome == "succeeded" and run.stated.get("verified"):
+        counts["verified=true"] = 1
+    elif run.outcome == "succeeded" and run.stated.get("warnings"):
+        counts["doubtful=true"] = 1
+    if (turns := record.total("turns")) and run.outcome in COUNTED:
+        counts["turns"] = turns
+    for item in attempts:
+        if "session_id" in item.stated:
+            counts[f"session={item.stated['session_id']}"] = 1
+    _count_resumptions(counts, attempts)
+    return dict(counts)
+
+
+def _count_resumptions(counts: Counter[str], attempts: list[AttemptRecord]) -> None:
+    """A resumed attempt is a retry or, as the first of its call, a round after a failed check."""
+    rounds = 0
+    for before, item in pairwise(attempts):
+        status = item.attempt.status
+        if item.stated.get("resumed") and item.attempt.number > 1 and status in COUNTED:
+            counts[f"resumed:{status}"] += 1
+            counts["resumed=true"] = 1
+        elif item.stated.get("resumed") and item.attempt.number == 1 and before.error:
+            rounds = min(rounds + 1, LAST_RETRY_NUMBER)
+            counts[f"rounds:{rounds}"] += 1
+            counts[f"check_round={rounds}"] = 1
+    if rounds and attempts[-1].attempt.status == "succeeded":
+        counts[f"rounds_passed:{rounds}"] = 1

@@ -1,55 +1,93 @@
-"""Merging a report into a stored run, by revision."""
+"""Merge a report into a run's record, by revision."""
 
 from collections.abc import Sequence
 
 from nexuscore.diagnosis import Rule
 from nexuscore.reporting.values import lower_case
+from runs.ingestion import invocations
 from runs.ingestion.classify import reclassify
+from runs.ingestion.parse import ParsedReport
 from runs.models import Attempt, LogArtifact, Run
-from runs.records import LOGS_EXPIRED, UNKNOWN_FIELDS, AttemptRecord, RunRecord
+from runs.records import (
+    INVOCATIONS,
+    LOGS_EXPIRED,
+    UNKNOWN_FIELDS,
+    AttemptRecord,
+    RunRecord,
+    Stated,
+)
 
 
-def merge(stored: RunRecord, sent: RunRecord, *, rules: Sequence[Rule], complete: bool) -> bool:
-    """Take in what `sent` adds, and say whether that was anything."""
-    is_current = sent.run.revision >= stored.run.revision
-    changed = _merge_stated(stored.run, sent.run)
-    changed |= _merge_attempts(stored, sent, rules)
-    if complete and is_current:
-        changed |= _drop_unnamed_attempts(stored, sent)
+def merge(record: RunRecord, sent: ParsedReport, *, rules: Sequence[Rule]) -> bool:
+    """Take in what `sent` adds, and say whether that was anything. May raise `ReportRefused`."""
+    run = record.run
+    invocations.number_calls(record, sent)
+    stated, is_current = _merged_run(run, sent)
+    changed = stated != run.stated or sent.revision > run.revision
+    run.stated, run.revision = stated, max(run.revision, sent.revision)
+    changed |= _merge_attempts(record, sent, rules)
     if changed and is_current:
-        stored.run.last_contact_at = sent.run.last_contact_at
-        stored.run.is_lost = False
+        run.last_contact_at, run.is_lost = sent.received_at, False
     return changed
 
 
-def _merge_stated(stored: Run | Attempt, sent: Run | Attempt) -> bool:
-    old, new = stored.stated, sent.stated
-    weaker, stronger = (old, new) if sent.revision >= stored.revision else (new, old)
-    merged = weaker | stronger
-    if "imported" not in old:
+def merge_heartbeat(run: Run, sent: ParsedReport) -> bool:
+    """Take in a report that only shows that the run is alive. Any other changes nothing."""
+    if sent.attempts or run.outcome != "running":
+        return False
+    stated, is_current = _merged_run(run, sent)
+    is_newer = is_current and (stated != run.stated or sent.revision > run.revision)
+    if not (is_newer and invocations.say_the_same(stated, run.stated)):
+        return False
+    run.stated, run.revision = stated, max(run.revision, sent.revision)
+    run.last_contact_at = sent.received_at
+    return True
+
+
+def _merged_run(run: Run, sent: ParsedReport) -> tuple[Stated, bool]:
+    """What the run states with this report, and whether the report is the latest word on it."""
+    if sent.invocation or INVOCATIONS in run.stated:
+        known = invocations.of(run)
+        own = known.setdefault(sent.invocation, invocations.Invocation.first_seen_in(sent))
+        is_current = sent.revision >= own.revision
+        own.stated = _merged(own.stated, sent.stated, sent.revision - own.revision)
+        own.note(sent)
+        stated = invocations.combined(known)
+        is_current &= [*stated[INVOCATIONS]][-1] == sent.invocation
+    else:
+        is_current = sent.revision >= run.revision
+        stated = _merged(run.stated, sent.stated, sent.revision - run.revision)
+    if run.stated and "imported" not in run.stated:
         # A run that was reported live stays live when its evidence is imported too.
-        merged.pop("imported", None)
+        stated.pop("imported", None)
+    return stated, is_current
+
+
+def _merged(old: Stated, new: Stated, newer_by: int) -> Stated:
+    """The fields of a run or an attempt. `newer_by` is the difference of their revisions."""
+    weaker, stronger = (old, new) if newer_by >= 0 else (new, old)
+    merged = weaker | stronger
     if UNKNOWN_FIELDS in old and UNKNOWN_FIELDS in new:
         merged[UNKNOWN_FIELDS] = weaker[UNKNOWN_FIELDS] | stronger[UNKNOWN_FIELDS]
+    if "notices" in merged:
+        merged["notices"] = invocations.notices_of([weaker, stronger])
     if "session_id" in merged and merged["status"] != "failed" and "error" not in stronger:
         # A session can go on after a failure.
         merged.pop("error", None)
-    if sent.revision == stored.revision and lower_case(new["status"]) == "running":
+    if old and newer_by == 0 and lower_case(new["status"]) == "running":
         merged["status"] = old["status"]
-    changed = merged != old or sent.revision > stored.revision
-    stored.stated, stored.revision = merged, max(stored.revision, sent.revision)
-    return changed
+    return merged
 
 
-def _merge_attempts(stored: RunRecord, sent: RunRecord, rules: Sequence[Rule]) -> bool:
+def _merge_attempts(stored: RunRecord, sent: ParsedReport, rules: Sequence[Rule]) -> bool:
     changed = False
     first_free = max((a.attempt.position + 1 for a in stored.attempts.values()), default=0)
-    for key, record in sent.attempts.items():
+    for record in sent.attempts:
         record.attempt.position += first_free
-        if key in stored.attempts:
-            changed |= _merge_attempt(stored.attempts[key], record, rules)
+        if known := stored.attempts.get(record.attempt.key):
+            changed |= _merge_attempt(known, record, rules)
         else:
-            stored.attempts[key] = record
+            stored.attempts[record.attempt.key] = record
             changed = True
     return changed
 
@@ -58,7 +96,10 @@ def _merge_attempt(stored: AttemptRecord, sent: AttemptRecord, rules: Sequence[R
     before = stored.stated
     logs_changed = _merge_logs(stored, sent)
     steps_changed = _merge_steps(stored.attempt, sent.attempt)
-    changed = _merge_stated(stored.attempt, sent.attempt) or logs_changed or steps_changed
+    newer_by = sent.attempt.revision - stored.attempt.revision
+    stored.attempt.stated = _merged(before, sent.stated, newer_by)
+    stored.attempt.revision = max(stored.attempt.revision, sent.attempt.revision)
+    changed = stored.stated != before or newer_by > 0 or logs_changed or steps_changed
     if sent.attempt.first_revision < stored.attempt.first_revision:
         stored.attempt.first_revision = sent.attempt.first_revision
         stored.attempt.position = sent.attempt.position
@@ -96,9 +137,3 @@ def _merge_logs(stored: AttemptRecord, sent: AttemptRecord) -> bool:
 
 def _content(log: LogArtifact) -> tuple[str, int, bool]:
     return log.text, log.original_bytes, log.truncated
-
-
-def _drop_unnamed_attempts(stored: RunRecord, sent: RunRecord) -> bool:
-    unnamed = stored.attempts.keys() - sent.attempts.keys()
-    stored.dropped += [stored.attempts.pop(key).attempt for key in unnamed]
-    return bool(unnamed)

@@ -1,5 +1,9 @@
-"""Taking in reports. Single reports, batches, imports and traces all come through here."""
+"""Take in reports. Single reports, batches, imports and traces all come through here.
 
+parse → classify → (lock) load → merge → derive → write
+"""
+
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -7,20 +11,16 @@ from typing import Any
 
 from django.utils import timezone
 
-from nexuscore.reporting.wire import SESSION_RUN
 from runs.access.models import AuditEntry, Project
 from runs.facts import RunFacts
-from runs.ingestion.classify import rules_of
-from runs.ingestion.derive import derive
-from runs.ingestion.links import Links
-from runs.ingestion.merge import merge
-from runs.ingestion.sanitize import clean
-from runs.ingestion.sessions import WrappedRuns, fill_gaps, session_read_as, sessions_of
-from runs.ingestion.sql import fetch
-from runs.ingestion.store import forget_last_attempts, note_changes, save, writing
-from runs.ingestion.validate import FieldError, ReportRefused, field_error, validate
+from runs.ingestion.classify import Links, reclassify, rules_of
+from runs.ingestion.derive import derive, silence_allowed
+from runs.ingestion.merge import merge, merge_heartbeat
+from runs.ingestion.parse import FieldError, ParsedReport, ReportRefused, field_error, parse
+from runs.ingestion.sessions import count_sessions_once
+from runs.ingestion.store import save, save_heartbeat, writing
 from runs.models import LogArtifact, Run
-from runs.prices.estimates import has_a_price, no_prices, prices_of
+from runs.prices.estimates import prices_of
 from runs.records import RunRecord, load_records
 
 # Bounds how long one transaction keeps other writers waiting, and how much is held in memory.
@@ -37,41 +37,35 @@ class Receipt:
     errors: list[FieldError] = field(default_factory=list)
 
 
-_Accepted = tuple[RunRecord, Receipt]
+_Accepted = tuple[ParsedReport, Receipt]
 
 
 def ingest(
-    project: Project,
-    reports: Iterable[Any],
-    *,
-    complete: bool = False,
-    now: datetime | None = None,
+    project: Project, reports: Iterable[Any], *, now: datetime | None = None
 ) -> list[Receipt]:
-    """Store reports given as parsed JSON. A bad one stores nothing and stops no other.
-
-    With `complete`, each report lists all of its run's attempts, and any others are dropped.
-    """
+    """Store reports given as parsed JSON. A bad one stores nothing and stops no other."""
     receipts: list[Receipt] = []
     for accepted in _in_transactions(_prepare(project, reports, receipts, now or timezone.now())):
         with writing(project):
-            _store(project, accepted, complete=complete)
+            _store(project, accepted)
     return receipts
 
 
 def _prepare(
     project: Project, reports: Iterable[Any], receipts: list[Receipt], now: datetime
 ) -> Iterator[_Accepted]:
-    """All the work that needs no lock. For a new run, only the inserts are left."""
+    """All the work that needs no lock."""
     rules = rules_of(project)
     for raw in reports:
+        receipts.append(receipt := Receipt())
         try:
-            record = clean(validate(raw, now=now), project, rules=rules, now=now)
+            report = parse(raw, rules=rules, now=now)
         except ReportRefused as refusal:
-            receipts.append(Receipt(errors=refusal.errors))
-        else:
-            derive(record, no_prices, Links())
-            receipts.append(Receipt())
-            yield record, receipts[-1]
+            receipt.errors = refusal.errors
+            continue
+        for attempt in report.attempts:
+            reclassify(attempt, rules)
+        yield report, receipt
 
 
 def _in_transactions(accepted: Iterable[_Accepted]) -> Iterator[list[_Accepted]]:
@@ -86,74 +80,80 @@ def _in_transactions(accepted: Iterable[_Accepted]) -> Iterator[list[_Accepted]]
         yield part
 
 
-def _store(project: Project, accepted: Sequence[_Accepted], *, complete: bool) -> None:
-    records = [sent for sent, _ in accepted]
-    known = _stored_records(project, records)
-    wrapped = WrappedRuns(project, records, known)
+def _store(project: Project, accepted: Sequence[_Accepted]) -> None:
+    run_ids = {report.run_id for report, _ in accepted}
+    runs = {run.run_id: run for run in project.runs.filter(run_id__in=run_ids)}
+    accepted = list(_without_heartbeats(project, runs, accepted))
+    known = _load(runs, [report for report, _ in accepted])
+    changed = _merge_all(project, known, accepted)
+    replaced = count_sessions_once(project, known, changed)
+    for report, receipt in accepted:
+        if receipt.run and report.run_id in replaced:
+            receipt.run, receipt.created = replaced[report.run_id], False
+    # Under the lock, or a run could slip past a change of price.
     prices, links = prices_of(project), Links(project)
-    links.load(key for sent, _ in accepted for key in sent.groups)
-    changed: dict[str, RunRecord] = {}
-    for sent, receipt in accepted:
-        run_id = sent.run.run_id
-        record = known.get(run_id, sent)
-        if project.is_sealed(min(sent.run.started_at, record.run.started_at)):
-            receipt.errors = [_sealed_error(project)]
-            continue
-        if holders := wrapped.holding(session_read_as(sent)):
-            receipt.run = holders[0].run
-            if not project.is_sealed(receipt.run.started_at) and fill_gaps(holders, sent):
-                derive(holders[0], prices, links)
-                changed[receipt.run.run_id] = holders[0]
-            continue
-        if record is sent:
-            known[run_id] = changed[run_id] = record
-            # Only under the lock, or a run could slip past a change of price.
-            if has_a_price(record, prices) or links.lead_elsewhere(record.groups):
-                derive(record, prices, links)
-        elif merge(record, sent, rules=rules_of(project), complete=complete):
-            derive(record, prices, links)
-            changed[run_id] = record
-        receipt.run, receipt.created = record.run, record is sent
-        wrapped.add(record)
-    replaced = [
-        (record, holders)
-        for record in known.values()
-        if (holders := wrapped.holding(session_read_as(record)))
-        and not project.is_sealed(record.run.started_at)
-    ]
-    for record, holders in replaced:
-        changed.pop(record.run.run_id, None)
-        if fill_gaps(holders, record):
-            derive(holders[0], prices, links)
-            changed[holders[0].run.run_id] = holders[0]
-        for _, receipt in accepted:
-            receipt.run = holders[0].run if receipt.run is record.run else receipt.run
-    _remove(project, [record for record, _ in replaced])
+    for record in changed.values():
+        derive(record, prices, links)
     save(project, list(changed.values()))
     _audit_violations(project, changed.values())
 
 
-def _remove(project: Project, records: Sequence[RunRecord]) -> None:
-    """Remove sessions' own runs. Their telemetry stays, as more of it may come."""
-    if facts := {record.run.pk: record.counted_as for record in records if record.counted_as}:
-        note_changes(project, [(-1, each) for each in facts.values()])
-        forget_last_attempts(project, {key for each in facts.values() for key in each.group_keys()})
-        project.traces.filter(run__in=list(facts)).update(run=None)
-        Run.objects.filter(pk__in=list(facts)).only("pk").delete()
+def _without_heartbeats(
+    project: Project, runs: dict[str, Run], accepted: Sequence[_Accepted]
+) -> Iterator[_Accepted]:
+    """Store the heartbeats that state nothing new, with one UPDATE each, and yield the rest."""
+    reports_of_run = Counter(report.run_id for report, _ in accepted)
+    for report, receipt in accepted:
+        run = runs.get(report.run_id) if reports_of_run[report.run_id] == 1 else None
+        if run and not _is_sealed(project, report, run) and merge_heartbeat(run, report):
+            run.project, receipt.run = project, run
+            run.lost_after = run.last_contact_at + silence_allowed(run.stated)
+            save_heartbeat(run)
+        else:
+            yield report, receipt
 
 
-def _stored_records(project: Project, sent: Sequence[RunRecord]) -> dict[str, RunRecord]:
-    """The runs that these reports name, and those that were read from their sessions."""
-    run_ids = [record.run.run_id for record in sent]
-    run_ids += {SESSION_RUN + each for record in sent for each in sessions_of(record)}
-    marks = ",".join(["%s"] * len(run_ids))
-    statement = f"SELECT id FROM runs_run WHERE project_id = %s AND run_id IN ({marks})"
-    if not (found := fetch(statement, [project.pk, *run_ids])):
-        return {}
-    runs = project.runs.filter(pk__in=[key for [key] in found])
-    # A heartbeat names no attempt, and so needs no logs.
-    logs = LogArtifact.objects.all() if any(record.attempts for record in sent) else None
-    return {record.run.run_id: record for record in load_records(runs, logs=logs)}
+def _load(runs: dict[str, Run], reports: Sequence[ParsedReport]) -> dict[str, RunRecord]:
+    named = [runs[report.run_id] for report in reports if report.run_id in runs]
+    # Logs are only needed to merge attempts.
+    logs = LogArtifact.objects.all() if any(report.attempts for report in reports) else None
+    return {record.run.run_id: record for record in load_records(named, logs=logs)}
+
+
+def _merge_all(
+    project: Project, known: dict[str, RunRecord], accepted: Sequence[_Accepted]
+) -> dict[str, RunRecord]:
+    """Fill in the receipts, add new runs to `known`, and return the records that changed."""
+    rules, changed = rules_of(project), {}
+    for report, receipt in accepted:
+        record = known.get(report.run_id) or _empty_record(project, report)
+        try:
+            if _is_sealed(project, report, record.run):
+                raise ReportRefused([_sealed_error(project)])
+            if merge(record, report, rules=rules):
+                changed[report.run_id] = record
+        except ReportRefused as refusal:
+            receipt.errors = refusal.errors
+        else:
+            receipt.run, receipt.created = record.run, report.run_id not in known
+            known[report.run_id] = record
+    return changed
+
+
+def _empty_record(project: Project, report: ParsedReport) -> RunRecord:
+    run = Run(
+        project=project,
+        run_id=report.run_id,
+        revision=report.revision,
+        received_at=report.received_at,
+        started_at=report.started_at,
+        stated={},
+    )
+    return RunRecord(run)
+
+
+def _is_sealed(project: Project, report: ParsedReport, run: Run) -> bool:
+    return project.is_sealed(min(report.started_at, run.started_at))
 
 
 def _sealed_error(project: Project) -> FieldError:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from nexuscore.reporting.wire import SESSION_RUN, Usage
 from runs.access.models import Project
 from runs.facts import digest
-from runs.models import LogArtifact, RunTag
+from runs.ingestion.store import forget_last_attempts, note_changes
+from runs.models import LogArtifact, Run, RunTag
 from runs.records import FILLED_IN, LOGS_EXPIRED, RunRecord, load_records
 from runs.steps import STEP_COUNTS
 
@@ -14,42 +15,70 @@ _COST = ("cost_usd", "cost_estimated")
 _FILLABLE = (*Usage.model_fields, "model", STEP_COUNTS)
 
 
-def sessions_of(record: RunRecord) -> set[str]:
+def _sessions_of(record: RunRecord) -> set[str]:
     return {a.stated["session_id"] for a in record.attempts.values() if "session_id" in a.stated}
 
 
-def session_read_as(record: RunRecord) -> str | None:
+def _session_read_as(record: RunRecord) -> str | None:
     """The session, if this run was read from its transcript or telemetry."""
     session_id = record.run.run_id.removeprefix(SESSION_RUN)
-    is_read = session_id != record.run.run_id and sessions_of(record) == {session_id}
+    is_read = session_id != record.run.run_id and _sessions_of(record) == {session_id}
     return session_id if is_read else None
 
 
-class WrappedRuns:
-    """The wrapped runs that hold a session. `known` has each run's one record, and gains these."""
+def count_sessions_once(
+    project: Project, known: dict[str, RunRecord], changed: dict[str, RunRecord]
+) -> dict[str, Run]:
+    """Let each wrapped run replace its session's own run, and take from that what it lacks.
 
-    def __init__(
-        self, project: Project, sent: Sequence[RunRecord], known: dict[str, RunRecord]
-    ) -> None:
-        self._by_session: dict[str, dict[str, RunRecord]] = defaultdict(dict)
-        if digests := [digest("session", s) for s in filter(None, map(session_read_as, sent))]:
-            tags = RunTag.objects.filter(project=project, digest__in=digests)
-            runs = project.runs.filter(pk__in=list(tags.values_list("run", flat=True)))
-            others = [run for run in runs if run.run_id not in known]
-            for record in load_records(others, logs=LogArtifact.objects.all()):
-                known[record.run.run_id] = record
-        for record in known.values():
-            self.add(record)
+    `known` has the one record of each run that was reported, and gains the runs that share their
+    sessions. `changed` has those to be saved. Returns the run that replaced each, by run id.
+    """
+    _load_related(project, known)
+    wrapped: dict[str | None, list[RunRecord]] = defaultdict(list)
+    for record in known.values():
+        for session_id in () if _session_read_as(record) else _sessions_of(record):
+            wrapped[session_id].append(record)
+    replaced = {}
+    for run_id, record in known.items():
+        holders = wrapped.get(_session_read_as(record))
+        if not holders or _is_sealed(project, record):
+            continue
+        changed.pop(run_id, None)
+        if not _is_sealed(project, holders[0]) and _fill_gaps(holders, record):
+            changed[holders[0].run.run_id] = holders[0]
+        replaced[run_id] = holders[0].run
+    _remove(project, [known[run_id] for run_id in replaced])
+    return replaced
 
-    def add(self, record: RunRecord) -> None:
-        for session_id in () if session_read_as(record) else sessions_of(record):
-            self._by_session[session_id][record.run.run_id] = record
 
-    def holding(self, session_id: str | None) -> list[RunRecord]:
-        return list(self._by_session.get(session_id or "", {}).values())
+def _load_related(project: Project, known: dict[str, RunRecord]) -> None:
+    """The runs that were read from these runs' sessions, and those that wrapped them."""
+    sessions = {session_id for record in known.values() for session_id in _sessions_of(record)}
+    read_as = {SESSION_RUN + session_id for session_id in sessions} - known.keys()
+    runs = list(project.runs.filter(run_id__in=read_as))
+    if digests := [digest("session", s) for s in map(_session_read_as, known.values()) if s]:
+        tags = RunTag.objects.filter(project=project, digest__in=digests)
+        runs += project.runs.filter(pk__in=list(tags.values_list("run", flat=True)))
+    others = [run for run in runs if run.run_id not in known]
+    for record in load_records(others, logs=LogArtifact.objects.all()):
+        known[record.run.run_id] = record
 
 
-def fill_gaps(wrapped: Iterable[RunRecord], session: RunRecord) -> bool:
+def _is_sealed(project: Project, record: RunRecord) -> bool:
+    return bool(record.counted_as and project.is_sealed(record.counted_as.started_at))
+
+
+def _remove(project: Project, records: Sequence[RunRecord]) -> None:
+    """Remove sessions' own runs. Their telemetry stays, as more of it may come."""
+    if facts := {record.run.pk: record.counted_as for record in records if record.counted_as}:
+        note_changes(project, [(-1, each) for each in facts.values()])
+        forget_last_attempts(project, {key for each in facts.values() for key in each.group_keys()})
+        project.traces.filter(run__in=list(facts)).update(run=None)
+        Run.objects.filter(pk__in=list(facts)).only("pk").delete()
+
+
+def _fill_gaps(wrapped: Iterable[RunRecord], session: RunRecord) -> bool:
     """Give a wrapped attempt what it lacks. A session that spans several cannot be shared out."""
     [source, *_] = session.attempts.values()
     session_id = source.stated["session_id"]

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, timedelta
+from datetime import timedelta
 from math import ceil
 from typing import TypeVar
 
-from django.db import connection, models, transaction
+from django.db import models, transaction
 
+from nexuscore.taxonomy import UNEXPECTED
 from runs.access.models import Project
 from runs.facts import Change, RunFacts, digest, encode_changes
-from runs.grouping import VERSION, Group
-from runs.ingestion.sql import fetch, insert, insert_objects, upsert
+from runs.grouping import VERSION
 from runs.models import (
     Attempt,
     ClassifiedError,
@@ -34,13 +34,8 @@ def writing(project: Project) -> Iterator[None]:
     between overlapping batches.
     """
     with transaction.atomic():
-        lock = " FOR NO KEY UPDATE" if connection.vendor == "postgresql" else ""
-        found = fetch(f"SELECT sealed_before FROM access_project WHERE id = %s{lock}", [project.pk])
-        if not found:
-            raise Project.DoesNotExist
-        [[sealed_before]] = found
-        # SQLite keeps times in UTC, without saying so.
-        project.sealed_before = sealed_before and sealed_before.replace(tzinfo=UTC)
+        locked = Project.objects.select_for_update(no_key=True).filter(pk=project.pk)
+        project.sealed_before = locked.values_list("sealed_before", flat=True).get()
         yield
 
 
@@ -61,9 +56,13 @@ def save(project: Project, records: Sequence[RunRecord]) -> None:
     )
 
 
+def save_heartbeat(run: Run) -> None:
+    run.save(update_fields=["revision", "stated", "last_contact_at", "lost_after"])
+
+
 def note_changes(project: Project, changes: Iterable[Change]) -> None:
     if counted := [change for change in changes if not project.is_sealed(change[1].started_at)]:
-        insert(RunChange, ["project_id", "entries"], [(project.pk, encode_changes(counted))])
+        RunChange.objects.create(project=project, entries=encode_changes(counted))
 
 
 def forget_last_attempts(project: Project, keys: set[str]) -> None:
@@ -74,18 +73,24 @@ def forget_last_attempts(project: Project, keys: set[str]) -> None:
 
 def _save_groups(project: Project, records: Sequence[RunRecord]) -> None:
     seen = sorted((pair for r in records for pair in r.groups.values()), key=lambda pair: pair[1])
-    fixed = (project.pk, FailureGroup.State.OPEN.value, VERSION, "", "", ())
-    names = ("project_id", "state", "version", "original_class", "moved_to", "earlier_resolutions")
-    upsert(
-        FailureGroup,
-        [*names, *Group._fields, "last_attempt_at"],
-        {group.key: (*fixed, *group, at) for group, at in seen}.values(),
-        "(project_id, key) DO UPDATE SET last_attempt_at = excluded.last_attempt_at, moved_to = '',"
-        # An older group that no rule knew takes the class of its new errors.
-        " error_class = CASE WHEN runs_failuregroup.error_class = 'unexpected'"
-        " THEN excluded.error_class ELSE runs_failuregroup.error_class END"
-        " WHERE runs_failuregroup.last_attempt_at IS NULL"
-        " OR runs_failuregroup.last_attempt_at < excluded.last_attempt_at",
+    latest = {group.key: (group, at) for group, at in seen}
+    stored = {group.key: group for group in project.groups.filter(key__in=list(latest))}
+    rows = []
+    for key, (group, at) in latest.items():
+        old = stored.get(key)
+        if old and old.last_attempt_at and old.last_attempt_at >= at:
+            continue
+        if old and old.error_class == UNEXPECTED != group.error_class:
+            # An older group that no rule knew takes the class of its new errors.
+            unknown = project.groups.filter(key=key, error_class=UNEXPECTED)
+            unknown.update(error_class=group.error_class)
+        fields = group._asdict() | {"version": VERSION, "last_attempt_at": at}
+        rows.append(FailureGroup(project=project, **fields))
+    FailureGroup.objects.bulk_create(
+        rows,
+        update_conflicts=True,
+        unique_fields=["project", "key"],
+        update_fields=["last_attempt_at", "moved_to"],
     )
 
 
@@ -113,25 +118,29 @@ def _save_attempts(records: Sequence[RunRecord]) -> None:
         for child in (item.error, *item.logs.values()):
             if child:
                 child.attempt_id = item.attempt.pk
-    insert_objects([item.error for item in unsaved if item.error])
+    ClassifiedError.objects.bulk_create(item.error for item in unsaved if item.error)
     _save_rows(LogArtifact, [log for item in unsaved for log in item.logs.values()])
 
 
 def _save_tags(project: Project, moved: Sequence[tuple[RunRecord, RunFacts]]) -> None:
     if stale := [record.run.pk for record, _ in moved if record.counted_as]:
         RunTag.objects.filter(run__in=stale).delete()
-    rows = (
-        (project.pk, record.run.pk, digest(*tag), facts.started_at)
+    RunTag.objects.bulk_create(
+        RunTag(
+            project_id=project.pk,
+            run_id=record.run.pk,
+            digest=digest(*tag),
+            started_at=facts.started_at,
+        )
         for record, facts in moved
         for tag in facts.tags()
     )
-    insert(RunTag, ["project_id", "run_id", "digest", "started_at"], rows)
 
 
 def _save_rows(model: type[Row], rows: Sequence[Row]) -> None:
     """Insert the new rows and overwrite the others."""
     new, stored = [row for row in rows if not row.pk], [row for row in rows if row.pk]
-    insert_objects(new)
+    model._default_manager.bulk_create(new)
     if stored:
         columns = [field.name for field in model._meta.fields if not field.primary_key]
         model._default_manager.bulk_create(

@@ -16,7 +16,7 @@ from nexuscore.taxonomy import ALL_CLASSES, LOST, UNKNOWN
 from runs.access.models import Project
 from runs.facts import DIMENSIONS, LABEL_PREFIX
 from runs.ingestion.classify import rules_of
-from runs.ingestion.failures import final_failure
+from runs.ingestion.derive import final_failure
 from runs.models import Run
 from runs.records import AttemptRecord, RunRecord, Stated, details_of
 from runs.selectors.selection import Selection

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from django.core.paginator import Page, Paginator
 
-from runs.ingestion.failures import final_failure
+from runs.ingestion.derive import final_failure
 from runs.models import LogArtifact, Run
 from runs.prices.estimates import cost_fields
 from runs.records import AttemptRecord, RunRecord, duration_ms_of, time_of

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST
 from runs.access.audit import audit
 from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view
-from runs.ingestion.failures import final_failure
+from runs.ingestion.derive import final_failure
 from runs.models import LogArtifact, Run
 from runs.pages import summary
 from runs.pages.log_lines import shown_logs

@@ -26,22 +26,11 @@ def prices_of(project: Project) -> Prices:
     return lambda model: by_model().get(model)
 
 
-def no_prices(model: str) -> None:
-    return None
-
-
 def cost_fields(stated: Stated) -> Stated:
     """`cost_usd` and `cost_estimated` as a report states them, else as estimated, else neither."""
     if "cost_usd" in stated:
         return {name: stated[name] for name in ("cost_usd", "cost_estimated") if name in stated}
     return _as_estimate(stated.get(PRICED_USD))
-
-
-def has_a_price(record: RunRecord, prices: Prices) -> bool:
-    """Whether the prices give a cost to the run, or to an attempt, that states none."""
-    model = record.run.stated.get("model")
-    costs = (_estimate_usd(item.stated, model, prices) for item in record.attempts.values())
-    return any(usd is not None for usd in costs) or bool(estimate_of_run(record, prices))
 
 
 def price_attempts(record: RunRecord, prices: Prices) -> None:

@@ -12,7 +12,7 @@ from nexuscore.reporting.values import Time, storable
 from runs.access.models import Project
 from runs.days import start_of, today
 from runs.facts import digest
-from runs.ingestion.validate import zoned
+from runs.ingestion.parse import zoned
 from runs.models import Run
 from runs.selectors.filters import Tag, filter_named, has_tag
 

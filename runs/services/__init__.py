@@ -1,1 +1,1 @@
-"""Change stored runs: corrections, reclassification and lost runs."""
+"""Change stored runs: corrections, reclassification, lost runs and upgrades."""

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-from django.db.models import Q, QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models import Q, QuerySet
 
 from runs.access.models import Project
 from runs.facts import RunFacts, digest
-from runs.ingestion.classify import reclassify, rules_of
-from runs.ingestion.derive import derive
-from runs.ingestion.failures import final_failure
-from runs.ingestion.links import Links
+from runs.ingestion.classify import Links, reclassify, rules_of
+from runs.ingestion.derive import derive, final_failure
 from runs.ingestion.store import forget_last_attempts, note_changes, save, writing
 from runs.models import Attempt, LogArtifact, Run, RunTag
 from runs.prices.estimates import prices_of
@@ -41,16 +38,6 @@ def revise(
                 save(project, changed)
         count += len(changed)
     return count
-
-
-def derive_missing_activity() -> None:
-    """Release 0.1 kept a run's internal retries, but counted them nowhere."""
-    stated = Q(text__regex=r'"internal_retries":[1-9]')
-    as_text = {"text": Cast("stated", TextField())}
-    attempts = Attempt.objects.alias(**as_text).filter(stated)
-    for project in Project.objects.all():
-        runs = project.runs.alias(**as_text).filter(activity={})
-        revise(project, runs.filter(stated | Q(pk__in=attempts.values("run"))), lambda record: True)
 
 
 def delete_runs(project: Project, runs: QuerySet[Run]) -> int:

@@ -10,8 +10,7 @@ from nexuscore.taxonomy import UNEXPECTED
 from runs.access.models import Project
 from runs.facts import digest
 from runs.grouping import VERSION, Group, group_of
-from runs.ingestion.classify import reclassify, rediagnosed, rules_of
-from runs.ingestion.links import Links
+from runs.ingestion.classify import Links, reclassify, rediagnosed, rules_of
 from runs.models import ClassifiedError, FailureGroup, GroupLink, LogArtifact, Run, RunTag
 from runs.records import AttemptRecord, RunRecord, load_records
 from runs.services.corrections import revise, unused_groups

@@ -89,3 +89,24 @@ def test_empty_project_has_no_rates(api):
     summary = api.summary()
 
     assert summary["recent"]["rate"] is summary["first_try_rate"] is None
+
+
+@pytest.mark.parametrize(
+    ("sent", "stored"),
+    [
+        *((word, "succeeded") for word in ("success", "Passed", "fixed")),
+        *((word, "failed") for word in ("failure", "ERROR", "not_fixed", "rate_limited", "lost")),
+        *((word, "cancelled") for word in ("canceled", "skipped")),
+    ],
+)
+def test_an_attempt_takes_the_statuses_of_a_run(api, sent, stored):
+    [attempt] = api.send(report(attempts=[{"status": sent}]))["attempts"]
+
+    assert (attempt["status"], bool(attempt["error"])) == (stored, stored == "failed")
+
+
+@pytest.mark.parametrize("field", ["status", "kind", "action"])
+def test_an_attempts_unknown_word_is_refused_by_name(api, field):
+    answer = api.post(report(attempts=[{"status": "failed", field: "other"}]))
+
+    assert [error["pointer"] for error in answer.json()["errors"]] == [f"#/attempts/0/{field}"]

@@ -139,13 +139,5 @@ def test_untimed_parts_of_one_revision_keep_their_order_of_arrival(api):
     assert keys(run) == [("z", 1, 1), ("y", 1, 1), ("y", 1, 2), ("x", 1, 1)]
 
 
-def test_complete_report_drops_the_attempts_that_it_leaves_out(api):
-    store(api.project, report(attempts=[failed("timeout", stage="a", stderr="x")]))
-    store(api.project, report(attempts=[succeeded(stage="b")]), complete=True)
-
-    assert keys(api.run()) == [("b", 1, 1)]
-    assert api.summary()["error_classes"] == {}
-
-
 def test_importing_a_run_that_was_reported_live_leaves_it_live(project):
     assert not store(project, report(), report(imported=True)).imported

@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from metrics.rollups.rebuild import wrong_days
 from metrics.triage.export import jsonl_parts
 from nexusweb.retention.services import expire
+from nexusweb.schema import finish_upgrade
 from nexusweb.scrubbing.erasers import ValueEraser
 from nexusweb.scrubbing.history import HistoryScrub
 from runs.access.models import Role
@@ -51,11 +52,37 @@ def test_steps_come_back_in_order_and_give_the_totals(api):
     assert wrong_days(api.project) == []
 
 
-@pytest.mark.parametrize("value", [12, ["plan", "edit"], [{"name": "lint"}]])
-def test_steps_of_another_shape_are_kept_as_details(api, value):
-    [attempt] = api.send(with_steps(value))["attempts"]
+@pytest.mark.parametrize(
+    ("steps", "field"),
+    [
+        (12, "steps"),
+        (["plan"], "steps/0"),
+        ([LISTING, CALL | {"input_tokens": -1}], "steps/1/input_tokens"),
+        ([LISTING, CALL | {"type": "thought"}], "steps/1/type"),
+    ],
+)
+def test_a_bad_step_is_refused_by_name(api, steps, field):
+    answer = api.post(with_steps(steps))
 
-    assert (attempt["steps"], attempt["details"]) == (None, {"steps": value})
+    assert answer.status_code == 422
+    assert [error["pointer"] for error in answer.json()["errors"]] == [f"#/attempts/0/{field}"]
+    assert api.run_ids() == []
+
+
+def test_an_upgrade_turns_the_raw_steps_in_details_into_steps(api):
+    own = [{"name": "lint"}]
+    api.send(report(attempts=[succeeded(), succeeded(details={"steps": own})]))
+    attempt = Attempt.objects.get(number=1)
+    attempt.stated["unknown"] = {"steps": [CALL | {"output_tokens": -1}, LISTING, "plan"]}
+    attempt.save()
+
+    finish_upgrade()
+
+    assert "/private/plans" not in json.dumps(Api(api.project, ["read"]).run())
+    first, second = api.run()["attempts"]
+    assert (first["steps"], first["details"]) == ([CALL, LISTING], {})
+    assert second["details"] == {"steps": own}
+    assert (api.run()["input_tokens"], wrong_days(api.project)) == (100, [])
 
 
 def test_five_hundred_steps_take_a_few_kilobytes_and_no_more_statements(project):
@@ -134,14 +161,24 @@ def test_an_export_imports_with_the_same_steps(api):
 def test_successes_are_verified_doubtful_or_unchecked(api):
     api.send(report("checked", "succeeded", verified=True, warnings=["tools_denied"]))
     api.send(report("denied", "succeeded", warnings=["tools_denied"]))
-    other = api.send(report("plain", "succeeded", warnings=["Deprecated"], verified="by Sam"))
+    api.send(report("plain", "succeeded"))
     api.send(report("failed", "failed", verified=False, warnings=["unfinished"]))
 
     assert api.summary()["successes"] == {"verified": 1, "doubtful": 1, "unchecked": 1}
     assert found(api.project, verified="true") == ["checked"]
     assert found(api.project, doubtful="true") == ["denied"]
     assert found(api.project, outcome="succeeded", verified="false", doubtful="false") == ["plain"]
-    assert other["details"].items() >= {"warnings": ["Deprecated"], "verified": "by Sam"}.items()
+
+
+@pytest.mark.parametrize(("text", "is_verified"), [("true", True), ("TRUE", True), ("no", False)])
+def test_verified_may_be_text_as_in_a_csv(project, text, is_verified):
+    assert store(project, report(verified=text)).is_verified is is_verified
+
+
+@pytest.mark.parametrize("field", [{"verified": "by Sam"}, {"warnings": ["Deprecated"]}])
+def test_a_check_or_warning_that_cannot_be_read_is_refused_by_name(api, field):
+    [name] = field
+    assert api.post(report(**field)).json()["detail"].startswith(name)
 
 
 def test_the_pages_tell_of_the_agents_retries_its_tools_and_further_rounds(project):

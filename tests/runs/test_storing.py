@@ -1,6 +1,11 @@
-from django.db import connection
+from datetime import timedelta
 
-from tests.support.reports import failed, report, succeeded
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from tests.support.reports import failed, report, store, succeeded
 
 
 def statements_for(api, count):
@@ -20,3 +25,20 @@ def statements_for(api, count):
 def test_a_batch_makes_no_query_for_each_report(api):
     statements_for(api, 1)
     assert statements_for(api, 100) == statements_for(api, 2)
+
+
+@pytest.mark.parametrize("invocation", [None, "a"])
+def test_a_heartbeat_that_states_nothing_new_is_one_update(project, invocation):
+    beat = report(status="running", heartbeat_s=30, invocation=invocation, details={"a": 1})
+    store(project, beat | {"revision": 1, "attempts": [failed(stderr="KeyError: 'x'")]})
+    later = timezone.now() + timedelta(seconds=30)
+
+    with CaptureQueriesContext(connection) as queries:
+        store(project, beat | {"revision": 2}, now=later)
+
+    verbs = [query["sql"].split()[0] for query in queries]
+    assert [verb for verb in verbs if verb in ("INSERT", "UPDATE", "DELETE")] == ["UPDATE"]
+    assert not any("runs_attempt" in query["sql"] for query in queries)
+    run = project.runs.get()
+    assert (run.revision, run.last_contact_at) == (2, later)
+    assert run.lost_after == later + timedelta(seconds=300)

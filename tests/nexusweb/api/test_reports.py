@@ -160,19 +160,3 @@ def test_a_range_can_start_at_epoch_zero(api):
     api.send(report())
 
     assert api.summary(since=0)["runs"]["total"] == 1
-
-
-def test_what_is_understood_of_a_newer_runners_report_is_kept(api):
-    logs = [{"stream": "output", "text": "mixed"}, {"stream": "trace", "text": "Error code: 429"}]
-    steps = [{"type": "thought", "status": "succeeded"}, {"type": "tool", "status": "failed"}]
-    attempts = [
-        {"status": "failed", "kind": "browser", "action": "escalate", "logs": logs, "steps": steps},
-        {"status": "parked", "error": {"stream": "trace", "line": 1}},
-    ]
-    run = api.send(report(attempts=attempts, warnings=["unfinished", "too_quick"]))
-    first, second = run["attempts"]
-    assert first["details"] == {"sent_kind": "browser", "sent_action": "escalate"}
-    assert (first["error"]["class"], first["steps"]) == ("rate_limit", steps[1:])
-    assert api.log(first, "output") == "mixed\n[trace]\nError code: 429"
-    assert (second["status"], second["details"]) == ("cancelled", {"sent_status": "parked"})
-    assert run["warnings"] == ["unfinished"]

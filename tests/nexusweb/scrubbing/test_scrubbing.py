@@ -15,7 +15,7 @@ from nexusweb.scrubbing.erasers import Eraser, ValueEraser
 from nexusweb.scrubbing.service import scrub
 from runs.access.audit import audit
 from runs.access.models import AuditEntry
-from runs.ingestion import sanitize
+from runs.ingestion import parse
 from runs.models import LogArtifact
 from runs.prices.services import set_price
 from runs.selectors.selection import Selection
@@ -68,10 +68,10 @@ def under_older_rules(project, monkeypatch):
 
     def store_unredacted(*reports):
         with monkeypatch.context() as patch:
-            patch.setattr(sanitize, "redact_sensitive_text", lambda text: text)
-            patch.setattr(sanitize, "redact_json", lambda data: data)
+            patch.setattr(parse, "redact_sensitive_text", lambda text: text)
+            patch.setattr(parse, "redact_json", lambda data: data)
             store(project, *reports)
-        sanitize._clean_short_text.cache_clear()
+        parse._clean_short_text.cache_clear()
 
     return store_unredacted
 
