@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -18,8 +19,10 @@ from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.client import Client
 from nexuscore.reporting.delivery import Delivery, QueuedReport
 from nexuscore.reporting.outbox import Outbox
+from nexuscore.reporting.sender import Sender
 from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.values import storable
+from nexuscore.text import printable
 
 # The first that recognises a file reads it, so the particular come before the general.
 FORMATS = (
@@ -35,6 +38,7 @@ _DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".txt")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 _FOREIGN_FOLDERS = {".git", ".venv", "node_modules"}
 _REQUEST_TIMEOUT_S = 120.0
+_HOOK_WAIT_S = 2.0
 
 
 class Format(Protocol):
@@ -104,6 +108,16 @@ class Import:
         finally:
             self._settle()
         return str(project.get("url", settings.server))
+
+    def send_through_outbox(self, paths: Sequence[Path], settings: Settings) -> str | None:
+        """For a hook, on which an agent waits. Return the run's address, if it arrived in time."""
+        sender = Sender(settings)
+        sender.queue(list(self.dry_run(paths)))
+        sender.send_soon()
+        deadline = time.monotonic() + _HOOK_WAIT_S
+        while not sender.is_idle and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return sender.url
 
     def _queue_entries(self, paths: Sequence[Path]) -> Iterator[QueuedReport]:
         for sending in self._read_all(paths):
@@ -243,7 +257,7 @@ class Import:
     def _tell(self, place: str, item: Problem | Note) -> None:
         self.counts.problems += isinstance(item, Problem)
         line = f"{place}: {'note: ' if isinstance(item, Note) else ''}{item.message}"
-        self._say("".join(character if character.isprintable() else " " for character in line))
+        self._say(printable(line))
 
 
 def _data_files(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:

@@ -6,33 +6,40 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from typing import Any, TextIO, TypeVar
 
+import ijson  # type: ignore[import-untyped]
 from pydantic import BaseModel, ValidationError
 
 from nexuscore.importers.source import Problem, Record, Source, Unreadable, is_garbled
 from nexuscore.reporting.packing import Document
 from nexuscore.reporting.values import faults_of
 
-_CHUNK_CHARS = 64 * 1024
-_MAX_VALUE_CHARS = 256 * 1024 * 1024
-# A token that a chunk cuts in two fails no further than this from the cut.
-_LONGEST_TOKEN = 16
-_GAP = re.compile(r"(?:[\s,\ufeff]+|```\w*)*+")
-_LIST_START = re.compile(r'\[|\{\s*"(?:runs|items)"\s*:\s*\[')
-_DECODER = json.JSONDecoder()
+_PIECE_CHARS = 64 * 1024
+_MAX_LINE_CHARS = 256 * 1024 * 1024
+_FENCE = re.compile(r"```\w*\s*")
+_START = re.compile(
+    r'^[ \t]*(?=[\[{])(?P<list>\[|\{\s*"(?P<key>runs|items)"\s*:\s*\[)?', re.MULTILINE
+)
+_WHOLE_LINE = re.compile(r'^\{ *".*\}[ ,]*\n', re.MULTILINE)
+_OBJECT_START = re.compile(r"\s*\{")
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def objects(source: Source) -> Generator[Record | Problem]:
     """Objects that follow each other, or that stand in a list, bare or as `runs` or `items`."""
+    start = _START.search(source.head)
     with source.text() as file:
-        for item in _Scanner(file, source).items():
+        if start and not _is_json_lines(source, start):
+            items = _documents(file, start, source)
+        else:
+            items = _json_lines(file, source)
+        for item in items:
             yield from _unwrapped(item) if isinstance(item, Record) else [item]
 
 
 def first_object(source: Source) -> Document:
     """The first of the leading objects that can be read, to recognise a format by."""
-    if re.search(r"^\s*[\[{]", source.head, re.MULTILINE):
+    if _START.search(source.head):
         with suppress(Unreadable), closing(objects(source)) as items:
             for item, _ in zip(items, range(10), strict=False):
                 if isinstance(item, Record):
@@ -66,83 +73,83 @@ def _as_record(value: Any, line: int | None) -> Record | Problem:
     return Problem("a record must be a JSON object", line)
 
 
-class _Scanner:
-    def __init__(self, file: TextIO, source: Source) -> None:
-        self._file, self._source = file, source
-        self._text, self._at, self._line = "", 0, 1
-        self._indent = ""
+def _is_json_lines(source: Source, start: re.Match[str]) -> bool:
+    """A list may hold an object to a line too, so of a list only the first line counts."""
+    head = source.head
+    if "\n" not in head:
+        return source.path.suffix.lower() in (".jsonl", ".ndjson")
+    if start["list"]:
+        return bool(_WHOLE_LINE.match(head, start.start()))
+    return bool(_WHOLE_LINE.search(head))
 
-    def items(self) -> Iterator[Record | Problem]:
-        opener = None
-        while self._skip_gap():
-            if not opener and (start := _LIST_START.match(self._text, self._at)):
-                opener = start[0]
-                self._advance(start.end())
-            elif opener and self._text[self._at] == "]":
-                self._close_list(opener)
-                opener = None
-            else:
-                yield self._item()
-        if opener:
-            yield Problem("the file ends before its list does, so it may be cut short", self._line)
 
-    def _item(self) -> Record | Problem:
-        line = self._line
-        try:
-            value, end = self._decode()
-        except (ValueError, RecursionError) as error:
-            self._skip_record()
-            reason = getattr(error, "msg", "it nests too deeply or holds too long a number")
-            return Problem(f"is not valid JSON: {reason.removesuffix(' at')}", line)
-        garbled = is_garbled(self._text[self._at : end])
-        self._advance(end)
-        return Problem(self._source.wrong_encoding, line) if garbled else _as_record(value, line)
-
-    def _decode(self) -> tuple[Any, int]:
-        while True:
+def _json_lines(file: TextIO, source: Source) -> Iterator[Record | Problem]:
+    for line, text in _lines(file, _MAX_LINE_CHARS):
+        if len(text) == _MAX_LINE_CHARS:
+            raise Unreadable("a record may be 256 MiB at most", line)
+        if is_garbled(text):
+            yield Problem(source.wrong_encoding, line)
+        elif text := text.strip("\ufeff, \t\n"):
             try:
-                return _DECODER.raw_decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                near_end = error.pos >= len(self._text) - _LONGEST_TOKEN
-                if not ((near_end or error.msg.startswith("Unterminated")) and self._read_more()):
-                    raise
+                yield _as_record(json.loads(text), line)
+            except (ValueError, RecursionError) as error:
+                reason = getattr(error, "msg", "it nests too deeply or holds too long a number")
+                yield Problem(f"is not valid JSON: {reason.removesuffix(' at')}", line)
 
-    def _close_list(self, opener: str) -> None:
-        """Pass the bracket, and whatever else the object around the list holds."""
-        self._advance(self._at + 1)
-        if opener != "[":
-            self._text, self._at = '{"":0' + self._text[self._at :], 0
-            self._item()
 
-    def _skip_record(self) -> None:
-        """Go on at the next line that opens an object, indented as the bad one was."""
-        following = re.compile(f"\n{self._indent}(?=\\{{)|\n\\s*(?=\\][\\s}}]*\\Z)")
-        while not (found := following.search(self._text, self._at)):
-            self._advance(max(self._at, len(self._text) - len(self._indent) - 1))
-            if not self._read_more():
-                break
-        self._advance(found.start() if found else len(self._text))
+def _documents(file: TextIO, start: re.Match[str], source: Source) -> Iterator[Record | Problem]:
+    """After a bad record, reading goes on at the next object that is indented as it was."""
+    if _FENCE.sub("", source.head[: start.start()]).strip():
+        yield Problem("is not valid JSON: text stands before the first bracket", 1)
+    found = ijson.sendable_list()
+    parser = _parser(found, start)
+    first_line = 1 + file.read(start.end()).count("\n")
+    line, record_line, opening = first_line, None, "{"
+    for line, text in _lines(file, _PIECE_CHARS, first_line):
+        if parser is None and not text.startswith(opening):
+            continue
+        parser, fault = parser or _parser(found, start), None
+        if not record_line and (opens := _OBJECT_START.match(text)):
+            record_line, opening = line, opens[0]
+        try:
+            parser.send(text.encode(errors="surrogateescape"))
+        except (ijson.JSONError, UnicodeError) as error:
+            parser, fault = None, source.wrong_encoding if is_garbled(text) else _fault(error)
+        while found:
+            yield _as_record(found.pop(0), record_line or line)
+            record_line = None
+        # Between records, a comma before the closing bracket costs nothing.
+        if fault and (record_line or text.strip(",]} \t\n")):
+            yield Problem(fault, record_line or line)
+            record_line = None
+    try:
+        if parser:
+            parser.close()
+    except ijson.JSONError:
+        yield Problem("is not valid JSON: it ends too soon, so it may be cut short", line)
+    else:
+        if record_line:
+            yield Problem("an object stands outside the file's list of runs", record_line)
 
-    def _skip_gap(self) -> bool:
-        """Move to the next value, with enough of it in hand to see whether it opens a list."""
-        while True:
-            gap = _GAP.match(self._text, self._at)
-            assert gap
-            if len(self._text) - gap.end() > 1024 or not self._read_more():
-                break
-        if "\n" in gap[0]:
-            self._indent = gap[0].rpartition("\n")[2]
-        self._advance(gap.end())
-        return self._at < len(self._text)
 
-    def _advance(self, to: int) -> None:
-        self._line += self._text.count("\n", self._at, to)
-        self._at = to
+def _parser(found: list[Any], start: re.Match[str]) -> Any:
+    """One that has read up to the first record, and adds each record to `found`."""
+    prefix = ".".join(filter(None, [start["key"], start["list"] and "item"]))
+    parser = ijson.items_coro(found, prefix, multiple_values=True, use_float=True)
+    # An empty piece would end the input.
+    parser.send(f" {start[0]}".encode())
+    return parser
 
-    def _read_more(self) -> bool:
-        held = len(self._text) - self._at
-        if held > _MAX_VALUE_CHARS:
-            raise Unreadable("a record may be 256 MiB at most", self._line)
-        if more := self._file.read(max(_CHUNK_CHARS, held)):
-            self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
+
+def _fault(error: Exception) -> str:
+    """The parser's later lines quote the file, which may hold a secret."""
+    reason = str(error).splitlines()[0].rpartition("error: ")[2]
+    return f"is not valid JSON: {reason.rstrip('.')}"
+
+
+def _lines(file: TextIO, most_chars: int, line: int = 1) -> Iterator[tuple[int, str]]:
+    """Numbered, and without Markdown's fences. A longer line comes in pieces."""
+    while text := file.readline(most_chars):
+        if not _FENCE.fullmatch(text):
+            yield line, text
+        line += text.endswith("\n")

@@ -6,26 +6,25 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+from xml.etree.ElementTree import Element, ParseError, iterparse
 
 from junitparser import Skipped
-from junitparser.xunit2 import FlakyError, FlakyFailure, TestCase
+from junitparser.xunit2 import FlakyError, FlakyFailure, TestCase, TestSuite
 
 from nexuscore.diagnosis import diagnose
-from nexuscore.importers.source import Item, Record, Source, Unreadable, is_garbled, shortened
+from nexuscore.importers.source import Item, Record, Source, Unreadable, shortened
 from nexuscore.importers.values import DecimalMark, read_number, read_time
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
 from nexuscore.reporting.packing import Document
 from nexuscore.reporting.values import MAX_NAME_CHARS
-from nexuscore.text import plain_text
+from nexuscore.text import plain_text, printable
 
 NAME = "JUnit XML"
 
-_ROOT = re.compile(r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*)*+<(?:!DOCTYPE )?testsuites?\b", re.S)
-_CHUNK = 64 * 1024
+_ROOT = re.compile(r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*)*+<(!DOCTYPE )?testsuites?\b", re.S)
 _NO_OUTPUT = "The test failed and was run again; pytest keeps no output of such a try"
 # gotestsum's only message, and the lines in which Go says which test is running.
 _SAYS_NOTHING = re.compile(r"$|Failed$|(===|---) [A-Z]+")
@@ -45,12 +44,8 @@ _PASSED, _SKIPPED = _TestRun("passed"), _TestRun("skipped")
 _Test = tuple[str, list[_TestRun]]
 
 
-@dataclass
-class _Suite:
-    element: Element
-    is_go: bool = False
-    # For each name, the tries of each element that bears it.
-    cases: dict[str, list[list[_TestRun]]] = field(default_factory=lambda: defaultdict(list))
+# For each name in a suite, the tries of each element that bears it.
+_Cases = dict[str, list[list[_TestRun]]]
 
 
 def recognises(source: Source) -> bool:
@@ -58,16 +53,11 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Item]:
-    results = _Results()
-    try:
-        _parse(source, XMLParser(target=results))
-    except ParseError as error:
-        reason = str(error).partition(":")[0]
-        raise Unreadable(f"is not well-formed XML: {reason}", error.position[0]) from None
+    results = _Results(source)
     counts = results.counts
     report = {
         # Neither the file's name nor its place, which differ between copies and not between runs.
-        "run_id": f"junit-{results.digest.hexdigest()[:24]}",
+        "run_id": f"junit-{results.digest[:24]}",
         "status": "failed" if counts["failed"] else "passed" if counts["passed"] else "skipped",
         "task": results.name,
         "host": next(filter(None, (suite.get("hostname") for suite in results.suites)), None),
@@ -77,32 +67,51 @@ def read(source: Source) -> Iterator[Item]:
     yield Record(report | _times(results, source), is_partial=True)
 
 
-def _parse(source: Source, parser: XMLParser) -> None:
-    """A mark or the flag overrules the XML declaration, which saving again leaves stale."""
+def _parse(source: Source) -> tuple[list[Element], str]:
+    """The suites, inner ones first and the root last, and a hash of the file's content."""
+    if (root := _ROOT.match(source.head)) and root[1]:
+        raise Unreadable("has a DTD, which JUnit XML never needs and Nexus does not read")
+    suites, digest = [], hashlib.sha256()
+    # A mark or the flag overrules the XML declaration, which saving again leaves stale.
     with source.text() if source.encoding else source.path.open("rb") as file:
-        while chunk := file.read(_CHUNK):
-            if isinstance(chunk, str) and is_garbled(chunk):
-                raise Unreadable(source.wrong_encoding)
-            try:
-                parser.feed(chunk)
-            except (ValueError, LookupError):
-                raise Unreadable(source.wrong_encoding) from None
-    parser.close()
+        try:
+            for _, element in iterparse(file):
+                element.tag = element.tag.rpartition("}")[2]
+                digest.update(_content(element))
+                if element.tag in ("testsuite", "testsuites"):
+                    suites.append(element)
+                elif element.tag == "testcase" and _tries(_case(element)) == [_PASSED]:
+                    # A passing test's output is never sent, and can be most of the file.
+                    del element[:]
+        except ParseError as error:
+            reason = str(error).partition(":")[0]
+            raise Unreadable(f"is not well-formed XML: {reason}", error.position[0]) from None
+        except (ValueError, LookupError):
+            raise Unreadable(source.wrong_encoding) from None
+    return suites, digest.hexdigest()
 
 
-class _Results(TreeBuilder):
-    """Takes each test case out of the tree as it ends, so a passing test costs only its name."""
+def _content(element: Element) -> bytes:
+    """What stays the same when a file is saved again. Stored run ids depend on it."""
+    words = [element.tag, *map("=".join, sorted(element.items())), element.text or ""]
+    return unicodedata.normalize("NFC", " ".join(" ".join(words).split()) + "\0").encode()
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.digest = hashlib.sha256()
+
+def _case(element: Element) -> Any:
+    return TestCase.fromelem(element)  # type: ignore[no-untyped-call]
+
+
+class _Results:
+    def __init__(self, source: Source) -> None:
         self.counts: Counter[str] = Counter()
         self.troubled: list[_Test] = []
-        self.root: dict[str, str] = {}
         self.suites: list[dict[str, str]] = []
-        self._open: list[Element] = []
-        self._open_suites: list[_Suite] = []
         self._secrets = environment_secrets()
+        elements, self.digest = _parse(source)
+        self.root = elements[-1].attrib
+        outer = {elements[-1], *elements[-1]}
+        for element in elements:
+            self._add_suite(element, is_outer=element in outer)
 
     @property
     def name(self) -> str:
@@ -111,52 +120,23 @@ class _Results(TreeBuilder):
         is_pytest = self.root.get("name") == "pytest tests"
         return (only if is_pytest else self.root.get("name") or only) or "tests"
 
-    def doctype(self, *declaration: object) -> None:
-        raise Unreadable("has a DTD, which JUnit XML never needs and Nexus does not read")
-
-    def start(self, tag: Any, attrs: dict[Any, Any], /) -> Element:
-        element = super().start(tag.rpartition("}")[2], attrs)
-        if not self._open:
-            self.root = dict(attrs)
-        if element.tag == "testsuite" or not self._open:
-            self._open_suites.append(_Suite(element))
-        self._open.append(element)
-        return element
-
-    def end(self, tag: str, /) -> Element:
-        element = super().end(tag.rpartition("}")[2])
-        self._open.pop()
-        words = [element.tag, *map("=".join, sorted(element.items())), element.text or ""]
-        content = unicodedata.normalize("NFC", " ".join(" ".join(words).split()))
-        self.digest.update(f"{content}\0".encode())
-        suite = self._open_suites[-1]
-        if element.tag == "property" and element.get("name") == "go.version":
-            suite.is_go = True
-        elif element.tag == "testcase":
-            self._add_case(suite, element)
-        elif element is suite.element:
-            self._add_suite(self._open_suites.pop())
-        if element.tag in ("testcase", "testsuite") and self._open:
-            self._open[-1].remove(element)
-        return element
-
-    def _add_case(self, suite: _Suite, element: Element) -> None:
-        case = TestCase.fromelem(element)  # type: ignore[no-untyped-call]
-        # jest-junit repeats the name as the class, and gotestsum's TestMain has no class.
-        parts = dict.fromkeys([case.classname or suite.element.get("name"), case.name])
-        name = "::".join(part.strip() for part in parts if part) or "test"
-        suite.cases[name].append([self._redacted(each) for each in _tries(case)])
-
-    def _add_suite(self, suite: _Suite) -> None:
-        element = suite.element
-        if any(element.find(tag) is not None for tag in ("error", "failure")):
-            # A file that could not be loaded fails outside any test case.
-            self._add_case(suite, element)
-        if element.tag == "testsuite" and (suite.cases or not self._open_suites[1:]):
-            self.suites.append(dict(element.attrib))
-        is_pytest = element.get("name") == "pytest" or self.root.get("name") == "pytest tests"
-        tests = _go_tests if suite.is_go else _pytest_tests if is_pytest else _separate_tests
-        for name, tries in tests(suite):
+    def _add_suite(self, element: Element, *, is_outer: bool) -> None:
+        suite = TestSuite.fromelem(element)  # type: ignore[no-untyped-call]
+        cases: _Cases = defaultdict(list)
+        for case in _own_cases(element):
+            # jest-junit repeats the name as the class, and gotestsum's TestMain has no class.
+            parts = dict.fromkeys([case.classname or suite.name, case.name])
+            name = "::".join(part.strip() for part in parts if part) or "test"
+            cases[name].append([self._redacted(each) for each in _tries(case)])
+        if element.tag == "testsuite" and (cases or is_outer):
+            self.suites.append(element.attrib)
+        if any(each.name == "go.version" for each in suite.properties()):
+            tests = _go_tests(cases)
+        elif suite.name == "pytest" or self.root.get("name") == "pytest tests":
+            tests = _pytest_tests(cases, element.get("tests"))
+        else:
+            tests = _separate_tests(cases)
+        for name, tries in tests:
             self.counts[tries[-1].outcome] += 1
             if any(each.outcome == "failed" for each in tries):
                 self.troubled.append((self._clean(name), tries))
@@ -177,6 +157,15 @@ class _Results(TreeBuilder):
         return redact_sensitive_text(text, known_secrets=self._secrets)
 
 
+def _own_cases(suite: Element) -> Iterator[Any]:
+    yield from map(_case, suite.iterfind("testcase"))
+    if any(suite.find(tag) is not None for tag in ("error", "failure")):
+        # A file that could not be loaded fails outside any test case.
+        whole = Element("testcase", suite.attrib)
+        whole.extend(child for child in suite if child.tag not in ("testcase", "testsuite"))
+        yield _case(whole)
+
+
 def _tries(case: Any) -> list[_TestRun]:
     """Surefire nests a test's other tries: `flaky…` before a pass, `rerun…` after a failure."""
     before: list[_TestRun] = []
@@ -195,15 +184,15 @@ def _failure(results: Sequence[Any], stack_trace: str | None, outputs: Any) -> _
     return _TestRun("failed", results[0].message, results[0].type, stderr, outputs.system_out or "")
 
 
-def _separate_tests(suite: _Suite) -> Iterator[_Test]:
+def _separate_tests(suite: _Cases) -> Iterator[_Test]:
     """Most writers record no reruns, and let different tests share a name."""
-    return ((name, tries) for name, cases in suite.cases.items() for tries in cases)
+    return ((name, tries) for name, cases in suite.items() for tries in cases)
 
 
-def _pytest_tests(suite: _Suite) -> Iterator[_Test]:
+def _pytest_tests(suite: _Cases, stated_count: str | None) -> Iterator[_Test]:
     """A try that was rerun is an empty element, which the suite's own count leaves out."""
-    all_counted = suite.element.get("tests") == str(sum(map(len, suite.cases.values())))
-    for name, cases in suite.cases.items():
+    all_counted = stated_count == str(sum(map(len, suite.values())))
+    for name, cases in suite.items():
         *earlier, last = _with_teardowns(each for tries in cases for each in tries)
         if all_counted and (last.outcome != "failed" or any(t != _PASSED for t in earlier)):
             yield from ((name, [each]) for each in (*earlier, last))
@@ -225,10 +214,10 @@ def _with_teardowns(tries: Iterable[_TestRun]) -> list[_TestRun]:
     return joined
 
 
-def _go_tests(suite: _Suite) -> Iterator[_Test]:
+def _go_tests(suite: _Cases) -> Iterator[_Test]:
     """An element for each try, failures first. A test also fails whenever a subtest does."""
     tests, explained = {}, set()
-    for name, cases in suite.cases.items():
+    for name, cases in suite.items():
         tries = [each for case in cases for each in case]
         failures = [each for each in tries if each.outcome == "failed"]
         tests[name] = failures + [each for each in tries if each.outcome != "failed"][-1:]
@@ -242,7 +231,7 @@ def _attempts(tests: Sequence[_Test]) -> Iterator[Document]:
     uses: Counter[str] = Counter()
     # What ended the run comes last, as it does in any other run.
     for name, tries in sorted(tests, key=lambda test: test[1][-1].outcome == "failed"):
-        stage = " ".join("".join(c if c.isprintable() else " " for c in name).split()) or "test"
+        stage = " ".join(printable(name).split()) or "test"
         uses[stage] += 1
         stage = shortened(stage + (f" ({uses[stage]})" if uses[stage] > 1 else ""), MAX_NAME_CHARS)
         for number, each in enumerate(tries, 1):

@@ -1,7 +1,7 @@
 """The input and the output of an importer."""
 
-import codecs
 import hashlib
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,11 +17,6 @@ from nexuscore.reporting.packing import Document
 _HEAD_CHARS = 64 * 1024
 # Far more than is kept of a log, so that the seam is never in what is sent.
 _LOG_END_BYTES = 2 * 1024 * 1024
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -83,10 +78,10 @@ class Source:
 
     @cached_property
     def encoding(self) -> str | None:
-        """As the file's byte-order mark states it, or else the user. It is never guessed."""
+        """The form of Unicode that the file's first bytes state, or else the user's choice."""
         with self.path.open("rb") as file:
-            start = file.read(3)
-        return _MARKS.get(start) or _MARKS.get(start[:2]) or self.options.encoding
+            stated = json.detect_encoding(file.read(4))
+        return self.options.encoding if stated == "utf-8" else stated
 
     @cached_property
     def head(self) -> str:
@@ -112,7 +107,7 @@ class Source:
     @property
     def wrong_encoding(self) -> str:
         if self.encoding != self.options.encoding:
-            return "is not in the encoding that its byte-order mark states"
+            return "is not in the encoding that its first bytes state"
         return (
             f"is not {self.encoding or 'UTF-8'} text; name the encoding with --encoding, "
             "such as cp932 (Shift JIS) or cp1252 (Western)"

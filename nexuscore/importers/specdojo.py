@@ -4,15 +4,15 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Generator, Iterator
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from nexuscore.diagnosis import diagnose
 from nexuscore.importers.json_values import first_object, only_object
 from nexuscore.importers.source import Item, Record, Source, Unreadable, shortened
 from nexuscore.reporting.packing import Document
-from nexuscore.reporting.values import MAX_NAME_CHARS, Time
+from nexuscore.reporting.values import MAX_NAME_CHARS, Time, lower_case
 from nexuscore.reporting.wire import MAX_ATTEMPTS
 from nexuscore.taxonomy import UNEXPECTED
 
@@ -26,10 +26,11 @@ _FAILED = ("failed", "rate_limited", "blocked")
 
 # A stage's logs by attempt, where 0 stands for its last.
 _Logs = dict[int, list[Document]]
+_Status = Literal["pending", "running", "succeeded", "failed", "rate_limited", "blocked"]
 
 
 class _Stage(BaseModel):
-    status: Literal["pending", "running", "succeeded", "failed", "rate_limited", "blocked"]
+    status: Annotated[_Status, BeforeValidator(lower_case)]
     actor: str | None = None
     attempts: int = Field(1, ge=0, le=MAX_ATTEMPTS)
     started_at: Time | None = None

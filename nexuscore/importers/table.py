@@ -12,6 +12,8 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any, TextIO
 
+from pydantic import TypeAdapter, ValidationError
+
 from nexuscore.importers.source import Item, Note, Problem, Record, Source, Unreadable, is_garbled
 from nexuscore.importers.values import (
     Ambiguous,
@@ -35,8 +37,9 @@ _COUNTS = (
     *("pr_number", "files_changed", "turns", "internal_retries", "retry_count", "revision"),
 )
 _JSON = ("labels", "details", "attempts")
-_FLAGS = ("cost_estimated", "imported")
+_FLAGS = ("cost_estimated", "imported", "verified")
 _CLASSES = ("last_error_class", "failure_class")
+_NOT_TEXT = {*_TIMES, *_FRACTIONS, *_COUNTS, *_JSON, *_FLAGS, *_CLASSES, "warnings"}
 _FIELDS = {
     name.replace("_", ""): name
     for name in (*Report.model_fields, *_FRACTIONS, *_COUNTS, *_CLASSES, "error_summary", "outcome")
@@ -52,6 +55,7 @@ _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 # How a spreadsheet is told that a cell is text: `'=1+1`, or `="007"`.
 _GUARDED = re.compile(r"""'(\s*[=+\-@＝＋－＠].*)|="(.*)\"""", re.DOTALL)
 _DOLLARS = re.compile(r"US\s?\$|USD|[$＄]", re.IGNORECASE)
+_BOOLEAN = TypeAdapter(bool)
 
 _Row = tuple[int, list[str]]
 
@@ -255,6 +259,10 @@ def _value(column: str, cell: str, conventions: _Conventions) -> Any:
         return float(_amount(cell, conventions.mark))
     if column in _JSON:
         return _json(cell, list if column == "attempts" else dict)
+    if column in _FLAGS:
+        return _flag(cell)
+    if column == "warnings":
+        return re.findall(r"\w+", cell.lower())
     if column in ("run_id", "commit") and _ROUNDED_ID.fullmatch(cell):
         raise ValueError(
             "was rounded by a spreadsheet; format the column as text and fill it again"
@@ -281,6 +289,13 @@ def _amount(cell: str, mark: DecimalMark | None) -> Decimal:
     return amount
 
 
+def _flag(cell: str) -> bool:
+    try:
+        return _BOOLEAN.validate_python(unicodedata.normalize("NFKC", cell))
+    except ValidationError:
+        raise ValueError("is neither true nor false") from None
+
+
 def _json(cell: str, kind: type) -> Any:
     with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(cell), kind):
@@ -294,5 +309,4 @@ def _unguarded(cell: str) -> str:
 
 
 def _is_blank(column: str, cell: str) -> bool:
-    is_text = column not in (*_TIMES, *_FRACTIONS, *_COUNTS, *_JSON, *_FLAGS, *_CLASSES)
-    return cell in _NO_TEXT or (not is_text and cell.lower() in _NO_VALUE)
+    return cell in _NO_TEXT or (column in _NOT_TEXT and cell.lower() in _NO_VALUE)

@@ -38,20 +38,30 @@ _NUMBERS = {
     DecimalMark.POINT: _number_pattern(",", "."),
     DecimalMark.COMMA: _number_pattern(".", ","),
 }
-_CLOCK = re.compile(
-    r"(?P<before>午前|午後)?\s*(?<![\d:])(?P<hour>\d{1,2})[:時]\s*(?P<minute>\d{1,2})"
-    r"(?:[:分]\s*(?P<second>\d{1,2}(?:[.,]\d+)?)秒?|分)?\s*(?:(?P<after>[ap])\.?m\b\.?)?\s*"
+# Spellings that dateutil lacks or misreads, each with one that it knows.
+_RESPELLINGS = {
+    r"\([月火水木金土日]\)|[月火水木金土日]曜日?": " ",
+    r"^(\d\d) ?年": r"20\1年",
+    r"(\d+) ?年 ?(\d+) ?月 ?(\d+) ?日": r"\1-\2-\3 ",
+    r"(\d+)時 ?(\d+)分 ?([\d.]+)秒": r"\1:\2:\3",
+    r"(\d+)時 ?(\d+)分?": r"\1:\2",
+    r"午前 ?([\d:.]+)": r" \1 AM",
+    r"午後 ?([\d:.]+)": r" \1 PM",
+    r"([AP])\.M\b\.?": r"\1M",
+    # It would read GMT-0800 as POSIX does, eight hours east.
+    r"(?:GMT|UTC) ?(?=[+-]\d)": "",
     # After an offset, the zone's name in brackets adds nothing.
-    r"\(?(?P<zone>z\b|utc|gmt|jst)?\s*(?:(?P<offset>[+-]\d\d?(?::?\d\d)?(?!\d))(?:\s*\(.*\))?)?"
-)
-_FILLER = re.compile(
-    r"\([月火水木金土日]\)|[月火水木金土日]曜日?|\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-    r"|\b(?:at|of)\b|(?<=\d)(?:st|nd|rd|th|t)\b"
-)
-_ERA = re.compile(r"^(令和|平成|[rh])\s*(\d{1,2}|元)")
-_YEAR_BEFORE_ERA = {"令和": 2018, "r": 2018, "平成": 1988, "h": 1988}
-_MONTHS = "january february march april may june july august september october november december"
+    r"([+-]\d\d:?\d\d) ?\(.*\)$": r"\1",
+    r"[()]": " ",
+    r"(?<=\d)([./]) (?=\d\d?[./]|\d{4})": r"\1",
+}
+# A date of three numbers, of which the first could be the day, the month or the year.
+_SHORT_DATE = re.compile(r"(?<![\d:./-])(\d\d?)([./ -])(\d\d?)\2(\d{4}|\d\d?)(?![\d:])")
+_MAX_TIME_CHARS = 100
+_ERA = re.compile(r"^(令和|平成|[RH])\s*(\d{1,2}|元)")
+_YEAR_BEFORE_ERA = {"令和": 2018, "R": 2018, "平成": 1988, "H": 1988}
 _SERIAL_ZERO = datetime.combine(date(1899, 12, 30), time())
+_DEFAULT_DAYS = [datetime.combine(day, time()) for day in (date(2000, 1, 1), date(2004, 3, 2))]
 _NOT_A_TIME = "is not a date that Nexus can read; write it like 2026-01-12 09:00:00"
 
 
@@ -82,15 +92,18 @@ def read_number(text: str, mark: DecimalMark | None = None) -> Decimal:
 
 def time_readings(text: str) -> dict[DateOrder, datetime]:
     """What `text` means in each order that can explain it. A time without a zone gets none."""
-    text = unicodedata.normalize("NFKC", text).strip().lower()
+    text = unicodedata.normalize("NFKC", text).strip().upper()
+    if len(text) > _MAX_TIME_CHARS:
+        return {}
     with suppress(ValueError, OverflowError, OSError):
         if moment := _unmistakable_time(text):
             return dict.fromkeys(DateOrder, moment)
-        clock = _CLOCK.search(text)
-        days = _day_readings(_CLOCK.sub(" ", text, count=1))
-        at = _time_of_day(clock) if clock else time()
-        return {order: datetime.combine(day, at) for order, day in days.items()}
-    return {}
+    text = _ERA.sub(_western_year, text)
+    for spelling, known in _RESPELLINGS.items():
+        text = re.sub(spelling, known, text)
+    spelled = {order: _with_year_first(text, order) for order in DateOrder}
+    moments = {each: _parsed(each) for each in set(spelled.values()) if each}
+    return {order: moment for order, each in spelled.items() if (moment := moments.get(each))}
 
 
 def read_time(text: str, orders: Collection[DateOrder] = ()) -> datetime:
@@ -114,63 +127,45 @@ def _unmistakable_time(text: str) -> datetime | None:
     if re.fullmatch(r"\d{14}", text):
         return datetime.fromisoformat(f"{text[:8]}T{text[8:]}")
     # An exponent means that a spreadsheet has rounded the time away.
-    for number in () if "e" in text else number_readings(text).values():
+    for number in () if "E" in text else number_readings(text).values():
         if 25_569 <= number < 100_000:
             # Days, as spreadsheets count them. They keep about a millisecond.
             return _SERIAL_ZERO + timedelta(milliseconds=round(number * 86_400_000))
         if 10**8 <= number < 10**10 or 10**11 <= number < 10**13:
             return datetime.fromtimestamp(float(number / (1 if number < 10**10 else 1000)), UTC)
     with suppress(ValueError):
-        return datetime.fromisoformat(text.upper())
+        return datetime.fromisoformat(text)
     return None
 
 
-def _time_of_day(clock: re.Match[str]) -> time:
-    hour = int(clock["hour"])
-    if (half := clock["before"] or clock["after"]) and hour <= 12:
-        hour = hour % 12 + (12 if half in ("午後", "p") else 0)
-    second, _, fraction = (clock["second"] or "0").replace(",", ".").partition(".")
-    microsecond = int(fraction[:6].ljust(6, "0"))
-    return time(hour, int(clock["minute"]), int(second), microsecond, _zone(clock))
+def _with_year_first(text: str, order: DateOrder) -> str:
+    """Empty if the date is not in `order`. Left to itself, dateutil would try another."""
+    if not (short := _SHORT_DATE.search(text)):
+        return text
+    year, month, day = (short.group(1, 3, 4)[order.index(letter)] for letter in "ymd")
+    if len(year) == 1 or int(month) > 12 or len(day) > 2:
+        return ""
+    return text.replace(short[0], f"{year if len(year) == 4 else '20' + year}-{month}-{day}", 1)
 
 
-def _zone(clock: re.Match[str]) -> timezone | None:
-    if offset := clock["offset"]:
-        digits = offset[1:].replace(":", "")
-        hours, minutes = (digits[:-2], digits[-2:]) if len(digits) > 2 else (digits, "0")
-        return timezone(int(f"{offset[0]}1") * timedelta(hours=int(hours), minutes=int(minutes)))
-    if clock["zone"]:
-        return timezone(timedelta(hours=9)) if clock["zone"] == "jst" else UTC
+def _parsed(text: str) -> datetime | None:
+    # Imported here, since `nexus --help` loads this module.
+    from dateutil.parser import parse  # type: ignore[import-untyped]
+
+    with suppress(ValueError, ArithmeticError):
+        # What is missing comes from the default, so only a whole date is the same with both.
+        one, other = (parse(text, default=day, tzinfos=_zone) for day in _DEFAULT_DAYS)
+        return one if one == other else None
     return None
 
 
-def _day_readings(text: str) -> dict[DateOrder, date]:
-    text = _ERA.sub(_western_year, _FILLER.sub(" ", text).strip())
-    parts = re.findall(r"\d+|[^\W\d年月日]+", text)
-    if len(parts) != 3:
-        return {}
-    if names := [part for part in parts if not part.isdigit()]:
-        first, second = (part for part in parts if part != names[0])
-        day, year = (second, first) if len(first) == 4 else (first, second)
-        return dict.fromkeys(DateOrder, _day(year, _month_number(names[0]), day))
-    if len(parts[0]) == 4 or "年" in text:
-        return dict.fromkeys(DateOrder, _day(*parts))
-    readings = {}
-    for order in DateOrder:
-        with suppress(ValueError):
-            readings[order] = _day(*(parts[order.index(letter)] for letter in "ymd"))
-    return readings
-
-
-def _day(year: str, month: str, day: str) -> date:
-    if len(year) not in (2, 4):
-        raise ValueError(year)
-    return date(int(year) + (2000 if len(year) == 2 else 0), int(month), int(day))
-
-
-def _month_number(name: str) -> str:
-    [number] = (n for n, month in enumerate(_MONTHS.split(), 1) if month.startswith(name))
-    return str(number)
+def _zone(name: str | None, offset_s: int | None) -> timezone | None:
+    """Most abbreviations, such as CST and IST, stand for several zones."""
+    if offset_s is not None:
+        return timezone(timedelta(seconds=offset_s))
+    if name not in (None, "JST"):
+        raise ValueError(name)
+    return timezone(timedelta(hours=9)) if name else None
 
 
 def _western_year(era: re.Match[str]) -> str:

@@ -14,6 +14,7 @@ from nexuscore.cli.report_options import WithCommands
 from nexuscore.foreign_json import parse
 from nexuscore.importers.values import DateOrder, DecimalMark
 from nexuscore.redaction import environment_secrets, redact_sensitive_text
+from nexuscore.text import plural
 
 if TYPE_CHECKING:
     from nexuscore.importers.importing import ImportCounts
@@ -64,6 +65,7 @@ def command(
     if not (files or hook):
         raise typer.BadParameter("name at least one file or folder", param_hint="FILE")
     dry_run |= show
+    settings, verb = Settings.from_environment(), "Would import" if dry_run else "Imported"
     url = trouble = None
     with _display() as (tell, progress):
         job = Import(options, say=tell, progress=progress)
@@ -72,17 +74,20 @@ def command(
                 for report in job.dry_run(files):
                     if show:
                         typer.echo(report)
+            elif hook and settings.server and settings.token:
+                url = job.send_through_outbox(files, settings)
+                verb = "Imported" if url else "Queued"
             else:
-                url = job.send(files, Settings.from_environment())
+                url = job.send(files, settings)
         except ServerError as error:
             trouble = str(error)
     if job.counts.outcomes or not trouble:
-        typer.echo(
-            _summary(job.counts, "Would import" if dry_run else "Imported"), err=show or hook
-        )
+        typer.echo(_summary(job.counts, verb), err=show or hook)
     if url and job.counts.outcomes:
         # An agent reads its hook's stdout as orders.
         typer.echo(url, err=hook)
+    elif verb == "Queued" and job.counts.outcomes:
+        say("the report is in the outbox, for `nexus flush` or the next hook or run to send")
     if trouble:
         say(f"{trouble}. Run the same command again once that is mended; no run counts twice.")
     if trouble or job.counts.problems or (job.counts.skipped_files and not job.counts.outcomes):
@@ -138,18 +143,14 @@ def _plain_progress() -> Callable[[float], None]:
 
 
 def _summary(counts: "ImportCounts", verb: str) -> str:
-    summary = f"{verb} {_count(counts.outcomes.total(), 'run')}"
+    summary = f"{verb} {plural(counts.outcomes.total(), 'run')}"
     if counts.outcomes:
         outcomes = ", ".join(f"{count:,} {name}" for name, count in counts.outcomes.most_common())
-        summary += f" ({outcomes}) from {_count(counts.formats.total(), 'file')}"
+        summary += f" ({outcomes}) from {plural(counts.formats.total(), 'file')}"
         summary += f" of {', '.join(counts.formats)}"
     sentences = [summary]
     if counts.skipped_files:
-        sentences.append(f"Passed over {_count(counts.skipped_files, 'file')} in no known format")
+        sentences.append(f"Passed over {plural(counts.skipped_files, 'file')} in no known format")
     if counts.problems:
-        sentences.append(f"Met {_count(counts.problems, 'problem')}")
+        sentences.append(f"Met {plural(counts.problems, 'problem')}")
     return ". ".join(sentences) + "."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -70,3 +70,27 @@ def test_server_that_is_away_is_named(workspace):
     done = workspace.nexus("import", "runs.csv")
     assert (done.returncode, done.stdout) == (1, b"")
     assert "cannot reach" in done.stderr
+
+
+def test_hook_keeps_its_report_in_the_outbox_while_the_server_is_away(site, workspace):
+    def hook(session_id):
+        message = {"id": "m", "model": "claude-x", "content": "Done", "usage": {"input_tokens": 9}}
+        record = {"type": "assistant", "sessionId": session_id, "uuid": "u", "message": message}
+        path = written(workspace.folder / f"{session_id}.jsonl", json.dumps(record) + "\n")
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with workspace.start("import", "--hook", **pipes) as process:
+            stdout, stderr = process.communicate(
+                json.dumps({"transcript_path": str(path)}).encode()
+            )
+        assert (process.returncode, stdout) == (0, b"")
+        return stderr.decode()
+
+    token = site.token("hooks")
+    workspace.env |= {"NEXUS_URL": f"http://127.0.0.1:{free_port()}", "NEXUS_TOKEN": token}
+    assert "in the outbox" in hook("earlier")
+    workspace.env["NEXUS_URL"] = site.url
+    hook("later")
+    assert workspace.nexus("flush").returncode == 0
+    for session_id in ("earlier", "later"):
+        run = site.get(f"/api/v1/runs/session-{session_id}", token).json()
+        assert (run["input_tokens"], run["imported"]) == (9, False)

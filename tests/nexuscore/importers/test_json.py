@@ -18,6 +18,10 @@ LAYOUTS = {
     "Windows lines": "\ufeff" + "\r\n\r\n".join(map(json.dumps, RUNS)),
     "indented objects": "\n".join(json.dumps(run, indent=2) for run in RUNS),
     "list": json.dumps(RUNS),
+    "list with a run to a line": "[\n" + "".join(f"{json.dumps(run)},\n" for run in RUNS) + "]",
+    "fenced list": f"```json\n{json.dumps(RUNS, indent=0)}\n```\n",
+    "a batch, then lines": "\n".join(map(json.dumps, [{"runs": RUNS[:2]}, *RUNS[2:]])),
+    "objects on one line": "".join(map(json.dumps, RUNS)),
     "batch": json.dumps({"runs": RUNS}, indent=2),
     "page": json.dumps({"items": RUNS, "next": None}),
     "page with sorted keys": json.dumps({"count": 300, "items": RUNS}),
@@ -145,3 +149,10 @@ def test_history_keeps_its_retries_and_takes_our_names(api, tmp_path):
     assert [run[name] for name in names] == expected
     assert run["details"]["summary"] == "修正しました"
     assert api.run("2")["cause"] == "No patch"
+
+
+def test_object_after_a_list_is_not_dropped_in_silence(tmp_path):
+    text = f"{json.dumps([report('a')], indent=2)}\n{json.dumps(report('b'))}\n"
+    result = Imported(written(tmp_path / "runs.json", text))
+    assert (result.run_ids, result.problems) == (["a"], 1)
+    assert "runs.json:7: an object stands outside" in result.said[0]

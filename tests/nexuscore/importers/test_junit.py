@@ -166,3 +166,9 @@ def test_file_that_cannot_be_read_says_why(xml, text, reason):
     result = xml(text)
     assert result.reports == []
     assert reason in result.said[0]
+
+
+def test_run_id_is_the_one_that_earlier_imports_stored(xml):
+    text = '<testsuites><testsuite name="s"><testcase name="é"><system-out>a  b</system-out>'
+    text += "</testcase></testsuite></testsuites>"
+    assert xml(text).run_ids == ["junit-f2f11e6fbb2a0c8d1b76ac04"]

@@ -56,7 +56,12 @@ def test_byte_order_mark_states_the_encoding(csv, saved_in, flag):
     assert csv(f"\ufeff{CLEAN}", saved_in, encoding=flag).reports == csv(CLEAN).reports
 
 
-@pytest.mark.parametrize("encoding", ["cp932", "utf-16-le"])
+@pytest.mark.parametrize("saved_in", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_wide_unicode_needs_no_flag(csv, saved_in):
+    assert csv(CLEAN, saved_in).reports == csv(CLEAN).reports
+
+
+@pytest.mark.parametrize("encoding", ["cp932", "euc_jp"])
 def test_other_encoding_needs_the_flag_that_the_message_names(csv, encoding):
     unnamed = csv(CLEAN, encoding)
     assert "--encoding" in unnamed.said[0]
@@ -78,6 +83,10 @@ def test_other_encoding_needs_the_flag_that_the_message_names(csv, encoding):
         ("13-Jan-26", "2026-01-13T00:00:00"),
         ("03.04.2026", "2026-04-03T00:00:00"),
         ("2026-01-13 15:05:00.25 UTC", "2026-01-13T15:05:00.250000Z"),
+        ("13. 1. 2026 15:05", "2026-01-13T15:05:00"),
+        ("26年1月13日 午前12時05分", "2026-01-13T00:05:00"),
+        ("15:05 13/01/2026 utc+9", "2026-01-13T15:05:00+09:00"),
+        ("Tue Jan 13 15:05:00 UTC 2026", "2026-01-13T15:05:00Z"),
         ("20260113", "2026-01-13T00:00:00"),
         ("20260113150500", "2026-01-13T15:05:00"),
         ("1768316700", "2026-01-13T15:05:00Z"),
@@ -128,6 +137,9 @@ def test_ambiguous_amount_is_settled_by_the_flag(csv):
         ("x,passed,2026-02-30,", "not a date"),
         ("x,passed,2026/01/13 09:00 EST,", "not a date"),
         ("x,passed,2026/01/13 09:00 (PST),", "not a date"),
+        ("x,passed,January 2026,", "not a date"),
+        ("x,passed,09:00,", "not a date"),
+        ("x,passed,13/13/2026,", "not a date"),
         ("sum-check-7,,,", "status: is required"),
         ("x,passed,,¥120", "not in US dollars"),
         ("x,passed,,0,5", "more cells than the header"),
@@ -158,3 +170,14 @@ def test_time_without_a_zone_is_in_the_servers(csv, api, settings):
     settings.TIME_ZONE = "Asia/Tokyo"
     run = csv("run_id,status,started_at\na,passed,2026/1/13 9:00\n").into(api)
     assert run["started_at"] == "2026-01-13T00:00:00Z"
+
+
+@pytest.mark.parametrize(("cell", "meaning"), [("true", True), ("FALSE", False), ("-", None)])
+def test_verified_is_read_as_a_check(csv, api, cell, meaning):
+    run = csv(f"run_id,status,Verified,Warnings\na,passed,{cell},Empty_answer\n").into(api)
+    assert (run["verified"], run["warnings"]) == (meaning, ["empty_answer"])
+
+
+def test_verified_that_is_no_flag_is_named(csv):
+    [problem] = csv("run_id,status,verified\na,passed,maybe\n").said
+    assert problem.endswith("runs.csv:2: verified: maybe is neither true nor false")
