@@ -1,4 +1,4 @@
-"""What the runner costs, beside release 0.1: python -m benchmarks.wrapper [--mib 1024]
+"""What the runner costs: python -m benchmarks.wrapper [--mib 1024] [--baseline COMMIT]
 
 It starts a server of its own on loopback, so every figure includes sending the report.
 """
@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.request import ProxyHandler, build_opener
 
-from benchmarks.release import VERSIONS, environment_of
+from benchmarks.baseline import add_baseline_option, environment_of, versions
 
 UNTRACKED_FILES = 100_000
 BIN = Path(sys.executable).parent
@@ -40,7 +40,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mib", type=int, default=1024)
     parser.add_argument("--repeats", type=int, default=20)
+    add_baseline_option(parser)
     options = parser.parse_args()
+    measured = versions(options.baseline)
     with tempfile.TemporaryDirectory() as folder, server(Path(folder)) as env:
         work = Path(folder, "work")
         start = "git init -q work && git -C work -c user.name=b -c user.email=b@example.com"
@@ -50,9 +52,9 @@ def main() -> None:
 
         def compare(name: str, argv: list[str], repeats: int) -> None:
             """In turns, so that both meet the same machine."""
-            envs = [env | environment_of(version) for version in VERSIONS]
+            envs = [env | environment_of(version) for version in measured]
             rounds = [[nexus(["run", "--", *argv], work, e) for e in envs] for _ in range(repeats)]
-            for version, costs in zip(VERSIONS, zip(*rounds, strict=True), strict=True):
+            for version, costs in zip(measured, zip(*rounds, strict=True), strict=True):
                 show(f"{name}, {version}", Cost(*map(statistics.median, zip(*costs, strict=True))))
 
         compare("true", ["true"], options.repeats)

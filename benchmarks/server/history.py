@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from benchmarks.baseline import TODAY
 from benchmarks.server.sites import ask, connected, is_on_sqlite, site_on
 from tests.support.site import NEXUSWEB, Site
 
@@ -23,7 +24,7 @@ _TALLIES = ("figures", "groups", "retries", "activity")
 
 
 @contextmanager
-def history(database: str, runs: int, version: str = "today") -> Iterator[Site]:
+def history(database: str, runs: int, version: str = TODAY) -> Iterator[Site]:
     """A site, not yet started, with a year of runs in the project `sample-1`."""
     with site_on(database, version) as site:
         seed = [NEXUSWEB, "seed", f"--runs={min(runs, SEEDED_RUNS)}", "--days=365"]

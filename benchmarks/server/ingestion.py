@@ -1,11 +1,11 @@
-"""Runs committed a second, beside release 0.1 and a bare endpoint; and disk, memory, restarts."""
+"""Runs committed a second, beside a bare endpoint; and disk, memory, restarts."""
 
 import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -26,9 +26,12 @@ ROUNDS = 3
 RUNS_BY_BATCH_SIZE = {1: 1000, 100: 5000}
 
 
-def measure_ingestion(database: str) -> None:
-    with site_on(database) as nexus, site_on(database, "0.1") as old, site_on(database) as bare:
-        tokens = {nexus: nexus.start().token(), old: old.start().token(), bare: ""}
+def measure_ingestion(database: str, baseline: str | None) -> None:
+    with site_on(database) as nexus, site_on(database) as bare, ExitStack() as stack:
+        tokens = {nexus: nexus.start().token(), bare: ""}
+        if baseline:
+            old = stack.enter_context(site_on(database, baseline))
+            tokens[old] = old.start().token()
         empty_bytes = stored_bytes(nexus)
         with _bare_endpoint(bare):
             for batch, runs in RUNS_BY_BATCH_SIZE.items():
@@ -37,9 +40,11 @@ def measure_ingestion(database: str) -> None:
                     [_runs_a_second(site, token, some, batch) for site, token in tokens.items()]
                     for some in [runs // 10 + 4 * batch, *[runs] * ROUNDS]
                 ]
-                now, before, least = map(median, zip(*rounds[1:], strict=True))
-                print(f"{batch} at once: {now:,.0f} runs/s, {now / before:.2f}× the {before:,.0f}")
-                print(f"  of 0.1, and {now / least:.0%} of the bare endpoint's {least:,.0f}")
+                now, least, *before = map(median, zip(*rounds[1:], strict=True))
+                print(f"{batch} at once: {now:,.0f} runs/s")
+                print(f"  {now / least:.0%} of the bare endpoint's {least:,.0f}")
+                for rate in before:
+                    print(f"  {now / rate:.2f}× the {rate:,.0f} of {baseline}")
         print(f"Disk: {(stored_bytes(nexus) - empty_bytes) / stored_runs(nexus):,.0f} bytes a run")
         print(f"Idle memory after that load: {_pss_mb(nexus):.0f} MB")
         restarts = [(_seconds(nexus.stop), _seconds(nexus.start)) for _ in range(ROUNDS)]

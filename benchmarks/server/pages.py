@@ -4,19 +4,21 @@ import time
 
 import httpx2
 
+from benchmarks.baseline import TODAY
 from benchmarks.server.history import SEEDED_RUNS, history
 from benchmarks.server.load import bodies, pouring
 from benchmarks.server.sites import ask, median_ms, signed_in, stored_runs
 from tests.support.site import Site
 
 PROJECT = "/projects/sample-1"
-_NEW_PAGES = ("Tools and limits",)
 
 
-def measure_pages(database: str, *, runs: int) -> None:
-    small = _times(database, SEEDED_RUNS, "today")
-    large, before = _times(database, runs, "today"), _times(database, runs, "0.1")
-    print(f"Median ms at {SEEDED_RUNS:,} runs, at {runs:,}, their ratio, and 0.1 at {runs:,}")
+def measure_pages(database: str, baseline: str | None, *, runs: int) -> None:
+    small = _times(database, SEEDED_RUNS, TODAY)
+    large = _times(database, runs, TODAY)
+    before = _times(database, runs, baseline) if baseline else {}
+    beside = f"; then {baseline} at {runs:,}" if baseline else ""
+    print(f"Median ms at {SEEDED_RUNS:,} runs, at {runs:,}, and their ratio{beside}")
     for name, ms in large.items():
         old = f"{before[name]:6.0f}" if name in before else ""
         print(f"  {name:<40} {small[name]:6.0f} {ms:6.0f}  {ms / small[name]:4.1f}× {old}")
@@ -31,9 +33,10 @@ def _times(database: str, runs: int, version: str) -> dict[str, float]:
         token = site.start().token("sample-1", ["ingest", "read", "logs"])
         pages = _pages(site, token)
         with signed_in(site, "sample-1") as browser:
-            wanted = (n for n in pages if version == "today" or not n.startswith(_NEW_PAGES))
+            # A baseline may be older than a page.
+            wanted = (n for n in pages if version == TODAY or browser.get(pages[n]).is_success)
             times = {name: median_ms(browser, pages[name], samples=5) for name in wanted}
-            if version == "today" and runs > SEEDED_RUNS:
+            if version == TODAY and runs > SEEDED_RUNS:
                 _measure_under_load(site, token, browser, pages)
     return times
 

@@ -13,7 +13,7 @@ from typing import Any
 import httpx2
 import psycopg
 
-from benchmarks.release import environment_of
+from benchmarks.baseline import TODAY, environment_of
 from tests.support.postgres import Postgres
 from tests.support.site import Site, wait_for
 from tests.support.users import submit
@@ -22,7 +22,7 @@ WORKERS = 2
 
 
 @contextmanager
-def site_on(database: str, version: str = "today") -> Iterator[Site]:
+def site_on(database: str, version: str = TODAY) -> Iterator[Site]:
     """A site that is not yet started, on a new `sqlite` or `postgresql` database, or on a URL."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

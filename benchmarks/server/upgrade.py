@@ -1,4 +1,4 @@
-"""Upgrade a database of release 0.1, after a first try that is killed half-way."""
+"""Upgrade a database of an earlier commit, after a first try that is killed half-way."""
 
 import subprocess
 import time
@@ -10,20 +10,23 @@ RUNS = 100_000
 _KILLED_AFTER_S = 6
 
 
-def measure_upgrade(database: str) -> None:
-    with history(database, RUNS, "0.1") as site:
+def measure_upgrade(database: str, baseline: str) -> None:
+    with history(database, RUNS, baseline) as site:
         token = site.start().token("sample-1")
         before = site.get("/api/v1/metrics/summary", token).json()
         site.stop()
         del site.env["PYTHONPATH"]
         migrate = [NEXUSWEB, "migrate", "--verbosity=0"]
-        with subprocess.Popen(migrate, env=site.env) as interrupted:
-            time.sleep(_KILLED_AFTER_S)
-            assert interrupted.poll() is None, "It had finished, and so was not interrupted."
-            interrupted.kill()
+        with subprocess.Popen(migrate, env=site.env) as first_try:
+            try:
+                first_try.wait(_KILLED_AFTER_S)
+                how = f"after a first try that ended within {_KILLED_AFTER_S} s, unkilled"
+            except subprocess.TimeoutExpired:
+                first_try.kill()
+                how = "after a kill"
         started = time.perf_counter()
         subprocess.run(migrate, env=site.env, check=True)
-        print(f"Upgrade of {RUNS:,} runs, after a kill: {time.perf_counter() - started:.0f} s")
+        print(f"Upgrade of {RUNS:,} runs, {how}: {time.perf_counter() - started:.0f} s")
         after = site.start().get("/api/v1/metrics/summary", token).json()
         assert before.items() <= after.items()
         site.manage("rollups", "--check")

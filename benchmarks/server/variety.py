@@ -7,7 +7,7 @@ from random import Random
 
 import httpx2
 
-from benchmarks.release import VERSIONS
+from benchmarks.baseline import versions
 from benchmarks.server.reports import distinct_report
 from benchmarks.server.sites import ask, median_ms, signed_in, site_on, wait_for_rollups
 from tests.support.site import NEXUSWEB, Site
@@ -28,9 +28,9 @@ _JOBS = {
 }
 
 
-def measure_variety(database: str) -> None:
-    results = [_measure(database, version) for version in VERSIONS]
-    print(f"With {RUNS:,} varied runs: {', and '.join(VERSIONS)}")
+def measure_variety(database: str, baseline: str | None) -> None:
+    results = [_measure(database, version) for version in versions(baseline)]
+    print(f"With {RUNS:,} varied runs: {', and '.join(versions(baseline))}")
     for name in results[0]:
         print(f"  {name:<48}", *(f"{each[name]:8,.0f}" for each in results))
 
