@@ -48,7 +48,7 @@ class Subject:
     project: str | None = None
     recent: Document | None = None
     successes: Document | None = None
-    """Of the last 30 days. A server of release 0.1 does not tell."""
+    """Of the last 30 days."""
 
     def markdown(self, *, title: str | None, with_cause: bool) -> str:
         rate = self.recent["rate"] if self.recent else None
@@ -120,7 +120,7 @@ def look_up(run_id: str) -> Subject:
     project = client.project()
     run = client.run(run_id)
     summary = client.get("metrics/summary", {"days": 30})
-    return Subject(run, project["slug"], summary["recent"], summary.get("successes"))
+    return Subject(run, project["slug"], summary["recent"], summary["successes"])
 
 
 def _place(run: Document, repo: str | None, number: int | None) -> Place:

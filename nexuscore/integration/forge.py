@@ -12,8 +12,10 @@ from typing import Any, Self
 from urllib.parse import quote
 
 import httpx2
+import tenacity
 
 from nexuscore import __version__
+from nexuscore.http import http_client, retry_after_s
 
 # GitHub ends a request after ten seconds, so one that outlasts this will not land later.
 TIMEOUT_S = 15.0
@@ -104,7 +106,7 @@ class Thread:
     def __init__(self, place: Place, *, timeout_s: float = TIMEOUT_S) -> None:
         self.place = place
         headers = {"User-Agent": f"nexus/{__version__}", **place.headers}
-        self._http = httpx2.Client(base_url=place.api, headers=headers, timeout=timeout_s)
+        self._http = http_client(place.api, base_url=place.api, headers=headers, timeout=timeout_s)
 
     def __enter__(self) -> Self:
         return self
@@ -177,7 +179,7 @@ def _message(response: httpx2.Response) -> str:
 def _rate_limit_wait_s(response: httpx2.Response, said: str) -> float | None:
     if response.status_code not in (403, 429, 503):
         return None
-    if (stated := _seconds(response, "Retry-After")) is not None:
+    if (stated := retry_after_s(response.headers)) is not None:
         return stated
     for prefix in ("X-RateLimit", "RateLimit"):
         reset = _seconds(response, f"{prefix}-Reset")
@@ -195,6 +197,15 @@ def _seconds(response: httpx2.Response, header: str) -> float | None:
     return seconds if 0 <= seconds < math.inf else None
 
 
+def _least_wait_s(error: BaseException | None) -> float | None:
+    return error.wait_s if isinstance(error, ForgeError) else None
+
+
+def _wait_s(state: tenacity.RetryCallState) -> float:
+    stated = _least_wait_s(state.outcome.exception()) if state.outcome else None
+    return max(stated or 0, 2.0 ** (state.attempt_number - 1))
+
+
 class StickyComment:
     def __init__(
         self, thread: Thread, key: str, *, sleep: Callable[[float], None] = time.sleep
@@ -209,16 +220,14 @@ class StickyComment:
 
         Each try starts by looking, so a comment whose answer was lost is found, not repeated.
         """
-        body, deadline = f"{text}\n\n{self._marker}", time.monotonic() + _MAX_TOTAL_S
-        for retries in range(_MAX_TRIES - 1):
-            try:
-                return self._write_once(body)
-            except ForgeError as error:
-                wait_s = max(error.wait_s or 0, 2.0**retries)
-                if error.wait_s is None or time.monotonic() + wait_s >= deadline:
-                    raise
-                self._sleep(wait_s)
-        return self._write_once(body)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: _least_wait_s(error) is not None),
+            wait=_wait_s,
+            stop=tenacity.stop_after_attempt(_MAX_TRIES) | tenacity.stop_before_delay(_MAX_TOTAL_S),
+            sleep=self._sleep,
+            reraise=True,
+        )
+        return retrying(self._write_once, f"{text}\n\n{self._marker}")
 
     def _write_once(self, body: str) -> str:
         name = self._thread.place.name
