@@ -1,14 +1,19 @@
 """Turn a model's edits or unified diff into changes. Its line numbers may be wrong."""
 
 import codecs
+import os
 import re
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from itertools import islice, pairwise
+from operator import itemgetter
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from nexuscore.core.errors import PatchApplyError, SandboxSecurityError
-from nexuscore.pipeline.healing.change import FileChange, lines_of
+from nexuscore import git
+from nexuscore.core.errors import GitError, PatchApplyError, SandboxSecurityError
+from nexuscore.pipeline.healing.change import FileChange, lines_of, to_bytes
 from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.redaction import MARKER
 
@@ -17,6 +22,8 @@ _HUNK_START = re.compile(r"@@(?: *-(\d{1,9}))?")
 _SPECIAL_FILE = re.compile(r"(new|old|new file) mode (120000|160000)")
 _UNSUPPORTED = ("rename from ", "copy from ", "GIT binary patch", "Binary files ", "old mode ")
 _EDIT_KEYS = ("path", "old", "new")
+# The user's own settings, or a repository around the copy, could change line ends and spaces.
+_NO_SETTINGS = dict.fromkeys(("GIT_DIR", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"), os.devnull)
 
 
 @dataclass
@@ -24,6 +31,12 @@ class Hunk:
     start: int | None
     lines: list[str] = field(default_factory=list)
     """Each begins with a space, `+`, `-` or a backslash, and has no line end."""
+
+    @property
+    def body(self) -> list[str]:
+        """An empty line within a hunk is context that lost its space. At the end it is a gap."""
+        end = max((place for place, line in enumerate(self.lines, 1) if line), default=0)
+        return [line or " " for line in self.lines[:end]]
 
 
 @dataclass
@@ -55,18 +68,40 @@ def parse_diff(text: str) -> list[FileDiff]:
 
 
 def apply_hunks(text: str, hunks: list[Hunk], name: str) -> str:
-    lines, shift = lines_of(text), 0
-    newline = "\r\n" if "\r\n" in text else "\n"
-    for number, hunk in enumerate(hunks, 1):
-        body = _without_trailing_gap(hunk.lines)
-        old = [line[1:].rstrip() for line in body if line[:1] in " -"]
-        expected = None if hunk.start is None else max(0, hunk.start - bool(old) + shift)
-        place = _place(lines, old, expected, f"hunk {number} of {name}")
-        new = _rewritten(lines[place : place + len(old)], body, newline)
-        lines[place : place + len(old)] = new
-        shift += len(new) - len(old)
-    inner = (line if line.endswith("\n") else line + newline for line in lines[:-1])
-    return "".join([*inner, *lines[-1:]])
+    """Git gets a copy under a name of ours, so no path of the model's ever reaches it."""
+    mark = "\ufeff" if text.startswith("\ufeff") else ""
+    text, newline = text.removeprefix(mark), "\r\n" if "\r\n" in text else "\n"
+    # Models seldom note that a file lacks its last line end.
+    is_noted = any(line.startswith("\\") for hunk in hunks for line in hunk.lines)
+    added_end = "" if is_noted or not text or text.endswith("\n") else newline
+    patch = "".join(_for_git(hunks, text, newline, name))
+    # These forgive wrong counts, short or shared context, and mixed line ends.
+    options = ["--recount", "--unidiff-zero", "--allow-overlap", "--ignore-whitespace"]
+    with tempfile.TemporaryDirectory(prefix="nexus-patch-") as folder:
+        (file := Path(folder, "file")).write_bytes(to_bytes(text + added_end))
+        try:
+            git.run("apply", *options, cwd=file.parent, input=to_bytes(patch), env=_NO_SETTINGS)
+        except GitError as error:
+            raise PatchApplyError(
+                f"the patch of {name} does not match the file. {error}"
+            ) from error
+        return mark + file.read_bytes().decode(errors="surrogateescape").removesuffix(added_end)
+
+
+def _for_git(hunks: list[Hunk], text: str, newline: str, name: str) -> Iterator[str]:
+    """The last hunk goes first, so that none moves the lines of another."""
+    yield "--- a/file\n+++ b/file\n"
+    lines = [line.rstrip("\r\n") for line in lines_of(text)]
+    starts = [_start(lines, hunk, f"hunk {n} of {name}") for n, hunk in enumerate(hunks, 1)]
+    for start, hunk in sorted(zip(starts, hunks, strict=True), key=itemgetter(0))[::-1]:
+        if all(line[0] == " " for line in hunk.body):
+            continue  # Git refuses a hunk that changes nothing.
+        yield f"@@ -{start} +{start} @@\n"
+        # The file's own lines, since models drop the spaces at their ends.
+        own = islice(lines, start - 1, None)
+        for line, following in pairwise([*hunk.body, " "]):
+            yield line[0] + next(own) if line[0] in " -" else line
+            yield "\n" if "\\" in (line[0], following[0]) else newline
 
 
 def _name(header: str, prefix: str) -> str | None:
@@ -86,34 +121,18 @@ def _check_header(line: str, *, is_amid_hunk: bool) -> None:
         raise PatchApplyError(f"a line of the patch starts with no space, + or -: {line[:80]}")
 
 
-def _without_trailing_gap(body: list[str]) -> list[str]:
-    """An empty line within a hunk is context that lost its space. At the end it is only a gap."""
-    end = max((place for place, line in enumerate(body, 1) if line), default=0)
-    return body[:end]
-
-
-def _place(lines: list[str], old: list[str], expected: int | None, what: str) -> int:
-    bare = [line.rstrip().removeprefix("\ufeff") for line in lines]
-    found = [at for at in range(len(bare) - len(old) + 1) if bare[at : at + len(old)] == old]
-    if expected in found:
-        return expected
-    if len(found) == 1:
-        return found[0]
-    fault = f"fits in {len(found)} places" if found else "does not match the file"
-    raise PatchApplyError(f"{what} {fault}")
-
-
-def _rewritten(original: list[str], body: list[str], newline: str) -> list[str]:
-    """Context is taken from the file, so that its spaces and line ends stay as they are."""
-    taken, new = iter(original), []
-    for line, following in zip(body, [*body[1:], ""], strict=False):
-        if line.startswith("+"):
-            new.append(line[1:] + ("" if following.startswith("\\") else newline))
-        elif line.startswith("-"):
-            next(taken)
-        elif not line.startswith("\\"):
-            new.append(next(taken))
-    return new
+def _start(lines: list[str], hunk: Hunk, what: str) -> int:
+    """The hunk's first line. Where several places fit, Git would take the nearest."""
+    old = [line[1:].rstrip() for line in hunk.body if line[0] in " -"]
+    bare = [line.rstrip() for line in lines]
+    fits = [at + 1 for at in range(len(bare) - len(old) + 1) if bare[at : at + len(old)] == old]
+    # A hunk that only adds lines states the one before them.
+    if hunk.start is not None and (start := hunk.start + (not old)) in fits:
+        return start
+    if len(fits) != 1:
+        fault = f"fits in {len(fits)} places" if fits else "does not match the file"
+        raise PatchApplyError(f"{what} {fault}")
+    return fits[0]
 
 
 def check_shape(answer: Any) -> None:

@@ -97,3 +97,23 @@ def test_answer_of_another_shape_is_asked_for_again(answer):
 def test_exit_code_is_believed_only_if_the_counts_agree(before, honest, cheating):
     assert shortfall(before, honest) is None
     assert "exited with 0" in shortfall(before, cheating)
+
+
+@pytest.mark.parametrize(
+    ("hunks", "before", "after"),
+    [
+        ("@@\n a\n-b\n+c", "\ufeffa  \nb", "\ufeffa  \nc"),
+        ("@@\n a\n-b\n+c", "a\nb\r\n", "a\nc\r\n"),
+        ("@@\n a\n@@\n-b\n+x\n c\n@@\n c\n-d\n+y", "a\nb\nc\nd\n", "a\nx\nc\ny\n"),
+        ("@@ -0,0 +1 @@\n+a  ", "", "a  \n"),
+        ("@@ -1,0 +2 @@\n+x", "a\nb\n", "a\nx\nb\n"),
+        ("@@ -1 +1 @@\n-a\n+x\n+y\n@@ -3 +3 @@\n-b\n+z", "a\nb\nb\nb\n", "x\ny\nb\nz\nb\n"),
+        ("@@ -3 +3 @@\n-b\n+y\n+z\n@@ -1 +1 @@\n-b\n+x", "b\nb\nb\n", "x\nb\ny\nz\n"),
+    ],
+)
+def test_hunk_changes_its_own_lines_whatever_git_is_set_to(
+    tmp_path, monkeypatch, hunks, before, after
+):
+    write(tmp_path, {".gitconfig": "[apply]\nwhitespace = fix\n[core]\nautocrlf = true\n"})
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert applied(f"--- a/x\n+++ b/x\n{hunks}\n", before) == after
