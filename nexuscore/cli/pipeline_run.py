@@ -156,3 +156,5 @@ class _PipelineRun:
                     yield f"the changes are on the branch {worktree.branch}"
             except (GitError, OSError) as error:
                 yield f"the changes are still in {worktree.path}. {error}"
+            if worktree.outputs.exists():
+                yield f"the files that Git ignores are in {worktree.outputs}"

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,6 +12,8 @@ from nexuscore.files import make_private_folder
 from nexuscore.reporting.settings import Settings
 
 _STAND_IN = {"user.name": "Nexus", "user.email": "nexus@localhost"}
+_REBUILDABLE = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules"}
+_REPOSITORY_ENTRY = "160000 "
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class Worktree:
         (self.path / self.subfolder).mkdir(parents=True, exist_ok=True)
         return self.path / self.subfolder
 
+    @property
+    def outputs(self) -> Path:
+        """Where `close` leaves what no commit can hold. It exists only if there was any."""
+        return self.path.with_name(f"{self.path.name}-outputs")
+
     def files_changed(self) -> int | None:
         edited = git.ask("diff", "--name-only", "--no-renames", "-z", self.base, cwd=self.path)
         new = git.ask("ls-files", "--others", "--exclude-standard", "-z", cwd=self.path)
@@ -57,12 +65,33 @@ class Worktree:
         head = git.run("rev-parse", "HEAD", cwd=self.path)
         # A stage may have left the branch.
         git.run("update-ref", f"refs/heads/{self.branch}", head, cwd=self.path)
+        self._keep_outputs()
         git.run("worktree", "remove", "--force", str(self.path), cwd=self.repository)
         if head == self.base:
             git.run("branch", "-D", self.branch, cwd=self.repository)
         return head != self.base
 
+    def _keep_outputs(self) -> None:
+        """Removing a worktree deletes the files that Git ignores, and any repository inside it."""
+        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        names = git.run(*listing, cwd=self.path).split("\0")
+        entries = git.run("ls-files", "-z", "--stage", cwd=self.path).split("\0")
+        names += [e.partition("\t")[2] for e in entries if e.startswith(_REPOSITORY_ENTRY)]
+        # Git may list a folder and also what it holds. That moves with the folder.
+        for name in sorted(filter(None, names)):
+            if _is_output(self.path / name):
+                make_private_folder((self.outputs / name).parent)
+                shutil.move(self.path / name, self.outputs / name)
+
     def _commit(self, message: str) -> None:
         unset = [name for name in _STAND_IN if not git.ask("config", name, cwd=self.path)]
         settings = [word for name in unset for word in ("-c", f"{name}={_STAND_IN[name]}")]
         git.run(*settings, "commit", "--no-verify", "--no-gpg-sign", "-m", message, cwd=self.path)
+
+
+def _is_output(path: Path) -> bool:
+    if path.name in _REBUILDABLE or (path / "pyvenv.cfg").exists():
+        return False
+    if path.is_dir() and not path.is_symlink():
+        return any(map(_is_output, path.iterdir()))
+    return path.exists() or path.is_symlink()
