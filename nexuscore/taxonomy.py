@@ -162,8 +162,7 @@ ERROR_CLASSES = {error_class.id: error_class for error_class in _CLASSES}
 ALL_CLASSES = {error_class.id: error_class for error_class in (*_CLASSES, *_RUN_CLASSES)}
 FAILURE_CLASSES = tuple(ALL_CLASSES)
 UNEXPECTED, LOST, UNKNOWN = "unexpected", "lost", "unknown"
-# Failures of the program or its machine, in which no provider had a part. Their exceptions derive
-# from UnexpectedSystemError, and release 0.1 called them all `unexpected`.
+# Failures of the program or its machine, in which no provider had a part.
 LOCAL_CLASSES = (UNEXPECTED, "agent_limit", "not_done", "tool_denied", "setup", "resources", "git")
 
 

@@ -37,6 +37,7 @@ class Aider(Reader):
     programs = ("aider", "aider-chat")
     markers = (b"Aider v",)
     model_flags = ("--model",)
+    private_paths = (".aider", ".aider.conf.yml")
     states_costs = True
 
     def __init__(self) -> None:

@@ -14,6 +14,7 @@ from nexuscore.agents.steps import Span, Status, Tokens, just_now, total
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript
+from nexuscore.diagnosis.parsers.events import Finding
 from nexuscore.foreign_json import (
     Event,
     count,
@@ -123,6 +124,7 @@ class ClaudeCode(Reader):
     markers = (b'"session_id"', b'"num_turns"')
     model_flags = ("--model",)
     session_flags = ("--session-id", "--resume", "-r")
+    private_paths = (".claude", ".claude.json")
     transcript = ClaudeTranscript
     telemetry_sources = (
         "claude-code",
@@ -175,6 +177,18 @@ class ClaudeCode(Reader):
             case _:
                 return None
         return record.tool(tool[0], status, tool[1], "tool_input")
+
+    @classmethod
+    def finding_in(cls, event: Event) -> Finding | None:
+        if event.get("type") == "result" and "status" not in event:
+            return _failure_in(event) if _has_failed(event) else Finding("success")
+        if event.get("subtype") == "api_retry":
+            said = f"API error {event.get('error_status')}: {event.get('error')}"
+            return Finding.of("retry", said)
+        if event.get("type") == "assistant" and event.get("error"):
+            said = text_of(mapping(event.get("message")).get("content"))
+            return Finding.of("error", [event["error"], said])
+        return None
 
     def read_event(self, event: Event, stream: Stream) -> None:
         summary = self.summary
@@ -300,10 +314,24 @@ def _priced_extras(usage: Event) -> dict[str, int]:
     return {name: amount for name, value in amounts.items() if (amount := count(value))}
 
 
-def _error(result: Event) -> str | None:
+def _has_failed(result: Event) -> bool:
+    return result.get("is_error") is True or str(result.get("subtype")).startswith("error")
+
+
+def _failure_in(result: Event) -> Finding:
     subtype = text(result.get("subtype")) or ""
-    if result.get("is_error") is not True and not subtype.startswith("error"):
+    # After a turn limit and the like, `result` holds the model's last words.
+    words = None if subtype.startswith("error_max") else result.get("result")
+    error = result.get("error") or result.get("errors") or words or subtype
+    found = Finding.of("ended", {"error": error, "status": result.get("api_error_status")})
+    named = subtype.startswith("error") and subtype != found.message
+    return replace(found, message=f"{subtype}: {found.message}") if named else found
+
+
+def _error(result: Event) -> str | None:
+    if not _has_failed(result):
         return None
+    subtype = text(result.get("subtype")) or ""
     said = "; ".join(filter(None, map(text, items(result.get("errors")))))
     message = said or text(result.get("result")) or f"Claude Code reported an error ({subtype})"
     return with_status(message, result.get("api_error_status"))

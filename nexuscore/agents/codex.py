@@ -14,6 +14,7 @@ from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Status, Tokens, just_now
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript
+from nexuscore.diagnosis.parsers.events import Finding
 from nexuscore.foreign_json import (
     Event,
     count,
@@ -121,6 +122,7 @@ class Codex(Reader):
     name = "codex"
     programs = ("codex",)
     markers = (b'"thread.started"', b'"turn.')
+    private_paths = (".codex",)
     transcript = CodexTranscript
     telemetry_sources = ("codex_exec", "codex_cli_rs", "codex-tui", "codex-app-server")
     session_attribute = "conversation.id"
@@ -169,6 +171,16 @@ class Codex(Reader):
                 has_failed = ended == "succeeded" and not record.flag("success")
                 return record.tool(tool, "failed" if has_failed else ended, key, "arguments")
         return None
+
+    @classmethod
+    def finding_in(cls, event: Event) -> Finding | None:
+        if "method" in event and isinstance(params := event.get("params"), dict):
+            # Its app server speaks JSON-RPC.
+            error = mapping(params.get("turn")).get("error")
+            return Finding.of("ended", error) if error else Finding("nothing")
+        if event.get("type") == "turn.failed":
+            return Finding.of("ended", [event["type"], event.get("error")])
+        return Finding("success") if event.get("type") == "turn.completed" else None
 
     def read_event(self, event: Event, stream: Stream) -> None:
         summary = self.summary

@@ -13,6 +13,7 @@ from nexuscore.agents.steps import Status, Tokens, just_now, total
 from nexuscore.agents.summary import MAX_ANSWER_CHARS
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript
+from nexuscore.diagnosis.parsers.events import Finding
 from nexuscore.foreign_json import (
     Event,
     count,
@@ -112,6 +113,7 @@ class GeminiCli(Reader):
     name = "gemini"
     programs = ("gemini", "gemini-cli")
     markers = (b'"session_id"', b'"stats"', b'"response"')
+    private_paths = (".gemini",)
     transcript = GeminiTranscript
     session_flags = ("--session-id", "--resume", "-r")
     telemetry_sources = ("gemini-cli",)
@@ -173,6 +175,14 @@ class GeminiCli(Reader):
                 status = _tool_status(ended, None, record.text("error"))
                 return record.tool(record.text("function_name"), status, None, "function_args")
         return None
+
+    @classmethod
+    def finding_in(cls, event: Event) -> Finding | None:
+        if event.get("type") != "result" or "status" not in event:
+            return None
+        if event["status"] == "error" or event.get("is_error"):
+            return Finding.of("ended", {"error": event.get("error") or event.get("result")})
+        return Finding("success")
 
     def read_event(self, event: Event, stream: Stream) -> None:
         summary = self.summary

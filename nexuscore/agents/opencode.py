@@ -14,6 +14,7 @@ from nexuscore.agents.steps import Span, Status, Tokens, total
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Launch, Transcript
+from nexuscore.diagnosis.parsers.events import Finding
 from nexuscore.foreign_json import (
     Event,
     count,
@@ -111,6 +112,7 @@ class Opencode(Reader):
     programs = ("opencode", "opencode-ai")
     markers = (b'"sessionID"',)
     session_flags = ("--session", "-s")
+    private_paths = (".local/share/opencode",)
     transcript = OpencodeTranscript
     states_costs = True
     telemetry_sources = ("opencode",)
@@ -144,6 +146,12 @@ class Opencode(Reader):
         tokens = [record.count(f"ai.usage.{name}Tokens") for name in names]
         is_last = record.text("ai.response.finishReason") != "tool-calls"
         return replace(call, tokens=tokens, is_last=is_last)
+
+    @classmethod
+    def finding_in(cls, event: Event) -> Finding | None:
+        if event.get("type") == "session.error":
+            return Finding.of("ended", [event["type"], event.get("error")])
+        return None
 
     def read_event(self, event: Event, stream: Stream) -> None:
         if not self.recognises(event):

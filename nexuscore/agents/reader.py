@@ -6,6 +6,7 @@ from typing import ClassVar
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Transcript
+from nexuscore.diagnosis.parsers.events import Finding
 from nexuscore.foreign_json import Event
 from nexuscore.taxonomy import Stream
 
@@ -21,6 +22,8 @@ class Reader:
     model_flags: ClassVar[tuple[str, ...]] = ("--model", "-m")
     session_flags: ClassVar[tuple[str, ...]] = ()
     """Options whose value is the id of the session."""
+    private_paths: ClassVar[tuple[str, ...]] = ()
+    """Where in the home folder it keeps credentials and conversations. The sandbox hides them."""
     transcript: ClassVar[type[Transcript] | None] = None
     states_costs: ClassVar[bool] = False
     """It gives the cost of each call as it goes."""
@@ -59,6 +62,11 @@ class Reader:
     @classmethod
     def observe(cls, record: Record) -> Observation | None:
         """What a record of its telemetry tells, if it is one of the few that matter."""
+        return None
+
+    @classmethod
+    def finding_in(cls, event: Event) -> Finding | None:
+        """For diagnosis: what an event says alone, in any log. None if it is not this agent's."""
         return None
 
     def read_event(self, event: Event, stream: Stream) -> None:

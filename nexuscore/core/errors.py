@@ -109,37 +109,37 @@ class UnexpectedSystemError(NexusCoreError):
     error_class = "unexpected"
 
 
-class AgentLimitError(UnexpectedSystemError):
+class AgentLimitError(NexusCoreError):
     """The agent stopped at a limit of turns, time, spend or output, or gave up in a loop."""
 
     error_class = "agent_limit"
 
 
-class WorkNotDoneError(UnexpectedSystemError):
+class WorkNotDoneError(NexusCoreError):
     """The agent claimed success, but did nothing or failed its check."""
 
     error_class = "not_done"
 
 
-class ToolDeniedError(UnexpectedSystemError):
+class ToolDeniedError(NexusCoreError):
     """The agent needed a tool or an approval that it was not given."""
 
     error_class = "tool_denied"
 
 
-class SetupError(UnexpectedSystemError):
+class SetupError(NexusCoreError):
     """An install, a program, a flag or a configuration file is missing or wrong."""
 
     error_class = "setup"
 
 
-class ResourceError(UnexpectedSystemError):
+class ResourceError(NexusCoreError):
     """The machine ran out of disk space, memory or handles."""
 
     error_class = "resources"
 
 
-class GitError(UnexpectedSystemError):
+class GitError(NexusCoreError):
     """A push was rejected, or a ref or the repository is missing."""
 
     error_class = "git"
@@ -147,7 +147,7 @@ class GitError(UnexpectedSystemError):
 
 EXCEPTION_OF_CLASS: dict[str, type[NexusCoreError]] = {
     exception.error_class: exception
-    for parent in (NexusCoreError, ModelConnectionError, UnexpectedSystemError)
+    for parent in (NexusCoreError, ModelConnectionError)
     for exception in parent.__subclasses__()
 }
 

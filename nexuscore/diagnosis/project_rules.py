@@ -1,7 +1,6 @@
 """A project's own rules: reading them from TOML, and applying them within a bounded time."""
 
 import os
-import re
 import time
 import tomllib
 from collections.abc import Iterator, Sequence
@@ -13,18 +12,14 @@ from nexuscore.diagnosis import line_types
 from nexuscore.diagnosis.candidate import Candidate, Weight
 from nexuscore.diagnosis.log import Log
 from nexuscore.diagnosis.parsers.events import read_event
-from nexuscore.diagnosis.patterns import Pattern
 from nexuscore.diagnosis.rule import Rule
-from nexuscore.taxonomy import ERROR_CLASSES
 
 DEFAULT_FILE = "nexus-rules.toml"
 MAX_FILE_CHARS = 64 * 1024
 MAX_RULES = 100
-MAX_PATTERN_SIZE = 300
 # Matching is linear, but many intricate rules on a long log could still add up.
 _BUDGET_CPU_S = 0.1
 _BLOCK_LINES = 32
-_KEYS = ("name", "class", "pattern", "unless", "advice")
 
 
 class RuleError(ValueError):
@@ -50,14 +45,17 @@ def local_rules(path: str | Path | None = None) -> tuple[Rule, ...]:
 @lru_cache(maxsize=256)
 def parse_rules(toml_text: str) -> tuple[Rule, ...]:
     """The `[[rule]]` tables of a TOML document, checked and compiled."""
+    # Imported here, so that a program which only retries never loads pydantic.
+    from nexuscore.diagnosis.rule_table import rule_of
+
     rules: dict[str, Rule] = {}
     for position, table in enumerate(_tables(toml_text), 1):
         label = repr(table["name"])[:80] if table.get("name") else position
         try:
-            rule = _rule(table)
+            rule = rule_of(table)
             if rules.setdefault(rule.name, rule) is not rule:
                 raise RuleError("an earlier rule has this name")
-        except RuleError as error:
+        except ValueError as error:
             raise RuleError(f"rule {label}: {error}") from None
     return tuple(rules.values())
 
@@ -77,55 +75,6 @@ def _tables(toml_text: str) -> list[dict[str, object]]:
     if len(tables) > MAX_RULES:
         raise RuleError(f"there are {len(tables)} rules, and the limit is {MAX_RULES}")
     return tables
-
-
-def _rule(table: dict[str, object]) -> Rule:
-    if unknown := [key for key in table if key not in _KEYS]:
-        raise RuleError(f"unknown key {unknown[0]!r}; the keys are {', '.join(_KEYS)}")
-    name, error_class = _text(table, "name"), _text(table, "class")
-    if len(name) > 64 or not name.isprintable():
-        raise RuleError("name must be one line of at most 64 characters")
-    if error_class not in ERROR_CLASSES:
-        raise RuleError(f"class must be one of {', '.join(ERROR_CLASSES)}")
-    unless = _pattern(table, "unless") if "unless" in table else None
-    advice = _text(table, "advice") if "advice" in table else ""
-    return Rule(name, error_class, _pattern(table, "pattern"), unless, advice=advice)
-
-
-def _text(table: dict[str, object], key: str) -> str:
-    value = table.get(key)
-    if not isinstance(value, str) or not value.strip():
-        raise RuleError(f"needs {key}, as text")
-    return value
-
-
-def _pattern(table: dict[str, object], key: str) -> Pattern:
-    from pydantic_core import SchemaError
-
-    source = _text(table, key)
-    if _size(source) > MAX_PATTERN_SIZE:
-        limit = f"{MAX_PATTERN_SIZE} characters with its counted repeats written out"
-        raise RuleError(f"{key} is longer than {limit}; use * or +, or split the rule")
-    pattern = Pattern(f"(?im){source}")
-    try:
-        matches_anything = pattern.found_in("")
-    except SchemaError as error:
-        reason = str(error).rpartition("rror: ")[2]
-        raise RuleError(f"{key} is not a valid regular expression: {reason}") from None
-    if matches_anything:
-        raise RuleError(f"{key} matches an empty line, so it tells nothing")
-    return pattern
-
-
-def _size(source: str) -> int:
-    """An upper estimate of the pattern's length with each `{n,m}` written out."""
-    size = len(source)
-    if size > MAX_PATTERN_SIZE:
-        return size
-    for before, counts in re.findall(r"(?<=(.))\s*\{([\d,\s]+)\}", source, re.DOTALL):
-        count = max(map(int, re.findall(r"\d+", counts)), default=1)
-        size = size * max(count, 1) if before in ")}?*+" else size + count
-    return size * 5 if r"\p" in source.lower() else size  # Unicode classes are large.
 
 
 def apply_rules(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from nexuscore.diagnosis import line_types
 from nexuscore.diagnosis.candidate import Candidate, Weight, judge
 from nexuscore.diagnosis.log import Log, text_of
-from nexuscore.diagnosis.parsers.events import Event, read_event
+from nexuscore.diagnosis.parsers.events import Finding, read_event
 from nexuscore.diagnosis.parsers.tools import TRAILER, npm_error
 from nexuscore.diagnosis.patterns import Pattern
 from nexuscore.diagnosis.rule import Tier, recognise
@@ -122,7 +122,7 @@ class _Search:
             self._weigh_event(event, start)
         return event is not None
 
-    def _weigh_event(self, event: Event, index: int) -> None:
+    def _weigh_event(self, event: Finding, index: int) -> None:
         if event.meaning in ("success", "nothing"):
             self.done = event.meaning == "success"
             return

@@ -1,15 +1,21 @@
-"""Read the JSON that agent CLIs and structured loggers print."""
+"""Read the JSON that APIs and structured loggers print. Each agent's module reads its own."""
 
 import json
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, Self
 
 from nexuscore.diagnosis.log import abridge, plain
 from nexuscore.diagnosis.patterns import Pattern
+from nexuscore.foreign_json import mapping
 
 Meaning = Literal["ended", "error", "retry", "success", "nothing"]
 
-_FINAL_FAILURES = ("turn.failed", "response.failed", "response.incomplete", "session.error")
+# The agents' modules build on this package, so they are found by name, as plugins are.
+_AGENTS = "nexuscore.agents.listener:readers"
+_FAILED_RESPONSES = ("response.failed", "response.incomplete")
 _ERROR_LEVELS = ("error", "fatal", "critical", "panic", "50", "60")
 _WARNING_LEVELS = ("warn", "warning", "40")
 _LEVEL_KEYS = ("level", "severity", "levelname", "log.level", "lvl", "@l", "LogLevel")
@@ -26,13 +32,23 @@ _CONVERSATION = Pattern(r"^(assistant|user|message|text|reasoning|system)$|^(ite
 
 
 @dataclass(frozen=True)
-class Event:
+class Finding:
+    """What one JSON object says of how the process fared."""
+
     meaning: Meaning
     message: str = ""  # What a person would quote.
     details: str = ""  # The codes and statuses that came with it.
 
+    @classmethod
+    def of(cls, meaning: Meaning, error: object) -> Self:
+        """`error` is JSON of any shape."""
+        if isinstance(error, dict):
+            error = {key: value for key, value in error.items() if key not in _NOT_THE_ERROR}
+        details = json.dumps(error, ensure_ascii=False)
+        return cls(meaning, abridge(plain(_message(error) or details)), abridge(plain(details)))
 
-def read_event(text: str) -> Event | None:
+
+def read_event(text: str) -> Finding | None:
     """What a JSON document says of the process, or None if `text` is not one."""
     try:
         document = json.loads(text)
@@ -42,35 +58,30 @@ def read_event(text: str) -> Event | None:
                 return event
     except (ValueError, RecursionError):
         cut_off = text.startswith(('{"type":', '{"type" :')) and '"error"' not in text[:20]
-        return Event("nothing") if cut_off else None
-    return Event("nothing")
+        return Finding("nothing") if cut_off else None
+    return Finding("nothing")
 
 
-def _read(record: dict[str, Any]) -> Event:
-    if "method" in record and isinstance(params := record.get("params"), dict):
-        turn = params.get("turn")  # Codex's app server speaks JSON-RPC.
-        error = turn.get("error") if isinstance(turn, dict) else None
-        return _event("ended", error) if error else Event("nothing")
+@cache
+def _agents() -> list[Callable[[dict[str, Any]], Finding | None]]:
+    return [reader.finding_in for reader in pkgutil.resolve_name(_AGENTS)().values()]
+
+
+def _read(record: dict[str, Any]) -> Finding:
+    for finding_in in _agents():
+        if finding := finding_in(record):
+            return finding
     name = str(record.get("type", ""))
     level = str(next(filter(None, map(record.get, _LEVEL_KEYS)), ""))
-    if name == "result":
-        return _result(record)
-    if name == "turn.completed":
-        return Event("success")
-    if name in _FINAL_FAILURES:
-        response = record.get("response")
-        holder = response if isinstance(response, dict) else record
-        return _event("ended", [name, holder.get("error"), holder.get("incomplete_details")])
-    if record.get("subtype") == "api_retry":
-        return _event("retry", f"API error {record.get('error_status')}: {record.get('error')}")
-    if name == "assistant" and record.get("error"):
-        return _event("error", [record["error"], _texts(record.get("message"))])
+    if name in _FAILED_RESPONSES:
+        holder = mapping(record.get("response")) or record
+        return Finding.of("ended", [name, holder.get("error"), holder.get("incomplete_details")])
     is_answer = not record.keys().isdisjoint(_ANSWER_KEYS) and not record.get("error")
     if _CONVERSATION.found_in(name) or "role" in record or is_answer:
-        return Event("nothing")
+        return Finding("nothing")
     if level.lower() in _WARNING_LEVELS:
-        return _event("retry", record)
-    return _event("error", record) if _is_error(record, level.lower()) else Event("nothing")
+        return Finding.of("retry", record)
+    return Finding.of("error", record) if _is_error(record, level.lower()) else Finding("nothing")
 
 
 def _is_error(record: dict[str, Any], level: str) -> bool:
@@ -82,25 +93,6 @@ def _is_error(record: dict[str, Any], level: str) -> bool:
     return stated or "error" in labels or "failed" in labels or (bare and bool(_message(record)))
 
 
-def _result(record: dict[str, Any]) -> Event:
-    subtype = str(record.get("subtype", ""))
-    if not (record.get("is_error") or record.get("status") == "error" or "error" in subtype):
-        return Event("success")
-    # After a turn limit and the like, `result` holds the model's last words.
-    words = None if subtype.startswith("error_max") else record.get("result")
-    error = record.get("error") or record.get("errors") or words or subtype
-    event = _event("ended", {"error": error, "status": record.get("api_error_status")})
-    named = subtype.startswith("error") and subtype != event.message
-    return replace(event, message=f"{subtype}: {event.message}") if named else event
-
-
-def _event(meaning: Meaning, error: object) -> Event:
-    if isinstance(error, dict):
-        error = {key: value for key, value in error.items() if key not in _NOT_THE_ERROR}
-    details = json.dumps(error, ensure_ascii=False)
-    return Event(meaning, abridge(plain(_message(error) or details)), abridge(plain(details)))
-
-
 def _message(error: object) -> str:
     """The innermost message. Of a list, the last that has one."""
     if isinstance(error, dict):
@@ -109,10 +101,3 @@ def _message(error: object) -> str:
     if isinstance(error, list):
         return next(filter(None, map(_message, reversed(error))), "")
     return error if isinstance(error, str) else ""
-
-
-def _texts(message: object) -> list[object]:
-    blocks = message.get("content") if isinstance(message, dict) else None
-    return (
-        [b.get("text") for b in blocks if isinstance(b, dict)] if isinstance(blocks, list) else []
-    )

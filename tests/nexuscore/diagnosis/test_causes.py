@@ -68,7 +68,7 @@ def test_a_corrupt_file_is_not_retried_as_an_exception_either(tmp_path):
         json.load(file)
     error = nexuscore.convert_http_error_to_nexus_error(raised.value)
     assert type(error) is nexuscore.SetupError
-    assert isinstance(error, nexuscore.UnexpectedSystemError)
+    assert not isinstance(error, nexuscore.UnexpectedSystemError)
 
 
 @pytest.mark.parametrize(

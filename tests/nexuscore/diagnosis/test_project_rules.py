@@ -1,6 +1,9 @@
 import pytest
+from pydantic import TypeAdapter
 
 from nexuscore.diagnosis import RuleError, diagnose, local_rules, parse_rules
+from nexuscore.diagnosis.rule import Rule, built_in_rules
+from nexuscore.taxonomy import ERROR_CLASSES
 
 
 def rule(pattern="pool is drained", error_class="quota", name="gateway.pool", more=""):
@@ -39,6 +42,8 @@ def test_unless_holds_a_rule_back():
         (rule(".*"), "matches an empty line"),
         (rule("((a{99}){99}){99}"), "longer than 300"),
         (rule(more="colour = 'red'"), "unknown key 'colour'"),
+        (rule(more="advice = 3"), "needs advice, as text"),
+        ("[[rule]]\nname = 'gateway.pool'\nclass = 'quota'", "needs pattern, as text"),
         (rule() + rule(), "an earlier rule has this name"),
     ],
 )
@@ -76,3 +81,10 @@ def test_rules_come_from_the_argument_then_the_variable_then_the_folder(tmp_path
     monkeypatch.setenv("NEXUS_RULES", "variable.toml")
     assert local_rules()[0].name == "variable"
     assert local_rules("argument.toml")[0].name == "argument"
+
+
+def test_built_in_rules_hold_values_of_the_declared_types():
+    rules = list(built_in_rules().values())
+    checker = TypeAdapter(list[Rule], config={"arbitrary_types_allowed": True})
+    assert checker.validate_python(map(vars, rules)) == rules
+    assert {rule.error_class for rule in rules} <= ERROR_CLASSES.keys()
