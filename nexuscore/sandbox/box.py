@@ -19,6 +19,7 @@ from nexuscore.process.run import CANNOT_EXECUTE, NOT_FOUND, Command, Exit
 from nexuscore.redaction import redact_sensitive_text
 from nexuscore.sandbox.bubblewrap import INSIDE, View, launcher
 from nexuscore.sandbox.policy import SandboxPolicy, protected_in, sandbox_environment
+from nexuscore.sandbox.secret_files import stand_ins
 from nexuscore.sandbox.tools import Tools
 from nexuscore.supervisor.stage import Stage
 
@@ -112,17 +113,32 @@ class Box:
                 view.mount(real, self.place / real.relative_to(self.folder))
         for path in self.lent:
             view.mount(path, path)
-        wanted = [path for path in self.tools().paths(self.place) if not view.is_secret(path)]
-        wanted += [Path(path).expanduser().absolute() for path in self.policy.readable_paths]
+        tools = self.tools()
+        readable = [Path(path).expanduser().absolute() for path in self.policy.readable_paths]
+        wanted = [path for path in tools.paths(self.place) if not view.is_secret(path)] + readable
         for path in wanted:
             # An environment may have been installed through a link to the folder.
             for alias in (path, *path.parents):
                 if self.seen_at and alias != self.place and _leads_to(alias, self.place):
                     view.link(alias, self.place)
         view.show(wanted)
+        projects = [*tools.sources(self.place), *readable]
+        shown = [self.folder, *self.lent, *filter(view.shows, projects)]
+        self._cover_secrets(view, shown, allowed=readable, private=notes.parent)
         view.mount(notes.parent, notes.parent)
         view.mount(notes, notes, writable=True)
         return view
+
+    def _cover_secrets(
+        self, view: View, folders: list[Path], *, allowed: list[Path], private: Path
+    ) -> None:
+        named = {path.resolve() for path in allowed}
+        # A file of the user's own folder is allowed in its copy too.
+        named |= {self.folder / p.relative_to(self.place) for p in named if self.place in p.parents}
+        for number, (file, text) in enumerate(stand_ins(folders).items()):
+            if file not in named:
+                (stand_in := private / f"stand-in-{number}").write_text(text, "utf-8")
+                view.cover(file, stand_in)
 
 
 class _PolicyCheck:

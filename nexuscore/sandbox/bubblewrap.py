@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from nexuscore.agents.listener import readers
 from nexuscore.core.errors import SandboxExecutionError
 from nexuscore.sandbox.policy import SCRATCH, SandboxPolicy
 
@@ -21,8 +22,8 @@ _SYSTEM_SECRETS = (
 # These matter only where a tool's folder, or the working folder, takes in part of the home folder.
 _HOME_SECRETS = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".pgpass", ".npmrc"),
-    *(".pypirc", ".git-credentials", ".gitconfig", ".config", ".claude", ".claude.json", ".codex"),
-    *(".gemini", ".cache/huggingface/token", ".cargo/credentials.toml", ".cargo/credentials"),
+    *(".pypirc", ".git-credentials", ".gitconfig", ".config"),
+    *(".cache/huggingface/token", ".cargo/credentials.toml", ".cargo/credentials"),
     *(".local/share/keyrings", ".local/state", ".password-store", ".vault-token", ".bash_history"),
 )
 ALLOW_UNISOLATED = "NEXUS_ALLOW_UNISOLATED"
@@ -40,7 +41,8 @@ class View:
     def __init__(self, home: Path) -> None:
         self._homes = {home, home.resolve(), *_account_home()}
         stores = [Path("/etc", name) for name in _SYSTEM_SECRETS]
-        stores += [home / name for home in self._homes for name in _HOME_SECRETS]
+        of_agents = [path for reader in readers().values() for path in reader.private_paths]
+        stores += [home / name for home in self._homes for name in (*_HOME_SECRETS, *of_agents)]
         self._stores = {store.resolve() for store in stores if os.access(store, os.F_OK)}
         self._sources: dict[Path, Path | None] = dict.fromkeys([SCRATCH, home])
         self._writable: set[Path] = set()
@@ -74,10 +76,19 @@ class View:
             if (not is_too_wide or str(place) in _SYSTEM) and not self._source_of(place):
                 self.mount(place, place)
 
+    def shows(self, path: Path) -> bool:
+        return self._source_of(path) is not None
+
+    def cover(self, file: Path, stand_in: Path) -> None:
+        """Show `stand_in` wherever `file` would show."""
+        for place in list(self._places_of(file)):
+            self._sources[place] = stand_in
+
     def arguments(self) -> list[str]:
         mounts = {place: self._mounting(place) for place in self._sources}
-        for place, is_folder in self._secrets():
-            mounts[place] = ["--tmpfs"] if is_folder else ["--ro-bind", os.devnull]
+        for store in self._stores:
+            for place in self._places_of(store):
+                mounts[place] = ["--tmpfs"] if store.is_dir() else ["--ro-bind", os.devnull]
         return [word for place in sorted(mounts) for word in (*mounts[place], str(place))]
 
     def _mounting(self, place: Path) -> list[str]:
@@ -95,14 +106,13 @@ class View:
                 return source and source / place.relative_to(outer)
         return None
 
-    def _secrets(self) -> Iterator[tuple[Path, bool]]:
-        """Each place at which a known store of credentials would show, and if it is a folder."""
-        for store in self._stores:
-            for outer, source in self._sources.items():
-                if source and store.is_relative_to(source):
-                    place = outer / store.relative_to(source)
-                    if self._source_of(place) == store:
-                        yield place, store.is_dir()
+    def _places_of(self, real: Path) -> Iterator[Path]:
+        """Each place at which a real path shows."""
+        for outer, source in self._sources.items():
+            if source and real.is_relative_to(source):
+                place = outer / real.relative_to(source)
+                if self._source_of(place) == real:
+                    yield place
 
 
 def _account_home() -> Iterator[Path]:

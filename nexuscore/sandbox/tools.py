@@ -41,6 +41,11 @@ class Tools:
         yield from (p for p in self._prefixes if _holds(p, _SIGNS_OF_AN_INSTALLATION))
         yield from (path for path in self._libraries() if not path.is_relative_to(untrusted))
 
+    def sources(self, untrusted: Path) -> list[Path]:
+        """The folders among `paths` that hold other projects' source, and so perhaps secrets."""
+        folders = [*self._listed("PYTHONPATH", "NODE_PATH"), *self.editable_sources()]
+        return [folder for folder in folders if not folder.is_relative_to(untrusted)]
+
     def _libraries(self) -> Iterator[Path]:
         yield from (*self._listed("PATH", *_SEARCH_PATHS), *self._folders)
         yield from (prefix / name for prefix in self._prefixes for name in _BESIDE_PROGRAMS)

@@ -17,7 +17,7 @@ from nexuscore import (
     run_in_sandbox,
 )
 from tests.support.commands import THROTTLED, python
-from tests.support.healing import needs_bubblewrap, write
+from tests.support.healing import git, needs_bubblewrap, write
 from tests.support.inbox import Inbox
 from tests.support.secrets import nexus_token, openai_key, password
 
@@ -231,3 +231,34 @@ class TestWithoutBubblewrap:
 def test_bad_policy_is_refused_by_name(fields, words):
     with pytest.raises(ValueError, match=words):
         SandboxPolicy(**fields)
+
+
+@needs_bubblewrap
+class TestSecretFiles:
+    @pytest.mark.parametrize("name", [".env", "api/.env.local", "prod.env", ".envrc", ".npmrc"])
+    def test_file_of_secrets_is_empty_inside_and_whole_afterwards(self, work, name):
+        write(work, {name: "planted"})
+        result = run_in_sandbox(f"cat {name} && echo read; echo x > {name}; rm -f {name}")
+        assert (result.stdout, (work / name).read_text()) == ("read\n", "planted")
+
+    def test_link_hides_its_target(self, work):
+        write(work, {"settings": "planted"})
+        (work / ".env").symlink_to("settings")
+        assert run_in_sandbox("cat .env settings").stdout == ""
+
+    def test_other_project_on_the_search_path_is_covered_too(self, tmp_path):
+        write(tmp_path / "library", {".env": "planted", "code.txt": "code"})
+        env = {"PYTHONPATH": str(tmp_path / "library")}
+        assert run_in_sandbox("cd $PYTHONPATH; cat .env code.txt", env=env).stdout == "code"
+
+    def test_template_and_a_file_that_was_named_can_be_read(self, work):
+        write(work, {".env.example": "a", ".env.test": "b", ".env": "planted"})
+        policy = SandboxPolicy(readable_paths=[".env.test", "."])
+        assert run_in_sandbox("cat .env.example .env.test .env", policy=policy).stdout == "ab"
+
+    def test_git_works_without_the_token_in_its_settings(self, work):
+        git(work, "init")
+        git(work, "remote", "add", "origin", f"https://ci:{password()}@forge.test/a/b")
+        git(work, "config", "http.extraheader", f"Authorization: Bearer {openai_key()}")
+        result = run_in_sandbox("git config --local --get-regexp 'url|header'")
+        assert result.stdout == "remote.origin.url https://forge.test/a/b\n"
