@@ -5,7 +5,7 @@ JOBS: dict[str, float] = {
     "metrics.rollups.rebuild.update_rollups": 0.5,
     "runs.services.lost_runs.mark_lost_runs": 1,
     "runs.prices.services.reprice_runs": 2,
-    "runs.traces.expiry.expire_traces": 60,
+    "runs.traces.service.expire_traces": 60,
     "nexusweb.accounts.expiry.forget_expired": 3600,
     "nexusweb.resubmission.forget_submissions": 60,
     "nexusweb.deletion.purge_deleted_projects": 5,

@@ -56,7 +56,6 @@ class RunRecord:
     counted_as: RunFacts | None = None
     # By key: each of its groups, and when the last attempt that had it began.
     groups: dict[str, tuple[Group, datetime]] = field(default_factory=dict)
-    dropped: list[Attempt] = field(default_factory=list)
 
     def total(self, name: str) -> int | None:
         """A count as the run states it, else the sum over the attempts that state it."""

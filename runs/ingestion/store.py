@@ -103,8 +103,6 @@ def _note_longest(project: Project, runs: Iterable[Run]) -> None:
 
 
 def _save_attempts(records: Sequence[RunRecord]) -> None:
-    if dropped := [attempt.pk for record in records for attempt in record.dropped if attempt.pk]:
-        Attempt.objects.filter(pk__in=dropped).delete()
     unsaved = []
     for record in records:
         for item in record.attempts.values():

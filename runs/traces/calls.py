@@ -8,13 +8,11 @@ from runs.traces.spans import Span
 
 # Two libraries that trace one call see it end within this time of each other.
 _SAME_END_US = 100_000
-# Some SDKs round a span's start to the millisecond, and not its end.
-CLOCK_SLACK_US = 1000
 
 
 def calls_of(spans: Mapping[str, Span]) -> list[Span]:
     """In the order in which they started."""
-    spans = _with_twins_nested(_with_reruns_joined(_with_resends(spans)))
+    spans = _with_twins_nested(_with_resends(spans))
     beneath: dict[str, list[Span]] = defaultdict(list)
     for span in reversed(list(_parents_first(spans))):
         calls = _calls_within(span, beneath.pop(span.span_id, []))
@@ -42,9 +40,10 @@ def _with_resends(spans: Mapping[str, Span]) -> dict[str, Span]:
     for parent_id, children in children_of(spans).items():
         if (call := spans.get(parent_id)) and call.role:
             requests = [span for span in children if span.is_http and call.role == "model"]
-            repeated = sum(request.error is not None for request in requests[:-1])
+            errors = [request.error for request in requests[:-1] if request.error is not None]
             stated = (span.resends for span in children if not span.role)
-            counted[parent_id] = replace(call, resends=max(call.resends, repeated, *stated))
+            resends = max(call.resends, len(errors), *stated)
+            counted[parent_id] = replace(call, resends=resends, resent_after=errors)
     return counted
 
 
@@ -53,26 +52,6 @@ def children_of(spans: Mapping[str, Span]) -> dict[str, list[Span]]:
     for span in sorted(spans.values(), key=start_order):
         children[span.parent_id].append(span)
     return children
-
-
-def _with_reruns_joined(spans: Mapping[str, Span]) -> dict[str, Span]:
-    """A framework retries by running a failed node again. File its calls under the first try."""
-    joined, children = dict(spans), children_of(spans)
-    waiting = [parent_id for parent_id in children if parent_id not in spans]
-    while waiting:
-        failed: dict[str, tuple[Span, Span]] = {}
-        for span in sorted(children.pop(waiting.pop(), ()), key=start_order):
-            first, previous = failed.pop(span.name, (span, span))
-            if span.role or previous.end_us > span.start_us + CLOCK_SLACK_US:
-                first = span
-            if first is span:
-                waiting.append(span.span_id)
-            for child in () if first is span else children.pop(span.span_id, ()):
-                joined[child.span_id] = replace(child, parent_id=first.span_id)
-                children[first.span_id].append(child)
-            if span.error is not None and not span.role:
-                failed[span.name] = first, span
-    return joined
 
 
 def _with_twins_nested(spans: Mapping[str, Span]) -> dict[str, Span]:
@@ -115,20 +94,20 @@ def _parents_first(spans: Mapping[str, Span]) -> Iterator[Span]:
 
 def _calls_within(span: Span, calls: list[Span]) -> list[Span]:
     """`calls` are those beneath `span`. It wraps them, joins them or only holds them."""
-    if not span.role and not _has_usage(span):
+    if not span.role and not has_usage(span):
         return calls
     if span.role in ("model", "tool") and any(call.stage == span.stage for call in calls):
         calls = _unwrapped(span, calls)
     elif _is_a_call(span, calls):
         return [*calls, _without_repeated_usage(span, calls)]
-    return _with_usage_of(span, calls) if _has_usage(span) else calls
+    return _with_usage_of(span, calls) if has_usage(span) else calls
 
 
 def _is_a_call(span: Span, calls: Sequence[Span]) -> bool:
     """An agent is one only where its model calls are not traced."""
     if span.role != "agent":
         return span.role is not None
-    return not calls or (_has_usage(span) and not any(map(_can_use_tokens, calls)))
+    return not calls or (has_usage(span) and not any(map(_can_use_tokens, calls)))
 
 
 def _unwrapped(wrapper: Span, calls: list[Span]) -> list[Span]:
@@ -139,11 +118,11 @@ def _unwrapped(wrapper: Span, calls: list[Span]) -> list[Span]:
         if call is last and wrapper.error is not None:
             call = replace(call, error=wrapper.error | (call.error or {}))
         if call.stage == wrapper.stage:
-            call = replace(call, parent_id=wrapper.parent_id, model=call.model or wrapper.model)
+            call = replace(call, model=call.model or wrapper.model)
         return call
 
     unwrapped = [lifted(call) for call in calls]
-    if last.error is not None and wrapper.error is None and _has_usage(wrapper):
+    if last.error is not None and wrapper.error is None and has_usage(wrapper):
         # Only the failures have spans of their own. The wrapper is the call that was answered.
         unwrapped.append(replace(wrapper, start_us=min(last.end_us, wrapper.end_us)))
     return unwrapped
@@ -156,23 +135,24 @@ def _with_usage_of(parent: Span, calls: list[Span]) -> list[Span]:
         return calls
     last = taker = max(users, key=lambda call: (call.error is None, end_order(call)))
     if parent.tokens and not any(call.tokens for call in calls):
-        taker = replace(taker, tokens=parent.tokens, estimated_usd=parent.estimated_usd)
+        taker = replace(taker, tokens=parent.tokens)
     if parent.cost_usd is not None and all(call.cost_usd is None for call in calls):
         taker = replace(taker, cost_usd=parent.cost_usd)
-        return [taker if call is last else replace(call, estimated_usd=None) for call in calls]
+        # The parent's cost covers these too, so nothing is to be estimated for them.
+        calls = [replace(c, cost_usd=0) if c.tokens and c is not last else c for c in calls]
     return [taker if call is last else call for call in calls]
 
 
 def _without_repeated_usage(span: Span, calls: Sequence[Span]) -> Span:
     """A model call's usage is its own, whatever ran beneath it. A tool's can be a sum."""
-    if span.role != "model" and any(map(_has_usage, calls)):
-        return replace(span, tokens={}, cost_usd=None, estimated_usd=None)
+    if span.role != "model" and any(map(has_usage, calls)):
+        return replace(span, tokens={}, cost_usd=None)
     return span
 
 
-def _has_usage(span: Span) -> bool:
+def has_usage(span: Span) -> bool:
     return bool(span.tokens) or span.cost_usd is not None
 
 
 def _can_use_tokens(call: Span) -> bool:
-    return call.role != "tool" or _has_usage(call)
+    return call.role != "tool" or has_usage(call)

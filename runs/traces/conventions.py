@@ -9,10 +9,9 @@ from nexuscore import foreign_json
 from nexuscore.evidence.truncate import cut
 from nexuscore.foreign_json import parse
 from nexuscore.redaction import redact_sensitive_text
-from nexuscore.reporting.usage import with_cost
 from nexuscore.reporting.values import storable
 from nexuscore.text import plain_text, printable
-from runs.traces.spans import Attributes, Role, SentSpan, Span, moment
+from runs.traces.spans import Attributes, Role, SentSpan, Span
 
 # By `gen_ai.operation.name`, or by `openinference.span.kind` in lower case.
 _ROLES: dict[str, tuple[Role, str]] = {
@@ -64,7 +63,8 @@ _RUN_FIELDS = {
     "ci_url": ("cicd.pipeline.run.url.full",),
 }
 _MAX_NAME_CHARS = 180
-_MAX_COUNT = 10**9
+# The sum over a full trace still fits a report.
+_MAX_COUNT = 4 * 10**8
 
 
 def read_span(sent: SentSpan) -> Span:
@@ -88,7 +88,6 @@ def read_span(sent: SentSpan) -> Span:
         requested_model=requested_model,
         tokens=tokens,
         cost_usd=_number(attributes, "llm.cost.total", most=10**6),
-        estimated_usd=with_cost(tokens, model, at=moment(sent.start_us)).get("cost_usd"),
         resends=int(_number(attributes, "http.request.resend_count") or 0),
         error=error_of(sent),
         run=run_fields({**sent.resource, **attributes}),
@@ -125,7 +124,7 @@ def error_of(sent: SentSpan) -> dict[str, str] | None:
     stated_type = str(sent.attributes.get("error.type", ""))
     if sent.status == "ok" or (sent.status == "unset" and not stated_type):
         return None
-    http_status = str(sent.attributes.get("http.response.status_code", ""))
+    http_status = _name(sent.attributes, "http.response.status_code", "http.status_code")
     if stated_type.isdigit():
         http_status, stated_type = stated_type, ""
     message = str(sent.exception.get("exception.message") or sent.status_message)

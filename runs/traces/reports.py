@@ -1,21 +1,24 @@
 """A trace's report, which depends on its spans and never on the order in which they came."""
 
-import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from itertools import pairwise, zip_longest
 from typing import Any
 
-from runs.traces.calls import CLOCK_SLACK_US, calls_of, children_of, end_order, start_order, tops_of
+from nexuscore.agents.report import cost_fields, usage_fields
+from nexuscore.agents.session import with_totals
+from nexuscore.agents.steps import Status, Step, Steps, Tokens
+from nexuscore.agents.summary import AgentSummary
+from runs.traces.calls import calls_of, children_of, end_order, has_usage, start_order, tops_of
 from runs.traces.spans import Span, moment
 
 Document = dict[str, Any]
 
-# Keeps the work linear when thousands of calls fail side by side.
-_FAILURES_IN_SIGHT = 200
-_RELEASE_DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
+# The stage of a trace's one attempt.
+STAGE = "trace"
 _LABELS = ("service", "environment")
-_ROOT_STAGE = "trace"
+# Each resend becomes a step, and its count is only a sender's word.
+_MAX_RESENDS = 100
+_MAX_USD = 10**6
 
 
 def report_of(
@@ -25,27 +28,30 @@ def report_of(
     if not (calls := calls_of(spans)):
         return None
     roots = _roots(spans, calls, gave_up=gave_up)
-    attempts = list(_attempts(calls))
-    last_failed = max(calls, key=end_order).error is not None
-    children = children_of(spans)
+    last, children = max(calls, key=end_order), children_of(spans)
     endings = (root if root.error is not None else _failed_agent(root, children) for root in roots)
     failed_roots = list(filter(None, endings))
-    if failed_roots and not last_failed:
-        attempts.append(_own_failure(failed_roots[-1]))
+    failure = None
     if not roots:
         status = "cancelled" if gave_up else "running"
-    elif failed_roots or (last_failed and not any(root.is_ok for root in roots)):
-        status = "failed"
+    elif failed_roots or (last.error is not None and not any(root.is_ok for root in roots)):
+        status, failure = "failed", last if last.error is not None else failed_roots[-1]
     else:
         status = "succeeded"
-    return {
-        **_described(roots, spans),
-        "run_id": trace_id,
+    shared = {
         "status": status,
         "started_at": moment(min(span.start_us for span in spans.values())),
         "finished_at": moment(max(span.end_us for span in roots or spans.values())),
+    }
+    attempt = {"stage": STAGE, "kind": "agent", **shared, **_usage(calls), **_error(failure)}
+    if status == "running":
+        del attempt["finished_at"]
+    return {
+        **_described(roots, spans),
+        **shared,
+        "run_id": trace_id,
         "details": {"trace_id": trace_id, "spans": len(spans), "has_root": bool(roots)},
-        "attempts": attempts,
+        "attempts": [attempt],
     }
 
 
@@ -77,72 +83,67 @@ def _described(roots: Sequence[Span], spans: Mapping[str, Span]) -> Document:
     for span in reversed([*roots, *sorted(spans.values(), key=start_order)]):
         fields |= span.run
     labels = {name: fields.pop(name) for name in _LABELS if name in fields}
-    names = (roots and roots[0].name, fields.get("agent"), labels.get("service"), _ROOT_STAGE)
+    names = (roots and roots[0].name, fields.get("agent"), labels.get("service"), STAGE)
     return fields | {"labels": labels, "task": next(filter(None, names))}
 
 
-def _attempts(calls: Sequence[Span]) -> Iterator[Document]:
-    uses: Counter[str] = Counter()
-    for tries in _with_retries(calls):
-        stage = tries[0].stage
-        uses[stage] += 1
-        for number, span in enumerate(tries, 1):
-            attempt = {"stage": stage, "call": uses[stage], "number": number, **_attempt(span)}
-            if number < len(tries):
-                wait_us = max(0, tries[number].start_us - span.end_us)
-                attempt |= {"action": "retry", "wait_s": min(wait_us / 1e6, 10**9)}
-            yield attempt
+def _usage(calls: Sequence[Span]) -> Document:
+    """The attempt's steps and their totals, by the code that reads an agent's session."""
+    steps = Steps(step for call in calls for step in _steps_of(call))
+    summary = with_totals(AgentSummary(steps=steps))
+    model_calls = summary.steps.of_type("model")
+    for call, then in pairwise(model_calls):
+        if call.status == "failed" and call.finished_at and then.started_at:
+            wait_s = round(then.started_at - call.finished_at, 3)
+            call.wait_s = min(wait_s, 10**9) if wait_s >= 0 else None
+    model = next((call.name for call in reversed(model_calls) if call.name), None)
+    return usage_fields(summary, str, model, priced=False) | _cost(model_calls, model)
 
 
-def _with_retries(calls: Sequence[Span]) -> list[list[Span]]:
-    """Each call, followed by the calls that repeat it after it has failed."""
-    chains: list[list[Span]] = []
-    failing: dict[tuple[str, str], list[list[Span]]] = defaultdict(list)
-    for call in calls:
-        siblings = failing[call.parent_id, call.stage]
-        latest = range(len(siblings))[::-1][:_FAILURES_IN_SIGHT]
-        found = (at for at in latest if _repeats(call, siblings[at][-1]))
-        if (at := next(found, None)) is None:
-            chains.append(chain := [])
-        else:
-            chain = siblings.pop(at)
-        chain.append(call)
-        if call.error is not None:
-            siblings.append(chain)
-    return chains
+def _steps_of(call: Span) -> Iterator[Step]:
+    started_at, finished_at = call.start_us / 1e6, call.end_us / 1e6
+    status: Status = "succeeded" if call.error is None else "failed"
+    if call.role == "tool":
+        name = call.stage.removeprefix("tool").strip()
+        yield Step("tool", name or None, status, started_at, finished_at)
+    # A tool or an agent that states usage stands for model calls that were not traced.
+    if call.role != "model" and not has_usage(call):
+        return
+    model = call.model or None
+    for _, error in zip_longest(range(min(call.resends, _MAX_RESENDS)), call.resent_after):
+        yield Step("model", model, "failed", started_at, error=_headline(error))
+    yield Step(
+        "model",
+        model,
+        "succeeded" if call.role == "tool" else status,
+        started_at,
+        finished_at,
+        Tokens(**{name.removesuffix("_tokens"): count for name, count in call.tokens.items()}),
+        cost_usd=call.cost_usd,
+        error=_headline(call.error),
+    )
 
 
-def _repeats(call: Span, failure: Span) -> bool:
-    """A call that overlaps a failure ran beside it, and one to another model is a failover."""
-    if call.start_us + CLOCK_SLACK_US < failure.end_us:
-        return False
-    models = {_RELEASE_DATE.sub("", span.requested_model or span.model) for span in (call, failure)}
-    return len(models - {""}) <= 1
+def _cost(calls: Sequence[Step], model: str | None) -> Document:
+    """A stated cost stands even if it is zero. The other calls' is estimated."""
+    stated = [call.cost_usd for call in calls if call.cost_usd is not None]
+    others = Steps(call for call in calls if call.cost_usd is None and call.tokens != Tokens())
+    if others:
+        cost = cost_fields(with_totals(AgentSummary(steps=others)), model)
+    else:
+        cost = {"cost_usd": 0} if stated else {}
+    return cost and cost | {"cost_usd": min(round(cost["cost_usd"] + sum(stated), 9), _MAX_USD)}
 
 
-def _attempt(span: Span) -> Document:
-    attempt: Document = {
-        "status": "succeeded" if span.error is None else "failed",
-        "kind": {"model": "llm", "tool": "sandbox"}.get(span.role or "", "agent"),
-        "started_at": moment(span.start_us),
-        "finished_at": moment(span.end_us),
-        "model": span.model or None,
-        "internal_retries": span.resends or None,
-        "details": {"span_id": span.span_id, "span_name": span.name},
-        **span.tokens,
-    }
-    if span.cost_usd is not None:
-        attempt["cost_usd"] = span.cost_usd
-    elif span.estimated_usd is not None:
-        attempt |= {"cost_usd": min(span.estimated_usd, 10**6), "cost_estimated": True}
-    if span.error is not None:
-        attempt["error"] = {name: span.error.get(name) for name in ("type", "message")}
-        if text := span.error.get("stacktrace") or ": ".join(span.error.values()):
-            attempt["logs"] = [{"stream": "stderr", "text": text}]
-    return attempt
+def _headline(error: Mapping[str, str] | None) -> str | None:
+    parts = [error[name] for name in ("type", "message") if name in error] if error else []
+    return ": ".join(parts) or None
 
 
-def _own_failure(root: Span) -> Document:
-    """What ended a run whose last call went well. With no start, it stands at its end."""
-    bare = replace(root, role=None, tokens={}, cost_usd=None, estimated_usd=None, resends=0)
-    return _attempt(bare) | {"stage": _ROOT_STAGE, "call": 1, "number": 1, "started_at": None}
+def _error(failure: Span | None) -> Document:
+    """The span whose error ended the run. Its stack trace is the attempt's log."""
+    if not (failure and failure.error):
+        return {}
+    error = {name: failure.error.get(name) for name in ("type", "message")}
+    text = failure.error.get("stacktrace") or _headline(failure.error)
+    return {"error": error, "logs": [{"stream": "stderr", "text": text}]}

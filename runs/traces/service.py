@@ -1,26 +1,28 @@
-"""Taking in spans, and rebuilding each run from all that its trace has had."""
+"""Take in spans, rebuild each run from all that its trace has had, and close silent traces."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 
-from nexuscore.reporting.wire import MAX_ATTEMPTS
 from runs.access.models import Project
 from runs.ingestion.service import ingest
 from runs.ingestion.store import writing
-from runs.records import AttemptKey, RunRecord
-from runs.services.corrections import revise
+from runs.models import Attempt, LogArtifact
 from runs.traces.conventions import read_span
 from runs.traces.models import StoredSpan, Trace
-from runs.traces.reports import Document, report_of
+from runs.traces.reports import STAGE, Document, report_of
 from runs.traces.sessions import agent_behind, is_session, read_record, report_of_session
 from runs.traces.spans import SentSpan, Span, moment
 
 MAX_TRACE_SPANS = 20_000
 TRACES_PER_TRANSACTION = 100
+PATIENCE = timedelta(hours=1)
+SPANS_KEPT_FOR = timedelta(days=7)
 _MAX_AHEAD = timedelta(days=1)
 
 Spans = dict[str, Span]
@@ -80,13 +82,13 @@ def _fault_in_times(span: SentSpan, now: datetime) -> str | None:
 
 def _store(project: Project, sent: Mapping[str, Spans], now: datetime) -> Counter[str]:
     known = project.traces.filter(trace_id__in=list(sent))
-    updates = {update.trace.trace_id: update for update in load(known)}
+    updates = {update.trace.trace_id: update for update in _load(known)}
     rejected: Counter[str] = Counter()
     for trace_id, spans in sent.items():
         update = updates.setdefault(trace_id, Update(Trace(project=project, trace_id=trace_id), {}))
         rejected += _admit(project, update, spans)
     changed = [update for update in updates.values() if update.new]
-    rebuild(project, changed)
+    _rebuild(project, changed)
     for update in changed:
         if update.refusal:
             rejected[update.refusal] += len(update.new)
@@ -94,11 +96,11 @@ def _store(project: Project, sent: Mapping[str, Spans], now: datetime) -> Counte
     return rejected
 
 
-def load(traces: Iterable[Trace]) -> list[Update]:
+def _load(traces: Iterable[Trace]) -> list[Update]:
     updates = {trace.pk: Update(trace, {}) for trace in traces}
     rows = StoredSpan.objects.filter(trace__in=list(updates))
     for key, facts in rows.values_list("trace__pk", "facts"):
-        updates[key].stored[facts["span_id"]] = Span(**facts)
+        updates[key].stored[facts["span_id"]] = Span.of(facts)
     return list(updates.values())
 
 
@@ -122,58 +124,45 @@ def _admit(project: Project, update: Update, spans: Spans) -> Counter[str]:
     return Counter({f"a trace may have {MAX_TRACE_SPANS:,} spans": len(news) - len(update.new)})
 
 
-def rebuild(project: Project, updates: Sequence[Update], *, gave_up: bool = False) -> None:
+def _rebuild(project: Project, updates: Sequence[Update], *, gave_up: bool = False) -> None:
     """Bring each trace's run into line with its spans. Call it in `writing`."""
     runs = project.runs.filter(run_id__in=[update.trace.trace_id for update in updates])
     revisions = dict(runs.values_list("run_id", "revision"))
-    parts: list[tuple[Update, Document]] = []
-    outdated: dict[str, set[AttemptKey]] = {}
+    reports: list[tuple[Update, Document]] = []
+    outdated = []
     for update in updates:
-        trace = update.trace
-        spans = update.stored | update.new
-        if of_an_agent := is_session(spans):
+        trace, spans = update.trace, update.stored | update.new
+        if is_session(spans):
             report = report_of_session(spans, gave_up=gave_up)
-        else:
-            report = report_of(trace.trace_id, spans, gave_up=gave_up)
+        elif report := report_of(trace.trace_id, spans, gave_up=gave_up):
+            report["revision"] = revisions.get(trace.trace_id, 0) + 1
+            if trace.run_id and not project.is_sealed(report["started_at"]):
+                outdated.append(trace.run_id)
         has_ended = report and report["status"] != "running"
         trace.state = Trace.State.ENDED if has_ended else Trace.State.WAITING
-        if report and of_an_agent:
-            parts.append((update, report))
-        elif report:
-            before, after = _by_key(report_of(trace.trace_id, update.stored)), _by_key(report)
-            if keys := {key for key in before if before[key] != after.get(key)}:
-                outdated[trace.trace_id] = keys
-            report["revision"] = revisions.get(trace.trace_id, 0) + 1
-            fresh = [attempt for key, attempt in after.items() if attempt != before.get(key)]
-            parts += [(update, part) for part in _in_parts(report, fresh)]
-    _drop_attempts(project, outdated)
-    for (update, part), receipt in zip(parts, ingest(project, [p for _, p in parts]), strict=True):
+        if report:
+            reports.append((update, report))
+    _clear_attempts(outdated)
+    receipts = ingest(project, [report for _, report in reports])
+    for (update, report), receipt in zip(reports, receipts, strict=True):
         if not receipt.run:
             update.refusal = receipt.errors[0]["detail"]
         # A session that a wrapped run holds has no run of its own.
-        elif receipt.run.run_id == part["run_id"]:
+        elif receipt.run.run_id == report["run_id"]:
             update.trace.run = receipt.run
 
 
-def _by_key(report: Document | None) -> dict[AttemptKey, Document]:
-    return {(a["stage"], a["call"], a["number"]): a for a in (report["attempts"] if report else ())}
+def _clear_attempts(run_keys: Sequence[int]) -> None:
+    """Merging only adds, but a late span can take an error or a cost away.
 
-
-def _in_parts(report: Document, attempts: Sequence[Document]) -> list[Document]:
-    starts = range(0, len(attempts) or 1, MAX_ATTEMPTS)
-    return [report | {"attempts": attempts[start : start + MAX_ATTEMPTS]} for start in starts]
-
-
-def _drop_attempts(project: Project, outdated: Mapping[str, set[AttemptKey]]) -> None:
-    """A late span can move others along. Merged, each would keep its forerunner's tokens."""
-
-    def drop(record: RunRecord) -> bool:
-        keys = outdated[record.run.run_id] & record.attempts.keys()
-        record.dropped += [record.attempts.pop(key).attempt for key in keys]
-        return True
-
-    if outdated:
-        revise(project, project.runs.filter(run_id__in=list(outdated)), drop)
+    The attempt's row stays, with any class that a person gave it.
+    """
+    attempts = Attempt.objects.filter(run__in=run_keys)
+    own = attempts.filter(stage=STAGE)
+    LogArtifact.objects.filter(attempt__in=own).delete()
+    own.update(stated={"status": "running"}, packed_steps=None)
+    # In a trace that was open during the upgrade from 0.2, each call is still an attempt.
+    attempts.alias(text=Cast("stated", TextField())).filter(text__contains='"span_id":').delete()
 
 
 def _save(updates: Sequence[Update], now: datetime) -> None:
@@ -192,3 +181,39 @@ def _save(updates: Sequence[Update], now: datetime) -> None:
         unique_fields=["trace", "span_id"],
         update_fields=["facts"],
     )
+
+
+def expire_traces(*, now: datetime | None = None) -> None:
+    """End and close the traces that have stopped receiving spans."""
+    now = now or timezone.now()
+    _in_batches(_silent(Trace.State.WAITING, now - PATIENCE), _give_up)
+    _in_batches(_silent(Trace.State.ENDED, now - SPANS_KEPT_FOR), _close)
+    # Spans hold stack traces, which must not outlast the logs that were made from them.
+    hasty = Project.objects.filter(log_retention_days__range=(1, SPANS_KEPT_FOR.days - 1))
+    for project in hasty:
+        since = now - timedelta(days=project.log_retention_days or 0)
+        _in_batches(_silent(Trace.State.ENDED, since).filter(project=project), _close)
+
+
+def _silent(state: Trace.State, since: datetime) -> QuerySet[Trace]:
+    return Trace.objects.filter(state=state, last_span_at__lte=since)
+
+
+def _in_batches(due: QuerySet[Trace], act: Callable[[Project, QuerySet[Trace]], None]) -> None:
+    """Each batch is chosen under the lock, so a trace that has just had a span is spared."""
+    for project in Project.objects.filter(pk__in=due.values("project"), is_deleted=False):
+        keys = due.filter(project=project).values_list("pk", flat=True)
+        while keys.exists():
+            with writing(project):
+                act(project, Trace.objects.filter(pk__in=list(keys[:TRACES_PER_TRANSACTION])))
+
+
+def _give_up(project: Project, traces: QuerySet[Trace]) -> None:
+    traces.filter(run=None).delete()
+    _rebuild(project, _load(traces), gave_up=True)
+    traces.update(state=Trace.State.ENDED)
+
+
+def _close(project: Project, traces: QuerySet[Trace]) -> None:
+    StoredSpan.objects.filter(trace__in=traces).delete()
+    traces.update(state=Trace.State.CLOSED)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 Attributes = Mapping[str, str | int | float | bool]
 Role = Literal["model", "tool", "agent"]
@@ -46,12 +46,14 @@ class Span:
     """Its author said so, which an unset status does not."""
     role: Role | None = None
     stage: str = ""
+    """What it calls: `chat`, `embeddings`, `tool NAME` or `agent NAME`."""
     model: str = ""
     requested_model: str = ""
     tokens: dict[str, int] = field(default_factory=dict)
     cost_usd: float | None = None
-    estimated_usd: float | None = None
     resends: int = 0
+    resent_after: list[dict[str, str]] = field(default_factory=list)
+    """The errors of the requests that were sent again, as far as spans beneath it tell."""
     error: dict[str, str] | None = None
     """`type`, `message` and `stacktrace`, as far as they are known. None unless it failed."""
     run: dict[str, Any] = field(default_factory=dict)
@@ -62,6 +64,11 @@ class Span:
     is_http: bool = False
     observed: dict[str, Any] = field(default_factory=dict)
     """In an agent CLI's session, the fields of an `Observation` that are set."""
+
+    @classmethod
+    def of(cls, facts: Mapping[str, Any]) -> Self:
+        """A stored span may hold facts that are no longer read."""
+        return cls(**{name: facts[name] for name in facts.keys() & cls.__annotations__})
 
     def facts(self) -> dict[str, Any]:
         blank = vars(Span("", -1, -1))

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from runs.traces.expiry import expire_traces
 from runs.traces.models import StoredSpan
+from runs.traces.service import expire_traces
 from tests.real_agents import cases
 from tests.real_agents.isolation import PROMPT
 
@@ -70,17 +70,28 @@ def test_a_session_whose_ending_cannot_be_told_is_cancelled(api, scenario):
 
 
 @pytest.mark.parametrize(
-    ("name", "calls", "retries", "resends"),
+    ("name", "calls", "retries"),
     [
-        ("openai-agents", [("gpt-4.1", 1200), (None, None), ("gpt-4.1", 1200)], 0, None),
-        ("pydantic-ai", [("gpt-4.1", None), ("gpt-4o-mini", 1200)], 0, None),
-        ("langgraph", [("gpt-4.1", None), ("gpt-4.1", 1200)], 1, None),
-        ("openai", [("gpt-4.1", 1200)], 0, 2),
-        ("openllmetry", [("claude-sonnet-4-5", 1200)], 0, None),
+        ("openai-agents", [("gpt-4.1", 1200), ("tool", None), ("gpt-4.1", 1200)], None),
+        ("pydantic-ai", [("gpt-4.1", None), ("gpt-4o-mini", 1200)], 1),
+        ("langgraph", [("gpt-4.1", None), ("gpt-4.1", 1200)], 1),
+        ("openai", [("gpt-4.1", None), ("gpt-4.1", None), ("gpt-4.1", 1200)], 2),
+        ("openllmetry", [("claude-sonnet-4-5", 1200)], None),
     ],
 )
-def test_a_librarys_calls_count_once(api, scenario, name, calls, retries, resends):
+def test_a_librarys_calls_count_once(api, scenario, name, calls, retries):
     run = exported(api, scenario(name)["exports"])
-    assert [(each["model"], each["input_tokens"]) for each in run["attempts"]] == calls
-    assert (run["outcome"], run["retry_count"]) == ("succeeded", retries)
-    assert run["internal_retries"] == resends
+    [attempt] = run["attempts"]
+    named = [(s["name"] if s["type"] == "model" else "tool", s) for s in attempt["steps"]]
+    assert [(name, step.get("input_tokens")) for name, step in named] == calls
+    assert (run["outcome"], run["retry_count"], run["internal_retries"]) == (
+        "succeeded",
+        0,
+        retries,
+    )
+    assert "unknown" not in api.summary(since="2026-01-01")["internal_retries"]["by_class"]
+
+
+def test_the_stack_trace_of_a_failed_trace_is_its_log(api, scenario):
+    [attempt] = exported(api, scenario("openai-refused")["exports"])["attempts"]
+    assert "Traceback" in api.log(attempt)

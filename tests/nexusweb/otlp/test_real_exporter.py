@@ -41,7 +41,7 @@ def run_agent(tracer):
 @pytest.mark.parametrize(
     ("processor", "compression"), [(SimpleSpanProcessor, "none"), (BatchSpanProcessor, "gzip")]
 )
-def test_throttle_and_its_retry_are_one_recovered_run(
+def test_throttle_and_its_retry_are_steps_of_one_run(
     site, token, monkeypatch, processor, compression
 ):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", site.url)
@@ -53,14 +53,10 @@ def test_throttle_and_its_retry_are_one_recovered_run(
     tracing.shutdown()
 
     run = site.get(f"/api/v1/runs/{trace_id}", token).json()
-    assert (run["recovered"], run["retry_count"], run["last_error_class"]) == (
-        True,
-        1,
-        "rate_limit",
-    )
+    assert (run["outcome"], run["retry_count"], run["internal_retries"]) == ("succeeded", 0, 1)
+    assert run["attempts"][0]["steps"][0]["error"]["class"] == "rate_limit"
     assert (run["task"], run["model"]) == ("review-pr", "gpt-4.1")
     assert (run["cost_usd"], run["labels"]) == (0.006, {"service": "reviewer"})
-    assert "Traceback" in site.get(run["attempts"][0]["log_refs"][0]["url"], token).text
 
 
 def test_chunked_requests_for_one_trace_at_once_lose_no_span(site, token):
@@ -74,4 +70,5 @@ def test_chunked_requests_for_one_trace_at_once_lose_no_span(site, token):
     with ThreadPoolExecutor(6) as pool:
         assert {answer.status_code for answer in pool.map(send, spans)} == {200}
     run = site.get(f"/api/v1/runs/{TRACE}", token).json()
-    assert (run["outcome"], len(run["attempts"]), run["input_tokens"]) == ("succeeded", 12, 12)
+    steps = run["attempts"][0]["steps"]
+    assert (run["outcome"], len(steps), run["input_tokens"]) == ("succeeded", 12, 12)

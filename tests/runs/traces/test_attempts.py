@@ -2,42 +2,77 @@ import random
 
 import pytest
 
+from metrics.rollups.rebuild import wrong_days
+from runs.models import Attempt
+from runs.services.corrections import correct_class
 from runs.traces.models import StoredSpan
 from tests.support import secrets
-from tests.support.reports import Api, make_project
+from tests.support.reports import Api, make_project, report, succeeded
 from tests.support.spans import TRACE, agent, chat, export, span, tool, traced
 
 THROTTLED = "Error code: 429 - Too Many Requests"
 
 
-def keys(run):
-    return [(a["stage"], a["call"], a["number"]) for a in run["attempts"]]
+def steps(run):
+    [attempt] = run["attempts"]
+    return [(step.get("name"), step["status"]) for step in attempt["steps"] or ()]
 
 
-@pytest.mark.parametrize(
-    ("calls", "retries"),
-    [
-        ([chat(2, 1, 1, 2, error=THROTTLED), chat(3, 1, 4, 5)], 1),
-        ([chat(2, 1, 1, 2), chat(3, 1, 4, 5)], 0),
-        ([chat(2, 1, 1, 2, error=THROTTLED), chat(3, 1, 3, 4), chat(4, 1, 5, 6)], 1),
-        ([chat(2, 1, 1, 3, error=THROTTLED), chat(3, 1, 2, 5)], 0),
-        ([chat(2, 1, 1, 2, error=THROTTLED), chat(3, 1, 4, 5, model="gpt-4.1-mini")], 0),
-        ([chat(2, 1, 1, 2, error=THROTTLED), span(9, 1, 3, 6), chat(3, 9, 4, 5)], 0),
-        ([tool(2, 1, 1, 2, error="no"), chat(3, 1, 3, 4), tool(4, 1, 5, 6)], 1),
-        ([tool(2, 1, 1, 2, error="no"), tool(3, 1, 5, 6, "edit")], 0),
-    ],
-    ids=["retry", "two", "next", "parallel", "failover", "other parent", "tool", "other tool"],
-)
-def test_only_a_call_repeated_after_its_failure_is_a_retry(api, calls, retries):
+def test_a_trace_counts_as_the_same_calls_sent_as_steps(api):
+    calls = [chat(2, 1, 1, 2, error=THROTTLED), chat(3, 1, 4, 5, tokens=100)]
+    calls += [tool(4, 1, 6, 7, error="AssertionError"), tool(5, 1, 8, 9)]
     run = traced(api, agent(1), *calls)
-    assert (run["outcome"], run["retry_count"]) == ("succeeded", retries)
+    model, search = {"type": "model", "name": "gpt-4.1"}, {"type": "tool", "name": "search"}
+    sent = [
+        model | {"status": "failed", "wait_s": 2, "error": {"message": THROTTLED}},
+        model | {"status": "succeeded", "input_tokens": 100},
+        search | {"status": "failed"},
+        search | {"status": "succeeded"},
+    ]
+    other = Api(make_project("steps"))
+    twin = other.send(report(attempts=[succeeded(steps=sent)]))
+
+    assert steps(run) == steps(twin)
+    assert (run["outcome"], run["recovered"], run["retry_count"]) == ("succeeded", False, 0)
+    assert api.summary() | {"cost_usd": None} == other.summary() | {"cost_usd": None}
+    assert api.summary()["internal_retries"]["by_class"] == {"rate_limit": 1}
+    assert api.run_ids(tool_failed="search") == [TRACE]
+
+
+def test_a_late_span_takes_back_a_failure_and_keeps_a_correction(api):
+    traced(api, agent(1), chat(2, 1, 1, 2, error=THROTTLED))
+    correct_class(api.project.runs.get(), "quota")
+    assert traced(api, tool(3, 1, 0.1, 0.2))["failure_class"] == "quota"
+
+    [attempt] = traced(api, chat(4, 1, 4, 5))["attempts"]
+
+    assert (attempt["status"], attempt["error"], attempt["log_refs"]) == ("succeeded", None, [])
+    assert wrong_days(api.project) == []
+
+
+def test_a_trace_that_was_open_during_an_upgrade_counts_each_call_once(api):
+    traced(api, chat(2, 1, 1, 2, tokens=10))
+    stated = {"status": "succeeded", "input_tokens": 10, "details": {"span_id": "02"}}
+    Attempt.objects.update(stage="chat", stated=stated, packed_steps=None)
+    StoredSpan.objects.update(facts=StoredSpan.objects.get().facts | {"estimated_usd": 0.1})
+
+    run = traced(api, agent(1))
+
+    assert (steps(run), run["input_tokens"]) == ([("gpt-4.1", "succeeded")], 10)
+
+
+def test_a_parents_cost_covers_its_calls_and_the_others_are_estimated(api):
+    covered = [chat(3, 2, 1, 2, tokens=1000), chat(4, 2, 3, 4, tokens=1000)]
+    inner = agent(2, 1, 0, 5, llm__cost__total=0.5)
+    run = traced(api, agent(1), inner, *covered, chat(5, 1, 6, 7, tokens=1000))
+    assert (run["cost_usd"], run["cost_estimated"]) == (0.502, True)
 
 
 def test_usage_that_parents_repeat_is_counted_once_and_priced(api):
     wrapper = {"openinference__span__kind": "LLM", "llm__token_count__prompt": 1000}
     twice_traced = [span(2, 1, 1, 4, **wrapper), chat(3, 2, 2, 3, tokens=1000)]
     run = traced(api, agent(1, tokens=3000), *twice_traced, chat(4, 1, 5, 6, tokens=2000))
-    assert keys(run) == [("chat", 1, 1), ("chat", 2, 1)]
+    assert steps(run) == [("gpt-4.1", "succeeded")] * 2
     assert (run["input_tokens"], run["cost_usd"], run["cost_estimated"]) == (3000, 0.006, True)
 
 
@@ -50,19 +85,19 @@ def test_usage_and_cost_that_only_a_parent_states_are_not_lost(api):
 def test_retry_is_seen_through_a_second_librarys_spans(api):
     first = [chat(2, 1, 1, 4, error=THROTTLED), chat(3, 2, 2, 3, error=THROTTLED)]
     run = traced(api, agent(1), *first, chat(4, 1, 5, 8), chat(5, 4, 6, 7))
-    assert keys(run) == [("chat", 1, 1), ("chat", 1, 2)]
+    assert steps(run) == [("gpt-4.1", "failed"), ("gpt-4.1", "succeeded")]
 
 
 def test_resends_on_a_calls_http_spans_are_its_internal_retries(api):
     resends = [span(4 + n, 2, 2 + n, 3 + n, http__request__resend_count=n) for n in range(3)]
     run = traced(api, agent(1), chat(2, 1, 1, 9), *resends, chat(3, 1, 10, 11))
-    assert [attempt["internal_retries"] for attempt in run["attempts"]] == [2, None]
-    assert run["retry_count"] == 0
+    assert [status for _, status in steps(run)] == ["failed", "failed", "succeeded", "succeeded"]
+    assert (run["internal_retries"], run["retry_count"]) == (2, 0)
 
 
-def test_agent_whose_calls_are_not_traced_is_the_attempt(api):
+def test_agent_whose_calls_are_not_traced_stands_for_them(api):
     run = traced(api, agent(1, tokens=70))
-    assert (keys(run), run["input_tokens"]) == ([("agent triage", 1, 1)], 70)
+    assert (steps(run), run["input_tokens"]) == ([(None, "succeeded")], 70)
 
 
 def test_root_that_fails_after_a_recovery_takes_the_blame(api):
@@ -93,7 +128,7 @@ def test_failure_that_gives_only_a_type_is_diagnosed(api, error_type, error_clas
 
 def test_spans_that_are_their_own_ancestors_count_once(api):
     run = traced(api, chat(1, 1, 1, 2, tokens=1), span(2, 3), tool(3, 2, 3, 4))
-    assert (len(run["attempts"]), run["input_tokens"]) == (2, 1)
+    assert (len(steps(run)), run["input_tokens"]) == (2, 1)
 
 
 def test_no_content_and_no_secret_is_stored(api):
@@ -101,17 +136,17 @@ def test_no_content_and_no_secret_is_stored(api):
     content = {"gen_ai__input__messages": "a private prompt", "output__value": "a private answer"}
     failed = chat(2, 1, 1, 2, error=f"bad key {key}", **content)
     failed["events"] = [{"name": "gen_ai.choice", "attributes": failed["attributes"]}]
-    run = traced(api, agent(1), failed, tool(3, 1, 3, 4, key))
+    run = traced(api, agent(1), failed, tool(3, 1, 0, 1, key))
     kept = str([run, api.log(run["attempts"][0]), *StoredSpan.objects.values_list("facts")])
     assert "private" not in kept
     assert not secrets.leaks(key, kept)
 
 
-def test_more_calls_than_a_report_holds_all_count(api):
+def test_a_long_trace_counts_all_its_calls(api):
     calls = [chat(n, 1, n, n + 0.5, model=None, tokens=1) for n in range(2, 1004)]
     export(api, *calls)
     run = traced(api, agent(1, end=2000), chat(5000, 1, 1002.6, 1002.7, error=THROTTLED))
-    assert (len(run["attempts"]), run["input_tokens"], run["retry_count"]) == (1003, 1002, 1)
+    assert (len(steps(run)), run["input_tokens"], run["internal_retries"]) == (1003, 1002, 1)
 
 
 def random_trace(rng):

@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from runs.services.corrections import delete_runs
 from runs.traces import service
-from runs.traces.expiry import expire_traces
 from runs.traces.models import StoredSpan, Trace
+from runs.traces.service import expire_traces
 from tests.support.spans import START_S, TRACE, agent, chat, export, span, tool, traced
 
 REMOTE_PARENT = {"flags": 0x300}
@@ -23,7 +23,8 @@ def test_trace_without_its_root_is_in_no_rate_until_the_root_comes(api):
     wait(minutes=61)
     assert (api.run(TRACE)["outcome"], api.summary()["recent"]["counted"]) == ("cancelled", 0)
     assert traced(api, chat(3, 1, 4, 5))["outcome"] == "running"
-    assert traced(api, agent(1))["recovered"]
+    run = traced(api, agent(1))
+    assert (run["outcome"], run["internal_retries"]) == ("succeeded", 1)
 
 
 def test_agent_that_continues_a_callers_trace_needs_no_other_root(api):
