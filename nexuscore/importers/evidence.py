@@ -26,6 +26,7 @@ class _Entry(BaseModel):
 
 class _Failure(_Entry):
     model_config = ConfigDict(extra="allow")
+    invocation: str | None = None
     action: str = "abort"
     finished_at: Time | None = None
 
@@ -63,8 +64,8 @@ def read(source: Source) -> Iterator[Item]:
         went_on = failure is not index.attempts[-1] or OUTCOME_OF_STATUS.get(status) == "succeeded"
         if failure is last_of_stage[failure.stage] and failure.action == "retry" and went_on:
             # Had the retry failed too, it would be in the folder.
-            retry = {"stage": failure.stage, "call": failure.call, "number": failure.number + 1}
-            attempts.append(retry | {"status": "succeeded"})
+            retry = failure.model_dump(include={"invocation", "stage", "call"})
+            attempts.append(retry | {"number": failure.number + 1, "status": "succeeded"})
     report = {
         "run_id": index.run_id,
         "task": index.task,

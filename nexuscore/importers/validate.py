@@ -61,7 +61,8 @@ def _many_attempts(raw: Document, listed: list[Document], secrets: Sequence[str]
         for part in parts
         for attempt in _attempts(_valid(raw | {"attempts": part}, secrets))
     ]
-    if len({(a["stage"], a["call"], a["number"]) for a in attempts}) < len(attempts):
+    keys = {(a.get("invocation"), a["stage"], a["call"], a["number"]) for a in attempts}
+    if len(keys) < len(attempts):
         raise ValueError(f"attempts: past {MAX_ATTEMPTS}, each must state its own number")
     return attempts
 

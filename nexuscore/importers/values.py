@@ -48,6 +48,8 @@ _RESPELLINGS = {
     r"午前 ?([\d:.]+)": r" \1 AM",
     r"午後 ?([\d:.]+)": r" \1 PM",
     r"([AP])\.M\b\.?": r"\1M",
+    r"(?<![\d:])((?:1[3-9]|2\d):[\d:.]+) ?PM": r"\1",
+    r"\b(?:TUES|THURS?)\b": " ",
     # It would read GMT-0800 as POSIX does, eight hours east.
     r"(?:GMT|UTC) ?(?=[+-]\d)": "",
     # After an offset, the zone's name in brackets adds nothing.

@@ -125,3 +125,15 @@ def test_damaged_folder_says_why_and_stops_no_other(tmp_path, text, reason):
     result = Imported(tmp_path)
     assert (result.run_ids, result.problems) == (["T-2/attempt-1"], 1)
     assert reason in result.said[0]
+
+
+def test_our_evidence_counts_no_attempt_that_its_invocation_reported(api, tmp_path):
+    attempt = {"stage": "main", "call": 1, "number": 1}
+    failure = attempt | {"invocation": "second", "action": "retry"}
+    named = {"schema_version": 1, "task": "t", "run_id": "r1", "status": "succeeded"}
+    written(tmp_path / "evidence.json", named | {"attempts": [failure], "log_refs": []})
+    for revision, invocation in enumerate(("first", "second"), 1768208400000):
+        run = {"run_id": "r1", "status": "failed", "invocation": invocation, "revision": revision}
+        api.send(run | {"attempts": [attempt | {"status": "failed"}]})
+    attempts = Imported(tmp_path).into(api)["attempts"]
+    assert [(a["call"], a["number"]) for a in attempts] == [(1, 1), (2, 1), (2, 2)]

@@ -87,6 +87,7 @@ def test_other_encoding_needs_the_flag_that_the_message_names(csv, encoding):
         ("26年1月13日 午前12時05分", "2026-01-13T00:05:00"),
         ("15:05 13/01/2026 utc+9", "2026-01-13T15:05:00+09:00"),
         ("Tue Jan 13 15:05:00 UTC 2026", "2026-01-13T15:05:00Z"),
+        ("Tues 13/01/2026 15:05 PM", "2026-01-13T15:05:00"),
         ("20260113", "2026-01-13T00:00:00"),
         ("20260113150500", "2026-01-13T15:05:00"),
         ("1768316700", "2026-01-13T15:05:00Z"),
@@ -181,3 +182,9 @@ def test_verified_is_read_as_a_check(csv, api, cell, meaning):
 def test_verified_that_is_no_flag_is_named(csv):
     [problem] = csv("run_id,status,verified\na,passed,maybe\n").said
     assert problem.endswith("runs.csv:2: verified: maybe is neither true nor false")
+
+
+def test_attempts_take_the_statuses_that_runs_do(csv, api):
+    attempts = '"[{""status"": ""Failure""}, {""status"": ""success""}]"'
+    run = csv(f"run_id,status,attempts\na,success,{attempts}\n").into(api)
+    assert [attempt["status"] for attempt in run["attempts"]] == ["failed", "succeeded"]
