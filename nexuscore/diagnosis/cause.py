@@ -10,7 +10,7 @@ from nexuscore.diagnosis import line_types
 from nexuscore.diagnosis.candidate import Candidate
 from nexuscore.diagnosis.log import Line, Log
 from nexuscore.diagnosis.normalize import wording
-from nexuscore.diagnosis.parsers.http import statuses_in
+from nexuscore.diagnosis.parsers.error import statuses_in
 from nexuscore.diagnosis.patterns import Pattern
 from nexuscore.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.diagnosis.rule import Rule, recognise

@@ -1,5 +1,6 @@
 """Run the rules over whole lines, wherever the prefilter finds a keyword or a long word."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
@@ -11,8 +12,8 @@ from nexuscore.redaction import (
     keys,
     known,
     multiline,
+    names,
     patterns,
-    prefilter,
 )
 from nexuscore.redaction.lazy import pattern
 from nexuscore.redaction.markers import MARKER, Secret
@@ -23,6 +24,35 @@ _OUTER_ESCAPES = pattern(r"\\\\{0,6}+(?=(\r| (?=\t)))")
 
 # Stands for each character of a marker, so that no rule reads "password" in one.
 _BLANK = "\0"
+
+# SSHPASS=… is a setting, and not the command.
+_CONDITIONS = {**dict.fromkeys(patterns.KEYWORDS, ""), "sshpass": "(?!=)", **names.STEMS}
+# The longest first, so that "--user" is not taken for "-u".
+_KEYWORDS = sorted(_CONDITIONS, key=len, reverse=True)
+_COMMONEST_FIRST = " eatsoirnl.d/c-pmuh_:gf=bywvk(@%xjqz"
+_LOCAL_KEYWORD = pattern("|".join(names.LOCAL_NAMES))
+
+
+def _prefilter() -> re.Pattern[bytes]:
+    """One pattern for all keywords, which enters each at its rarest character and then looks back.
+
+    `re` skips quickly over characters that begin no alternative, so this is three times as fast
+    as a plain list.
+    """
+    branches: dict[str, list[str]] = {character: [] for character in _COMMONEST_FIRST}
+    for number, keyword in enumerate(_KEYWORDS):
+        rarest = max(keyword, key=_COMMONEST_FIRST.find)
+        rest = re.escape(keyword.partition(rarest)[2])
+        branch = f"{rest}(?<={re.escape(keyword)}){_CONDITIONS[keyword]}(?P<_{number}>)"
+        branches[rarest].append(branch)
+    sources = (f"{re.escape(at)}(?:{'|'.join(rest)})" for at, rest in branches.items() if rest)
+    return re.compile("|".join(sources).encode())
+
+
+_KEYWORD = _prefilter()
+_KEYWORD_OF_GROUP: dict[str | None, str] = {
+    f"_{number}": keyword for number, keyword in enumerate(_KEYWORDS)
+}
 _MOST_REREADINGS = 3
 
 
@@ -31,7 +61,7 @@ def is_plainly_clean(text: str) -> bool:
     if not text.isascii() or "\x1b" in text or "\\" in text or 'delta"' in text:
         return False
     data = text.encode()
-    return not prefilter.has_keyword(data) and not any(keys.find_keys(text, data, 0))
+    return not _KEYWORD.search(data.lower()) and not any(keys.find_keys(text, data, 0))
 
 
 def find_secrets(
@@ -136,7 +166,7 @@ def _find_at_keywords(
     text: str, unsplit: str, data: bytes, start: int
 ) -> Iterator[Secret | NextLine]:
     covered = range(0)
-    for keyword, position in prefilter.find_keywords(text, data, start):
+    for keyword, position in _find_keywords(text, data, start):
         if position in covered:
             continue
         if keyword in patterns.KEYWORDS:
@@ -160,3 +190,12 @@ def _merged(secrets: list[Secret]) -> list[Secret]:
         if merged[-1].kind == entropy.KIND:
             merged[-1] = merged[-1]._replace(kind=secret.kind, by_form=secret.by_form)
     return merged
+
+
+def _find_keywords(text: str, data: bytes, start: int) -> Iterator[tuple[str, int]]:
+    """Each keyword with its position. `data` is `text` with one byte for each character."""
+    for match in _KEYWORD.finditer(data.lower(), start):
+        keyword = _KEYWORD_OF_GROUP[match.lastgroup]
+        yield keyword, match.end() - len(keyword)
+    if not text.isascii():
+        yield from ((local[0], local.start()) for local in _LOCAL_KEYWORD.finditer(text, start))

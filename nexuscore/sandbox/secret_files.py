@@ -22,7 +22,7 @@ _MAX_CONFIG_BYTES = 1024 * 1024
 
 def stand_ins(folders: Iterable[Path]) -> dict[Path, str]:
     """The real path of each such file in or below `folders`, with the text to show for it."""
-    found = {}
+    found: dict[Path, str] = {}
     for folder in set(folders):
         found |= dict.fromkeys(_secret_files(folder), "")
         found |= _git_config(folder if folder.name == ".git" else folder / ".git")
