@@ -131,3 +131,20 @@ def fisher_p_value(first: Rate, second: Rate) -> float:
 
 def _log_ways(of: int, count: int) -> float:
     return lgamma(of + 1) - lgamma(count + 1) - lgamma(of - count + 1)
+
+
+class Change(NamedTuple):
+    difference: Difference
+    is_clear: bool
+
+    @property
+    def tone(self) -> str:
+        """Only a change that chance does not explain is coloured."""
+        if not self.is_clear:
+            return ""
+        return "good" if self.difference.value > 0 else "bad"
+
+
+def change(rate: Rate, baseline: Rate, *, comparisons: int = 1) -> Change | None:
+    found = difference(rate, baseline)
+    return Change(found, found.is_clear(comparisons=comparisons)) if found else None

@@ -117,6 +117,8 @@ def database(folder: Path) -> dict[str, Any]:
         return config | {"OPTIONS": options, "CONN_MAX_AGE": None, "ENGINE": "nexusweb.sqlite3"}
     pool = {"min_size": 1, "max_size": 16, "timeout": 5, "reconnect_timeout": 3}
     options = {"connect_timeout": 5, **options, "pool": pool}
+    # PgBouncer may give each transaction another connection, and a cursor cannot follow.
+    config["DISABLE_SERVER_SIDE_CURSORS"] = True
     return config | {"OPTIONS": options, "ENGINE": "nexusweb.postgresql"}
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from csp.constants import NONE, SELF, UNSAFE_INLINE
 from django.http.request import split_domain_port
 
 from nexusweb import environment
@@ -54,7 +55,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "nexusweb.proxy.public_address",
-    "nexusweb.content_policy.content_security_policy",
+    "csp.middleware.CSPMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "nexusweb.static_files.StaticFilesMiddleware",
     "nexusweb.api.site.routing_problems",
@@ -107,6 +108,21 @@ if OPENID_PROVIDER:
     INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
     SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [OPENID_PROVIDER]}}
     SOCIALACCOUNT_ADAPTER = "nexusweb.accounts.openid.InvitedOnlyAdapter"
+
+# No inline script, and nothing from another host.
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        # Plotly styles its charts inline, and saves them as images through data and blob URLs.
+        "style-src": [SELF, UNSAFE_INLINE],
+        "img-src": [SELF, "data:", "blob:"],
+        "object-src": [NONE],
+        "base-uri": [NONE],
+        "frame-ancestors": [NONE],
+        # Browsers hold a form's redirect to this too, and single sign-on leads to the provider.
+        "form-action": None if OPENID_PROVIDER else [SELF],
+    }
+}
 
 globals().update(environment.mail_server())
 EMAIL_TIMEOUT = 15

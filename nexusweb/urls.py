@@ -1,5 +1,6 @@
 from django.urls import include, path
 
+from nexusweb.accounts.urls import member_patterns
 from nexusweb.api.site import api
 from nexusweb.health import healthz
 from nexusweb.sample.views import load_sample
@@ -8,6 +9,7 @@ urlpatterns = [
     path("healthz", healthz, name="healthz"),
     path("accounts/", include("nexusweb.accounts.urls")),
     path("", include("runs.access.urls")),
+    path("projects/<str:slug>/settings/", include(member_patterns)),
     path("sample/", load_sample, name="load-sample"),
     path("api/v1/", api.urls),
     path("", include("nexusweb.otlp.urls")),

@@ -1,14 +1,13 @@
 """The one shape of a stored run, which the API and the exports share."""
 
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Callable, Container
+from functools import cache
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, create_model
 
 from nexuscore.reporting import wire
-from nexuscore.reporting.wire import AttemptStatus, Outcome
-from nexuscore.taxonomy import FAILURE_CLASSES, Action, Kind, Stream
+from nexuscore.taxonomy import FAILURE_CLASSES
 from runs.ingestion.classify import known_class
 from runs.models import LogArtifact, Run
 from runs.prices.estimates import PRICED_USD, cost_fields
@@ -22,116 +21,84 @@ from runs.records import (
     details_of,
     time_of,
 )
-from runs.steps import STEP_COUNTS, without_summaries
+from runs.steps import STEP_COUNTS
 
 Document = dict[str, Any]
 
 _INTERNAL = (UNKNOWN_FIELDS, PRICED_USD, STEP_COUNTS, FILLED_IN, INVOCATIONS)
 _SUMMED = [name for name in wire.Usage.model_fields if not name.startswith("cost_")]
+# These describe one delivery, and not the run.
+_OF_A_DELIVERY = {"invocation", "sent_at"}
+_NOT_IN_LISTS = {"attempts", "details", "heartbeat_s", *_OF_A_DELIVERY, *_SUMMED}
+_NOT_IN_LISTS -= {"input_tokens", "output_tokens"}
+# What an answer gives for an unstated field, where that is not null.
+_UNSTATED: Document = {
+    **dict.fromkeys(["warnings", "notices"], ()),
+    **dict.fromkeys(["cost_estimated", "imported", "resumed", "logs_expired"], False),
+}
 
 
-class Consumption(BaseModel):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cost_usd: float | None = None
-    cost_estimated: bool = False
+def fields_of(model: type[BaseModel], *, without: Container[str] = ()) -> type[BaseModel]:
+    """A base class with another model's fields, and none of its rules for taking them in."""
+    fields: Document = {
+        name: (field.annotation, field)
+        for name, field in model.model_fields.items()
+        if name not in without
+    }
+    return create_model(f"{model.__name__}Fields", **fields)
 
 
-class DetailedConsumption(Consumption):
-    cache_read_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    turns: int | None = None
-    internal_retries: int | None = None
+# These classes describe answers, and add what the server derives to what a report states.
+# `_shaped` fills them without validation: what is stored has passed that already.
 
 
-class RunItem(Consumption):
-    run_id: str
+class RunItem(fields_of(wire.Report, without=_NOT_IN_LISTS)):  # type: ignore[misc]
     url: str
-    status: str
-    outcome: Outcome
-    revision: int
-    started_at: datetime
-    finished_at: datetime | None
+    outcome: wire.Outcome
     duration_s: float | None
     retry_count: int
     recovered: bool
     last_error_class: str | None
-    failure_class: str | None
     cause: str | None
-    task: str | None = None
-    model: str | None = None
-    agent: str | None = None
-    agent_version: str | None = None
-    host: str | None = None
-    repo: str | None = None
-    branch: str | None = None
-    commit: str | None = None
-    pr_number: int | None = None
-    ci_url: str | None = None
-    files_changed: int | None = None
-    imported: bool = False
-    verified: bool | None = None
-    warnings: list[str] = []
-    notices: list[str] = []
-    labels: dict[str, str]
 
 
-class LogRef(BaseModel):
-    stream: Stream
+class LogRef(fields_of(wire.Log, without=["text"])):  # type: ignore[misc]
     url: str
     bytes: int
-    original_bytes: int
-    truncated: bool
 
 
-class StoredError(BaseModel):
-    error_class: str | None = Field(alias="class")
+class StoredError(fields_of(wire.Error)):  # type: ignore[misc]
     sent_class: str | None = None
     classified_by: Literal["sender", "server", "person"] | None = None
-    type: str | None = None
-    message: str | None = None
     cause: str | None = None
     group: str | None = None
-    rule: str | None = None
-    stream: Stream | None = None
-    line: int | None = None
-    retry_after_s: float | None = None
 
 
-class StoredAttempt(DetailedConsumption):
-    stage: str
-    call: int
-    number: int
-    status: AttemptStatus
-    kind: Kind | None = None
-    command: str | None = None
-    exit_code: int | None = None
-    started_at: datetime | None
-    finished_at: datetime | None
-    model: str | None = None
-    action: Action | None = None
-    wait_s: float | None = None
+class StoredAttempt(fields_of(wire.Attempt, without=["logs", "error"])):  # type: ignore[misc]
     error: StoredError | None
-    caused_by: int | None = None
-    session_id: str | None = None
-    resumed: bool = False
-    steps: list[dict[str, Any]] | None = Field(
-        None, description="As in a report. `summary` needs the scope `logs`."
-    )
-    details: dict[str, Any]
     log_refs: list[LogRef]
-    logs_expired: bool = False
+    logs_expired: bool
 
 
-class StoredRun(DetailedConsumption, RunItem):
-    heartbeat_s: float | None = None
-    details: dict[str, Any]
+class StoredRun(RunItem, fields_of(wire.Report, without=["attempts", *_OF_A_DELIVERY])):  # type: ignore[misc]
+    """Commands, `details`, whole error messages and what steps say need the scope `logs`."""
+
     attempts: list[StoredAttempt]
 
 
-def run_item(run: Run, url: str = "") -> RunItem:
+def run_item(run: Run, url: str = "") -> Document:
     """The run without its attempts, as lists and CSV show it."""
-    return RunItem.model_validate(_run_fields(run) | {"url": url})
+    return _shaped(RunItem, _run_fields(run) | {"url": url})
+
+
+def _shaped(model: type[BaseModel], fields: Document) -> Document:
+    """Every field of the model, and no other."""
+    return {name: fields.get(name, _UNSTATED.get(name)) for name in _names(model)}
+
+
+@cache
+def _names(model: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def _run_fields(run: Run) -> Document:
@@ -158,18 +125,18 @@ def _run_fields(run: Run) -> Document:
     }
 
 
-def stored_run(
-    record: RunRecord, url: str, log_url: Callable[[LogArtifact], str], *, with_logs: bool
-) -> StoredRun:
+def stored_run(record: RunRecord, url: str, log_url: Callable[[LogArtifact], str]) -> Document:
     attempts = record.in_order()
     fields = _run_fields(record.run) | {name: record.total(name) for name in _SUMMED}
-    fields["attempts"] = [
-        _attempt(item) | {"log_refs": [_log_ref(log, log_url) for log in item.logs.values()]}
-        for item in attempts
-    ]
-    for attempt in () if with_logs else fields["attempts"]:
-        attempt["steps"] = without_summaries(attempt["steps"] or []) or None
-    return StoredRun(**fields | {"url": url, "details": _details(record.run, attempts)})
+    fields["attempts"] = [_stored_attempt(item, log_url) for item in attempts]
+    return _shaped(StoredRun, fields | {"url": url, "details": _details(record.run, attempts)})
+
+
+def _stored_attempt(record: AttemptRecord, log_url: Callable[[LogArtifact], str]) -> Document:
+    fields = _attempt(record)
+    fields["error"] = fields["error"] and _shaped(StoredError, fields["error"])
+    fields["log_refs"] = [_log_ref(log, log_url) for log in record.logs.values()]
+    return _shaped(StoredAttempt, fields)
 
 
 def exported_report(record: RunRecord) -> Document:

@@ -39,6 +39,7 @@ class Channel(models.Model):
     # The receiver said that it is gone for good.
     is_gone = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
+    created_by = models.CharField(max_length=200, blank=True, db_default="")
 
 
 class Delivery(models.Model):

@@ -35,7 +35,9 @@ def add_channel(project: Project, kind: str, *, actor: str, origin: str, **field
         watch.since, watch.memory = timezone.now(), {}
     watch.save()
     secret = KINDS[kind].new_signing_secret()
-    channel = project.channels.create(kind=kind, origin=origin, signing_secret=secret, **fields)
+    channel = project.channels.create(
+        kind=kind, origin=origin, signing_secret=secret, created_by=actor, **fields
+    )
     audit(project, actor=actor, action="channel.added", detail=_label(channel))
     return channel
 
@@ -45,6 +47,12 @@ def remove_channel(channel: Channel, *, actor: str) -> None:
     _locked_watch(channel.project).save()
     audit(channel.project, actor=actor, action="channel.removed", detail=_label(channel))
     channel.delete()
+
+
+@transaction.atomic
+def take_over_channel(channel: Channel, *, actor: str) -> None:
+    Channel.objects.filter(pk=channel.pk).update(created_by=actor)
+    audit(channel.project, actor=actor, action="channel.taken_over", detail=_label(channel))
 
 
 def _locked_watch(project: Project) -> Watch:

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from metrics.dashboards.facets import limited_range, split
-from metrics.dashboards.figures import Change, Figures, Share, change
+from metrics.dashboards.figures import Figures, Share
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import under
-from metrics.statistics import Rate, percentile
+from metrics.statistics import Change, Rate, change, percentile
 from metrics.summary import by_family
 from nexuscore.taxonomy import classes_in
 from runs.selectors.selection import Selection

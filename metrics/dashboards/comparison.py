@@ -10,9 +10,10 @@ from django.db.models import Subquery
 from django.utils.translation import gettext as _
 
 from metrics.dashboards.facets import limited_range, split
-from metrics.dashboards.figures import Change, Figures, Share, change
+from metrics.dashboards.figures import Figures, Share
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.rollups.query import sum_tallies
+from metrics.statistics import Change, change
 from metrics.templatetags.figures import points
 from runs.access.models import Project
 from runs.days import start_of

@@ -11,7 +11,7 @@ from django.utils.translation import ngettext
 from metrics.dashboards.wording import Link, RateLink
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally, total_cost, under
-from metrics.statistics import Difference, Rate, difference
+from metrics.statistics import Rate
 from metrics.summary import successes
 from nexuscore.taxonomy import FAILURE_CLASSES
 from runs.selectors.selection import Selection
@@ -51,23 +51,6 @@ class Mean(NamedTuple):
         if self.known < self.of:
             return _("known for %(known)s of %(count)s runs") % counts
         return ngettext("from %(count)s run", "mean of %(count)s runs", self.of) % counts
-
-
-class Change(NamedTuple):
-    difference: Difference
-    is_clear: bool
-
-    @property
-    def tone(self) -> str:
-        """Only a change that chance does not explain is coloured."""
-        if not self.is_clear:
-            return ""
-        return "good" if self.difference.value > 0 else "bad"
-
-
-def change(rate: Rate, baseline: Rate, *, comparisons: int = 1) -> Change | None:
-    found = difference(rate, baseline)
-    return Change(found, found.is_clear(comparisons=comparisons)) if found else None
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from django.utils.translation import gettext as _
 
-from metrics.dashboards.figures import Figures, change
+from metrics.dashboards.figures import Figures
 from metrics.dashboards.recent import Window, is_silent
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.periods import on_days
 from metrics.rollups.query import count_by, is_rolled_up, sum_tallies
 from metrics.rollups.tallies import Tally
-from metrics.statistics import Rate, last_change
+from metrics.statistics import Rate, change, last_change
 from runs.days import ONE_DAY, start_of
 from runs.selectors.selection import RECENT_WINDOW, Selection
 from runs.selectors.urls import runs_url

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from django.utils.translation import gettext as _
 
 from metrics.dashboards.facets import split
-from metrics.dashboards.figures import Figures, change
+from metrics.dashboards.figures import Figures
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.periods import Period
 from metrics.rollups.query import is_rolled_up
-from metrics.statistics import Rate
+from metrics.statistics import Rate, change
 from runs.facts import UNSTATED
 from runs.selectors.urls import page_url
 from runs.templatetags.formats import class_name, percent

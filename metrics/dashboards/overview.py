@@ -12,13 +12,13 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from metrics.dashboards.figures import Change, Figures, change
+from metrics.dashboards.figures import Figures
 from metrics.dashboards.recent import Window, is_silent, latest_window
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.policy.models import Policy
 from metrics.policy.selectors import Pause, Policies
 from metrics.rollups.query import tally_by_project
-from metrics.statistics import Rate
+from metrics.statistics import Change, Rate, change
 from metrics.summary import recent_runs
 from runs.access.models import Project
 from runs.days import start_of, today

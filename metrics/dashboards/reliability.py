@@ -15,7 +15,7 @@ from metrics.dashboards.recent import Window, latest_window, rolling_chart
 from metrics.dashboards.trends import Trends, retry_band_names, retry_bands
 from metrics.dashboards.wording import Link
 from metrics.periods import periods
-from metrics.policy.selectors import Pause, Policies
+from metrics.policy.selectors import Policies
 from metrics.rollups.query import sum_tallies, tally_by_day
 from metrics.summary import error_classes
 from runs.selectors.selection import Selection
@@ -59,8 +59,8 @@ class Reliability:
     def headline(self) -> Headline:
         return Headline(self.whole, self.by_day, self.window)
 
-    def pauses(self) -> list[Pause]:
-        return Policies(self.selection.project, timezone.now()).pauses()
+    def policies(self) -> Policies:
+        return Policies(self.selection.project, timezone.now())
 
     @cached_property
     def breakdown(self) -> Breakdown:

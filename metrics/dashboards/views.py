@@ -29,8 +29,8 @@ from runs.access.permissions import (
     visible_projects,
 )
 from runs.days import day_of, today
-from runs.selectors.selection import BadSelection, Selection
-from runs.selectors.urls import RANGE_PARAMETERS, selecting
+from runs.selectors.selection import RANGE_PARAMETERS, BadSelection, Selection
+from runs.selectors.urls import selecting
 from runs.templatetags.navigation import address_with, filter_name, query_with
 
 _BY_DATE = "date"

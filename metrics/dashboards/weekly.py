@@ -10,12 +10,12 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from metrics.dashboards.breakdown import Breakdown
-from metrics.dashboards.figures import Change, Figures, change
+from metrics.dashboards.figures import Figures
 from metrics.dashboards.wording import Link, Sentence
 from metrics.periods import monday_of, on_days
 from metrics.rollups.query import sum_tallies, tally, tally_by_day
 from metrics.rollups.tallies import Tally
-from metrics.statistics import Rate
+from metrics.statistics import Change, Rate, change
 from metrics.templatetags.figures import points
 from metrics.triage.groups import GroupSummary, new_among, ranked_keys, summarise
 from runs.days import ONE_DAY, day_of, start_of, today

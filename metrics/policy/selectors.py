@@ -26,10 +26,12 @@ _MOST_FAILURES = 2000
 # Runs are indexed by their start, and one that started earlier can finish later.
 _OVERLAPPING_RUNS = 50
 
+PauseKind = Literal["manual", "budget", "failures"]
+
 
 @dataclass(frozen=True)
 class Pause:
-    kind: Literal["manual", "budget", "failures"]
+    kind: PauseKind
     task: str | None  # None stands for every task.
     reason: str
     since: datetime
@@ -78,8 +80,17 @@ class Policies:
             failed = self._live().filter(outcome="failed").values_list("task", flat=True)
             tasks = Counter(failed[:_MOST_FAILURES])
             suspects = (task for task, runs in tasks.items() if runs >= self.shared.pause_after)
-            found += [self._failing(task) for task in suspects if not self.row(task).paused_at]
+            found += map(self._failing, suspects)
         return [pause for pause in found if pause]
+
+    def pauses_of(self, task: str | None) -> list[Pause]:
+        """Those of this task itself or, without one, of the project itself."""
+        automatic = self.over_budget if task is None else self._failing(task)
+        return [pause for pause in (self._by_hand(task), automatic) if pause]
+
+    @property
+    def is_budget_lifted(self) -> bool:
+        return self.shared.budget_lifted_on == day_of(self.now)
 
     @cached_property
     def spend(self) -> Spend:
@@ -92,7 +103,7 @@ class Policies:
     @cached_property
     def over_budget(self) -> Pause | None:
         budget, today = self.shared.daily_budget_usd, day_of(self.now)
-        if not budget or self.shared.budget_lifted_on == today:
+        if not budget or self.is_budget_lifted:
             return None
         if self.spend.nano_usd < (limit := round(budget * 1e9)):
             return None

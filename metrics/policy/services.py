@@ -7,14 +7,23 @@ from typing import Any
 from django.utils import timezone
 
 from metrics.policy.models import Policy
-from metrics.policy.selectors import Policies
+from metrics.policy.selectors import Pause, Policies
 from nexuscore.core.retry.policy import ProjectPolicy
 from runs.access.audit import audit
 from runs.access.models import Project
-from runs.days import today
+from runs.days import day_of
 from runs.ingestion.store import writing
 
 SETTINGS = ("class_limits", "base_delay", "pause_after", "daily_budget_usd")
+_PAUSE_NAMES = {
+    "manual": "ended the pause by hand",
+    "budget": "lifted the daily budget",
+    "failures": "ended the pause after failures",
+}
+
+
+class SeveralPauses(Exception):
+    """More than one pause is in force, and none was named."""
 
 
 def flags_of(row: Policy | ProjectPolicy) -> str:
@@ -58,14 +67,27 @@ def pause(project: Project, task: str | None, *, actor: str) -> None:
         row.paused_at = row.paused_at or timezone.now()
 
 
-def resume(project: Project, task: str | None, *, actor: str) -> None:
-    """Without a task, every pause ends. A budget that is spent is lifted for the day."""
-    with _editing(project, task, actor, "policy.resumed") as row:
-        row.paused_at, row.resumed_at = None, timezone.now()
-        if task is None:
-            project.policies.update(paused_at=None)
-            if Policies(project, row.resumed_at).over_budget:
-                row.budget_lifted_on = today()
+def resume(project: Project, task: str | None, kind: str | None, *, actor: str) -> Pause | None:
+    """End one pause, and return it. `kind` can be left out where the task has only one."""
+    with writing(project):
+        policies = Policies(project, timezone.now())
+        found = [each for each in policies.pauses_of(task) if kind in (None, each.kind)]
+        if len(found) > 1:
+            raise SeveralPauses
+        if not found:
+            return None
+        [ended], row = found, policies.row(task)
+        match ended.kind:
+            case "manual":
+                row.paused_at = None
+            case "budget":
+                row.budget_lifted_on = day_of(policies.now)
+            case "failures":
+                row.resumed_at = policies.now
+        row.save()
+        detail = f"{_scope(task)}: {_PAUSE_NAMES[ended.kind]}"
+        audit(project, actor=actor, action="policy.resumed", detail=detail)
+        return ended
 
 
 def claim_trial(project: Project, task: str, run_id: str) -> bool:
@@ -95,7 +117,9 @@ def _editing(project: Project, task: str | None, actor: str, action: str) -> Ite
         row = Policies(project, timezone.now()).row(task)
         yield row
         row.save()
-        scope = "Every task" if task is None else f"Task {task}"
-        audit(
-            project, actor=actor, action=action, detail=f"{scope}: {flags_of(row) or 'no limits'}"
-        )
+        detail = f"{_scope(task)}: {flags_of(row) or 'no limits'}"
+        audit(project, actor=actor, action=action, detail=detail)
+
+
+def _scope(task: str | None) -> str:
+    return "Every task" if task is None else f"Task {task}"

@@ -48,7 +48,13 @@ def act(request: ProjectRequest, project: Project) -> HttpResponse:
         case "pause":
             services.pause(project, task, actor=actor)
         case "resume":
-            services.resume(project, task, actor=actor)
+            try:
+                ended = services.resume(project, task, request.POST.get("kind"), actor=actor)
+            except services.SeveralPauses:
+                raise BadRequest("kind must say which of several pauses to end") from None
+            if not ended:
+                messages.info(request, _("That pause had already ended."))
+                return _back(request)
         case "apply" if (form := LimitsForm(request.POST)).is_valid():
             services.apply_advice(project, task, ProjectPolicy(**form.cleaned_data), actor=actor)
         case "undo":
@@ -58,6 +64,10 @@ def act(request: ProjectRequest, project: Project) -> HttpResponse:
         case _:
             raise BadRequest("action must be pause, resume, undo, clear, or apply with limits")
     messages.success(request, _("Runners follow this from their next run."))
+    return _back(request)
+
+
+def _back(request: ProjectRequest) -> HttpResponse:
     back = request.POST.get("next", "")
     is_ours = back.startswith("/") and url_has_allowed_host_and_scheme(back, allowed_hosts=None)
-    return redirect(back if is_ours else reverse("project-policy", args=[project.slug]))
+    return redirect(back if is_ours else reverse("project-policy", args=[request.project.slug]))

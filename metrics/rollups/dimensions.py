@@ -26,6 +26,9 @@ MOST_VALUES = 50
 _MOST_COMBINATIONS = 200
 _RUNS_PER_QUERY = 5000
 OVERFLOW: Values = ()
+# A day has rollups for this many label names. Further names share one overflow, which has no name.
+MOST_LABEL_NAMES = 50
+OTHER_LABELS: Dimensions = (LABEL_PREFIX,)
 
 
 def dimension_sets_of(run: RunFacts) -> Iterator[tuple[Dimensions, Values]]:
@@ -38,9 +41,13 @@ def dimension_sets_of(run: RunFacts) -> Iterator[tuple[Dimensions, Values]]:
 
 def dimensions_covering(names: Set[str]) -> Dimensions | None:
     """The smallest rolled-up set of dimensions that includes these, if there is one."""
-    if len(names) == 1 and min(names).startswith(LABEL_PREFIX):
+    if is_label(tuple(names)):
         return tuple(names)
     return next((cut for cut in _FIXED_SETS if names <= set(cut)), None)
+
+
+def is_label(cut: Dimensions) -> bool:
+    return len(cut) == 1 and cut[0].startswith(LABEL_PREFIX)
 
 
 def dimensions_name(cut: Dimensions) -> str:
@@ -111,16 +118,22 @@ def bounded(
 
     `stored` gives the day, dimensions and digest of the rollups that exist. Once a day has an
     overflow it admits no new value, so a value's runs are either all in it or all outside.
+    The names of labels are bounded in the same way.
     """
     keys, sizes = set(), Counter[tuple[date, str]]()
+    labels: dict[date, set[str]] = defaultdict(set)
     for day, name, key in stored:
         keys.add((day, key))
         sizes[day, name] += 1
+        if is_label((name,)):
+            labels[day].add(name)
     kept: dict[Bucket, Tallies] = defaultdict(_no_tallies)
     for bucket in sorted(buckets, key=lambda bucket: -buckets[bucket]["figures"]["runs"]):
         place = bucket.day, dimensions_name(bucket.cut)
         most = _MOST_COMBINATIONS if len(bucket.cut) > 1 else MOST_VALUES
-        if bucket.key in keys:
+        if is_label(bucket.cut) and not _admit(bucket.cut[0], labels[bucket.day], grow=grow):
+            _add(kept[Bucket(bucket.day, OTHER_LABELS, OVERFLOW)], buckets[bucket])
+        elif bucket.key in keys:
             kept[bucket] = buckets[bucket]
         elif grow and sizes[place] < most and bucket.overflow.key not in keys:
             kept[bucket] = buckets[bucket]
@@ -128,6 +141,13 @@ def bounded(
         else:
             _add(kept[bucket.overflow], buckets[bucket])
     return kept
+
+
+def _admit(name: str, names: set[str], *, grow: bool) -> bool:
+    """Whether a label has rollups of its own on a day, which it is given if there is room."""
+    if grow and len(names) < MOST_LABEL_NAMES and names.isdisjoint(OTHER_LABELS):
+        names.add(name)
+    return name in names
 
 
 def _no_tallies() -> Tallies:

@@ -6,19 +6,21 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 
 from django.db import OperationalError
-from django.db.models import DateField, Q, TextField, Value
+from django.db.models import DateField, Exists, OuterRef, Q, TextField, Value
 from django.db.models.functions import Cast
 from django.utils import timezone
 from pydantic_core import from_json
 
 from metrics.models import Rollup, RollupState
 from metrics.rollups.dimensions import (
+    OTHER_LABELS,
     OVERFLOW,
     Dimensions,
     bucket_digest,
     dimensions_covering,
     dimensions_name,
     facts_of,
+    is_label,
 )
 from metrics.rollups.tallies import PARTS, Part, Tally, without_zeros
 from metrics.rollups.update import fold, follows_another_zone
@@ -84,8 +86,8 @@ def is_rolled_up(selection: Selection, dimension: str) -> bool:
     """Whether rollups alone can split the selection by this dimension."""
     if (cut := dimensions_covering({*selection.where, dimension})) is None:
         return False
-    overflows = Q(digest=bucket_digest(cut, OVERFLOW), sealed=False) & _days_of(selection)
-    return not selection.project.rollups.filter(overflows).exists()
+    overflows = _overflows(cut) & _days_of(selection)
+    return not selection.project.rollups.filter(overflows, sealed=False).exists()
 
 
 def sum_tallies(tallies: Iterable[Mapping[str, int]]) -> Tally:
@@ -127,15 +129,17 @@ def _from_whole_days(
     selection: Selection, cut: Dimensions, wanted: Mapping[str, str], part: Part, by: str | None
 ) -> Iterator[_Cell]:
     project = selection.project
-    rollups = project.rollups.filter(_rollups_of(selection, cut, wanted))
-    pending = project.changes.all()
+    rollups, pending = project.rollups.filter(_days_of(selection)), project.changes.all()
     if follows_another_zone(project):
         yield from _from_changes(facts_of(selection), part, by)
         rollups, pending = rollups.filter(sealed=True), pending.none()
 
     # One statement sees one moment, so a change that is being folded is met exactly once.
-    rows = rollups.values_list("day", Cast("values", TextField()), Cast(part, TextField())).union(
-        pending.values_list(Cast(Value(None), DateField()), Value(""), "entries"), all=True
+    tallies = rollups.values_list("day", Cast("values", TextField()), Cast(part, TextField()))
+    rows = tallies.filter(_rollups_of(cut, wanted)).union(
+        *([tallies.filter(_overflows(cut))] if cut else []),
+        pending.values_list(Cast(Value(None), DateField()), Value(""), "entries"),
+        all=True,
     )
     changes: list[Change] = []
     cells: list[_Cell] = []
@@ -163,13 +167,23 @@ def _from_whole_days(
             fold(project)
 
 
-def _rollups_of(selection: Selection, cut: Dimensions, wanted: Mapping[str, str]) -> Q:
+def _rollups_of(cut: Dimensions, wanted: Mapping[str, str]) -> Q:
     if len(wanted) == len(cut):
-        values = tuple(wanted[name] for name in cut)
-        chosen = Q(digest__in={bucket_digest(cut, values), bucket_digest(cut, OVERFLOW)})
-    else:
-        chosen = Q(cut=dimensions_name(cut))
-    return chosen & _days_of(selection)
+        return Q(digest=bucket_digest(cut, tuple(wanted[name] for name in cut)))
+    return Q(cut=dimensions_name(cut))
+
+
+def _overflows(cut: Dimensions) -> Q:
+    """The rollups that hold runs of these dimensions without their values."""
+    of_values = Q(digest=bucket_digest(cut, OVERFLOW))
+    if not is_label(cut):
+        return of_values
+    of_names = bucket_digest(OTHER_LABELS, OVERFLOW)
+    own = Rollup.objects.filter(
+        project=OuterRef("project"), day=OuterRef("day"), sealed=OuterRef("sealed"), cut=cut[0]
+    )
+    either = Q(digest__in=[bucket_digest(cut, OVERFLOW), of_names])
+    return either & (of_values | Q(~Exists(own)))
 
 
 def _days_of(selection: Selection) -> Q:

@@ -1,15 +1,12 @@
 """Rates as every page writes them: with their counts, and the interval that they lie in."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django import template
 from django.utils.translation import gettext as _
 
-from metrics.statistics import Rate
+from metrics.statistics import Change, Rate
 from runs.templatetags.formats import UNKNOWN, number, percent
-
-if TYPE_CHECKING:
-    from metrics.dashboards.figures import Change
 
 register = template.Library()
 
@@ -46,7 +43,7 @@ def points(difference: float) -> str:
 
 
 @register.filter
-def trend_words(change: "Change | None") -> str:
+def trend_words(change: Change | None) -> str:
     if change is None:
         return UNKNOWN
     words = {"good": _("Better (%(change)s)"), "bad": _("Worse (%(change)s)")}.get(change.tone)

@@ -10,9 +10,9 @@ from datetime import datetime
 from django.core.serializers.json import DjangoJSONEncoder
 
 from runs.models import LogArtifact, Run
-from runs.records import RunRecord, load_records
-from runs.serializers import Document, exported_report, run_item
-from runs.steps import without_summaries
+from runs.records import load_records
+from runs.serializers import exported_report, run_item
+from runs.visibility import visible_part
 
 # A report's own names come first, so that the file can be imported again.
 CSV_COLUMNS = (
@@ -59,7 +59,7 @@ def jsonl_parts(chunks: Iterable[list[Run]], *, with_logs: bool) -> Iterator[byt
     for runs in chunks:
         for start in range(0, len(runs), _RUNS_PER_LOAD):
             for record in load_records(runs[start : start + _RUNS_PER_LOAD], logs=logs):
-                report = exported_report(record) if with_logs else _causes_only(record)
+                report = exported_report(visible_part(record, reads_logs=with_logs))
                 yield json.dumps(report, cls=DjangoJSONEncoder).encode() + b"\n"
 
 
@@ -70,7 +70,7 @@ def _csv(rows: Iterable[Iterable[object]]) -> bytes:
 
 
 def _row(run: Run) -> list[object]:
-    item = run_item(run).model_dump()
+    item = run_item(run)
     if run.duration_ms is None and run.started_at == run.finished_at:
         # Importing both times would turn an unknown duration into zero.
         item["finished_at"] = None
@@ -87,21 +87,3 @@ def _cell(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
         return f"'{value}"
     return value
-
-
-def _causes_only(record: RunRecord) -> Document:
-    """The report without what can amount to a log: commands, whole messages and details."""
-    run, report = record.run, exported_report(record)
-    report["details"] = {
-        "retry_count": run.retry_count,
-        "last_error_class": run.last_error_class or None,
-        "error_summary": run.cause or None,
-    }
-    for attempt, stored in zip(report["attempts"], record.in_order(), strict=True):
-        for name in ("command", "details", "error"):
-            attempt.pop(name, None)
-        if "steps" in attempt:
-            attempt["steps"] = without_summaries(attempt["steps"])
-        if stored.error:
-            attempt["error"] = {"class": stored.error.error_class, "message": stored.error.cause}
-    return report

@@ -11,12 +11,12 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from metrics.dashboards.figures import Figures, change
+from metrics.dashboards.figures import Figures
 from metrics.dashboards.wording import Link, Sentence
 from metrics.periods import Period, periods
 from metrics.rollups.query import sum_tallies, tally, tally_by_day
 from metrics.rollups.tallies import Tally
-from metrics.statistics import Rate
+from metrics.statistics import Rate, change
 from metrics.triage.groups import GroupSummary, ranked_keys, summarise
 from runs.access.models import Role
 from runs.access.permissions import ProjectRequest, project_view

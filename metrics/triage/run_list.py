@@ -26,7 +26,7 @@ from runs.days import today
 from runs.models import Run
 from runs.selectors.batches import BATCH_RUNS
 from runs.selectors.lists import filters_matching
-from runs.selectors.selection import Selection
+from runs.selectors.selection import Selection, refuse_unknown
 from runs.selectors.urls import range_query, selecting
 from runs.services.corrections import delete_runs
 from runs.templatetags.formats import OUTCOME_NAMES, class_name, number
@@ -35,6 +35,7 @@ from runs.templatetags.navigation import address_with, filter_name, query_with
 # A request deletes for this long, and then asks whether to go on.
 DELETION_BUDGET_S = 20.0
 
+_LIST_PARAMETERS = ("q", "in", "found", "cursor", "recent", "window")
 _TAB_FILTERS = ("outcome", "recovered")
 _USUAL_TABS = ("failed", "succeeded", "recovered")
 
@@ -49,6 +50,7 @@ class Choice(NamedTuple):
 @project_view(Role.VIEWER)
 @selecting(every_filter=True)
 def run_list(request: ProjectRequest, selection: Selection) -> HttpResponse:
+    refuse_unknown(request.GET, _LIST_PARAMETERS, with_filters=True)
     query, cursor = _query(request, selection), request.GET.get("cursor", "")
     is_new_search = query.text and not (cursor or request.GET.get("in"))
     if is_new_search and (names := filters_matching(query.selection, query.text)):
@@ -75,11 +77,12 @@ def run_list(request: ProjectRequest, selection: Selection) -> HttpResponse:
 @project_view(Role.VIEWER)
 @selecting(every_filter=True)
 def export(request: ProjectRequest, selection: Selection, suffix: str) -> StreamingHttpResponse:
+    refuse_unknown(request.GET, _LIST_PARAMETERS, with_filters=True)
     chunks = _query(request, selection).chunks()
     if suffix == "csv":
         parts, kind = csv_parts(chunks), "text/csv; charset=utf-8"
     else:
-        parts, kind = jsonl_parts(chunks, with_logs=request.role.is_engineer), "application/jsonl"
+        parts, kind = jsonl_parts(chunks, with_logs=request.role.reads_logs), "application/jsonl"
     name = f"{selection.project.slug}-runs-{today()}.{suffix}"
     headers = {"Content-Disposition": content_disposition_header(True, name)}
     return StreamingHttpResponse(parts, content_type=kind, headers=headers)
@@ -88,6 +91,7 @@ def export(request: ProjectRequest, selection: Selection, suffix: str) -> Stream
 @project_view(Role.ADMIN)
 @selecting(every_filter=True)
 def delete(request: ProjectRequest, selection: Selection) -> HttpResponse:
+    refuse_unknown(request.GET, _LIST_PARAMETERS, with_filters=True)
     query, cursor = _query(request, selection), ""
     newest = request.POST.get("newest", "")
     if request.method != "POST":
@@ -138,7 +142,7 @@ def _announce_deletion(request: ProjectRequest, query: RunQuery, count: int) -> 
 
 
 def _query(request: ProjectRequest, selection: Selection) -> RunQuery:
-    return RunQuery.parse(selection, request.GET, in_logs=request.role.is_engineer)
+    return RunQuery.parse(selection, request.GET, in_logs=request.role.reads_logs)
 
 
 def _choice(

@@ -6,11 +6,11 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from metrics.dashboards.facets import dimensions_of, limited_range
-from metrics.dashboards.figures import Share, change
+from metrics.dashboards.figures import Share
 from metrics.periods import on_days
 from metrics.rollups.dimensions import dimensions_covering, facts_of
 from metrics.rollups.query import count_by, is_rolled_up, tally, tally_by_day
-from metrics.statistics import Rate
+from metrics.statistics import Rate, change
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
 from runs.templatetags.formats import day

@@ -1,13 +1,14 @@
 """Read-only MCP tools over the API. Answers are small, since each costs the caller tokens."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any
+from inspect import signature
+from typing import Annotated, Any, get_args
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import Tool, ToolAnnotations
 from pydantic import Field
 
 from nexuscore import __version__
@@ -21,51 +22,87 @@ _MOST_ATTEMPTS, _MOST_STEPS, _MOST_CHARS = 10, 30, 300
 _RUN = "run_id outcome task agent started_at retry_count failure_class cause cost_usd warnings url"
 _DETAILS = "duration_s model agent_version branch commit verified internal_retries"
 _ATTEMPT = "stage call number status command exit_code turns internal_retries resumed cost_usd"
+_DIMENSIONS = "task model agent agent_version repo branch host"
 _STEP = "type name status summary error wait_s"
 
-Time = Annotated[
-    str | None, Field(description="An ISO 8601 day or time. The last 30 days by default.")
-]
-Task = Annotated[str | None, Field(description="Only runs of this task.")]
 Limit = Annotated[int, Field(ge=1, le=50)]
+Filters = dict[str, str | int | float | bool | None]
+
+# The commonest of the API's filters. The server checks all, and refuses an unknown one by name.
+_FILTERS = {
+    "since": {"type": "string", "description": "An ISO 8601 day or time. All time by default."},
+    "until": {"type": "string", "description": "As since, but exclusive."},
+    "days": {"type": "integer", "description": "In place of since: days that end with today."},
+    **{name: {"type": "string"} for name in (*_DIMENSIONS.split(), "commit")},
+    "pr_number": {"type": "integer"},
+    "outcome": {"type": "string", "enum": [*get_args(Outcome), "counted"]},
+    "failure_class": {"type": "string", "description": "A class that ended the run."},
+    "group": {"type": "string", "description": "A group from `failures`."},
+}
+_OTHER_FILTERS = {
+    "description": "Any other filter of Nexus's API, such as label.NAME, class, family, "
+    "retries, verified, doubtful, recovered, session or tool_failed."
+}
+
+
+class _Server(MCPServer):
+    """A tool's `filters` are arguments like its others, and no argument is ever ignored."""
+
+    async def list_tools(self) -> list[Tool]:
+        return [_with_flat_filters(tool) for tool in await super().list_tools()]
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        if tool := _TOOLS.get(name):
+            parameters = signature(tool).parameters.keys()
+            own = {key: arguments[key] for key in arguments.keys() & parameters - {"filters"}}
+            others = {key: value for key, value in arguments.items() if key not in own}
+            if "filters" in parameters:
+                arguments = own | {"filters": others}
+            elif others:
+                raise ToolError(f"{name} takes {', '.join(parameters)}, not {', '.join(others)}.")
+        return await super().call_tool(name, arguments, context)
+
+
+def _with_flat_filters(tool: Tool) -> Tool:
+    own = dict(tool.input_schema["properties"])
+    if own.pop("filters", None) is None:
+        return tool
+    schema = {"type": "object", "properties": _FILTERS | own}
+    schema["additionalProperties"] = _OTHER_FILTERS
+    return tool.model_copy(update={"input_schema": schema})
 
 
 def build_server() -> MCPServer:
-    server = MCPServer(
+    server = _Server(
         "nexus",
         version=__version__,
         instructions=f"The runs of AI agents in one project of Nexus. {_NOTICE}",
         log_level="WARNING",
     )
-    for tool in (summary, failures, runs, run, log, retry_advice):
+    for tool in _TOOLS.values():
         hints = ToolAnnotations(read_only_hint=True, open_world_hint=False)
         server.tool(annotations=hints, structured_output=False)(tool)
     return server
 
 
-def summary(since: Time = None, until: Time = None, task: Task = None) -> str:
+def summary(filters: Filters) -> str:
     """Counts of runs by outcome, success rates, retries, error classes and cost."""
-    return _answer(_get("metrics/summary", since=since, until=until, task=task))
+    return _answer(_get("metrics/summary", filters))
 
 
-def failures(since: Time = None, until: Time = None, task: Task = None, limit: Limit = 10) -> str:
+def failures(filters: Filters, limit: Limit = 10) -> str:
     """Why runs failed: groups of like errors, ranked by the runs that they ended. Start here."""
-    items = _get("failures", since=since, until=until, task=task, limit=limit)["items"]
+    items = _get("failures", filters | {"limit": limit})["items"]
     return _answer({"failures": [item | _advice(item["class"]) for item in items]})
 
 
 def runs(
-    since: Time = None,
-    until: Time = None,
-    task: Task = None,
-    outcome: Outcome | None = None,
-    group: Annotated[str | None, Field(description="A group from `failures`.")] = None,
+    filters: Filters,
     search: Annotated[str | None, Field(description="An id, a commit or an error's text.")] = None,
     limit: Limit = 10,
 ) -> str:
     """Runs, the newest first."""
-    filters = {"since": since, "until": until, "task": task, "outcome": outcome, "group": group}
-    page = _get("runs", **filters, q=search, limit=limit)
+    page = _get("runs", {"q": search, **filters, "limit": limit})
     listed = [_picked(item, _RUN) for item in page["items"]]
     return _answer({"runs": listed, "has_more": bool(page["next"])})
 
@@ -112,9 +149,14 @@ def log(
     return _answer(place | {"line_count": len(lines), "lines": shown})
 
 
-def retry_advice(since: Time = None, until: Time = None, task: Task = None) -> str:
+def retry_advice(filters: Filters) -> str:
     """Which retries pay, the recommended limits, and what those would have saved and lost."""
-    return _answer(_get("advice", since=since, until=until, task=task))
+    return _answer(_get("advice", filters))
+
+
+_TOOLS: dict[str, Callable[..., str]] = {
+    tool.__name__: tool for tool in (summary, failures, runs, run, log, retry_advice)
+}
 
 
 @contextmanager
@@ -125,9 +167,14 @@ def _client() -> Iterator[Client]:
         raise ToolError(str(error)) from None
 
 
-def _get(path: str, **parameters: object) -> dict[str, Any]:
+def _get(path: str, parameters: Filters) -> dict[str, Any]:
+    query = {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in parameters.items()
+        if value is not None
+    }
     with _client() as client:
-        return client.get(path, {name: value for name, value in parameters.items() if value})
+        return client.get(path, query)
 
 
 def _run(run_id: str) -> dict[str, Any]:

@@ -24,7 +24,7 @@ class SignInForm(auth_forms.AuthenticationForm):
         assert self.request
         throttle.count_try(self.request, self.cleaned_data["username"])
         cleaned = super().clean()
-        throttle.reset_attempts(self.cleaned_data["username"])
+        throttle.reset_tries(self.request, self.cleaned_data["username"])
         return cleaned
 
 

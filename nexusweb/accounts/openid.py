@@ -6,6 +6,7 @@ email address, which not every provider has checked.
 
 import logging
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, NoReturn
 
 from allauth.account.adapter import get_adapter
@@ -21,6 +22,7 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path, reverse
+from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
@@ -31,6 +33,9 @@ from runs.access.members import find_invitation
 from runs.access.permissions import public
 
 logger = logging.getLogger(__name__)
+
+# The provider is asked again after this long, so someone whom it has disabled is soon out.
+_SESSION_LASTS = timedelta(hours=12)
 
 
 @public
@@ -61,6 +66,7 @@ class InvitedOnlyAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
             page = error_page(403, _("You cannot sign in this way"), refusal.messages[0])
             raise ImmediateHttpResponse(page) from refusal
         login(request, user)
+        request.session.set_expiry(timezone.now() + _SESSION_LASTS)
         raise ImmediateHttpResponse(redirect(sociallogin.get_redirect_url(request) or "overview"))
 
     def on_authentication_error(

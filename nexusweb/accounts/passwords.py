@@ -57,7 +57,7 @@ class ResetView(views.PasswordResetView):
         if not settings.EMAIL_HOST:
             return self.form_invalid(form)
         try:
-            throttle.count_try(self.request, f"reset {form.cleaned_data['email']}")
+            throttle.count_mail(self.request, form.cleaned_data["email"])
         except ValidationError as error:
             form.add_error(None, error)
             return self.form_invalid(form)
@@ -71,7 +71,8 @@ class ResetConfirmView(views.PasswordResetConfirmView):
     success_url = reverse_lazy("login")
 
     def form_valid(self, form: Any) -> HttpResponse:
-        throttle.reset_attempts(form.user.username)
         audit(None, actor=form.user.username, action="password.reset")
         messages.success(self.request, _("Your password is set. Sign in with it."))
-        return super().form_valid(form)
+        response = super().form_valid(form)
+        throttle.remember_browser(response, form.user.username)
+        return response

@@ -6,18 +6,22 @@ from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db import transaction
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from nexusweb.accounts.forms import EmailForm
+from nexusweb.accounts.handover import Handover
 from nexusweb.accounts.passwords import reset_path
 from nexusweb.links import absolute_url
 from runs.access.audit import audit
 from runs.access.forms import posted, show_secret
+from runs.access.models import Project, Role
 from runs.access.permissions import SignedInRequest, signed_in, site_admin_view
 
 # Each change, by its name in the audit trail.
@@ -45,7 +49,11 @@ def change(request: SignedInRequest, key: int) -> HttpResponse:
     if person == request.user:
         # So the site always keeps an administrator.
         raise PermissionDenied(_("Another site administrator must change your own account."))
+    handover = Handover(request, person, _projects_lost(person, name))
+    if handover.items and not handover.is_confirmed:
+        return _ask(handover, is_disabling=name == "disabled")
     with transaction.atomic():
+        handover.carry_out()
         User.objects.filter(pk=key).update(**_CHANGES[name])
         if name == "disabled" or not person.is_active:
             _end_sessions(person)
@@ -74,6 +82,24 @@ def change_email(request: SignedInRequest) -> HttpResponse:
         audit(None, actor=request.user.username, action="account.email_changed")
     messages.success(request, _("Saved."))
     return redirect("overview")
+
+
+def _projects_lost(person: User, change: str) -> QuerySet[Project]:
+    """Those of which the person is no admin after the change."""
+    projects = Project.objects.filter(is_deleted=False).order_by("name")
+    if change == "demoted":
+        return projects.exclude(pk__in=person.memberships.filter(role=Role.ADMIN).values("project"))
+    return projects if change == "disabled" else projects.none()
+
+
+def _ask(handover: Handover, *, is_disabling: bool) -> HttpResponse:
+    question, button = (
+        (_("Disable the account of %(name)s?"), _("Disable account"))
+        if is_disabling
+        else (_("Remove %(name)s as site administrator?"), _("Remove as site administrator"))
+    )
+    name = {"name": handover.person.username}
+    return handover.ask(question % name, "", button=button, cancel_url=reverse("people"))
 
 
 def _end_sessions(person: User) -> None:

@@ -7,7 +7,7 @@ from django.contrib.auth.views import LoginView
 from django.core.exceptions import NON_FIELD_ERRORS
 from django.http import HttpResponse
 
-from nexusweb.accounts import first_admin
+from nexusweb.accounts import first_admin, throttle
 from nexusweb.accounts.forms import SignInForm
 
 
@@ -18,6 +18,11 @@ class SignInView(LoginView):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         extra = {"has_no_accounts": first_admin.is_needed(), "provider": provider_name()}
         return super().get_context_data(**kwargs) | extra
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        response = super().form_valid(form)
+        throttle.remember_browser(response, form.get_user().username)
+        return response
 
     def form_invalid(self, form: Any) -> HttpResponse:
         response = super().form_invalid(form)

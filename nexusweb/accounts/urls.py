@@ -3,7 +3,7 @@ from django.contrib.auth.views import LogoutView
 from django.urls import URLPattern, URLResolver, include, path
 from django.views.i18n import set_language
 
-from nexusweb.accounts import first_admin, invitations, passwords, people
+from nexusweb.accounts import first_admin, invitations, members, passwords, people
 from nexusweb.accounts.sign_in import SignInView
 from runs.access.permissions import public, signed_in
 
@@ -27,3 +27,11 @@ urlpatterns: list[URLPattern | URLResolver] = [
 ]
 if settings.OPENID_PROVIDER:
     urlpatterns.append(path("oidc/", include("nexusweb.accounts.openid")))
+
+# Under a project's settings.
+member_patterns = [
+    path("members/", members.listing, name="project-members"),
+    path("members/<int:key>/role/", members.change_role, name="member-role"),
+    path("members/<int:key>/remove/", members.remove, name="member-remove"),
+    path("invitations/<int:key>/withdraw/", members.withdraw, name="invitation-withdraw"),
+]

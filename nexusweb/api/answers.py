@@ -5,8 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from nexuscore.reporting.wire import Outcome
-from runs.serializers import RunItem
+from runs.serializers import RunItem, fields_of
 
 
 class FieldProblem(BaseModel):
@@ -30,12 +29,10 @@ class Recent(BaseModel):
     rate: float | None
 
 
-class RunReceipt(BaseModel):
-    run_id: str
-    url: str
-    outcome: Outcome
-    retry_count: int
-    last_error_class: str | None
+RECEIPT_FIELDS = {"run_id", "url", "outcome", "retry_count", "last_error_class"}
+
+
+class RunReceipt(fields_of(RunItem, without=RunItem.model_fields.keys() - RECEIPT_FIELDS)):  # type: ignore[misc]
     recent: Recent
 
 

@@ -18,6 +18,7 @@ from runs.access.models import Scope
 from runs.ingestion.parse import field_error
 from runs.ingestion.service import Receipt, ingest
 from runs.selectors.selection import Selection
+from runs.serializers import run_item
 
 # The router is shared because django-ninja needs all methods of one path on the same one.
 router = stored.router
@@ -34,14 +35,9 @@ def send_report(request: ApiRequest) -> JsonResponse:
     [receipt] = ingest(request.auth.project, [read_json(request)])
     if not (run := receipt.run):
         raise unprocessable(receipt.errors)
-    answer = {
-        "run_id": run.run_id,
-        "url": absolute_url(run.get_absolute_url(), request),
-        "outcome": run.outcome,
-        "retry_count": run.retry_count,
-        "last_error_class": run.last_error_class or None,
-        "recent": recent_success(Selection(run.project)),
-    }
+    item = run_item(run, absolute_url(run.get_absolute_url(), request))
+    answer = {name: value for name, value in item.items() if name in answers.RECEIPT_FIELDS}
+    answer["recent"] = recent_success(Selection(run.project))
     return _stored(request, answer, status=_status(receipt))
 
 

@@ -1,7 +1,7 @@
 """The API, put together."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
@@ -13,6 +13,7 @@ from ninja.openapi.schema import OpenAPISchema
 
 from nexusweb.api import figures, openapi, policy, reports
 from nexusweb.api.problems import PROBLEM_JSON, Problem, answer_with_problem
+from runs.selectors.selection import refuse_unknown
 
 ROOT = "api/v1/"
 _REPORT_PATHS = (f"/{ROOT}runs", f"/{ROOT}batches")
@@ -35,7 +36,33 @@ api = Api(
     # Left on, Swagger UI sends the document's address to its makers' validator.
     docs=Swagger(settings={"validatorUrl": None, "persistAuthorization": False}),
 )
-for router in (reports.router, figures.router, policy.router):
+_ROUTERS = (reports.router, figures.router, policy.router)
+_OPERATIONS = {
+    operation.view_func.__name__: operation
+    for router in _ROUTERS
+    for path in router.path_operations.values()
+    for operation in path.operations
+}
+
+
+def _with_known_parameters(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Refuse a read with a parameter that its route does not declare."""
+    operation = _OPERATIONS[view.__name__]
+    in_query = (model for model in operation.models if model.__ninja_param_source__ == "query")
+    own = [name for model in in_query for name in model.model_fields]
+    with_filters = operation.openapi_extra == openapi.selection_parameters()
+
+    @wraps(view)
+    def checked(request: HttpRequest, **arguments: Any) -> Any:
+        if request.method == "GET":
+            refuse_unknown(request.GET, own, with_filters=with_filters)
+        return view(request, **arguments)
+
+    return checked
+
+
+api.add_decorator(_with_known_parameters)
+for router in _ROUTERS:
     api.add_router("", router)
 for error in (Exception, AuthenticationError, Http404, HttpError, ValidationError):
     api.add_exception_handler(error, answer_with_problem)

@@ -1,8 +1,8 @@
 """The routes that read runs and logs."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpResponse, JsonResponse
 from django.urls import reverse
 from ninja import Router
 from pydantic import Field
@@ -17,6 +17,7 @@ from runs.records import load_record
 from runs.selectors.lists import PAGE_RUNS, page_of, search
 from runs.selectors.selection import Selection
 from runs.serializers import StoredRun, run_item, stored_run
+from runs.visibility import visible_part
 
 MAX_PAGE_RUNS = 500
 
@@ -29,33 +30,34 @@ def list_runs(
     q: str = "",
     cursor: str = "",
     limit: Annotated[int, Field(ge=1, le=MAX_PAGE_RUNS)] = PAGE_RUNS,
-) -> dict[str, Any]:
+) -> JsonResponse:
     """Runs, newest first. `label.NAME=VALUE` filters by a label.
 
     `q` searches ids, commits and causes, and logs too if the token has the scope `logs`.
     """
     selection = Selection.parse(request.auth.project, request.GET)
     if text := storable(q).strip():
-        in_logs = Scope.LOGS in request.auth.scopes
-        page = search(selection, text, in_logs=in_logs, cursor=cursor, size=limit)
+        page = search(selection, text, in_logs=request.auth.reads_logs, cursor=cursor, size=limit)
     else:
         page = page_of(selection, cursor=cursor, size=limit)
     items = [run_item(run, absolute_url(run.get_absolute_url(), request)) for run in page.runs]
-    return {"items": items, "next": page.next, "searched_back_to": page.searched_back_to}
+    return JsonResponse(
+        {"items": items, "next": page.next, "searched_back_to": page.searched_back_to}
+    )
 
 
 @router.get("/runs/{path:run_id}", response=StoredRun, by_alias=True)
-def get_run(request: ApiRequest, run_id: str) -> StoredRun:
+def get_run(request: ApiRequest, run_id: str) -> JsonResponse:
     """A run with its attempts, in the order they were made."""
     run = Selection(request.auth.project).runs().filter(run_id=storable(run_id)).first()
     if run is None:
         raise Http404("The token's project has no run with this run_id.")
-    return stored_run(
-        load_record(run),
+    answer = stored_run(
+        visible_part(load_record(run), reads_logs=request.auth.reads_logs),
         absolute_url(run.get_absolute_url(), request),
         lambda log: absolute_url(reverse("api:get_log", args=[log.pk]), request),
-        with_logs=Scope.LOGS in request.auth.scopes,
     )
+    return JsonResponse(answer)
 
 
 @router.get(

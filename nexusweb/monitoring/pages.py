@@ -11,8 +11,8 @@ from django.utils.translation import gettext as _
 from nexusweb.links import absolute_url
 from nexusweb.monitoring import badge
 from nexusweb.monitoring.models import Badge
+from runs.access.forms import confirm
 from runs.access.models import Project, Role
-from runs.access.pages.project import confirm
 from runs.access.permissions import ProjectRequest, project_view
 
 _SCRAPE_CONFIG = """scrape_configs:
@@ -32,7 +32,8 @@ def monitoring(request: ProjectRequest, project: Project) -> HttpResponse:
         if is_moving and "sure" not in request.POST:
             question = _("Change the badge’s address?")
             effect = _("Every page that shows it at the old address will have a broken image.")
-            return confirm(request, question, effect, button=_("Change the address"))
+            button = _("Change the address")
+            return confirm(request, question, effect, button=button, cancel_url=request.path)
         _switch_badge(request, project)
         return redirect("project-monitoring", project.slug)
     metrics_url = urlsplit(absolute_url(reverse("metrics"), request))

@@ -13,9 +13,9 @@ from metrics.summary import recent_success
 from nexuscore.reporting.wire import Outcome
 from nexuscore.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
 from nexusweb.api.auth import BearerToken
-from nexusweb.api.problems import Problem, unauthorised
+from nexusweb.api.problems import Problem, problem_of, unauthorised
 from runs.access.models import Project, Scope
-from runs.selectors.selection import RECENT_WINDOW, Selection
+from runs.selectors.selection import RECENT_WINDOW, BadSelection, Selection, refuse_unknown
 
 # A name, its help, the label that divides it if any, and its value for each value of that label.
 _Figure = tuple[str, str, str | None, Mapping[str, float | None]]
@@ -27,8 +27,9 @@ def scrape(request: HttpRequest) -> HttpResponse:
     try:
         if not (token := BearerToken(Scope.READ)(request)):
             raise unauthorised("The request has no token.")
-    except Problem as problem:
-        return problem.response()
+        refuse_unknown(request.GET, (), with_filters=False)
+    except (Problem, BadSelection) as refusal:
+        return problem_of(refusal).response()
     return _exposition(request, token.project)
 
 

@@ -9,10 +9,6 @@ _SURELY_ALIVE_S = 0.2
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    def chunked_cursor(self) -> Any:
-        """PgBouncer may give each transaction another connection, and a cursor cannot follow."""
-        return self.cursor()
-
     def get_new_connection(self, conn_params: Any) -> Any:
         pool = self.pool  # type: ignore[attr-defined]
         if pool is None:

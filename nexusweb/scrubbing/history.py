@@ -119,7 +119,10 @@ class HistoryScrub:
         for key, amount in rollup.activity.items():
             activity[self.eraser.text(key)] += amount
         rollup.activity = dict(activity)
-        if rollup.cut.startswith(LABEL_PREFIX):
+        if rollup.cut.startswith(LABEL_PREFIX) and not rollup.values:
+            name = self.eraser.text(rollup.cut.removeprefix(LABEL_PREFIX))
+            cut, values = [LABEL_PREFIX + facet(name)], []
+        elif rollup.cut.startswith(LABEL_PREFIX):
             label = {rollup.cut.removeprefix(LABEL_PREFIX): rollup.values[0]}
             [(name, value)] = self.eraser.data(label).items()
             cut, values = [LABEL_PREFIX + facet(name)], [value]

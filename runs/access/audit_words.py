@@ -20,9 +20,11 @@ ACTIONS = {
     "badge.published": _("Gave the badge an address"),
     "badge.withdrawn": _("Turned the badge off"),
     "channel.added": _("Added a channel"),
+    "channel.taken_over": _("Took over a channel"),
     "channel.removed": _("Removed a channel"),
     "failure.corrected": _("Changed a failure’s class"),
     "invitation.created": _("Invited someone"),
+    "invitation.taken_over": _("Took over an invitation"),
     "invitation.withdrawn": _("Withdrew an invitation"),
     "member.joined": _("Joined"),
     "member.removed": _("Removed a member"),
@@ -46,8 +48,10 @@ ACTIONS = {
     "sandbox.violation": _("Sandbox violation"),
     "site.scrubbed": _("Scrubbed a secret"),
     "token.created": _("Created a token"),
+    "token.limited": _("Limited a token to sending reports"),
     "token.revoked": _("Revoked a token"),
     "token.rotated": _("Rotated a token"),
+    "token.taken_over": _("Took over a token"),
 }
 _FIELDS = {
     "name": _("Name"),
@@ -81,6 +85,9 @@ _PHRASES = {
     "first administrator": _("The first administrator"),
     "Every task": _("Every task"),
     "no limits": _("No limits"),
+    "ended the pause by hand": _("ended the pause by hand"),
+    "lifted the daily budget": _("lifted the daily budget"),
+    "ended the pause after failures": _("ended the pause after failures"),
 }
 # For each kind of entry: where in its detail our own names stand, and their words.
 _PLACES: dict[str, list[tuple[str, Mapping[str, object]]]] = {
@@ -91,6 +98,7 @@ _PLACES: dict[str, list[tuple[str, Mapping[str, object]]]] = {
     "invitation": [(r"^\w+", dict(Role.choices))],
     "token.created": [(r"\w+(?=(, \w+)*\)$)", dict(Scope.choices))],
     "account.created": [(r".+", _PHRASES)],
+    "policy.resumed": [(r"^Every task|(?<=: )[a-z ]+$", _PHRASES)],
     "policy": [(r"^Every task|no limits$", _PHRASES)],
 }
 

@@ -30,6 +30,20 @@ def show_secret(request: HttpRequest, template: str, context: dict[str, Any]) ->
     return response
 
 
+def confirm(
+    request: HttpRequest, question: str, effect: str, *, button: str, cancel_url: str, **more: Any
+) -> HttpResponse:
+    """Ask before acting on a POST. A yes sends the same fields again, with `sure` among them."""
+    project = getattr(request, "project", None)
+    context = {
+        "layout": "access/settings_base.html" if project else "access/site_base.html",
+        "project": project,
+        "fields": [item for item in request.POST.items() if item[0] != "csrfmiddlewaretoken"],
+    }
+    words = {"question": question, "effect": effect, "button": button, "cancel_url": cancel_url}
+    return render(request, "access/confirm.html", context | words | more)
+
+
 def posted(request: HttpRequest) -> QueryDict | None:
     """A form's data. Unlike `request.POST or None`, it tells an empty form from no form."""
     return request.POST if request.method == "POST" else None

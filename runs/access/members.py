@@ -68,6 +68,13 @@ def withdraw(invitation: Invitation, *, actor: str) -> None:
 
 
 @transaction.atomic
+def take_over_invitation(invitation: Invitation, *, by: User) -> None:
+    Invitation.objects.filter(pk=invitation.pk).update(invited_by=by)
+    detail = _label(invitation)
+    audit(invitation.project, actor=by.username, action="invitation.taken_over", detail=detail)
+
+
+@transaction.atomic
 def change_role(membership: Membership, role: str, *, actor: str) -> None:
     if role != membership.role:
         detail = f"{membership.user.username}: {membership.role} → {role}"

@@ -48,6 +48,10 @@ class Role(models.TextChoices):
         return self.includes(Role.ENGINEER)
 
     @property
+    def reads_logs(self) -> bool:
+        return self.includes(Role.ENGINEER)
+
+    @property
     def is_admin(self) -> bool:
         return self.includes(Role.ADMIN)
 
@@ -109,6 +113,10 @@ class Token(models.Model):
     revoked_at = models.DateTimeField(null=True, blank=True)
     rotated_at = models.DateTimeField(null=True, blank=True)
     created_by = models.CharField(max_length=200, blank=True, db_default="")
+
+    @property
+    def reads_logs(self) -> bool:
+        return Scope.LOGS in self.scopes
 
     @property
     def is_expired(self) -> bool:

@@ -84,6 +84,22 @@ def rotate_token(token: Token, *, actor: str, overlap: timedelta = timedelta(0))
     )
 
 
+@transaction.atomic
+def stop_reading(token: Token, *, actor: str) -> None:
+    """Runners that send reports with the token can go on doing so."""
+    if Scope.INGEST not in token.scopes:
+        revoke_token(token, actor=actor)
+        return
+    Token.objects.filter(pk=token.pk).update(scopes=[Scope.INGEST])
+    audit(token.project, actor=actor, action="token.limited", detail=_label(token))
+
+
+@transaction.atomic
+def take_over_token(token: Token, *, actor: str) -> None:
+    Token.objects.filter(pk=token.pk).update(created_by=actor)
+    audit(token.project, actor=actor, action="token.taken_over", detail=_label(token))
+
+
 def authenticate(text: str) -> Token:
     """The token is read for every request, so that a revoked one stops at once."""
     try:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from runs.models import Run
 from runs.pages.timeline import Axis, TimeSpan
 from runs.records import AttemptRecord, time_of
-from runs.steps import STEP_COUNTS, Step, step_ms, without_summaries
+from runs.steps import STEP_COUNTS, Step, step_ms
 
 
 class StepRow(NamedTuple):
@@ -28,7 +28,7 @@ class StepTimeline(NamedTuple):
     is_live: bool
 
 
-def steps_of(run: Run, record: AttemptRecord, *, with_summaries: bool) -> StepTimeline | None:
+def steps_of(run: Run, record: AttemptRecord) -> StepTimeline | None:
     if not (steps := record.attempt.steps):
         return None
     is_live = record.attempt.status == "running" and run.outcome == "running"
@@ -38,12 +38,10 @@ def steps_of(run: Run, record: AttemptRecord, *, with_summaries: bool) -> StepTi
     axis = Axis(min(times), max(times)) if len(set(times)) > 1 else None
     seen: Counter[object] = Counter()
     rows = []
-    for step, shown in zip(
-        steps, steps if with_summaries else without_summaries(steps), strict=True
-    ):
+    for step in steps:
         seen[call := (step.get("name"), step.get("summary"))] += "summary" in step
         wait_ms = step["wait_s"] * 1000 if "wait_s" in step else None
-        rows.append(StepRow(shown, *_bars(step, axis), step_ms(step), wait_ms, seen[call]))
+        rows.append(StepRow(step, *_bars(step, axis), step_ms(step), wait_ms, seen[call]))
     sums, counts = record.stated.get(STEP_COUNTS, {}), Counter[str]()
     for key, amount in sums.items():
         counts["_".join(key.split(":")[:2])] += amount

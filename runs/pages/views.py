@@ -25,11 +25,12 @@ from runs.selectors.selection import Selection
 from runs.selectors.urls import carried
 from runs.services.corrections import delete_runs
 from runs.templatetags.navigation import query_with
+from runs.visibility import visible_part
 
 
 @project_view(Role.VIEWER)
 def run_page(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
-    record = load_record(_run(project, key))
+    record = visible_part(load_record(_run(project, key)), reads_logs=request.role.reads_logs)
     attempts = record.in_order()
     opened = _attempt_to_open(request, record, attempts)
     context = {
@@ -39,14 +40,15 @@ def run_page(request: ProjectRequest, project: Project, key: int) -> HttpRespons
         "facts": summary.context_facts(record.run),
         "labels": summary.label_facts(record.run),
         "timeline": timeline_of(record, attempts, opened),
-        "steps": opened and steps_of(record.run, opened, with_summaries=request.role.is_engineer),
+        "steps": opened and steps_of(record.run, opened),
         "doubts": summary.doubts(record.run),
         "guidance": summary.guidance(project, *_class_in_view(record.run, opened)),
         "carried": urlencode(carried(request.GET)),
         "list_query": urlencode(query_with(request.GET, {"attempt": None})),
     }
-    if request.role.is_engineer:
+    if request.role.reads_logs:
         context |= _raw_output(record, opened)
+    if request.role.is_engineer:
         context["can_correct_run"] = _has_own_class(record.run, attempts)
     return render(request, "runs/run.html", context)
 
@@ -80,7 +82,7 @@ def _run(project: Project, key: int) -> Run:
 def _attempt_to_open(
     request: ProjectRequest, record: RunRecord, attempts: list[AttemptRecord]
 ) -> AttemptRecord | None:
-    text = request.GET.get("q", "").strip() if request.role.is_engineer else ""
+    text = request.GET.get("q", "").strip() if request.role.reads_logs else ""
     return (
         requested_attempt(attempts, request.GET)
         or (attempt_holding(attempts, text) if text else None)

@@ -1,11 +1,13 @@
 """Some of a project's runs, chosen by a range and filters. Lists and figures share it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from difflib import get_close_matches
 
 from django.db.models import F, Q, QuerySet
+from django.http import QueryDict
 from pydantic import TypeAdapter, ValidationError
 
 from nexuscore.reporting.values import Time, storable
@@ -14,11 +16,12 @@ from runs.days import start_of, today
 from runs.facts import digest
 from runs.ingestion.parse import zoned
 from runs.models import Run
-from runs.selectors.filters import Tag, filter_named, has_tag
+from runs.selectors.filters import FILTERS, Tag, filter_named, has_tag
 
 RECENT_WINDOW = 30
 MAX_DAYS = 3660
 MAX_FILTERS = 50
+RANGE_PARAMETERS = ("days", "since", "until")
 _MOST_RUNS_TO_SORT = 900
 _MOST_RUNS_TO_FETCH = 5000
 
@@ -129,6 +132,23 @@ class Selection:
         since = max(filter(None, (self.since, self.project.sealed_before)), default=None)
         bounds = {"at__gte": since, "at__lt": self.until}
         return Q(**{lookup: bound for lookup, bound in bounds.items() if bound})
+
+
+def refuse_unknown(query: QueryDict, own: Collection[str], *, with_filters: bool) -> None:
+    """A misspelt or repeated parameter would otherwise give the figures of other runs."""
+    known = [*own, *RANGE_PARAMETERS, *FILTERS] if with_filters else list(own)
+    for name, values in query.lists():
+        shown = storable(name)[:100]
+        if name not in known and not (with_filters and filter_named(storable(name))):
+            similar = get_close_matches(shown.lower(), known, n=1)
+            hint = f"Did you mean {similar[0]}?" if similar else f"It takes {_listed(known)}."
+            raise BadSelection(shown, f"a parameter that this address takes. {hint}")
+        if len(set(values)) > 1:
+            raise BadSelection(shown, "given only once")
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names) or "none"
 
 
 def _time(name: str, text: str | None) -> datetime | None:

@@ -15,11 +15,10 @@ from runs.access.models import Project
 from runs.access.permissions import View
 from runs.days import ONE_DAY, day_of, start_of, today
 from runs.facts import DIMENSIONS, LABEL_PREFIX
-from runs.selectors.selection import BadSelection, Selection
+from runs.selectors.selection import RANGE_PARAMETERS, BadSelection, Selection
 
 DEFAULT_DAYS = 30
 PRESET_DAYS = (7, 30, 90)
-RANGE_PARAMETERS = ("days", "since", "until")
 
 
 def carried(query: Mapping[str, Any]) -> dict[str, str]:

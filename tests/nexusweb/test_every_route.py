@@ -165,8 +165,17 @@ def callers():
 
 def report_a_failed_run(project):
     log = {"stream": "stderr", "text": f"{RAW_LOG}\n" + "working\n" * 50 + "Error: it broke\n"}
-    attempt = {"status": "failed", "error": {"class": "sandbox", "message": PRIVATE}, "logs": [log]}
-    report = {"run_id": "1", "status": "failed", "task": PRIVATE, "attempts": [attempt]}
+    message = f"{RAW_LOG}\n" + "working\n" * 50 + f"Error: {PRIVATE}"
+    free_text = {"details": {"note": RAW_LOG, "error_summary": RAW_LOG}, "surprise": RAW_LOG}
+    steps = [
+        {"type": "tool", "status": "failed", "summary": RAW_LOG, "error": {"message": RAW_LOG}},
+        {"type": "model", "status": "failed", "error": {"class": "timeout", "message": RAW_LOG}},
+    ]
+    meant = {"status": "expected_failure", "error": {"message": RAW_LOG}}
+    attempt = {"status": "failed", "error": {"class": "sandbox", "message": message}, "logs": [log]}
+    attempt |= {"command": f"claude -p {RAW_LOG}", "steps": steps, **free_text}
+    report = {"run_id": "1", "status": "failed", "task": PRIVATE, "attempts": [meant, attempt]}
+    report |= free_text
     sender = with_token("sender", project, [Scope.INGEST]).client
     assert sender.post("/api/v1/runs", report, "application/json").status_code == 201
 
@@ -175,6 +184,14 @@ def report_a_failed_run(project):
 def test_every_route_keeps_the_rule_that_it_states(callers, monkeypatch):
     monkeypatch.setattr("nexusweb.sample.views.SAMPLE_RUNS", (1, 1, 1))
     assert walk(get_resolver().url_patterns, callers) == []
+
+
+def test_the_planted_word_reaches_those_who_read_logs(api):
+    report_a_failed_run(api.project)
+    run = api.run("1")
+    attempt = run["attempts"][1]
+    places = [run["details"], attempt["details"], attempt["command"], attempt["error"]["message"]]
+    assert all(RAW_LOG in str(place) for place in [*places, *attempt["steps"]])
 
 
 def test_a_route_without_a_rule_fails_the_walk():

@@ -22,5 +22,5 @@ def test_a_file_asked_for_without_its_current_hash_is_never_kept_stale(client):
 
 def test_pages_may_run_only_the_sites_own_script_files(client):
     policy = client.get("/api/v1/docs")["Content-Security-Policy"]
-    assert "default-src 'self';" in policy
+    assert "default-src 'self'" in policy.split("; ")
     assert "script-src" not in policy

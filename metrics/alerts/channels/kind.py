@@ -30,7 +30,7 @@ class Undelivered(Exception):
     status: int | None = None
     is_final: bool = False
     is_gone: bool = False
-    retry_after_s: int = 0
+    retry_after_s: float = 0
 
 
 class ChannelForm(forms.Form):

@@ -1,15 +1,17 @@
+import shlex
 from argparse import ArgumentParser
-from typing import Any
+from contextlib import suppress
+from typing import Any, get_args
 
 from django.core.management.base import BaseCommand, CommandError
 from django.utils import timezone
 
 from metrics.policy import services
 from metrics.policy.forms import PolicyForm
-from metrics.policy.selectors import Policies
+from metrics.policy.selectors import Pause, PauseKind, Policies
 from runs.access.audit import COMMAND_LINE
 from runs.access.models import Project
-from runs.facts import dimension_value
+from runs.facts import UNSTATED, dimension_value
 
 _FLAGS = ("--class-limit", "--base-delay", "--pause-after", "--daily-budget")
 
@@ -29,7 +31,13 @@ class Command(BaseCommand):
         add(_FLAGS[3], dest="daily_budget_usd", metavar="USD", help="then pause until midnight")
         switch = parser.add_mutually_exclusive_group()
         switch.add_argument("--pause", action="store_true", help="pause until resumed")
-        switch.add_argument("--resume", action="store_true", help="end the pauses")
+        switch.add_argument(
+            "--resume",
+            nargs="?",
+            const="",
+            metavar="KIND",
+            help="end the project's pause, or the task's; of several: manual, budget or failures",
+        )
 
     def handle(self, **options: Any) -> None:
         project = Project.objects.filter(slug=options["project"], is_deleted=False).first()
@@ -45,9 +53,10 @@ class Command(BaseCommand):
             settings["class_limits"] = kept | settings.get("class_limits", {})
         if settings:
             services.change(project, task, settings, actor=COMMAND_LINE)
-        if options["pause"] or options["resume"]:
-            act = services.pause if options["pause"] else services.resume
-            act(project, task, actor=COMMAND_LINE)
+        if options["pause"]:
+            services.pause(project, task, actor=COMMAND_LINE)
+        if options["resume"] is not None:
+            _resume(project, task, options["resume"] or None)
         self._show(Policies(project, timezone.now()))
 
     def _show(self, policies: Policies) -> None:
@@ -58,7 +67,25 @@ class Command(BaseCommand):
         for pause in policies.pauses():
             what = "every task" if pause.task is None else repr(pause.task)
             lines.append(f"Paused: {what}. {pause.reason}")
+        if policies.is_budget_lifted:
+            lines.append("The daily budget is lifted until midnight.")
         self.stdout.write("\n".join(lines))
+
+
+def _resume(project: Project, task: str | None, kind: str | None) -> None:
+    if kind and kind not in get_args(PauseKind):
+        raise CommandError(f"--resume takes one of {', '.join(get_args(PauseKind))}.")
+    with suppress(services.SeveralPauses):
+        if services.resume(project, task, kind, actor=COMMAND_LINE):
+            return
+    if pauses := Policies(project, timezone.now()).pauses():
+        choices = "".join(f"\n  {_flags_to_end(pause)}" for pause in pauses)
+        raise CommandError(f"No pause was ended. Name the one to end:{choices}")
+
+
+def _flags_to_end(pause: Pause) -> str:
+    task = "" if pause.task is None else f"--task {shlex.quote(pause.task or UNSTATED)} "
+    return f"{task}--resume {pause.kind}"
 
 
 def _settings(options: dict[str, Any]) -> dict[str, Any]:

@@ -42,12 +42,3 @@ def delete(request: ProjectRequest, project: Project) -> HttpResponse:
     delete_project(project, actor=request.user.username)
     messages.success(request, _("Deleted the project “%(name)s”.") % {"name": project.name})
     return redirect("overview")
-
-
-def confirm(request: ProjectRequest, question: str, effect: str, *, button: str) -> HttpResponse:
-    """Ask before acting on a POST. A yes sends the same fields again, with `sure` among them."""
-    fields = [item for item in request.POST.items() if item[0] != "csrfmiddlewaretoken"]
-    words = {"question": question, "effect": effect, "button": button}
-    return render(
-        request, "access/confirm.html", words | {"project": request.project, "fields": fields}
-    )

@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
+from email.utils import formatdate
 from ipaddress import ip_address, ip_network
 
 import pytest
@@ -132,7 +133,7 @@ def test_the_certificate_must_be_that_of_the_name(receiver, lookups, monkeypatch
     command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=hooks.test -addext"
     arguments = ["subjectAltName=DNS:hooks.test", "-out", pem, "-keyout", key]
     subprocess.run([*command.split(), *arguments], check=True, capture_output=True)
-    monkeypatch.setattr(posting, "_tls", lambda: ssl.create_default_context(cafile=pem))
+    monkeypatch.setenv("SSL_CERT_FILE", str(pem))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(pem, key)
     secure = Provider(Reply(200))
@@ -142,3 +143,15 @@ def test_the_certificate_must_be_that_of_the_name(receiver, lookups, monkeypatch
         posting.post(f"https://hooks.test:{port}/", b"{}", {})
         assert "TLS" in failure_of(f"https://other.test:{port}/").problem
     assert len(secure.requests) == 1
+
+
+def test_a_retry_after_can_be_a_date(receiver):
+    dates = {"Retry-After": formatdate(time.time() + 600, usegmt=True)}
+    receiver.script(Reply(429, headers=dates))
+    assert failure_of(receiver.url).retry_after_s == pytest.approx(600, abs=30)
+
+
+def test_plain_http_loads_no_certificates(receiver, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "/no/such/file")
+    posting.post(receiver.url, b"{}", {})
+    assert len(receiver.requests) == 1

@@ -2,7 +2,7 @@ from datetime import timedelta
 from itertools import count
 
 import pytest
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from metrics.policy.models import Policy
@@ -117,6 +117,47 @@ def test_the_overview_shows_a_pause_and_an_admin_resumes_it(api, project, policy
     assert viewer.post(ACT, {"action": "resume", "task": "fix"}).status_code == 403
     admin.post(ACT, {"action": "resume", "task": "fix"})
     assert asked(api)["paused"] is None
+
+
+def in_force(api):
+    return {(each["task"], each["kind"]) for each in api.get("/api/v1/pauses").json()["items"]}
+
+
+@pytest.fixture
+def four_pauses(project, policy):
+    policy("--pause-after 2 --daily-budget 1 --pause")
+    policy("--task fix --pause")
+    finish(project, "a", "a", cost_usd=1)
+    return {(None, "manual"), (None, "budget"), ("fix", "manual"), ("fix", "failures")}
+
+
+@pytest.mark.parametrize(
+    ("task", "kind", "audited"),
+    [
+        (None, "budget", "Every task: lifted the daily budget"),
+        (None, "manual", "Every task: ended the pause by hand"),
+        ("fix", "manual", "Task fix: ended the pause by hand"),
+        ("fix", "failures", "Task fix: ended the pause after failures"),
+    ],
+)
+def test_each_button_ends_its_own_pause(api, project, admin, four_pauses, task, kind, audited):
+    assert f'name="kind" value="{kind}"' in Shown(admin, "/").html
+    for _ in range(2):
+        admin.post(ACT, {"action": "resume", "kind": kind, "task": task or ""})
+    assert in_force(api) == four_pauses - {(task, kind)}
+    assert project.audit_entries.get(action="policy.resumed").detail == audited
+    for path in ("/projects/demo/", "/projects/demo/settings/policy/"):
+        assert ("budget is lifted" in Shown(admin, path).text) is (kind == "budget")
+
+
+def test_the_command_asks_which_of_several_pauses_to_end(api, policy, four_pauses, capsys):
+    with pytest.raises(CommandError, match="--task fix --resume failures"):
+        policy("--resume")
+    assert in_force(api) == four_pauses
+    policy("--resume budget")
+    assert "budget is lifted" in capsys.readouterr().out
+    policy("--resume")
+    assert in_force(api) == {("fix", "manual"), ("fix", "failures")}
 
 
 def test_advice_has_its_effect_and_is_applied_and_undone_with_an_audit(api, project, admin):

@@ -24,6 +24,7 @@ def ask(site):
         async with Client(StdioServerParameters(command=NEXUS, args=["mcp"], env=env)) as client:
             tools = (await client.list_tools()).tools
             assert [tool.annotations.read_only_hint for tool in tools] == [True] * 6
+            assert {"agent", "repo"} <= tools[0].input_schema["properties"].keys()
             return {name: await client.call_tool(name, calls[name]) for name in calls}
 
     return lambda *scopes, **calls: asyncio.run(session(scopes, calls))
@@ -53,3 +54,20 @@ def test_tools_keep_to_the_tokens_scopes_and_name_bad_input(ask):
     assert (results["log"].is_error, results["summary"].is_error) == (True, True)
     assert "`logs`" in results["log"].content[0].text
     assert "since" in results["summary"].content[0].text
+
+
+def test_tools_take_the_apis_filters_and_refuse_other_arguments(ask):
+    results = ask(
+        "read",
+        summary={"agent": "codex"},
+        runs={"repo": "(none)", "first_try": False, "retries": 0},
+        failures={"label.prompt": "v1"},
+        retry_advice={"agnet": "codex"},
+        run={"run_id": "night/1", "atempt": 1},
+    )
+    texts = {name: result.content[0].text for name, result in results.items()}
+    assert json.loads(texts["summary"])["runs"]["total"] == 0
+    assert len(json.loads(texts["runs"])["runs"]) == 1
+    assert json.loads(texts["failures"])["failures"] == []
+    assert (results["retry_advice"].is_error, results["run"].is_error) == (True, True)
+    assert ("agnet" in texts["retry_advice"], "atempt" in texts["run"]) == (True, True)

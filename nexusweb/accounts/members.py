@@ -1,10 +1,12 @@
 """A project's members and open invitations."""
 
 import logging
+from functools import partial
 
 from django.conf import settings
 from django.contrib import messages
 from django.core.mail import send_mail
+from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.template.loader import render_to_string
@@ -13,10 +15,10 @@ from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from nexusweb.accounts.handover import Handover
 from runs.access import members
 from runs.access.forms import InvitationForm, RoleForm, posted, show_secret
-from runs.access.models import Membership, Project, Role
-from runs.access.pages.project import confirm
+from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view, role_of
 
 logger = logging.getLogger(__name__)
@@ -43,21 +45,23 @@ def listing(request: ProjectRequest, project: Project) -> HttpResponse:
 def change_role(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
     membership = get_object_or_404(project.memberships, pk=key)
     form = RoleForm(request.POST)
-    is_demotion = membership.role == Role.ADMIN != request.POST.get("role")
-    if (
-        form.is_valid()
-        and is_demotion
-        and _is_own(request, membership)
-        and "sure" not in request.POST
-    ):
-        question = _("Give up the role of admin?")
-        effect = _("You can no longer open these settings, and only an admin can give it back.")
-        return confirm(request, question, effect, button=_("Change my role"))
-    if form.is_valid():
-        members.change_role(membership, form.cleaned_data["role"], actor=request.user.username)
-        messages.success(request, _("Saved."))
-    else:
+    if not form.is_valid():
         messages.error(request, _("Choose one of the listed roles."))
+        return _back(request)
+    role, person = form.cleaned_data["role"], membership.user
+    is_demotion = membership.role == Role.ADMIN != role and not person.is_superuser
+    handover = Handover(request, person, [project] if is_demotion else [])
+    ask = partial(handover.ask, cancel_url=reverse("project-members", args=[project.slug]))
+    if is_demotion and person == request.user and not handover.is_confirmed:
+        effect = _("You can no longer open these settings, and only an admin can give it back.")
+        return ask(_("Give up the role of admin?"), effect, button=_("Change my role"))
+    if handover.items and not handover.is_confirmed:
+        question = _("Take the role of admin from %(name)s?") % {"name": person.username}
+        return ask(question, "", button=_("Change the role"))
+    with transaction.atomic():
+        members.change_role(membership, role, actor=request.user.username)
+        handover.carry_out()
+    messages.success(request, _("Saved."))
     return _back(request)
 
 
@@ -65,12 +69,21 @@ def change_role(request: ProjectRequest, project: Project, key: int) -> HttpResp
 @require_POST
 def remove(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
     membership = get_object_or_404(project.memberships, pk=key)
-    if "sure" not in request.POST:
-        question = _("Remove %(name)s from this project?") % {"name": membership.user.username}
+    person, name = membership.user, {"name": membership.user.username}
+    stays_admin = person.is_superuser and person.is_active
+    handover = Handover(request, person, [] if stays_admin else [project])
+    if not handover.is_confirmed:
         effect = _("They can no longer see it, and need a new invitation to come back.")
-        return confirm(request, question, effect, button=_("Remove"))
-    members.remove(membership, actor=request.user.username)
-    messages.success(request, _("Removed %(name)s.") % {"name": membership.user.username})
+        return handover.ask(
+            _("Remove %(name)s from this project?") % name,
+            _("As a site administrator, they can still see it.") if stays_admin else effect,
+            button=_("Remove"),
+            cancel_url=reverse("project-members", args=[project.slug]),
+        )
+    with transaction.atomic():
+        members.remove(membership, actor=request.user.username)
+        handover.carry_out()
+    messages.success(request, _("Removed %(name)s.") % name)
     return _back(request)
 
 
@@ -80,10 +93,6 @@ def withdraw(request: ProjectRequest, project: Project, key: int) -> HttpRespons
     members.withdraw(get_object_or_404(project.invitations, pk=key), actor=request.user.username)
     messages.success(request, _("The invitation no longer works."))
     return _back(request)
-
-
-def _is_own(request: ProjectRequest, membership: Membership) -> bool:
-    return membership.user == request.user and not request.user.is_superuser
 
 
 def _invite(request: ProjectRequest, *, role: str, email: str) -> HttpResponse:
