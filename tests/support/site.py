@@ -23,7 +23,8 @@ from urllib.parse import urlsplit
 import httpx2
 import psycopg
 
-from runs.access.tokens import DEFAULT_SCOPES, digest_of
+from runs.access.models import Scope
+from runs.access.tokens import digest_of
 
 NEXUSWEB = str(Path(sys.executable).with_name("nexusweb"))
 
@@ -154,7 +155,7 @@ class Site:
     def token(self, project="demo", scopes=()):
         """A new token, written straight to the database: `createtoken` takes a second to start."""
         text, now = f"nxs_{secrets.token_urlsafe(32)}", datetime.now(UTC).replace(tzinfo=None)
-        allowed = json.dumps(sorted(scopes or DEFAULT_SCOPES))
+        allowed = json.dumps(sorted(scopes or Scope.values))
         self.sql(_ADD_PROJECT, project, project, uuid.uuid4().hex, str(now))
         self.sql(_ADD_TOKEN, digest_of(text), text[-4:], allowed, str(now), project)
         return text
