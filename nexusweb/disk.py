@@ -1,8 +1,11 @@
-"""Giving the space of deleted rows back."""
+"""Giving the space of deleted rows back, and clearing their old copies from SQLite's files."""
+
+import time
 
 from django.db import connection, transaction
 
 _PAGES_AT_ONCE = 2000
+_MAX_WAIT_S = 60
 
 
 def prepare_to_shrink() -> None:
@@ -25,3 +28,15 @@ def reclaim_space() -> None:
                 for _ in range(_PAGES_AT_ONCE):
                     cursor.execute("PRAGMA incremental_vacuum(1)")
         cursor.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def compact_sqlite() -> bool:
+    """Rewrite the file and empty its write-ahead log. False if a long read kept the log in use."""
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM")
+        deadline = time.monotonic() + _MAX_WAIT_S
+        while is_busy := cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.5)
+    return not is_busy

@@ -1,6 +1,5 @@
 """Bringing the database up to date, once, however many processes start together."""
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +8,7 @@ from django.core.management import call_command
 from django.core.management.commands import migrate
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
+from filelock import FileLock
 
 from nexusweb.disk import prepare_to_shrink
 
@@ -64,9 +64,6 @@ def wait_for_other_nodes() -> None:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
 
 
-@contextmanager
-def _machine_lock() -> Iterator[None]:
+def _machine_lock() -> FileLock:
     """SQLite's own lock would time out, and does not cover a new file's switch to WAL."""
-    with (settings.DATA_DIR / "migrate.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    return FileLock(settings.DATA_DIR / "migrate.lock")

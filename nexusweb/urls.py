@@ -2,11 +2,10 @@ from django.urls import include, path
 
 from nexusweb.accounts.urls import member_patterns
 from nexusweb.api.site import api
-from nexusweb.health import healthz
+from nexusweb.retention.views import retention
 from nexusweb.sample.views import load_sample
 
 urlpatterns = [
-    path("healthz", healthz, name="healthz"),
     path("accounts/", include("nexusweb.accounts.urls")),
     path("", include("runs.access.urls")),
     path("projects/<str:slug>/settings/", include(member_patterns)),
@@ -14,7 +13,7 @@ urlpatterns = [
     path("api/v1/", api.urls),
     path("", include("nexusweb.otlp.urls")),
     path("", include("nexusweb.monitoring.urls")),
-    path("", include("nexusweb.retention.urls")),
+    path("projects/<str:slug>/settings/retention/", retention, name="project-retention"),
     path("", include("runs.urls")),
     path("", include("runs.prices.urls")),
     path("", include("metrics.urls")),

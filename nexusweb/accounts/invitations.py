@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 
 from nexusweb.accounts.forms import NewAccountForm
-from nexusweb.accounts.sign_in import provider_name
+from nexusweb.accounts.passwords import provider_name
 from nexusweb.error_pages import error_page
 from runs.access import members
 from runs.access.audit import audit

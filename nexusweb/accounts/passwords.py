@@ -1,4 +1,4 @@
-"""Changing a password, and resetting one by a link from the mail or from an administrator."""
+"""Signing in with a password, changing it, and resetting it by a link."""
 
 from typing import Any
 
@@ -8,16 +8,41 @@ from django.contrib import messages
 from django.contrib.auth import views
 from django.contrib.auth.models import User
 from django.contrib.auth.tokens import default_token_generator
-from django.core.exceptions import ValidationError
+from django.contrib.auth.views import LoginView
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.http import HttpResponse
 from django.urls import reverse, reverse_lazy
 from django.utils.http import urlsafe_base64_encode
 from django.utils.translation import gettext as _
 
-from nexusweb.accounts import throttle
-from nexusweb.accounts.forms import ChangePasswordForm, NewPasswordForm
-from nexusweb.accounts.sign_in import provider_name
+from nexusweb.accounts import first_admin, throttle
+from nexusweb.accounts.forms import ChangePasswordForm, NewPasswordForm, SignInForm
 from runs.access.audit import audit
+
+
+class SignInView(LoginView):
+    form_class = SignInForm
+    template_name = "accounts/login.html"
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        extra = {"has_no_accounts": first_admin.is_needed(), "provider": provider_name()}
+        return super().get_context_data(**kwargs) | extra
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        response = super().form_valid(form)
+        throttle.remember_browser(response, form.get_user().username)
+        return response
+
+    def form_invalid(self, form: Any) -> HttpResponse:
+        response = super().form_invalid(form)
+        if form.has_error(NON_FIELD_ERRORS, "throttled"):
+            response.status_code = 429
+        return response
+
+
+def provider_name() -> str | None:
+    """What to call the single sign-on provider, if there is one."""
+    return settings.OPENID_PROVIDER["name"] if settings.OPENID_PROVIDER else None
 
 
 def reset_path(user: User) -> str:

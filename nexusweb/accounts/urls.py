@@ -4,11 +4,10 @@ from django.urls import URLPattern, URLResolver, include, path
 from django.views.i18n import set_language
 
 from nexusweb.accounts import first_admin, invitations, members, passwords, people
-from nexusweb.accounts.sign_in import SignInView
 from runs.access.permissions import public, signed_in
 
 urlpatterns: list[URLPattern | URLResolver] = [
-    path("login/", public(SignInView.as_view()), name="login"),
+    path("login/", public(passwords.SignInView.as_view()), name="login"),
     path("logout/", public(LogoutView.as_view()), name="logout"),
     path("language/", public(set_language), name="set_language"),
     path("setup/<str:key>/", first_admin.setup, name="setup"),

@@ -1,19 +1,21 @@
-"""The settings page of the badge and of `/metrics`."""
+"""The health check for load balancers, and the settings page of the badge and `/metrics`."""
 
 from urllib.parse import urlsplit
 
 from django.contrib import messages
-from django.http import HttpResponse
+from django.db import connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
 
 from nexusweb.links import absolute_url
 from nexusweb.monitoring import badge
 from nexusweb.monitoring.models import Badge
 from runs.access.forms import confirm
 from runs.access.models import Project, Role
-from runs.access.permissions import ProjectRequest, project_view
+from runs.access.permissions import ProjectRequest, project_view, public
 
 _SCRAPE_CONFIG = """scrape_configs:
   - job_name: nexus-{slug}
@@ -55,3 +57,11 @@ def _switch_badge(request: ProjectRequest, project: Project) -> None:
     else:
         badge.turn_off(project, actor=request.user.username)
         messages.success(request, _("The badge is off, and its address no longer works."))
+
+
+@public
+@never_cache
+def healthz(request: HttpRequest) -> JsonResponse:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1")
+    return JsonResponse({"status": "ok"})

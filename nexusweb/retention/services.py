@@ -1,4 +1,4 @@
-"""Applying each project's retention."""
+"""Delete expired logs and runs, and deleted projects, in batches so small that no report waits."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -7,7 +7,6 @@ from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from metrics.rollups.rebuild import seal
-from nexusweb.deletion import purge
 from nexusweb.disk import reclaim_space
 from runs.access.audit import audit
 from runs.access.models import Project
@@ -15,7 +14,7 @@ from runs.days import day_of, start_of, today
 from runs.ingestion.store import writing
 from runs.models import Attempt, LogArtifact, Run
 from runs.records import LOGS_EXPIRED
-from runs.selectors.batches import batches
+from runs.selectors.batches import BATCH_RUNS, batches
 from runs.steps import without_summaries
 
 _HAS_LOGS = Q(logs__isnull=False) | Q(has_summaries=True)
@@ -96,3 +95,19 @@ def _remove_logs(run_keys: list[int]) -> int:
         attempts, update_conflicts=True, unique_fields=["pk"], update_fields=columns
     )
     return logs.delete()[0]
+
+
+def purge_deleted_projects() -> None:
+    for project in Project.objects.filter(is_deleted=True):
+        purge(project.runs.all())
+        project.delete()
+        reclaim_space()
+
+
+def purge(runs: QuerySet[Run]) -> int:
+    """Remove runs that nothing can reach any more, and leave the figures as they are."""
+    count = 0
+    while keys := list(runs.values_list("pk", flat=True)[:BATCH_RUNS]):
+        Run.objects.filter(pk__in=keys).only("pk").delete()
+        count += len(keys)
+    return count

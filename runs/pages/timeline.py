@@ -1,5 +1,6 @@
-"""A run's attempts as rows of a timeline, and which of them to open first."""
+"""A run's attempts and an attempt's steps as timelines, and which attempt to open first."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,6 +12,7 @@ from runs.ingestion.derive import final_failure
 from runs.models import LogArtifact, Run
 from runs.prices.estimates import cost_fields
 from runs.records import AttemptRecord, RunRecord, duration_ms_of, time_of
+from runs.steps import STEP_COUNTS, Step, step_ms
 
 # So that an instant attempt still shows.
 _NARROWEST_BAR = 0.6
@@ -164,3 +166,53 @@ def attempt_holding(attempts: list[AttemptRecord], text: str) -> AttemptRecord |
 def _times(*stated: dict[str, object]) -> list[datetime]:
     moments = (time_of(each, name) for each in stated for name in ("started_at", "finished_at"))
     return [moment for moment in moments if moment]
+
+
+class StepRow(NamedTuple):
+    step: Step
+    bar: TimeSpan | None
+    wait_bar: TimeSpan | None
+    duration_ms: int | None
+    wait_ms: float | None
+    # How often the same tool has now been called with the same command or path.
+    occurrence: int
+
+
+class StepTimeline(NamedTuple):
+    rows: list[StepRow]
+    axis: Axis | None
+    left_out: int
+    counts: Counter[str]
+    is_live: bool
+
+
+def steps_of(run: Run, record: AttemptRecord) -> StepTimeline | None:
+    if not (steps := record.attempt.steps):
+        return None
+    is_live = record.attempt.status == "running" and run.outcome == "running"
+    ends = [time_of(record.stated, name) for name in ("started_at", "finished_at")]
+    ends += [run.last_contact_at] if record.attempt.status == "running" else []
+    times = [*filter(None, ends), *(at for step in steps for at in _step_times(step))]
+    axis = Axis(min(times), max(times)) if len(set(times)) > 1 else None
+    seen: Counter[object] = Counter()
+    rows = []
+    for step in steps:
+        seen[call := (step.get("name"), step.get("summary"))] += "summary" in step
+        wait_ms = step["wait_s"] * 1000 if "wait_s" in step else None
+        rows.append(StepRow(step, *_bars(step, axis), step_ms(step), wait_ms, seen[call]))
+    sums, counts = record.stated.get(STEP_COUNTS, {}), Counter[str]()
+    for key, amount in sums.items():
+        counts["_".join(key.split(":")[:2])] += amount
+    return StepTimeline(rows, axis, max(sums.get("steps", 0) - len(steps), 0), counts, is_live)
+
+
+def _step_times(step: Step) -> list[datetime]:
+    return [step[name] for name in ("started_at", "finished_at") if name in step]
+
+
+def _bars(step: Step, axis: Axis | None) -> tuple[TimeSpan | None, TimeSpan | None]:
+    if not (axis and (times := _step_times(step))):
+        return None, None
+    end = axis.end if step["status"] == "running" else max(times)
+    wait = timedelta(seconds=min(step.get("wait_s", 0), axis.duration_ms / 1000))
+    return axis.bar(min(times), end), axis.bar(end, end + wait) if wait else None

@@ -18,8 +18,13 @@ from runs.ingestion.derive import final_failure
 from runs.models import LogArtifact, Run
 from runs.pages import summary
 from runs.pages.log_lines import shown_logs
-from runs.pages.steps import steps_of
-from runs.pages.timeline import attempt_holding, default_attempt, requested_attempt, timeline_of
+from runs.pages.timeline import (
+    attempt_holding,
+    default_attempt,
+    requested_attempt,
+    steps_of,
+    timeline_of,
+)
 from runs.records import AttemptRecord, ErrorSummary, RunRecord, load_record
 from runs.selectors.selection import Selection
 from runs.selectors.urls import carried

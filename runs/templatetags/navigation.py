@@ -9,7 +9,8 @@ from django import template
 from django.http import HttpRequest
 from django.template.defaultfilters import yesno
 from django.urls import reverse
-from django.utils.html import format_html_join
+from django.utils.encoding import iri_to_uri
+from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
@@ -217,3 +218,16 @@ def query_with(query: Mapping[str, Any], changes: Mapping[str, str | None]) -> d
 
 def _address(name: str, slug: str, query: str) -> str:
     return reverse(name, args=[slug]) + (f"?{query}" if query else "")
+
+
+@register.simple_tag(takes_context=True)
+def menu_link(context: Any, url_name: str, title: str) -> str:
+    """A link that is marked as current on its page, and on the pages that lie under it."""
+    request = context["request"]
+    project = getattr(request, "project", None)
+    url = reverse(url_name, args=[project.slug] if project else [])
+    here = iri_to_uri(request.path)
+    # Every other settings page lies under the general one.
+    is_current = here == url if url_name == "project-settings" else here.startswith(url)
+    current = "page" if is_current else "false"
+    return format_html('<a href="{}" aria-current="{}">{}</a>', url, current, title)

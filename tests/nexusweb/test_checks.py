@@ -2,7 +2,7 @@ import secrets
 
 import pytest
 
-from nexusweb.checks import start_up_advice
+from nexusweb.management.commands.serve import start_up_advice
 from tests.support.users import make_user, signed_in
 
 pytestmark = pytest.mark.django_db

@@ -6,8 +6,8 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.db import connection
 
+from nexusweb.disk import compact_sqlite
 from nexusweb.scrubbing.erasers import LONGEST_VALUE, Eraser, ValueEraser
-from nexusweb.scrubbing.files import compact_sqlite
 from nexusweb.scrubbing.service import ScrubResult, scrub
 from runs.management.base import progress_bar
 from runs.models import Run

@@ -1,17 +1,113 @@
-"""The audit trail of one project, and of the whole site."""
+"""The audit trail's pages. They put the names that entries are stored with into words."""
 
+import re
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils.translation import gettext_lazy as _
 
-from runs.access.audit_words import action_words, detail_words
-from runs.access.models import AuditEntry, Project, Role
+from runs.access.models import AuditEntry, Project, Role, Scope
 from runs.access.permissions import project_view, site_admin_view
 
 _PAGE_SIZE = 50
+ACTIONS = {
+    "account.connected": _("Connected single sign-on"),
+    "account.created": _("Created an account"),
+    "account.demoted": _("Removed a site administrator"),
+    "account.disabled": _("Disabled an account"),
+    "account.email_changed": _("Changed their email address"),
+    "account.enabled": _("Enabled an account"),
+    "account.promoted": _("Made a site administrator"),
+    "alert_rule.changed": _("Changed an alert rule"),
+    "badge.published": _("Gave the badge an address"),
+    "badge.withdrawn": _("Turned the badge off"),
+    "channel.added": _("Added a channel"),
+    "channel.taken_over": _("Took over a channel"),
+    "channel.removed": _("Removed a channel"),
+    "failure.corrected": _("Changed a failure’s class"),
+    "invitation.created": _("Invited someone"),
+    "invitation.taken_over": _("Took over an invitation"),
+    "invitation.withdrawn": _("Withdrew an invitation"),
+    "member.joined": _("Joined"),
+    "member.removed": _("Removed a member"),
+    "member.role_changed": _("Changed a role"),
+    "password.changed": _("Changed their password"),
+    "password.link_made": _("Made a password-reset link"),
+    "password.reset": _("Reset their password"),
+    "policy.advice_applied": _("Applied the retry advice"),
+    "policy.advice_undone": _("Undid the retry advice"),
+    "policy.changed": _("Changed the runner policy"),
+    "policy.paused": _("Paused runs"),
+    "policy.resumed": _("Resumed runs"),
+    "price.removed": _("Removed a price"),
+    "price.set": _("Set a price"),
+    "project.changed": _("Changed the settings"),
+    "project.created": _("Created the project"),
+    "project.deleted": _("Deleted the project"),
+    "retention.applied": _("Removed expired data"),
+    "runs.deleted": _("Deleted runs"),
+    "runs.reclassified": _("Reclassified runs"),
+    "sandbox.violation": _("Sandbox violation"),
+    "site.scrubbed": _("Scrubbed a secret"),
+    "token.created": _("Created a token"),
+    "token.limited": _("Limited a token to sending reports"),
+    "token.revoked": _("Revoked a token"),
+    "token.rotated": _("Rotated a token"),
+    "token.taken_over": _("Took over a token"),
+}
+_FIELDS = {
+    "name": _("Name"),
+    "target_rate": _("Target success rate"),
+    "rules_toml": _("Diagnosis rules"),
+    "log_retention_days": _("Days to keep logs"),
+    "run_retention_days": _("Days to keep runs"),
+    "is_on": _("On"),
+    "window": _("Runs to look at"),
+    "min_runs": _("Fewest runs"),
+    "recovery_percent": _("Recovery level (%)"),
+    "counts_recovered": _("Also count errors that a run got past"),
+    "hours": _("Hours without a run"),
+    "skips_weekends": _("Expect no runs on Saturdays and Sundays"),
+    "budget_percent": _("Share of the daily budget, in percent"),
+    "times_usual": _("Times the cost of a usual day"),
+}
+_VALUES = {"True": _("Yes"), "False": _("No"), "None": _("Not set")}
+_RULES = {
+    "person": _("A key, a quota or the sandbox needs attention"),
+    "rate": _("The success rate is below target"),
+    "surge": _("An error class is surging"),
+    "new_failure": _("A failure is new or regressed"),
+    "doubtful": _("Successes are doubtful"),
+    "paused": _("Runs are paused"),
+    "spend": _("Spending is high"),
+    "silence": _("No runs have come"),
+}
+_PHRASES = {
+    "by invitation": _("By invitation"),
+    "first administrator": _("The first administrator"),
+    "Every task": _("Every task"),
+    "no limits": _("No limits"),
+    "ended the pause by hand": _("ended the pause by hand"),
+    "lifted the daily budget": _("lifted the daily budget"),
+    "ended the pause after failures": _("ended the pause after failures"),
+}
+# For each kind of entry: where in its detail our own names stand, and their words.
+_PLACES: dict[str, list[tuple[str, Mapping[str, object]]]] = {
+    "project.changed": [(r"(?:^|(?<=; ))\w+(?=: )", _FIELDS), (r"(?<=_days: )None", _VALUES)],
+    "alert_rule": [(r"^\w+", _RULES), (r"\w+(?=: )", _FIELDS), (r"(?<=: )\w+", _VALUES)],
+    "member.role_changed": [(r"(?<= )\w+", dict(Role.choices))],
+    "member.joined": [(r"^\w+", dict(Role.choices))],
+    "invitation": [(r"^\w+", dict(Role.choices))],
+    "token.created": [(r"\w+(?=(, \w+)*\)$)", dict(Scope.choices))],
+    "account.created": [(r".+", _PHRASES)],
+    "policy.resumed": [(r"^Every task|(?<=: )[a-z ]+$", _PHRASES)],
+    "policy": [(r"^Every task|no limits$", _PHRASES)],
+}
 
 
 @project_view(Role.ADMIN)
@@ -37,3 +133,19 @@ def _listing(request: HttpRequest, entries: QuerySet[AuditEntry]) -> dict[str, A
         "actions": [(name, action_words(name), name == action) for name in actions],
         "chosen": action and action_words(action),
     }
+
+
+def action_words(action: str) -> str:
+    return str(ACTIONS.get(action, action))
+
+
+def detail_words(entry: AuditEntry) -> str:
+    places = _PLACES.get(entry.action) or _PLACES.get(entry.action.partition(".")[0], [])
+    detail = entry.detail
+    for pattern, words in reversed(places):
+        detail = re.sub(pattern, partial(_in_words, words), detail)
+    return detail
+
+
+def _in_words(words: Mapping[str, object], name: re.Match[str]) -> str:
+    return str(words.get(name[0], name[0]))

@@ -3,8 +3,8 @@ from django.db.models import F
 from django.test import Client
 
 from nexusweb.accounts import throttle
-from nexusweb.accounts.expiry import forget_expired
 from nexusweb.accounts.passwords import reset_path
+from nexusweb.jobs import forget_expired
 from runs.access.models import SignInTry
 from tests.support.users import PASSWORD, make_user, signed_in
 

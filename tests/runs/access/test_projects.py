@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import call_command
 
-from nexusweb.deletion import purge_deleted_projects
+from nexusweb.retention.services import purge_deleted_projects
 from runs.access.models import AuditEntry, Project, Role
 from runs.access.permissions import role_of, visible_projects
 from runs.access.tokens import TokenRefused, authenticate, create_token
