@@ -165,7 +165,7 @@ def callers():
 
 def report_a_failed_run(project):
     log = {"stream": "stderr", "text": f"{RAW_LOG}\n" + "working\n" * 50 + "Error: it broke\n"}
-    message = f"{RAW_LOG}\n" + "working\n" * 50 + f"Error: {PRIVATE}"
+    message = f"Error: {PRIVATE}\n\n" + "working\n" * 50 + RAW_LOG
     free_text = {"details": {"note": RAW_LOG, "error_summary": RAW_LOG}, "surprise": RAW_LOG}
     steps = [
         {"type": "tool", "status": "failed", "summary": RAW_LOG, "error": {"message": RAW_LOG}},
