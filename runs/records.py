@@ -113,6 +113,8 @@ def duration_ms_of(stated: Stated) -> int | None:
 def load_records(runs: Iterable[Run], *, logs: QuerySet[LogArtifact] | None) -> list[RunRecord]:
     """Load some runs' attempts and errors, with those of their logs that are in `logs`."""
     records = {run.pk: RunRecord(run, counted_as=RunFacts.of(run)) for run in runs}
+    if not records:
+        return []
     by_pk: dict[int, AttemptRecord] = {}
     for attempt in Attempt.objects.filter(run__in=list(records)).select_related("error"):
         by_pk[attempt.pk] = AttemptRecord(attempt, getattr(attempt, "error", None))

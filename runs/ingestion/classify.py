@@ -9,7 +9,7 @@ from nexuscore.diagnosis import Diagnosis, Rule, RuleError, diagnose, parse_rule
 from nexuscore.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 from runs.access.models import Project
 from runs.grouping import group_of
-from runs.models import Attempt, ClassifiedError, GroupLink
+from runs.models import Attempt, ClassifiedError
 from runs.records import LOGS_EXPIRED, AttemptRecord, Stated
 
 MAX_CAUSE_CHARS = 500
@@ -155,7 +155,7 @@ class Links:
     """Follows a project's links from an error's own key to the group that it belongs in."""
 
     def __init__(self, project: Project) -> None:
-        self._links = GroupLink.objects.filter(project=project)
+        self._project = project
         # By an error's own key: its group's key, and the class that the group was corrected to.
         self._known: dict[str, tuple[str, str]] = {}
         self._knows_all = False
@@ -163,7 +163,8 @@ class Links:
     def target(self, key: str) -> tuple[str, str]:
         if key not in self._known and not self._knows_all:
             self._knows_all = len(self._known) >= _LINKS_READ_SINGLY
-            links = self._links if self._knows_all else self._links.filter(key=key)
+            links = self._project.links.all()
+            links = links if self._knows_all else links.filter(key=key)
             columns = ("key", "group__key", "group__error_class", "group__original_class")
             for own, target, error_class, original in links.values_list(*columns):
                 self._known[own] = target, error_class if original else ""

@@ -34,6 +34,8 @@ def count_sessions_once(
     `known` has the one record of each run that was reported, and gains the runs that share their
     sessions. `changed` has those to be saved. Returns the run that replaced each, by run id.
     """
+    if not any(map(_sessions_of, known.values())):
+        return {}
     _load_related(project, known)
     wrapped: dict[str | None, list[RunRecord]] = defaultdict(list)
     for record in known.values():

@@ -73,7 +73,8 @@ def forget_last_attempts(project: Project, keys: set[str]) -> None:
 
 def _save_groups(project: Project, records: Sequence[RunRecord]) -> None:
     seen = sorted((pair for r in records for pair in r.groups.values()), key=lambda pair: pair[1])
-    latest = {group.key: (group, at) for group, at in seen}
+    if not (latest := {group.key: (group, at) for group, at in seen}):
+        return
     stored = {group.key: group for group in project.groups.filter(key__in=list(latest))}
     rows = []
     for key, (group, at) in latest.items():
