@@ -57,7 +57,7 @@ MIDDLEWARE = [
     "nexusweb.proxy.public_address",
     "csp.middleware.CSPMiddleware",
     "django.middleware.security.SecurityMiddleware",
-    "nexusweb.static_files.StaticFilesMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
     "nexusweb.api.site.routing_problems",
     "nexusweb.resubmission.once_only",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -91,8 +91,11 @@ STATICFILES_FINDERS = [
     "django.contrib.staticfiles.finders.AppDirectoriesFinder",
     "nexusweb.static_files.PlotlyFinder",
 ]
-STORAGES = {"staticfiles": {"BACKEND": "nexusweb.static_files.VersionedStorage"}}
-WHITENOISE_USE_FINDERS = True
+STATIC_ROOT = DATA_DIR / "static" / "files"
+STORAGES = {"staticfiles": {"BACKEND": "whitenoise.storage.CompressedManifestStaticFilesStorage"}}
+# For a file that is asked for without its hash. With it, the file is cached for good.
+WHITENOISE_MAX_AGE = 0
+WHITENOISE_SKIP_COMPRESS_EXTENSIONS = ["map", "png"]
 
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "overview"

@@ -1,9 +1,7 @@
-"""Static files, served straight from the installed packages with nothing to collect."""
+"""Static files: finding Plotly's, and collecting all of them for WhiteNoise to serve."""
 
-import gzip
 import hashlib
 from collections.abc import Iterator
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,11 +9,8 @@ from typing import Any
 from django.conf import settings
 from django.contrib.staticfiles import finders
 from django.core.files.storage import FileSystemStorage, Storage
-from django.http import HttpRequest, HttpResponseBase
-from whitenoise.middleware import WhiteNoiseMiddleware
-
-_FOREVER = "public, max-age=31536000, immutable"
-_COMPRESSIBLE = (".css", ".js", ".json", ".svg")
+from django.core.management import call_command
+from filelock import FileLock
 
 
 class PlotlyFinder(finders.BaseFinder):
@@ -34,42 +29,20 @@ class PlotlyFinder(finders.BaseFinder):
         yield "plotly.min.js", self.storage
 
 
-class VersionedStorage(FileSystemStorage):
-    """Puts a hash of each file in its URL, so that an upgrade changes the URL."""
-
-    def url(self, name: str | None) -> str:
-        return f"{settings.STATIC_URL}{name}?v={_version(name)}"
-
-
-class StaticFilesMiddleware(WhiteNoiseMiddleware):  # type: ignore[misc]
-    """Adds the long caching and compression that WhiteNoise has only for collected files."""
-
-    def serve(self, static_file: Any, request: HttpRequest) -> HttpResponseBase:
-        name = request.path_info.removeprefix(self.static_prefix)
-        response = super().serve(static_file, request)
-        # A module that another imports has no hash in its URL, and is revalidated instead.
-        is_current = request.GET.get("v") == _version(name)
-        response["Cache-Control"] = _FOREVER if is_current else "no-cache"
-        response["Vary"] = "Accept-Encoding"
-        has_body = request.method == "GET" and response.status_code == 200
-        wants_gzip = "gzip" in request.headers.get("Accept-Encoding", "")
-        if has_body and wants_gzip and name.endswith(_COMPRESSIBLE):
-            response.streaming_content = [_compressed(name)]
-            response["Content-Length"] = len(_compressed(name))
-            response["Content-Encoding"] = "gzip"
-        return response  # type: ignore[no-any-return]
+def collect_once() -> None:
+    """Hashing and compressing take seconds, so they are done only after a file has changed."""
+    folder = Path(settings.STATIC_ROOT)
+    folder.mkdir(parents=True, exist_ok=True)
+    record, sources = folder.with_name("sources"), "\n".join(sorted(_sources()))
+    with FileLock(folder.with_name("lock")):
+        is_collected = record.exists() and (folder / "staticfiles.json").exists()
+        if not is_collected or record.read_text() != sources:
+            record.unlink(missing_ok=True)
+            call_command("collectstatic", interactive=False, clear=True, verbosity=0)
+            record.write_text(sources)
 
 
-@cache
-def _version(name: str) -> str:
-    return hashlib.sha256(_content(name)).hexdigest()[:12]
-
-
-@cache
-def _compressed(name: str) -> bytes:
-    return gzip.compress(_content(name), compresslevel=6, mtime=0)
-
-
-def _content(name: str) -> bytes:
-    path = finders.find(name)
-    return Path(path).read_bytes() if path else b""
+def _sources() -> Iterator[str]:
+    for finder in finders.get_finders():
+        for name, storage in finder.list([]):
+            yield f"{name} {hashlib.sha256(Path(storage.path(name)).read_bytes()).hexdigest()}"

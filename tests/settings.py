@@ -11,6 +11,9 @@ atexit.register(shutil.rmtree, os.environ["NEXUS_DATA_DIR"], ignore_errors=True)
 from nexusweb.settings import *  # noqa: E402, F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Only a real server collects the static files.
+STORAGES = {"staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"}}
+STATIC_ROOT, WHITENOISE_USE_FINDERS = None, True
 
 _database = DATABASES["default"]  # noqa: F405
 if _database["ENGINE"].endswith("sqlite3"):

@@ -18,7 +18,7 @@ from runs.access.permissions import visible_projects
 from runs.days import day_of, start_of
 from runs.facts import LABEL_PREFIX, LAST_RETRY_NUMBER
 from runs.selectors import urls
-from runs.selectors.selection import Selection
+from runs.selectors.selection import RANGE_PARAMETERS, Selection
 from runs.templatetags.formats import OUTCOME_NAMES, class_name, day, family_name, moment
 
 register = template.Library()
@@ -146,7 +146,7 @@ def filter_bar(
     request = context["request"]
     days = urls.range_query(selection).get("days")
     presets = {str(count): _("%(count)d days") % {"count": count} for count in urls.PRESET_DAYS}
-    unranged = dict.fromkeys(urls.RANGE_PARAMETERS)
+    unranged = dict.fromkeys(RANGE_PARAMETERS)
     return {
         "selection": selection,
         "with_range": with_range,

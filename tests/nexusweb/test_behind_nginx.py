@@ -107,7 +107,7 @@ def test_a_large_report_arrives_and_every_link_on_its_pages_works(browser, beare
 
     pages = "".join(text_of(browser.get(page)) for page in (url, "/projects/demo/", "/api/v1/docs"))
     links = set(re.findall(r'(?:href|src|data-plotly)="(/[^"]*)"', pages))
-    assert any("plotly.min.js" in link for link in links)
+    assert any("/plotly/plotly.min." in link for link in links)
     assert [link for link in links if not browser.get(browser.base_url.join(link)).is_success] == []
 
 

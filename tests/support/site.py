@@ -65,6 +65,7 @@ class Site:
         self.folder = Path(folder)
         self.data_dir = self.folder / "data"
         self.data_dir.mkdir(parents=True)
+        (self.data_dir / "static").symlink_to(_shared_static_files())
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.workers = workers
@@ -213,6 +214,14 @@ def _migrated_site():
     atexit.register(site.close)
     site.manage("migrate", "--skip-checks")
     return site
+
+
+@cache
+def _shared_static_files():
+    """The first server collects them, and the others find that done."""
+    folder = tempfile.mkdtemp(prefix="nexus-static-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def _on_postgres(statement):

@@ -1,11 +1,15 @@
 """What an admin made ends with their role, unless another admin takes it over."""
 
 import re
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
+from django.apps import apps
+from django.db import connection
 from django.test import Client
 
+from metrics.alerts.services import add_channel
 from runs.access.members import find_invitation, invite
 from runs.access.models import AuditEntry
 from runs.access.tokens import digest_of, issue_token
@@ -90,3 +94,12 @@ def test_nobody_takes_over_from_themselves(project):
     fields = {"sure": "", "keep": f"channel-{channel.pk}"}
     signed_in(ada).post(f"{MEMBERS}{ada.memberships.get().pk}/remove/", fields)
     assert not project.channels.exists()
+
+
+def test_an_upgrade_finds_who_added_each_channel(project):
+    for actor in ("ada", "eve"):
+        add_channel(project, "email", actor=actor, origin="", name="Mail", destination="a@b.test")
+    project.channels.update(created_by="")
+    migration = import_module("metrics.alerts.migrations.0003_channel_created_by")
+    migration.copy_from_audit_trail(apps, SimpleNamespace(connection=connection))
+    assert [channel.created_by for channel in project.channels.order_by("pk")] == ["ada", "eve"]

@@ -1,3 +1,4 @@
+import time
 from contextlib import ExitStack
 
 import httpx2
@@ -105,3 +106,10 @@ def test_a_provider_can_insist_on_basic_authentication(tmp_path, setting):
             # The provider has vouched for her, and only an invitation is missing.
             page = submit(browser, "/accounts/login/", to=START)
             assert (page.status_code, "invitation" in page.text) == (403, True)
+
+
+def test_the_provider_is_asked_again_after_twelve_hours(sign_in, admin):
+    _, browser = sign_in("short-lived", invitation(admin))
+    [cookie] = [cookie for cookie in browser.cookies.jar if cookie.name == "sessionid"]
+    assert is_signed_in(browser)
+    assert cookie.expires == pytest.approx(time.time() + 12 * 3600, abs=600)

@@ -1,6 +1,10 @@
 """A parameter that would be ignored is refused, since the answer would count other runs."""
 
+from importlib import import_module
+from types import SimpleNamespace
+
 import pytest
+from django.db import connection
 
 from tests.support.members import admin
 from tests.support.reports import report, store
@@ -40,3 +44,12 @@ def test_runs_and_figures_are_filtered_by_repository(api):
     store(api.project, report("a", repo="acme/shop"), report("b", repo="acme/blog"), report("c"))
     assert (api.run_ids(repo="acme/shop"), api.run_ids(repo="(none)")) == (["a"], ["c"])
     assert api.summary(repo="acme/blog")["runs"]["total"] == 1
+
+
+def test_an_upgrade_lets_stored_runs_be_found_by_repository(api):
+    repos = {"a": "acme/shop", "b": "acme/" + "long " * 60}
+    store(api.project, *(report(run_id, repo=repo) for run_id, repo in repos.items()), report("c"))
+    api.project.runs.update(repo="")
+    migration = import_module("runs.migrations.0005_repositories")
+    migration.copy_repositories(None, SimpleNamespace(connection=connection))
+    assert [api.run_ids(repo=repo) for repo in [*repos.values(), "(none)"]] == [["a"], ["b"], ["c"]]

@@ -94,6 +94,15 @@ def test_a_value_goes_from_every_table_and_the_figures_stay(api, project, folded
     assert sorted(api.run_ids(**{"label.with": GONE})) == ["run-1", "run-2"]
 
 
+def test_a_sealed_day_with_too_many_labels_is_scrubbed(project):
+    runs = (report(f"r{n}", labels={VALUE: f"v{n}", f"id-{n}": "x"}) for n in range(60))
+    store(project, *(run | {"started_at": STARTED} for run in runs))
+    seal(project)
+    scrub(ValueEraser(VALUE))
+    assert not leaks(VALUE, everything_stored())
+    assert tally(Selection(project))["runs"] == 60
+
+
 def test_its_encodings_go_too(api, project):
     value = f'{VALUE} "é/+'
     spellings = [base64.b64encode(value.encode()).decode(), quote(value), json.dumps(value)]
