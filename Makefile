@@ -14,7 +14,7 @@ PIP_senders := anthropic==2.25.0 langchain-openai==1.8.11 langgraph==1.3.6 opena
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-agents test-agents-core check messages bench soak
+.PHONY: run test test-agents test-agents-core check action messages bench soak
 
 run: .venv/server
 	$(BIN)/nexusweb serve --bind $(BIND)
@@ -44,8 +44,12 @@ check: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/action_inputs.py --check
 	data=$$(mktemp -d) && trap 'rm -r "$$data"' EXIT && export NEXUS_DATA_DIR="$$data" && \
 	unset DATABASE_URL && $(BIN)/mypy && $(BIN)/nexusweb makemigrations --check --dry-run
+
+action: .venv/dev
+	$(BIN)/python .ci/action_inputs.py
 
 # Needs gettext. The next run or test compiles what has been translated.
 messages: .venv/dev

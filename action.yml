@@ -27,7 +27,7 @@ inputs:
     description: The Nexus server. NEXUS_URL by default.
     default: ""
   token:
-    description: A token of the project. NEXUS_TOKEN by default.
+    description: A token of the project, which the command never sees. NEXUS_TOKEN by default.
     default: ""
   task:
     description: What the run is for. The program's name by default.
@@ -38,42 +38,62 @@ inputs:
   labels:
     description: One KEY=VALUE on each line.
     default: ""
-  max-retries:
-    description: For failures that a retry can cure. 2 by default.
+  logs:
+    description: Whose output is uploaded. `failed` by default, or `all` or `none`.
     default: ""
-  timeout:
-    description: Seconds for each attempt.
-    default: ""
-  retry-mode:
-    description: With `rerun`, start again even after a commit or a push. `auto` by default.
-    default: ""
-  grace:
-    description: Seconds to clean up, when Nexus ends the command. 3 by default.
-    default: ""
+  # A stage's options. `make action` writes them.
   verify:
-    description: A command that checks the work. As with `command`, no shell reads it.
+    description: "A command that checks the work. As with `command`, no shell reads it."
     default: ""
   verify-rounds:
-    description: How often a failed check is handed back to the agent. 0 by default.
+    description: "How often a failed check is handed back to the agent."
     default: ""
   expect-changes:
-    description: With `true`, fail if no file changed.
-    default: "false"
+    description: "With `true`, fail if no file changed."
+    default: ""
+  expect-json:
+    description: "With `true`, accept only JSON, and print only what is accepted."
+    default: ""
+  timeout:
+    description: "Seconds for each attempt and each check; 0 for no limit."
+    default: ""
   stall-timeout:
-    description: Seconds without activity, after which an attempt is ended.
+    description: "End an attempt that shows no activity for this many seconds."
     default: ""
   max-cost:
-    description: Dollars, after which the run is ended.
+    description: "End the run once it has cost this many dollars."
     default: ""
-  wait-for-reset:
-    description: Seconds. A spent quota that resets within this time is waited for.
+  max-retries:
+    description: "Retries after a temporary error. An agent gets 2 where that is safe."
     default: ""
   class-limit:
-    description: Retries for a class, as one CLASS=N on each line.
+    description: "Retries for one class of error. One CLASS=N on each line."
+    default: ""
+  base-delay:
+    description: "The first wait in seconds, which doubles each time; 1 by default."
+    default: ""
+  max-delay:
+    description: "The longest wait, in seconds."
+    default: ""
+  retry-timeouts:
+    description: "With `true`, retry a command that ran out of time."
+    default: ""
+  retry-mode:
+    description: "With rerun, always start again, even after a commit or a push."
+    default: ""
+  wait-for-reset:
+    description: "Wait for a spent quota that resets within this many seconds, and go on."
+    default: ""
+  grace:
+    description: "Seconds to clean up, when Nexus ends the command."
+    default: ""
+  kind:
+    description: "Steers the diagnosis and the default timeout."
     default: ""
   ignore-policy:
-    description: With `true`, neither fetch nor follow the server's policy.
-    default: "false"
+    description: "With `true`, neither fetch nor follow the server's policy."
+    default: ""
+  # End of a stage's options.
   options:
     description: Any other options of `nexus run`, or of `nexus report`.
     default: ""
@@ -142,30 +162,7 @@ runs:
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
-        NEXUS_URL: ${{ inputs.url || env.NEXUS_URL }}
-        NEXUS_TOKEN: ${{ inputs.token || env.NEXUS_TOKEN }}
-        NEXUS_INPUT_COMMAND: ${{ inputs.command }}
-        NEXUS_INPUT_REPORT: ${{ inputs.report }}
-        NEXUS_INPUT_EXECUTION_FILE: ${{ inputs.execution-file }}
-        NEXUS_INPUT_CODEX_HOME: ${{ inputs.codex-home }}
-        NEXUS_INPUT_OUTCOME: ${{ inputs.outcome }}
-        NEXUS_INPUT_TASK: ${{ inputs.task }}
-        NEXUS_INPUT_RUN_ID: ${{ inputs.run-id }}
-        NEXUS_INPUT_LABELS: ${{ inputs.labels }}
-        NEXUS_INPUT_MAX_RETRIES: ${{ inputs.max-retries }}
-        NEXUS_INPUT_TIMEOUT: ${{ inputs.timeout }}
-        NEXUS_INPUT_RETRY_MODE: ${{ inputs.retry-mode }}
-        NEXUS_INPUT_GRACE: ${{ inputs.grace }}
-        NEXUS_INPUT_VERIFY: ${{ inputs.verify }}
-        NEXUS_INPUT_VERIFY_ROUNDS: ${{ inputs.verify-rounds }}
-        NEXUS_INPUT_EXPECT_CHANGES: ${{ inputs.expect-changes }}
-        NEXUS_INPUT_STALL_TIMEOUT: ${{ inputs.stall-timeout }}
-        NEXUS_INPUT_MAX_COST: ${{ inputs.max-cost }}
-        NEXUS_INPUT_WAIT_FOR_RESET: ${{ inputs.wait-for-reset }}
-        NEXUS_INPUT_CLASS_LIMIT: ${{ inputs.class-limit }}
-        NEXUS_INPUT_IGNORE_POLICY: ${{ inputs.ignore-policy }}
-        NEXUS_INPUT_OPTIONS: ${{ inputs.options }}
-        NEXUS_INPUT_COMMENT: ${{ inputs.comment }}
+        NEXUS_INPUTS: ${{ toJSON(inputs) }}
       run: exec "$RUNNER_TEMP/nexus/venv/bin/python" -I -m nexuscore.integration.action
 
     - name: Deliver the report and comment

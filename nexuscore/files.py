@@ -7,11 +7,6 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from nexuscore.system import IS_POSIX
-
-if IS_POSIX:
-    import fcntl
-
 
 def write_private(path: Path, chunks: Iterable[bytes]) -> None:
     """Replace `path` in one step with a file that only its owner can read."""
@@ -45,29 +40,18 @@ def write_state(path: Path, data: bytes, *, durable: bool = False) -> None:
 @contextlib.contextmanager
 def locked(folder: Path, *, wait_s: float) -> Iterator[bool]:
     """Hold a folder's lock, yielding False if another process still has it after `wait_s`."""
+    # Slow to import, and most runs take no lock.
+    from filelock import FileLock, Timeout
+
     with contextlib.ExitStack() as stack:
-        # Without locks, as on Windows and some network file systems, the work still goes on.
         held = True
+        # Without locks, as on a read-only disk, the work still goes on.
         with contextlib.suppress(OSError):
-            if IS_POSIX:
-                handle = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, handle)
-                held = _acquire(handle, time.monotonic() + wait_s)
-                # Closing is not enough: a child that was forked meanwhile shares the lock.
-                stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)
+            try:
+                stack.enter_context(FileLock(folder / ".lock", timeout=wait_s, mode=0o600))
+            except Timeout:
+                held = False
         yield held
-
-
-def _acquire(handle: int, deadline: float) -> bool:
-    while True:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(0.01)
-        else:
-            return True
 
 
 def remove_older(folder: Path, pattern: str, *, age_s: float) -> None:

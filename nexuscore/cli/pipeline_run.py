@@ -4,13 +4,12 @@ import contextlib
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from nexuscore.agents.listener import reader_choice
-from nexuscore.cli.messages import say, usage_errors
+from nexuscore.cli.messages import usage_errors
+from nexuscore.cli.options import ReportOptions
 from nexuscore.cli.recording import Recording
-from nexuscore.cli.report_options import ReportOptions
 from nexuscore.core.errors import GitError
 from nexuscore.diagnosis import local_rules
 from nexuscore.git.checkout import Checkout
@@ -23,7 +22,7 @@ from nexuscore.redaction import Redactor
 from nexuscore.reporting.ci import ci_run_id
 from nexuscore.reporting.recorder import new_run_id
 from nexuscore.reporting.stage import record_uncaught, uncaught_exception
-from nexuscore.supervisor.result import run_fields
+from nexuscore.supervisor.result import run_cost, run_fields
 from nexuscore.supervisor.runner import StageRunner
 from nexuscore.system import require_posix
 
@@ -52,21 +51,18 @@ def run_pipeline(
                 checkpoint.evidence_dir = evidence_dir.absolute()
             stack.enter_context(contextlib.chdir(checkpoint.cwd))
             stack.enter_context(checkpoint.held())
-            report = replace(report, run_id=checkpoint.run_id, task=report.task or checkpoint.task)
-            recording = Recording(
-                report,
-                task=file.stem,
-                evidence_dir=checkpoint.evidence_dir,
-                ignore_policy=ignore_policy or all(table.ignore_policy for table in tables),
-            )
-        tell = partial(say, signals=signals)
-        runner = StageRunner(recording.recorder, signals, own_rules, tell, recording.policy)
+        report = replace(report, run_id=checkpoint.run_id, task=report.task or checkpoint.task)
+        recording = Recording(
+            report,
+            signals,
+            task=file.stem,
+            evidence_dir=checkpoint.evidence_dir,
+            ignore_policy=ignore_policy or all(table.ignore_policy for table in tables),
+        )
+        runner = StageRunner(recording.run, own_rules)
         orchestrator = Orchestrator(runner, checkpoint, reader_choice(report.agent), report.model)
         code = _PipelineRun(orchestrator, recording, file).run(tables)
-    if not signals.stop:
-        costs = [result.cost_usd for result in orchestrator.results if result.cost_usd is not None]
-        estimated = any(result.cost_estimated for result in orchestrator.results)
-        recording.comment(cost_usd=sum(costs) if costs else None, cost_estimated=estimated)
+    recording.comment(**run_cost(orchestrator.results))
     if any(result.was_interrupted for result in orchestrator.results):
         die_of_interrupt()
     return code
@@ -105,10 +101,11 @@ class _PipelineRun:
     def __init__(self, orchestrator: Orchestrator, recording: Recording, file: Path) -> None:
         self._orchestrator = orchestrator
         self._checkpoint = orchestrator.checkpoint
-        self._runner = orchestrator.runner
+        self._run = recording.run
         self._recording = recording
         self._file = file
-        self._changes = None if self._checkpoint.worktree else recording.checkout or Checkout()
+        # A later pass may have a server, and needs this one's changes too.
+        self._checkout = recording.run.checkout or Checkout()
 
     def run(self, tables: Sequence[StageTable]) -> int:
         status: str
@@ -117,28 +114,27 @@ class _PipelineRun:
             aborted = self._orchestrator.run(tables, self._open())
             status, code = (aborted.status, aborted.exit_code or 1) if aborted else ("succeeded", 0)
         except Exception as error:
-            record_uncaught(self._runner.recorder, uncaught_exception(error))
-            self._runner.say(f"could not go on: {error}")
+            record_uncaught(self._run.recorder, uncaught_exception(error))
+            self._run.say(f"could not go on: {error}")
             status, code = "error", 1
         found = run_fields(self._orchestrator.results) | {"files_changed": self._count_changes()}
         lines = [*(self._leave_for_resuming() if code else self._clear_away())]
-        self._recording.finish(status, self._runner.signals, *lines, **found)
+        self._recording.finish(status, lines, **found)
         return code
 
     def _open(self) -> Path:
         if not (worktree := self._checkpoint.worktree):
             return self._checkpoint.cwd
         if self._checkpoint.finished and not worktree.path.exists():
-            self._runner.say("the worktree is gone, with all that was not committed in it")
-        self._runner.say(f"working in {worktree.path}")
+            self._run.say("the worktree is gone, with all that was not committed in it")
+        self._run.say(f"working in {worktree.path}")
         return worktree.open()
 
     def _count_changes(self) -> int | None:
         checkpoint = self._checkpoint
         if checkpoint.worktree:
             return checkpoint.worktree.files_changed()
-        ours = [self._recording.evidence.root]
-        paths = self._changes.changed_paths(ignoring=ours) if self._changes else None
+        paths = self._checkout.changed_paths(ignoring=self._run.own_folders)
         return None if paths is None else checkpoint.note_changes(paths)
 
     def _leave_for_resuming(self) -> Iterator[str]:

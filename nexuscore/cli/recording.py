@@ -1,96 +1,85 @@
-"""A run as the command line records it: stated fields first, then those that Nexus finds."""
+"""A run as the command line opens and closes it, with its messages and its card."""
 
-import os
 import time
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import typer
 
 from nexuscore.agents.listener import AUTO, NONE
-from nexuscore.cli.messages import say
-from nexuscore.cli.report_options import ReportOptions
-from nexuscore.evidence.folder import EvidenceFolder
-from nexuscore.git.checkout import Checkout
+from nexuscore.cli.messages import say, usage_errors
+from nexuscore.cli.options import ReportOptions
 from nexuscore.process.signals import Signals
-from nexuscore.reporting.ci import ci_fields, ci_run_id
-from nexuscore.reporting.policy import Answer, ask_policy, report_pause
-from nexuscore.reporting.recorder import Recorder, new_run_id
-from nexuscore.reporting.settings import Settings
+from nexuscore.reporting.opening import Workspace, open_run
+from nexuscore.reporting.policy import RunPausedError
 
 PAUSED = 75  # EX_TEMPFAIL
 
 
 class Recording:
-    """Starts a run, whose task is `task` unless the user names one.
+    """Opens a run, whose task is `task` unless the user names one.
 
-    Raises `ValueError`. If the project's policy has paused the task, it reports that and exits.
+    It exits at a bad option, and if the project's policy has paused the task.
     """
 
     def __init__(
-        self, options: ReportOptions, *, task: str, evidence_dir: Path | None, ignore_policy: bool
+        self,
+        options: ReportOptions,
+        signals: Signals,
+        *,
+        task: str,
+        evidence_dir: Path | None,
+        ignore_policy: bool,
     ) -> None:
         self._comment = options.comment
-        self._stated = {"task": task} | options.fields(warn=say)
-        if options.agent in (AUTO, NONE):
-            del self._stated["agent"]
-        if parent := os.environ.get("NEXUS_RUN_ID"):
-            self._stated["details"] = {"parent_run_id": parent} | self._stated.get("details", {})
-        # Asking Git takes time, which is wasted if nobody will see the answers.
-        is_seen = self._comment or Settings.from_environment().url
-        self._place = ci_fields() if is_seen else {}
-        self.checkout = Checkout() if is_seen else None
-        self._began = time.monotonic()
         self._unsent: dict[str, Any] | None = None
-        run_id = ci_run_id() if options.run_id is None else options.run_id
-        own_id = new_run_id() if run_id is None else run_id
-        answer = Answer() if ignore_policy else ask_policy(self._stated["task"], own_id)
-        if answer.pause:
-            receipt = report_pause(answer, own_id, self._place | self._stated)
-            for line in filter(
-                None, (f"not started: {answer.pause}", receipt.problem, receipt.url)
-            ):
-                say(line)
-            raise typer.Exit(PAUSED)
-        if answer.is_trial:
-            say("the task is paused, and this is its trial run")
-            run_id = own_id
-        if answer.details:
-            self._stated["details"] = answer.details | self._stated.get("details", {})
-        self.policy = answer.policy
-        self.recorder = Recorder(run_id, **(self._place | self._stated))
-        self.evidence = self.recorder.evidence = EvidenceFolder(
-            evidence_dir, task=self._stated["task"], run_id=self.recorder.run_id
-        )
+        with usage_errors():
+            stated = {"task": task} | options.fields(warn=say)
+            if options.agent in (AUTO, NONE):
+                del stated["agent"]
+            try:
+                self.run = open_run(
+                    options.run_id,
+                    stated,
+                    say=partial(say, signals=signals),
+                    workspace=Workspace(evidence_dir=evidence_dir),
+                    has_card=options.comment,
+                    follow_policy=not ignore_policy,
+                    logs=options.logs,
+                    signals=signals,
+                )
+            except RunPausedError as pause:
+                for line in filter(None, (f"not started: {pause}", pause.url)):
+                    say(line)
+                raise typer.Exit(PAUSED) from None
+        self._began = time.monotonic()
 
-    def finish(self, status: str, signals: Signals, *lines: str, **found: Any) -> None:
-        """Report the run with the fields `found` on the way; then say `lines` and its link."""
-        duration_s = time.monotonic() - self._began
-        if self.checkout and "files_changed" not in found:
-            found["files_changed"] = self.checkout.files_changed(ignoring=[self.evidence.root])
-        # What the user stated wins over what Nexus found. The recorder merges the details.
-        details = found.pop("details", {}) | self._stated.get("details", {})
-        found = {name: value for name, value in found.items() if name not in self._stated}
-        receipt = self.recorder.finish(status, **found, details=details)
-        kept = self.evidence.has_attempts and status != "fixed"
-        evidence = f"evidence in {self.evidence.shown}" if kept else self.evidence.problem
-        for line in filter(None, (*lines, evidence, receipt.problem, receipt.url)):
-            say(line, signals)
+    def finish(self, status: str, lines: Iterable[str], **found: Any) -> None:
+        """Say `lines`, report the run with the fields `found` on the way, and say its link."""
+        run, duration_s = self.run, time.monotonic() - self._began
+        for line in lines:
+            run.say(line)
+        if (evidence := run.recorder.evidence) and evidence.has_attempts and status != "fixed":
+            run.say(f"evidence in {evidence.shown}")
+        receipt = run.close(status, **found)
+        if receipt.url:
+            run.say(receipt.url)
         if not receipt.delivered:
-            run = self._place | self.recorder.context.to_dict() | found | self._stated
-            self._unsent = run | {"status": status, "duration_s": duration_s}
+            self._unsent = run.recorder.fields | {"status": status, "duration_s": duration_s}
 
     def comment(self, **known: Any) -> None:
         """Post the finished run's card, if asked to. `known` serves if the server has no run."""
-        if not self._comment:
+        if not self._comment or self.run.signals.stop:
             return
         # Imported here, so that a run without a server does not load an HTTP client.
         from nexuscore.integration.commenting import comment_on_run
 
         outcome = comment_on_run(
-            self.recorder.run_id,
-            repo=self._stated.get("repo"),
-            pr_number=self._stated.get("pr_number"),
+            self.run.recorder.run_id,
+            repo=self.run.stated.get("repo"),
+            pr_number=self.run.stated.get("pr_number"),
             unsent=self._unsent and known | self._unsent,
         )
         say(outcome.message)

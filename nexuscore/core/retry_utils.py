@@ -85,7 +85,7 @@ def retry_with_context(
         return loop(kwargs).run([lambda _: _finished(func(*args, **kwargs), name)]).result()
 
     async def call_async(*args: P.args, **kwargs: P.kwargs) -> Any:
-        ended = await loop(kwargs).run_async([lambda _: cast(Any, func(*args, **kwargs))])
+        ended = await loop(kwargs).run_async(lambda _: cast(Any, func(*args, **kwargs)))
         return ended.result()
 
     wrapper: Any = call_async if _is_async(func) else call

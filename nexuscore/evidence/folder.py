@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ _UNSAFE = re.compile(r"[^\w.-]|^[.-]")
 _LIKE_A_CALL = re.compile(r"-call-\d+$")
 _MAX_NAME_BYTES = 100
 
-_FACTS = ("command", "model", "exit_code", "action", "finished_at")
+_FACTS = ("invocation", "command", "model", "exit_code", "action", "finished_at")
 _ERROR_FACTS = ("class", "message", "rule", "stream", "line")
 
 _Entries = dict[str, list[dict[str, Any]]]
@@ -48,14 +48,13 @@ class EvidenceFolder:
         self.has_attempts = False
         self.problem: str | None = None
         """Why an attempt could not be kept."""
-        self._first_calls: dict[str, int] = {}
 
     def keep(self, attempt: Mapping[str, Any]) -> None:
         """Keep a failed attempt of a report, in place of what its stage left before a resume."""
-        stage, call = attempt["stage"], attempt["call"]
         try:
+            self._make()
+            self._forget(attempt["stage"], but=attempt.get("invocation"))
             self._write(attempt)
-            self._forget(stage, range(self._first_calls.setdefault(stage, call), call + 1))
             self.has_attempts = True
         except OSError as error:
             self.problem = f"could not keep evidence in {self.shown}: {error.strerror or error}"
@@ -67,7 +66,6 @@ class EvidenceFolder:
         return self.shown / name
 
     def _write(self, attempt: Mapping[str, Any]) -> None:
-        self._make()
         identity = {name: attempt[name] for name in ("stage", "call", "number")}
         stage, call, number = identity.values()
         stem = safe_name(stage) + (f"-call-{call}" if call > 1 else "") + f"-attempt-{number}"
@@ -79,13 +77,18 @@ class EvidenceFolder:
                 others = [entry for entry in index[key] if not identity.items() <= entry.items()]
                 index[key] = others + entries
 
-    def _forget(self, stage: str, keep_calls: Container[int]) -> None:
-        """Remove what other calls of a stage left."""
-
-        def is_old(entry: Mapping[str, Any]) -> bool:
-            return entry.get("stage") == stage and entry.get("call") not in keep_calls
-
+    def _forget(self, stage: str, *, but: str | None) -> None:
+        """Remove what other invocations left of a stage."""
         with self._editing_index() as index:
+            old = {
+                (each.get("stage"), each.get("call"))
+                for each in index["attempts"]
+                if each.get("stage") == stage and each.get("invocation") != but
+            }
+
+            def is_old(entry: Mapping[str, Any]) -> bool:
+                return (entry.get("stage"), entry.get("call")) in old
+
             old_refs = list(filter(is_old, index["log_refs"]))
             index |= {key: [entry for entry in index[key] if not is_old(entry)] for key in index}
         for ref in old_refs:
@@ -115,7 +118,7 @@ class EvidenceFolder:
     @contextmanager
     def _editing_index(self, **facts: str) -> Iterator[_Entries]:
         """Stages of one run may fail at the same time, in separate processes."""
-        with locked(self.path, wait_s=10):
+        with locked(self.root, wait_s=10):
             index = self._read_index()
             yield index
             text = json.dumps(self._identity | facts | index, indent=2, ensure_ascii=False)

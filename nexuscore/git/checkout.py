@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import stat
 import time
 from collections.abc import Iterable
@@ -19,6 +20,8 @@ _MAX_FINGERPRINTS = 5000
 _CLOCK_TICK_NS = 20_000_000
 _BRANCHES, _TAGS, _REMOTES = "refs/heads/", "refs/tags/", "refs/remotes/"
 _FETCHING = ("fetch", "pull")
+# What `git push` prints, which also tells of a push from another folder or to a bare address.
+_PUSH = re.compile(r"^To \S+\n(?: ! .*\n)*(?: [ *+] .* -> \S| - \[deleted\])", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,10 @@ class Checkout:
     def is_repository(self) -> bool:
         return self._dirty_before is not None
 
-    def lasting_change(self) -> str | None:
+    def lasting_change(self, output: str = "") -> str | None:
         """What was done that starting again would do twice, as in "made a commit"."""
+        if _PUSH.search(output):
+            return "pushed"
         if (before := self._refs_before) is None:
             return None
         now = self._refs()

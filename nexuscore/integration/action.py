@@ -1,5 +1,6 @@
 """The GitHub Action's main step. It turns inputs into arguments, so that no shell reads them."""
 
+import json
 import os
 import secrets
 import shlex
@@ -7,20 +8,17 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from nexuscore.options import SWITCH, Form, flag_of, form_of
 from nexuscore.reporting.ci import ci_run_id
+from nexuscore.reporting.settings import HANDED_OVER
+from nexuscore.supervisor.options import COMMAND, StageOptions
 
-_PREFIX = "NEXUS_INPUT_"
-_OPTIONS = (
-    *("task", "max-retries", "timeout", "retry-mode", "grace", "verify-rounds", "stall-timeout"),
-    *("max-cost", "wait-for-reset"),
-)
-_SWITCHES = ("expect-changes", "ignore-policy")
+_INPUTS = "NEXUS_INPUTS"
 _OPERATORS = {"|", "||", "&&", ";", "<", ">", ">>", "2>&1"}
 
 
 def main() -> None:
-    names = [name for name in os.environ if name.startswith(_PREFIX)]
-    inputs = {n.removeprefix(_PREFIX).lower().replace("_", "-"): os.environ.pop(n) for n in names}
+    inputs = {name: str(value) for name, value in json.loads(os.environ.pop(_INPUTS)).items()}
     run_id = inputs["run-id"].strip() or ci_run_id() or secrets.token_hex(8)
     try:
         arguments = _arguments(inputs, run_id)
@@ -28,13 +26,25 @@ def main() -> None:
         sys.exit(f"::error title=Nexus::{error}")
     with Path(os.environ["GITHUB_OUTPUT"]).open("a", encoding="utf-8") as outputs:
         outputs.write(f"run-id={run_id}\n")
+    _hand_over({"NEXUS_URL": inputs["url"], "NEXUS_TOKEN": inputs["token"]})
+    # A new program has a new environment, so not even /proc shows the inputs any longer.
     os.execv(sys.executable, [sys.executable, "-I", "-m", "nexuscore", *arguments])
+
+
+def _hand_over(settings: Mapping[str, str]) -> None:
+    """Give Nexus its settings through a pipe, so that the command gets the job's environment."""
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as pipe:
+        json.dump({name: value for name, value in settings.items() if value.strip()}, pipe)
+    os.set_inheritable(reading, True)
+    os.environ[HANDED_OVER] = str(reading)
 
 
 def _arguments(inputs: Mapping[str, str], run_id: str) -> list[str]:
     if not run_id.isprintable():
         raise ValueError("run-id must be one line")
     shared = [f"--label={line}" for line in inputs["labels"].splitlines() if line.strip()]
+    shared += [f"--logs={logs}" for logs in inputs["logs"].split()]
     shared += [*_words(inputs, "options"), f"--run-id={run_id}"]
     if inputs.get("report", "").lower() != "true":
         return ["run", *_run_options(inputs), *shared, "--", *_words(inputs, "command")]
@@ -62,17 +72,27 @@ def _job_start() -> float:
 
 
 def _run_options(inputs: Mapping[str, str]) -> list[str]:
-    options = [f"--{name}={value}" for name in _OPTIONS if (value := inputs.get(name, "").strip())]
-    options += [f"--{name}" for name in _SWITCHES if inputs.get(name, "").lower() == "true"]
-    options += [f"--class-limit={pair}" for pair in inputs.get("class-limit", "").split()]
-    if inputs.get("verify", "").strip():
-        # Quoted again, so that the shell that runs a check finds nothing to interpret.
-        options.append(f"--verify={shlex.join(_words(inputs, 'verify'))}")
+    options = [f"--task={task}"] if (task := inputs["task"].strip()) else []
+    for name, field in StageOptions.model_fields.items():
+        flag = flag_of(name, field)
+        options += _flags(flag, form_of(field), inputs) if inputs[flag].strip() else []
     # A later step comments, so that the agent never sees the token for that. Without a server,
     # as on a fork, only this step knows the run, and it writes the job summary.
-    if inputs["comment"].lower() == "true" and not os.environ.get("NEXUS_TOKEN"):
+    if inputs["comment"].lower() == "true" and not (
+        inputs["token"] or os.environ.get("NEXUS_TOKEN")
+    ):
         options.append("--comment")
     return options
+
+
+def _flags(flag: str, form: Form, inputs: Mapping[str, str]) -> list[str]:
+    value = inputs[flag].strip()
+    if form is SWITCH:
+        return [f"--{flag}"] if value.lower() == "true" else []
+    if form is COMMAND:
+        # Quoted again, so that the shell that runs a check finds nothing to interpret.
+        value = shlex.join(_words(inputs, flag))
+    return [f"--{flag}={each}" for each in (value.split() if form.is_repeatable else [value])]
 
 
 def _words(inputs: Mapping[str, str], name: str) -> list[str]:

@@ -4,12 +4,13 @@ import difflib
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
+from nexuscore.options import Form, form_of
 from nexuscore.redaction import redact_sensitive_text
-from nexuscore.supervisor.options import StageOptions, Words
+from nexuscore.supervisor.options import COMMAND, StageOptions, Words
 from nexuscore.supervisor.stage import Stage
 
 _MAX_FILE_BYTES = 1024 * 1024
@@ -18,15 +19,17 @@ _MAX_FILE_BYTES = 1024 * 1024
 class StageTable(StageOptions):
     """One `[[stage]]`."""
 
-    name: str = Field(description="text")
-    command: Words = Field(description='a list of words, such as ["pytest", "-q"]')
-    fallback: list[Words] = Field([], description='a list of commands, such as [["a", "-q"]]')
-    optional: bool = Field(False, description="true or false")
-    input: str | None = Field(None, description="the name of an earlier stage")
+    name: Annotated[str, Form("NAME", "text")]
+    command: Annotated[Words, COMMAND]
+    fallback: Annotated[list[Words], Form("", 'a list of commands, such as [["a", "-q"]]')] = []
+    optional: bool = False
+    input: Annotated[str | None, Form("NAME", "the name of an earlier stage")] = None
 
     def stage(self) -> Stage:
         """Raises `ValueError`."""
-        return self.stage_of([self.command, *self.fallback], name=self.name, optional=self.optional)
+        return Stage.of(
+            [self.command, *self.fallback], self, name=self.name, optional=self.optional
+        )
 
 
 def read_pipeline(file: Path) -> list[StageTable]:
@@ -89,7 +92,8 @@ def _mistakes(table: dict[str, Any], earlier: list[object]) -> Iterator[str]:
 def _mistake_in(key: str, table: dict[str, Any]) -> str:
     known = StageTable.model_fields
     if key in known:
-        return f"{key} must be {known[key].description}" if key in table else f"{key} is missing"
+        must_be = form_of(known[key]).must_be
+        return f"{key} must be {must_be}" if key in table else f"{key} is missing"
     if close := difflib.get_close_matches(key, list(known), 1):
         return f"{key!r} is not a key; did you mean {close[0]!r}?"
     return f"{key!r} is not a key; the keys are {', '.join(known)}"

@@ -15,7 +15,7 @@ from nexuscore.supervisor.runner import StageRunner
 
 @dataclass
 class Orchestrator:
-    """Each stage's retry loop decides on its failures. Only an abort ends the pipeline."""
+    """Each stage decides on its own failures. Only an abort ends the pipeline."""
 
     runner: StageRunner
     checkpoint: Checkpoint
@@ -28,9 +28,9 @@ class Orchestrator:
         for place, table in enumerate(tables, 1):
             heading = f"[{place}/{len(tables)}] {table.name}"
             if table.name in self.checkpoint.finished:
-                self.runner.say(f"{heading}: finished earlier")
+                self.runner.run.say(f"{heading}: finished earlier")
                 continue
-            self.runner.say(heading)
+            self.runner.run.say(heading)
             self.results.append(result := self._run_stage(table, cwd))
             if not self._goes_on_after(table.name, result):
                 return result
@@ -42,7 +42,7 @@ class Orchestrator:
         ours = {"NEXUS_OUTPUTS": str(self.checkpoint.outputs), "NEXUS_STAGE": table.name}
         env, stage = {**os.environ, **ours, "PWD": str(cwd)}, table.stage()
         with self._input(table.input) as stdin:
-            return self.runner.run(
+            return self.runner.run_stage(
                 replace(
                     stage,
                     commands=[replace(command, cwd=cwd, env=env) for command in stage.commands],
@@ -56,14 +56,14 @@ class Orchestrator:
     def _goes_on_after(self, name: str, result: StageResult) -> bool:
         if not (result.diagnosis and result.decision):
             for line in result.remarks():
-                self.runner.say(line)
+                self.runner.run.say(line)
             return result.status == "succeeded"
         is_skipped = result.decision.action == "skip"
         if result.status == "failed":
             what = f"{name} failed ({result.diagnosis.error_class})"
-            self.runner.say(f"{what}{', skipping it' * is_skipped}: {result.diagnosis.cause}")
+            self.runner.run.say(f"{what}{', skipping it' * is_skipped}: {result.diagnosis.cause}")
             for line in result.remarks():
-                self.runner.say(line)
+                self.runner.run.say(line)
         return is_skipped
 
     @contextmanager

@@ -3,11 +3,11 @@
 import os
 import signal
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from nexuscore.core.retry.loop import Stop
 from nexuscore.system import IS_POSIX
 
 
@@ -28,13 +28,26 @@ class Signals:
 
     def __init__(self) -> None:
         self.received: list[signal.Signals] = []
-        self.loop_stop = Stop()
         self._interrupts = False
 
     @property
     def stop(self) -> signal.Signals | None:
         """The first signal that asked Nexus to stop."""
         return next((number for number in self.received if number in STOP_SIGNALS), None)
+
+    def sleep(self, seconds: float) -> None:
+        """Sleep, unless or until a signal asks Nexus to stop.
+
+        It polls, because a signal just before a sleep, or on another thread, does not interrupt it.
+        """
+        deadline = time.monotonic() + seconds
+        while not self.stop and (left_s := deadline - time.monotonic()) > 0:
+            time.sleep(min(left_s, 0.05))
+
+    def watch(self) -> Callable[[], bool]:
+        """A function that says whether a signal has asked Nexus to stop since now."""
+        earlier = len(self.received)
+        return lambda: any(number in STOP_SIGNALS for number in self.received[earlier:])
 
     @contextmanager
     def catching(self) -> Iterator["Signals"]:
@@ -61,11 +74,9 @@ class Signals:
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         self.received.append(signal.Signals(number))
-        if number in STOP_SIGNALS:
-            self.loop_stop.set()
-            if self._interrupts:
-                self._interrupts = False
-                raise Interrupted
+        if number in STOP_SIGNALS and self._interrupts:
+            self._interrupts = False
+            raise Interrupted
 
 
 def _is_ignored(number: signal.Signals) -> bool:

@@ -1,76 +1,27 @@
 """The one client of a Nexus server."""
 
-import contextlib
-import functools
-import http.client
+from __future__ import annotations
+
 import json
 import ssl
-import urllib.request
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from email.message import Message
-from http.client import HTTPException, InvalidURL
-from typing import Any, Literal, NamedTuple
-from urllib.error import URLError
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from urllib.parse import quote, urlencode
 
-from nexuscore.diagnosis.waits import stated_wait_s
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential_jitter
+
 from nexuscore.reporting.settings import Settings
 
+# httpx2 is slow to import, and a run without a server never needs it.
+if TYPE_CHECKING:
+    from httpx2 import Response
+
+T = TypeVar("T")
 Trouble = Literal["url", "token", "scope", "unreachable", "busy", "missing", "refused", "fault"]
 
-
-class Response(NamedTuple):
-    status: int
-    headers: Message
-    body: bytes
-
-
-def exchange(
-    url: str, *, headers: Mapping[str, str], body: bytes | None, timeout_s: float
-) -> Response:
-    """GET, or POST a `body`, through any proxy that the environment names.
-
-    Redirects are not followed, since that would hand the token to whoever they name.
-    """
-    opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.ProxyHandler())
-    opener.add_handler(urllib.request.UnknownHandler())
-    opener.add_handler(_Handler())
-    request = urllib.request.Request(url, body, dict(headers))
-    with opener.open(request, timeout=timeout_s) as response:
-        return Response(response.status, response.headers, response.read())
-
-
-class _Connection(http.client.HTTPConnection):
-    def send(self, data: Any) -> None:
-        if self.sock is None:
-            self.connect()
-        # A server may answer 401 or 413 and hang up before it has read the whole body.
-        with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-            super().send(data)
-
-
-class _SecureConnection(_Connection, http.client.HTTPSConnection):
-    pass
-
-
-class _Handler(urllib.request.AbstractHTTPHandler, urllib.request.BaseHandler):
-    http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
-
-    def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
-        return self.do_open(_Connection, request)
-
-    def https_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
-        return self.do_open(_SecureConnection, request, context=_tls_context())
-
-
-@functools.cache
-def _tls_context() -> ssl.SSLContext:
-    # Imported only for HTTPS. It finds the system's certificates and reads SSL_CERT_FILE.
-    import httpx2
-
-    return httpx2.create_ssl_context()
+_BACKOFF = wait_exponential_jitter(0.2, max=2, jitter=0.2)
 
 
 class ServerError(Exception):
@@ -85,6 +36,25 @@ class ServerError(Exception):
         super().__init__(message)
         self.trouble = trouble
         self.retry_after_s = retry_after_s
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.trouble in ("unreachable", "busy", "fault")
+
+
+def keep_trying(request: Callable[[], T], deadline: float) -> T:
+    """Repeat a request while it fails for a temporary reason. `deadline` is monotonic time."""
+
+    def wait_s(state: RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        return getattr(error, "retry_after_s", None) or _BACKOFF(state)
+
+    return Retrying(
+        retry=retry_if_exception(lambda e: isinstance(e, ServerError) and e.is_temporary),
+        wait=wait_s,
+        stop=lambda state: time.monotonic() + state.upcoming_sleep >= deadline,
+        reraise=True,
+    )(request)
 
 
 @dataclass(frozen=True)
@@ -127,9 +97,9 @@ class Client:
     def log(self, url: str) -> str:
         """The text of a log that a run names. It is asked of this server, whatever `url` says."""
         response = self._exchange(f"logs/{quote(url.rpartition('/')[2], safe='')}", None)
-        if response.status != 200:
+        if response.status_code != 200:
             raise self._explain(response, _read_object(response))
-        return response.body.decode(errors="replace")
+        return response.text
 
     def send(self, reports: Sequence[bytes]) -> list[Result]:
         """Post encoded reports as one batch, and return their results in order."""
@@ -150,35 +120,42 @@ class Client:
     def _request(self, path: str, body: bytes | None = None) -> dict[str, Any]:
         response = self._exchange(path, body)
         document = _read_object(response)
-        if response.status == 404 and body is None and _is_problem(response):
+        if response.status_code == 404 and body is None and _is_problem(response):
             raise ServerError("missing", f"{self._server} has no {path.partition('?')[0]}")
-        if response.status // 100 != 2 or document is None:
+        if response.status_code // 100 != 2 or document is None:
             raise self._explain(response, document)
         self.project_uid = response.headers.get("Nexus-Project", self.project_uid)
         return document
 
     def _exchange(self, path: str, body: bytes | None) -> Response:
+        import httpx2
+
+        from nexuscore.http import http_client
+
         _check(self._settings)
-        url = f"{self._server}/api/v1/{path}"
+        server, method = self._server, "GET" if body is None else "POST"
         headers = {
             "Authorization": f"Bearer {self._settings.token}",
             "Content-Type": "application/json",
             "User-Agent": "nexus",
         }
         try:
-            return exchange(url, headers=headers, body=body, timeout_s=self._timeout_s)
-        except (OSError, HTTPException, ValueError) as error:
-            cause = error.reason if isinstance(error, URLError) else error
-            if isinstance(cause, TimeoutError):
-                raise ServerError(
-                    "unreachable", f"{self._server} did not answer in time"
-                ) from error
-            if isinstance(cause, OSError | HTTPException) and not isinstance(cause, InvalidURL):
-                raise ServerError("unreachable", f"cannot reach {self._server}: {cause}") from error
-            raise ServerError("url", f"NEXUS_URL is not a valid address: {cause}") from error
+            with http_client(server, headers=headers, timeout=self._timeout_s) as client:
+                return client.request(method, f"{server}/api/v1/{path}", content=body)
+        except httpx2.TimeoutException as error:
+            raise ServerError("unreachable", f"{server} did not answer in time") from error
+        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, ValueError) as error:
+            raise ServerError("url", f"NEXUS_URL is not a valid address: {error}") from error
+        except (httpx2.HTTPError, OSError, ImportError) as error:
+            # Waiting cures neither a bad certificate nor a bad proxy setting.
+            may_pass = isinstance(error, httpx2.HTTPError) and not _is_untrusted(error)
+            trouble: Trouble = "unreachable" if may_pass else "url"
+            raise ServerError(trouble, f"cannot reach {server}: {error}") from error
 
     def _explain(self, response: Response, problem: dict[str, Any] | None) -> ServerError:
-        status, server = response.status, self._server
+        from nexuscore.http import retry_after_s
+
+        status, server = response.status_code, self._server
         detail = _describe_errors(problem or {})
         said = f"HTTP {status}: {detail}" if detail else f"HTTP {status}"
         if status == 401:
@@ -188,9 +165,13 @@ class Client:
         if status == 413 or (_is_problem(response) and status in (400, 422)):
             return ServerError("refused", said)
         if status == 500:
-            return ServerError("fault", f"{server} failed ({said})", _retry_after_s(response))
+            return ServerError(
+                "fault", f"{server} failed ({said})", retry_after_s(response.headers)
+            )
         if status in (408, 429) or status > 500:
-            return ServerError("busy", f"{server} is busy ({said})", _retry_after_s(response))
+            return ServerError(
+                "busy", f"{server} is busy ({said})", retry_after_s(response.headers)
+            )
         if status // 100 == 3:
             target = response.headers.get("Location", "").partition("?")[0]
             return self._not_nexus(f"a redirect to {target}")
@@ -216,14 +197,20 @@ def _check(settings: Settings) -> None:
         raise ServerError("token", "NEXUS_TOKEN holds characters that no token has")
 
 
+def _is_untrusted(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
 def _is_problem(response: Response) -> bool:
     """Whether Nexus itself wrote this error, rather than a proxy or some other site."""
-    return response.headers.get_content_type() == "application/problem+json"
+    return str(response.headers.get("Content-Type", "")).startswith("application/problem+json")
 
 
 def _read_object(response: Response) -> dict[str, Any] | None:
     try:
-        document = json.loads(response.body)
+        document = response.json()
     except ValueError:
         return None
     return document if isinstance(document, dict) else None
@@ -240,10 +227,3 @@ def _describe_errors(document: dict[str, Any]) -> str:
     ]
     line = "; ".join(map(str, parts)) or str(document.get("detail") or "")
     return " ".join(line.split())[:500].rstrip(".")
-
-
-def _retry_after_s(response: Response) -> float | None:
-    headers = response.headers
-    return stated_wait_s(
-        "\n".join(f"{name}: {headers.get(name)}" for name in ("date", "retry-after"))
-    )

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tenacity import Retrying, retry_if_exception, stop_after_attempt
+
 from nexuscore.files import locked, remove_older
 from nexuscore.reporting.client import Client, Result, ServerError
 from nexuscore.reporting.outbox import Outbox, set_aside
@@ -41,11 +43,12 @@ class Delivery:
     deadline: float
     delivered: int = 0
     refusals: list[str] = field(default_factory=list)
+    _not_before: float = 0.0
     _faults: list[ServerError] = field(default_factory=list)
 
-    def send(self, queue_entries: Iterable[QueuedReport]) -> None:
+    def send(self, reports: Iterable[QueuedReport]) -> None:
         """Send these, and give each its result."""
-        readable = ((queued, body) for queued in queue_entries if (body := self._read(queued)))
+        readable = ((queued, body) for queued in reports if (body := self._read(queued)))
         for batch in in_groups(readable, BATCH_REPORTS, lambda pair: len(pair[1])):
             self._send_batch(batch)
         if self._faults:
@@ -56,6 +59,8 @@ class Delivery:
         queue = self.outbox.own
         if any(other.destination().project_uid for other in self.outbox.others()):
             self.outbox.inherit(self.project_uid())
+        if not queue.waiting():
+            return
         with locked(queue.folder, wait_s=wait_s) as held:
             if held:
                 # A runner that was killed while it wrote leaves one of these.
@@ -124,24 +129,26 @@ class Delivery:
         return (refused or results or [Result(refusal=str(error))])[0]
 
     def _post(self, bodies: Sequence[bytes]) -> list[Result]:
-        pauses = 0
-        while True:
-            self._wait_for_turn()
-            try:
-                results = self.client.send(bodies)
-            except ServerError as error:
-                if not error.retry_after_s or (pauses := pauses + 1) > _MAX_PAUSES:
-                    raise
-                pause_s = min(error.retry_after_s, MAX_PAUSE_S)
-                self.outbox.own.note(not_before=time.time() + pause_s)
-                self._pause(pause_s)
-            else:
-                if self.client.project_uid:
-                    self.project_uid()
-                return results
+        # Each request waits for its turn, and gives up if that lies past the deadline.
+        paused = retry_if_exception(lambda error: bool(getattr(error, "retry_after_s", None)))
+        retrying = Retrying(retry=paused, stop=stop_after_attempt(_MAX_PAUSES), reraise=True)
+        results = retrying(self._post_in_turn, bodies)
+        if self.client.project_uid:
+            self.project_uid()
+        return results
+
+    def _post_in_turn(self, bodies: Sequence[bytes]) -> list[Result]:
+        self._wait_for_turn()
+        try:
+            return self.client.send(bodies)
+        except ServerError as error:
+            if error.retry_after_s:
+                self._not_before = time.time() + min(error.retry_after_s, MAX_PAUSE_S)
+                self.outbox.own.note(not_before=self._not_before)
+            raise
 
     def _wait_for_turn(self) -> None:
-        pause_s = self.outbox.own.destination().not_before - time.time()
+        pause_s = max(self._not_before, self.outbox.own.destination().not_before) - time.time()
         # A longer pause than any that is noted means that the clock was set back.
         if 0 < pause_s <= MAX_PAUSE_S:
             self._pause(pause_s)

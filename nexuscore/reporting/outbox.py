@@ -58,6 +58,10 @@ class Queue:
     def waiting(self) -> list[Path]:
         return _reports_in(self.folder / "waiting")
 
+    def has_older_than(self, moment_ns: int) -> bool:
+        """Whether a report that was queued before that moment still waits."""
+        return any(path.name < str(moment_ns) for path in self.waiting()[:1])
+
     def refused(self) -> list[Path]:
         return _reports_in(self.folder / "refused")
 

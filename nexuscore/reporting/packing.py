@@ -18,7 +18,7 @@ _MAX_DEPTH = MAX_JSON_DEPTH - 2
 # Identities and fixed forms, which masking would spoil; and logs, which are redacted already.
 _VERBATIM = (
     *("run_id", "session_id", "stage", "status", "kind", "action", "started_at", "finished_at"),
-    "logs",
+    *("invocation", "logs"),
 )
 
 

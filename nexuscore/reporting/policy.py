@@ -1,25 +1,25 @@
-"""Ask the server for a task's policy, and report a run that it has paused."""
+"""Ask the server for a task's policy."""
 
 import contextlib
-import os
-import threading
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from nexuscore.core.retry.policy import NO_POLICY, ProjectPolicy
 from nexuscore.foreign_json import count, dollars, mapping, text
 from nexuscore.redaction import Redactor
-from nexuscore.reporting.client import Client, ServerError
-from nexuscore.reporting.recorder import Recorder, new_run_id
-from nexuscore.reporting.run_state import RunState
-from nexuscore.reporting.sender import Receipt
+from nexuscore.reporting.client import Client, ServerError, keep_trying
+from nexuscore.reporting.outbox import Outbox
+from nexuscore.reporting.sender import Waiting, in_background
 from nexuscore.reporting.settings import Settings
 from nexuscore.taxonomy import ERROR_CLASSES
+from nexuscore.text import printable
 
-_WAIT_S = 0.25
 # The task is paused, so waiting for this answer delays no work.
 _CLAIM_WAIT_S = 10
+_LONGEST_RESTART_S = 30
 
 
 class RunPausedError(Exception):
@@ -28,6 +28,8 @@ class RunPausedError(Exception):
     def __init__(self, reason: str, until: str | None = None) -> None:
         super().__init__(f"{reason} Paused until {until or 'someone resumes it'}.")
         self.reason, self.until = reason, until
+        self.url: str | None = None
+        """The page of the run that was skipped."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Answer:
     pause: RunPausedError | None = None
     is_trial: bool = False
     is_run_id_taken: bool = False
+    trouble: str | None = None
+    """Why no answer came."""
 
     @property
     def details(self) -> dict[str, Any]:
@@ -45,14 +49,16 @@ class Answer:
         return {"policy": stated} if stated else {}
 
 
-def ask_policy(task: str | None, run_id: str) -> Answer:
-    """A server that is slow, away or too old has no policy. Nothing is cached."""
-    settings = Settings.from_environment()
+def ask_policy(settings: Settings, task: object, run_id: str, waiting: Waiting) -> Answer:
+    """Nothing is cached, so that a resumed task starts at once."""
     if not settings.url:
         return Answer()
-    safe_task = Redactor.from_environment()(str(task or ""))
-    names = {"task": safe_task.encode(errors="replace").decode(), "run_id": run_id}
-    document = _fetch(settings, names)
+    redact = Redactor.from_environment().knowing(settings.token)
+    names = {"task": redact(str(task or "")), "run_id": run_id}
+    names = {name: value.encode(errors="replace").decode() for name, value in names.items()}
+    document = _fetch(settings, names, waiting)
+    if isinstance(document, str):
+        return Answer(trouble=printable(redact(document)))
     stated = mapping(document.get("class_limits")).items()
     limits = {name: n for name, n in stated if name in ERROR_CLASSES and count(n) is not None}
     policy = ProjectPolicy(limits, dollars(document.get("base_delay")))
@@ -61,31 +67,26 @@ def ask_policy(task: str | None, run_id: str) -> Answer:
     if paused.get("trial_due") and _claim_trial(settings, names):
         return Answer(policy, is_trial=True)
     pause = RunPausedError(_line(paused.get("reason")) or "", _line(paused.get("until")))
-    is_taken = paused.get("run_id_taken") or RunState(settings, run_id).history()
-    return Answer(policy, pause, is_run_id_taken=bool(is_taken))
+    return Answer(policy, pause, is_run_id_taken=bool(paused.get("run_id_taken")))
 
 
-def report_pause(answer: Answer, run_id: str, fields: Mapping[str, Any]) -> Receipt:
-    """A run that already has the id is left as it is."""
-    recorder = Recorder(new_run_id() if answer.is_run_id_taken else run_id, **fields)
-    return recorder.finish("skipped", details={"paused": str(answer.pause)})
-
-
-def _fetch(settings: Settings, names: Mapping[str, str]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    wait_s = _WAIT_S
-    with contextlib.suppress(ValueError):
-        wait_s = dollars(float(os.environ.get("NEXUS_POLICY_TIMEOUT_SEC", ""))) or wait_s
+def _fetch(settings: Settings, names: Mapping[str, str], waiting: Waiting) -> dict[str, Any] | str:
+    """The policy, or why it did not come."""
+    wait_s = settings.policy_wait_s
+    found: list[dict[str, Any] | str] = [f"{settings.server} did not answer within {wait_s:g} s"]
+    once = partial(Client(settings, timeout_s=wait_s).get, "policy", names)
+    deadline = time.monotonic() + wait_s
+    # Reports that still wait show that the server has been away for longer than a restart takes.
+    is_away = Outbox(settings).own.has_older_than(time.time_ns() - _LONGEST_RESTART_S * 10**9)
 
     def ask() -> None:
-        with contextlib.suppress(ServerError, UnicodeError):
-            found.update(Client(settings, timeout_s=wait_s).get("policy", names))
+        try:
+            found.append(once() if is_away else keep_trying(once, deadline))
+        except ServerError as error:
+            found.append(str(error))
 
-    # A socket's timeout would bound neither a look-up of the name nor a trickle of bytes.
-    thread = threading.Thread(target=ask, daemon=True)
-    thread.start()
-    thread.join(wait_s)
-    return dict(found)
+    waiting.until(in_background(ask).wait, wait_s)
+    return found[-1]
 
 
 def _claim_trial(settings: Settings, names: Mapping[str, str]) -> bool:
@@ -98,4 +99,4 @@ def _claim_trial(settings: Settings, names: Mapping[str, str]) -> bool:
 def _line(value: object) -> str | None:
     """The server's text must not steer a terminal."""
     said = text(value)
-    return said and "".join(c if c.isprintable() else " " for c in said[:1000])
+    return said and printable(said[:1000])

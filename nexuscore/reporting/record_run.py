@@ -11,11 +11,11 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 from nexuscore.core.retry.active_run import Call, watching
 from nexuscore.core.retry.events import AttemptEnd, AttemptId, Observer, RetryContext
-from nexuscore.core.retry.policy import NO_POLICY
-from nexuscore.foreign_json import mapping
+from nexuscore.core.retry.policy import NO_POLICY, ProjectPolicy
 from nexuscore.redaction import Redactor
-from nexuscore.reporting.policy import ask_policy, report_pause
-from nexuscore.reporting.recorder import Recorder, new_run_id
+from nexuscore.reporting.opening import OpenRun, open_run
+from nexuscore.reporting.policy import RunPausedError
+from nexuscore.reporting.recorder import LogChoice, Recorder, checked_run_id, new_run_id, validated
 from nexuscore.reporting.stage import (
     AttemptDetails,
     StageObserver,
@@ -36,7 +36,8 @@ def record_run(
     task: str | None = None,
     *,
     run_id: str | None = None,
-    follow_policy: bool = False,
+    follow_policy: bool = True,
+    logs: LogChoice = "failed",
     **fields: Any,
 ) -> "Run":
     """Record a `with` or `async with` block as a run, and each retried call in it as attempts.
@@ -44,10 +45,10 @@ def record_run(
     `fields` are those of a report, such as `model`, `repo` or `labels`. The run is reported on
     the way out, whatever happened inside. Trouble with reporting is logged, never raised.
 
-    With `follow_policy`, the project's policy limits the retries in the block. If it has paused
-    the task, entering raises `RunPausedError`.
+    The project's policy limits the retries in the block, unless `follow_policy` is false. If it
+    has paused the task, entering raises `RunPausedError`.
     """
-    return Run(run_id, {"task": task, **fields}, follow_policy=follow_policy)
+    return Run(run_id, {"task": task, **fields}, follow_policy=follow_policy, logs=logs)
 
 
 class Run:
@@ -58,15 +59,15 @@ class Run:
     """
 
     def __init__(
-        self, run_id: str | None, fields: dict[str, Any], *, follow_policy: bool = False
+        self, run_id: str | None, fields: dict[str, Any], *, follow_policy: bool, logs: LogChoice
     ) -> None:
         self._follows_policy = follow_policy
-        self._policy = NO_POLICY
+        self._logs = logs
         self.status: str | None = fields.pop("status", None)
         self.context = RetryContext()
         self._run_id = run_id
         self._fields = fields
-        self._recorder: Recorder | None = None
+        self._run: OpenRun | None = None
         self._exits = contextlib.ExitStack()
         self._pid = os.getpid()
         self._lock = threading.Lock()
@@ -75,6 +76,14 @@ class Run:
             maxlen=_REMEMBERED_RESPONSES
         )
         self._model: str | None = None
+
+    @property
+    def _recorder(self) -> Recorder | None:
+        return self._run.recorder if self._run else None
+
+    @property
+    def _policy(self) -> ProjectPolicy:
+        return self._run.policy if self._run else NO_POLICY
 
     @property
     def run_id(self) -> str | None:
@@ -123,43 +132,42 @@ class Run:
         await _in_thread(lambda: self._close(exception))
 
     def _open(self) -> None:
-        if self._follows_policy:
-            self._follow_policy()
+        """Each bad field costs a warning, and the run is recorded with the others."""
+        fields: dict[str, Any] = {}
+        for name, value in self._fields.items():
+            with _warn_on_error(f"left out {name}"):
+                fields |= validated({name: value})
+        try:
+            self._run_id = checked_run_id(self._run_id)
+        except ValueError as error:
+            self._run_id = new_run_id()
+            _warn(f"records this run as {self._run_id}", error)
         with _warn_on_error("cannot record this run"):
-            try:
-                self._recorder = Recorder(self._run_id, context=self.context)
-            except ValueError as error:
-                self._recorder = Recorder(new_run_id(), context=self.context)
-                _warn(f"records this run as {self.run_id}", error)
-        self.update(**self._fields)
-
-    def _follow_policy(self) -> None:
-        self._run_id = self._run_id or new_run_id()
-        answer = ask_policy(self._fields.get("task"), self._run_id)
-        if answer.pause:
-            with _warn_on_error("could not report this paused run"):
-                report_pause(answer, self._run_id, self._fields)
-            raise answer.pause
-        self._policy = answer.policy
-        if answer.details:
-            self._fields["details"] = answer.details | mapping(self._fields.get("details"))
+            self._run = open_run(
+                self._run_id,
+                {},
+                found=fields,
+                say=lambda line: logger.warning("Nexus: %s", line),
+                names_job=False,
+                follow_policy=self._follows_policy,
+                logs=self._logs,
+                context=self.context,
+            )
 
     def _close(self, exception: BaseException | None) -> None:
-        if self._recorder is None or os.getpid() != self._pid:
+        if self._run is None or os.getpid() != self._pid:
             return
         status = _status_after(exception) or self.status or "succeeded"
         if exception is not None and status == "failed":
             with _warn_on_error("could not record the exception"):
                 if self._is_new_failure(escape := uncaught_exception(exception)):
-                    record_uncaught(self._recorder, escape)
+                    record_uncaught(self._run.recorder, escape)
         with _warn_on_error("could not report this run"):
             try:
-                receipt = self._recorder.finish(status)
+                self._run.close(status)
             except ValueError as error:
                 _warn("reports this run as failed", error)
-                receipt = self._recorder.finish("failed")
-            if receipt.problem:
-                logger.warning("Nexus: %s", receipt.problem)
+                self._run.close("failed")
 
     def _observe(self, call: Call) -> Observer:
         # A forked child has this run's context, but none of the threads that report it.
@@ -250,6 +258,8 @@ async def _in_thread(work: Callable[[], None]) -> None:
 def _warn_on_error(consequence: str) -> Iterator[None]:
     try:
         yield
+    except RunPausedError:
+        raise
     except Exception as error:
         _warn(consequence, error)
 

@@ -1,9 +1,4 @@
-"""The one recorder of a run.
-
-    recorder = Recorder(run_id, task="fix-tests")
-    stage = StageObserver(recorder, "agent", kind="agent", describe=describe)
-    ended = RetryLoop(policy, observers=[stage]).run(alternatives)
-    receipt = recorder.finish(ended.status)
+"""The one recorder of a run. `open_run` makes it.
 
 A run that lasts appears as running, with its attempts as they end and a heartbeat. Everything
 is redacted before it is queued. With no server set, nothing is queued or sent.
@@ -14,8 +9,9 @@ import secrets
 import socket
 import threading
 import time
+from collections import Counter
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
@@ -24,12 +20,13 @@ from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.redaction import Redactor, environment_secrets, holds_credential
 from nexuscore.reporting.logs import redact_logs
 from nexuscore.reporting.packing import Document, pack, redacted
-from nexuscore.reporting.run_state import RunState
-from nexuscore.reporting.sender import Receipt, Sender
+from nexuscore.reporting.sender import Receipt, Sender, Waiting
 from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.values import MAX_NAME_CHARS, faults_of, is_name, lower_case
 from nexuscore.reporting.wire import DEFAULT_STAGE, MAX_LABELS, OUTCOME_OF_STATUS, Attempt, Report
 from nexuscore.system import steady_time_s
+
+LogChoice = Literal["failed", "all", "none"]
 
 HEARTBEAT_S = 30.0
 # A run that ends sooner costs one request, and no run costs more than one in this time.
@@ -45,8 +42,9 @@ class Recorder:
 
     `fields` are those of a `Report`, and each is validated when it is stated. A bad field, run id
     or stage raises `ValueError`. Trouble with the disk or the server never raises: the receipt
-    reports it. A `run_id` that was used before continues that run. `context` counts the retries
-    of every stage, and fills the run's `details`.
+    reports it. A `run_id` that was used before continues that run: the server tells the uses
+    apart by `invocation`. `context` counts the retries of every stage, and fills the run's
+    `details`. `logs` says whose output is uploaded.
     """
 
     def __init__(
@@ -55,35 +53,36 @@ class Recorder:
         *,
         settings: Settings | None = None,
         context: RetryContext | None = None,
+        logs: LogChoice = "failed",
         heartbeat_s: float = HEARTBEAT_S,
         tick_s: float = TICK_S,
         **fields: Any,
     ) -> None:
         self._clock_start = datetime.now(UTC), steady_time_s()
-        started_at = self.now().isoformat()
         settings = settings or Settings.from_environment()
-        self.run_id = new_run_id() if run_id is None else run_id
+        self.run_id = checked_run_id(run_id)
         self.context = context or RetryContext()
         self.evidence: EvidenceFolder | None = None
         """If set, it gets a copy of each failed attempt."""
         self._redact = Redactor().knowing(settings.token, *environment_secrets())
         self._lock = threading.RLock()
         self._finished = threading.Event()
-        self._fields: Document = {"host": socket.gethostname()}
+        self._invocation = secrets.token_hex(8)
+        self._fields: Document = {
+            "run_id": self.run_id,
+            "host": socket.gethostname(),
+            "started_at": self.now().isoformat(),
+        }
+        self._calls: Counter[str] = Counter()
+        self._revision = 0
+        self._logs = logs
         self._unreported: dict[object, Document] = {}
         self._running: dict[object, Document] = {}
         self._has_news = True
         self._heartbeat_s = heartbeat_s
 
         self.update(**fields)
-        self.run_id = self._fields["run_id"]
-        check_name("run id", self.run_id)
-        self._run_state = RunState(settings, self.run_id)
         self._sender = Sender(settings) if settings.url else None
-        if self._sender and run_id is not None and (stored := self._sender.look_up(self.run_id)):
-            self._run_state.learn(stored)
-        self._earlier = self._run_state.history()
-        self._fields.setdefault("started_at", self._earlier.get("started_at") or started_at)
         if self._sender:
             tick_s = min(tick_s, heartbeat_s)
             threading.Thread(target=self._tick, args=[self._sender, tick_s], daemon=True).start()
@@ -93,6 +92,12 @@ class Recorder:
         """The run's page, once the server has named it."""
         return self._sender.url if self._sender else None
 
+    @property
+    def fields(self) -> Document:
+        """The run's fields as they stand, with its tally of retries. They are not redacted."""
+        with self._lock:
+            return self.context.to_dict() | self._fields
+
     def now(self) -> datetime:
         """The time by a clock that does not jump while the run lasts."""
         wall, steady = self._clock_start
@@ -100,10 +105,7 @@ class Recorder:
 
     def update(self, **fields: Any) -> None:
         """Set fields of the report. None changes nothing; `labels` and `details` are merged."""
-        if fields.get("attempts"):
-            raise ValueError("attempts are recorded as they are made, and cannot be stated")
-        stated = _validated({"status": "running", **fields, "run_id": self.run_id})
-        del stated["status"]
+        stated = validated(fields)
         with self._lock:
             for name in ("labels", "details"):
                 if name in stated:
@@ -114,19 +116,23 @@ class Recorder:
             self._has_news = True
 
     def next_call(self, stage: str) -> int:
-        """The number of a new use of `stage`, which no earlier use of this run id has taken."""
+        """The number of a new use of `stage`, within this invocation."""
         check_name("stage", stage)
         with self._lock:
-            return self._run_state.next_call(stage)
+            self._calls[stage] += 1
+            return self._calls[stage]
 
-    def record(self, recorded: Attempt) -> None:
+    def record(self, recorded: Attempt, *, is_doubtful: bool = False) -> None:
         """Add an attempt, or replace the one with the same `stage`, `call` and `number`."""
         redact = self._redactor()
         redact_logs(recorded, redact)
         attempt = _FIRST_ATTEMPT | recorded.to_wire()
         key = (attempt["stage"], attempt["call"], attempt["number"])
         if self.evidence and recorded.error:
-            self.evidence.keep(redacted(attempt, redact))
+            self.evidence.keep(redacted(attempt, redact) | {"invocation": self._invocation})
+        has_failed = recorded.status in ("failed", "expected_failure")
+        if self._logs == "none" or not (self._logs == "all" or has_failed or is_doubtful):
+            attempt.pop("logs", None)
         with self._lock:
             if self._sender is None or self._finished.is_set():
                 return
@@ -135,8 +141,8 @@ class Recorder:
                 del self._running[key]
             self._has_news = True
 
-    def finish(self, status: str, **fields: Any) -> Receipt:
-        """End the run, and deliver it and any backlog if that takes no more than a moment."""
+    def finish(self, status: str, waiting: Waiting = Waiting(), /, **fields: Any) -> Receipt:
+        """End the run, and deliver it and any backlog."""
         if lower_case(status) not in OUTCOME_OF_STATUS:
             raise ValueError(f"status: must be one of {', '.join(OUTCOME_OF_STATUS)}")
         if fields:
@@ -154,7 +160,7 @@ class Recorder:
             for key, attempt in self._running.items():
                 self._unreported[key] = attempt | {"status": "cancelled", "finished_at": now}
             reports = self._pack(status=status)
-        return self._sender.send_last(reports)
+        return self._sender.send_last(reports, waiting)
 
     def _tick(self, sender: Sender, tick_s: float) -> None:
         last_sent, has_queued = time.monotonic(), False
@@ -178,12 +184,12 @@ class Recorder:
 
     def _pack(self, **state: Any) -> list[bytes]:
         """The run's fields with the attempts that have changed, which are then forgotten."""
-        redact = self._redactor()
-        tally = redact.json(_add_up(self._earlier, self.context))
-        revision = self._run_state.next_revision(tally | {"started_at": self._fields["started_at"]})
-        details = tally | self._fields.get("details", {})
-        run = self._fields | state | {"revision": revision, "details": details}
-        reports = pack(run, list(self._unreported.values()), redact)
+        self._revision = max(self._revision + 1, time.time_ns() // 1_000_000)
+        tally = self.context.to_dict()
+        tally["error_summary"] = tally["error_summary"][-_SUMMARY_LINES:]
+        run = self._fields | state | {"revision": self._revision, "invocation": self._invocation}
+        run["details"] = tally | self._fields.get("details", {})
+        reports = pack(run, list(self._unreported.values()), self._redactor())
         self._unreported = {}
         self._has_news = False
         return reports
@@ -193,6 +199,18 @@ class Recorder:
         with self._lock:
             self._redact = self._redact.knowing(*environment_secrets())
             return self._redact
+
+
+def checked_run_id(run_id: str | None) -> str:
+    """The id as the server will have it, or a new one. Raises `ValueError`."""
+    if run_id is None:
+        return new_run_id()
+    try:
+        run_id = Report.model_validate({"run_id": run_id, "status": "running"}).run_id
+    except ValidationError as error:
+        raise ValueError(faults_of(error)) from None
+    check_name("run id", run_id)
+    return run_id
 
 
 def new_run_id() -> str:
@@ -207,18 +225,12 @@ def check_name(what: str, name: str) -> None:
         raise ValueError(f"the {what} holds what looks like a credential")
 
 
-def _add_up(earlier: Document, context: RetryContext) -> Document:
-    now, lines = context.to_dict(), earlier.get("error_summary") or []
-    lines = [*(lines if isinstance(lines, list) else [lines]), *now["error_summary"]]
-    return {
-        "retry_count": (earlier.get("retry_count") or 0) + now["retry_count"],
-        "last_error_class": now["last_error_class"] or earlier.get("last_error_class"),
-        "error_summary": lines[-_SUMMARY_LINES:],
-    }
-
-
-def _validated(fields: dict[str, Any]) -> Document:
+def validated(fields: dict[str, Any]) -> Document:
+    """Some of a report's fields, as they are sent. Raises `ValueError`."""
+    if fields.get("attempts"):
+        raise ValueError("attempts are recorded as they are made, and cannot be stated")
     try:
-        return Report.model_validate(fields).to_wire()
+        stated = Report.model_validate({"status": "running", **fields, "run_id": "-"}).to_wire()
     except ValidationError as error:
         raise ValueError(faults_of(error)) from None
+    return {name: value for name, value in stated.items() if name not in ("run_id", "status")}

@@ -57,6 +57,7 @@ class StageObserver:
         self._describe = describe
         self._stage: dict[str, Any] = {"stage": stage, "kind": kind}
         self._started: dict[str, Any] = {}
+        self._last: Attempt | None = None
 
     def attempt_started(self, attempt: AttemptId) -> None:
         if attempt.number == 1:
@@ -71,7 +72,12 @@ class StageObserver:
         self._recorder.record(Attempt(status="running", **self._started | details.stated()))
 
     def attempt_ended(self, ended: AttemptEnd[Any]) -> None:
-        _record_end(self._recorder, ended, self._started, self._describe(ended))
+        self._last = _record_end(self._recorder, ended, self._started, self._describe(ended))
+
+    def attempt_doubted(self) -> None:
+        """The last attempt succeeded, but there is a reason to read its output."""
+        if self._last:
+            self._recorder.record(self._last, is_doubtful=True)
 
 
 def uncaught_exception(exception: BaseException) -> AttemptEnd[None]:
@@ -89,7 +95,7 @@ def record_uncaught(recorder: Recorder, ended: AttemptEnd[None]) -> None:
 
 def _record_end(
     recorder: Recorder, ended: AttemptEnd[Any], started: Mapping[str, Any], details: AttemptDetails
-) -> None:
+) -> Attempt:
     fields = {**started, **_outcome_fields(ended), **details.stated()}
     attempt = Attempt(**fields, finished_at=recorder.now())
     if attempt.status == "failed":
@@ -98,6 +104,7 @@ def _record_end(
         # An expected failure ends nothing.
         attempt.action = None
     recorder.record(attempt)
+    return attempt
 
 
 def _outcome_fields(ended: AttemptEnd[Any]) -> dict[str, Any]:

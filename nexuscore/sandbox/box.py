@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nexuscore.core.errors import SandboxExecutionError, SandboxSecurityError
-from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.evidence.truncate import Captured
@@ -21,6 +20,8 @@ from nexuscore.sandbox.bubblewrap import INSIDE, View, launcher
 from nexuscore.sandbox.policy import SandboxPolicy, protected_in, sandbox_environment
 from nexuscore.sandbox.secret_files import stand_ins
 from nexuscore.sandbox.tools import Tools
+from nexuscore.supervisor.options import StageOptions
+from nexuscore.supervisor.result import OWN_RULE, AttemptResult
 from nexuscore.supervisor.stage import Stage
 
 FAILED = SandboxExecutionError.error_class
@@ -62,11 +63,9 @@ class Box:
             yield Stage(
                 commands=[self._command(notes)],
                 name=name,
-                kind="sandbox",
-                policy=RetryPolicy(max_retries=0),
+                options=StageOptions(kind="sandbox", max_retries=0),
                 echo="none",
                 review=_PolicyCheck(self, notes).review,
-                amend=_as_execution,
             )
 
     @property
@@ -149,7 +148,11 @@ class _PolicyCheck:
         self._notes = notes
         self._protected = self._identities()
 
-    def review(self, exit: Exit, stdout: Captured, stderr: Captured) -> Diagnosis | None:
+    def review(self, result: AttemptResult, found: Diagnosis | None) -> Diagnosis | None:
+        broken = self._broken(result.exit, result.stdout, result.stderr)
+        return broken or (found and _as_execution(found))
+
+    def _broken(self, exit: Exit, stdout: Captured, stderr: Captured) -> Diagnosis | None:
         notes = self._take_notes()
         if violation := notes.get("violation") or self._touched(f"{stdout.text}\n{stderr.text}"):
             return _found(VIOLATION, violation, "runner.sandbox_policy")
@@ -198,7 +201,8 @@ def _leads_to(link: Path, target: Path) -> bool:
 def _as_execution(diagnosis: Diagnosis) -> Diagnosis:
     """Any failure that is not transient is the code's own, even if it mentions a violation."""
     is_passing = diagnosis.retryable and diagnosis.error_class != "invalid_output"
-    return diagnosis if is_passing else replace(diagnosis, error_class=FAILED)
+    is_ours = diagnosis.rule.startswith(OWN_RULE)
+    return diagnosis if is_passing or is_ours else replace(diagnosis, error_class=FAILED)
 
 
 def _found(error_class: str, cause: str, rule: str) -> Diagnosis:

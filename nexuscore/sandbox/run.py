@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,8 @@ from nexuscore.reporting.stage import uncaught_exception
 from nexuscore.sandbox.box import NOT_STARTED, OVER_LIMIT, VIOLATION, Argv, Box
 from nexuscore.sandbox.bubblewrap import SandboxUnavailableError, missing_isolation
 from nexuscore.sandbox.policy import SandboxPolicy
-from nexuscore.supervisor.attempt import AttemptResult, AttemptRunner
+from nexuscore.supervisor.attempt import AttemptRunner, shown_command
+from nexuscore.supervisor.result import AttemptResult
 from nexuscore.supervisor.stage import Stage
 from nexuscore.system import require_posix
 
@@ -90,7 +91,7 @@ def run_in_sandbox(
         env=env or {},
     )
     with box.stage("sandbox") as stage:
-        ended = _attempts(replace(stage, policy=retries), retry_context, isolated=box.isolated)
+        ended = _attempts(stage, retries, retry_context, isolated=box.isolated)
     return _result(ended, isolated=box.isolated)
 
 
@@ -122,19 +123,22 @@ def _is_isolated(policy: SandboxPolicy, context: RetryContext | None) -> bool:
 
 
 def _attempts(
-    stage: Stage, context: RetryContext | None, *, isolated: bool
+    stage: Stage, retries: RetryPolicy, context: RetryContext | None, *, isolated: bool
 ) -> AttemptEnd[AttemptResult]:
     (command,) = stage.commands
     attempt_runner = AttemptRunner(stage, Signals(), redact=Redactor.from_environment(command.env))
 
     def fields_of(ended: AttemptEnd[AttemptResult]) -> dict[str, Any]:
-        known = {"kind": stage.kind, "command": attempt_runner.shown(command)}
+        known = {
+            "kind": stage.options.kind,
+            "command": shown_command(command, attempt_runner.redact),
+        }
         left = {"exit_code": ended.value.exit.code, "logs": ended.value.logs} if ended.value else {}
         return known | left | {"details": {"isolated": isolated}}
 
     recorded = observers_of(Call(stage.name, fields_of=fields_of))
     loop = RetryLoop(
-        within_policy(stage.policy),
+        within_policy(retries),
         name=stage.name,
         judge=lambda result: result.verdict,
         observers=[*([context] if context else []), *recorded],

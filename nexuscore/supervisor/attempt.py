@@ -10,29 +10,28 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from nexuscore.agents.listener import AUTO, NONE, Listener
 from nexuscore.agents.program import program_index
+from nexuscore.agents.report import usage_fields
 from nexuscore.agents.session import Session
 from nexuscore.agents.steps import just_now
 from nexuscore.agents.summary import NO_WORK, AgentSummary
 from nexuscore.agents.transcript import Launch
-from nexuscore.core.retry.loop import Verdict
 from nexuscore.core.retry.policy import Failure
 from nexuscore.diagnosis import Diagnosis, Rule, diagnose
 from nexuscore.diagnosis.result import MAX_CAUSE_CHARS, UNRECOGNISED
 from nexuscore.diagnosis.rule import REFUSALS
 from nexuscore.evidence.capture import Capture
-from nexuscore.evidence.truncate import Captured
 from nexuscore.files import write_private
 from nexuscore.process.echo import STDERR, STDOUT, Echo
 from nexuscore.process.pump import Outlet, Sink
 from nexuscore.process.run import SIGNALLED, Command, Exit, run_process
 from nexuscore.process.signals import Signals
 from nexuscore.process.stdin import Spool, Stdin
-from nexuscore.redaction import ByteRedactor, Redactor
+from nexuscore.redaction import Redactor
 from nexuscore.reporting.logs import cut_streams
-from nexuscore.reporting.wire import Log
 from nexuscore.supervisor.monitor import Monitor, at_timeout
 from nexuscore.supervisor.output import (
     check_answer,
@@ -41,28 +40,9 @@ from nexuscore.supervisor.output import (
     was_killed_inside,
     without_inner_remarks,
 )
-from nexuscore.supervisor.stage import Stage
+from nexuscore.supervisor.result import AttemptResult, Start
+from nexuscore.supervisor.stage import Stage, resumed
 from nexuscore.taxonomy import ERROR_CLASSES, UNEXPECTED
-
-
-@dataclass(frozen=True)
-class AttemptResult:
-    """One run of a command. All text in it but the `summary` is redacted."""
-
-    command: Command
-    exit: Exit
-    duration_s: float
-    stdout: Captured
-    stderr: Captured
-    logs: list[Log]
-    """Both streams, cut to size. The line number in the verdict refers to these."""
-    verdict: Verdict
-    agent: str | None = None
-    summary: AgentSummary | None = None
-    echo: Echo | None = None
-    """That of stdout, which may be holding the output back in case a retry replaces it."""
-    ended_for: Diagnosis | None = None
-    """The limit, other than its timeout, at which Nexus ended it."""
 
 
 @dataclass(frozen=True)
@@ -77,71 +57,89 @@ class AttemptRunner:
     def attempt(
         self,
         command: Command,
-        stdin: Stdin | None = None,
+        start: Start = Start(),
         spent_usd: float = 0,
-        report: Callable[[AgentSummary], object] = lambda summary: None,
+        report: Callable[[dict[str, Any]], object] = lambda usage: None,
     ) -> AttemptResult:
         """`report` gets an agent's progress. `spent_usd` counts towards the stage's cost limit."""
         with Spool() as spool:
-            result = self._run(command, stdin or self.stage.stdin, spool, spent_usd, report)
-            return self._with_verdict(result, command, spool)
+            result = self._with_verdict(self._run(command, start, spool, spent_usd, report), spool)
+        usage = (
+            usage_fields(result.summary, self.redact, self.stage.model) if result.summary else {}
+        )
+        return replace(result, usage=usage, was_stopped=bool(self.signals.stop))
 
     def _run(
         self,
-        command: Command,
-        stdin: Stdin,
+        given: Command,
+        start: Start,
         spool: Spool,
         spent_usd: float,
-        report: Callable[[AgentSummary], object],
+        report: Callable[[dict[str, Any]], object],
     ) -> AttemptResult:
         """If the stage needs the whole of stdout, that is left in `spool`."""
-        stage = self.stage
+        stage, options = self.stage, self.stage.options
+        command = (start.resumption and resumed(given, start.resumption)) or given
         # A test suite's output may well quote an agent's.
-        deaf = stage.agent == AUTO and stage.kind not in ("agent", "llm")
+        deaf = stage.agent == AUTO and options.kind not in ("agent", "llm")
         listener = Listener(command.argv, NONE if deaf else stage.agent)
         out, err = Capture(rules=self.rules), Capture(rules=self.rules)
-        spooling = [spool.append] if stage.expect_json or stage.save_stdout_to else []
+        spooling = [spool.append] if options.expect_json or stage.save_stdout_to else []
         session = Session(listener, _launch(command))
-        monitor = Monitor(stage, session, spent_usd, report)
+        monitor = Monitor(
+            stage,
+            session,
+            spent_usd,
+            lambda summary: report(usage_fields(summary, self.redact, stage.model, priced=False)),
+        )
         watching_out: list[Sink] = [out.feed, partial(listener.feed, "stdout"), monitor.saw_output]
         watching_err: list[Sink] = [err.feed, partial(listener.feed, "stderr"), monitor.saw_output]
         watching_out += spooling
-        echo_out, echo_err = self._echoes(listener)
+        echo_out, echo_err = self._echoes(listener, is_check=start.is_check)
         began = time.monotonic()
         exit = run_process(
             command,
-            stdin=stdin,
+            stdin=Stdin() if start.resumption else stage.stdin,
             must_end=monitor.must_end,
             stdout=echo_out.outlet(watching_out) if echo_out else Outlet(watching_out),
             stderr=echo_err.outlet(watching_err) if echo_err else Outlet(watching_err),
             signals=self.signals,
         )
         duration_s = time.monotonic() - began
-        stdout, stderr = out.finish(self.redact), err.finish(self.redact)
         listener.finish()
         if monitor.ending and monitor.ending.error_class != "timeout":
             exit = replace(exit, code=1)
-        agent = listener.agent.name if listener.agent else None
-        ran = AttemptResult(command, exit, duration_s, stdout, stderr, [], None, agent)
-        return replace(ran, summary=session.summary(), echo=echo_out, ended_for=monitor.ending)
+        return AttemptResult(
+            given,
+            start,
+            exit,
+            duration_s,
+            out.finish(self.redact),
+            err.finish(self.redact),
+            agent=listener.agent.name if listener.agent else None,
+            summary=session.summary(),
+            has_transcript=session.transcript is not None,
+            echo=echo_out,
+            ended_for=monitor.ending,
+        )
 
-    def _echoes(self, listener: Listener) -> tuple[Echo | None, Echo | None]:
-        stage = self.stage
+    def _echoes(self, listener: Listener, *, is_check: bool) -> tuple[Echo | None, Echo | None]:
+        stage, expect_json = self.stage, self.stage.options.expect_json
         if stage.echo == "none":
             return None, None
-        secrets = self.redact if stage.echo == "redacted" else None
-        stdout = Echo(STDERR if stage.is_check else STDOUT, secrets, hold_all=stage.expect_json)
-        if stage.may_try_again and not stage.expect_json:
+        redact = self.redact if stage.echo == "redacted" else None
+        # Our stdout is the command's alone, so a check's goes to stderr.
+        stdout = Echo(STDERR if is_check else STDOUT, redact, hold_all=expect_json)
+        if stage.may_try_again and not expect_json:
             hold_all = listener.expects_one_document
-            stdout = Echo(STDOUT, secrets, hold=listener.is_document, hold_all=hold_all)
-        return stdout, Echo(STDERR, secrets)
+            stdout = Echo(STDOUT, redact, hold=listener.is_document, hold_all=hold_all)
+        return stdout, Echo(STDERR, redact)
 
-    def _with_verdict(self, result: AttemptResult, command: Command, spool: Spool) -> AttemptResult:
+    def _with_verdict(self, result: AttemptResult, spool: Spool) -> AttemptResult:
         exit = result.exit
-        diagnosis = self._diagnose(result, command, spool) or self._release(result, spool)
-        if diagnosis and self.stage.is_check and not self.signals.stop:
-            diagnosis = self.stage.amend(diagnosis)
-        if diagnosis and result.echo and self.stage.expect_json:
+        diagnosis = self.stage.review(result, self._diagnose(result, spool))
+        diagnosis = diagnosis or self._release(result, spool)
+        if diagnosis and result.echo and self.stage.options.expect_json:
             result.echo.discard()
         reader_left = isinstance(exit.echo_error, BrokenPipeError)
         cancelled = self.signals.stop == signal.SIGINT or (
@@ -168,10 +166,8 @@ class AttemptRunner:
             return "there was no room to keep its input"
         return "it has made retries of its own" if has_retried_itself(result.stderr.text) else None
 
-    def _diagnose(self, result: AttemptResult, command: Command, spool: Spool) -> Diagnosis | None:
-        stage, exit = self.stage, result.exit
-        if stage.review and (found := stage.review(exit, result.stdout, result.stderr)):
-            return found
+    def _diagnose(self, result: AttemptResult, spool: Spool) -> Diagnosis | None:
+        options, exit = self.stage.options, result.exit
         if found := self._ended_by_us(result):
             return found
         error = result.summary and result.summary.error
@@ -181,27 +177,27 @@ class AttemptRunner:
                 stdout=result.stdout.text,
                 stderr=without_inner_remarks(result.stderr.text),
                 exit_code=exit.code,
-                kind=stage.kind,
+                kind=options.kind,
                 rules=self.rules,
-                command=result.agent or " ".join(command.argv[:3]),
+                command=result.agent or " ".join(result.command.argv[:3]),
             )
             found = read(message=self.redact(error or ""))
             last_call = result.summary and result.summary.steps.last_error()
             if found.rule == UNRECOGNISED and last_call and not last_call.will_retry:
                 # The transcript can have the status that the output leaves out.
                 found = read(message=self.redact(last_call.error or ""))
-            return stage.amend(found)
+            return found
         if not spool.complete:
             return self._own("resources", "There was no room to hold the output", "disk_full")
         if result.summary and result.summary.has_done_nothing:
             return self._own("not_done", NO_WORK, "no_work")
-        return (stage.expect_json and self._check_json(result, spool)) or stage.veto(result)
+        return self._check_json(result, spool) if options.expect_json else None
 
     def _ended_by_us(self, result: AttemptResult) -> Diagnosis | None:
         exit = result.exit
         if exit.timed_out:
             found = result.ended_for or at_timeout(result.summary, result.command.timeout_s or 0)
-            error_class = "sandbox" if self.stage.kind == "sandbox" else found.error_class
+            error_class = "sandbox" if self.stage.options.kind == "sandbox" else found.error_class
             return self._own(error_class, found.cause, found.rule.removeprefix("runner."))
         if stopped := self._stopped(exit):
             return stopped
@@ -221,9 +217,9 @@ class AttemptRunner:
         """Hand over the accepted attempt's stdout. A diagnosis says why that failed."""
         try:
             if path := self.stage.save_stdout_to:
-                write_private(path, ByteRedactor(self.redact).through(spool.chunks()))
+                write_private(path, spool.chunks())
             # With checks to come, a further round may yet replace the output.
-            if result.echo and not self.stage.checks:
+            if result.echo and not self.stage.options.has_checks:
                 with suppress(BrokenPipeError):
                     result.echo.release(self.signals)
         except OSError as error:
@@ -244,10 +240,11 @@ class AttemptRunner:
     def _own(self, error_class: str, cause: str, rule: str) -> Diagnosis:
         return Diagnosis(error_class, self.redact(cause)[:MAX_CAUSE_CHARS], f"runner.{rule}")
 
-    def shown(self, command: Command) -> str:
-        """Each word is redacted before it is quoted, which could disguise a secret, and after."""
-        words = (os.fsencode(word).decode(errors="replace") for word in command.argv)
-        return self.redact(shlex.join(map(self.redact, words)))
+
+def shown_command(command: Command, redact: Redactor) -> str:
+    """Each word is redacted before it is quoted, which could disguise a secret, and after."""
+    words = (os.fsencode(word).decode(errors="replace") for word in command.argv)
+    return redact(shlex.join(map(redact, words)))
 
 
 def _launch(command: Command) -> Launch:

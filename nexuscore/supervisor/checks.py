@@ -1,131 +1,95 @@
-"""Check that a command did its work, and hand a failed check back to the agent."""
+"""Check that a command did its work, and say whose fault it is if the check fails."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import count
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 
 from nexuscore.agents.listener import NONE
-from nexuscore.core.retry.policy import RetryPolicy
 from nexuscore.diagnosis import Diagnosis
-from nexuscore.git.checkout import Checkout
-from nexuscore.process.run import Command
-from nexuscore.process.signals import Signals
-from nexuscore.supervisor.attempt import AttemptResult
-from nexuscore.supervisor.result import StageResult
-from nexuscore.supervisor.resume import prompt_after_check
-from nexuscore.supervisor.stage import Resumption, Stage
+from nexuscore.diagnosis.result import MAX_CAUSE_CHARS
+from nexuscore.supervisor.options import StageOptions
+from nexuscore.supervisor.result import (
+    FAILED_CHECK,
+    NO_CHANGES,
+    OWN_RULE,
+    AttemptResult,
+    denied_tools,
+    last_call,
+)
+from nexuscore.supervisor.stage import Stage
 
 VERIFY_STAGE = "verify"
-_NO_CHANGES = "runner.no_changes"
+
+CountChanges = Callable[[], int | None]
+
+# What a shell, Python, make or npm says when the program that the check names does not exist.
+_NOT_STARTED = re.compile(
+    r"^(?:(?:/bin/)?sh: (?:-c: )?(?:line )?(?:\d+: )?"
+    r"(?:.*(?:not found|Permission denied|No such file or directory)|[Ss]yntax error.*)"
+    r"|\S*python[\d.]*: (?:No module named \S+|can't open file .*)"
+    r"|make: \*\*\* No (?:rule to make target '[^']*'\.|targets specified).*"
+    r"|npm (?:error|ERR!) Missing script: .*)$",
+    re.MULTILINE,
+)
+# A check that has printed more than this has run, and what is missing is the work's affair.
+_MOST_LINES_UNSTARTED = 12
 
 
-@dataclass
-class CheckedStage:
-    """Runs a stage and its checks. `run_stage` also takes what the run has cost so far."""
+def check_stage(stage: Stage, results: Sequence[AttemptResult], count: CountChanges) -> Stage:
+    """The stage that runs `--verify` on the work in `results`."""
+    command, options = stage.commands[0], stage.options
+    # The check runs code that the agent wrote.
+    env = {n: v for n, v in (command.env or os.environ).items() if n != "NEXUS_TOKEN"}
+    check = replace(command, argv=options.verify or (), env=env, has_other_limits=False)
+    return Stage(
+        commands=[replace(check, timeout_s=options.timeout or None)],
+        options=StageOptions(kind="sandbox", max_retries=0),
+        name=VERIFY_STAGE,
+        echo=stage.echo,
+        agent=NONE,
+        review=partial(_review_check, results, count),
+    )
 
-    stage: Stage
-    run_stage: Callable[[Stage, float], StageResult]
-    signals: Signals
-    say: Callable[[str], object]
-    ignoring: Sequence[Path] = ()
 
-    def __post_init__(self) -> None:
-        self._checkout = self.stage.checkout or Checkout(self.stage.commands[0].cwd)
-        self._rounds: list[StageResult] = []
+def _review_check(
+    results: Sequence[AttemptResult],
+    count: CountChanges,
+    check: AttemptResult,
+    found: Diagnosis | None,
+) -> Diagnosis | None:
+    if found and check.exit.timed_out:
+        cause = f"The check timed out after {check.command.timeout_s:g} s"
+        return Diagnosis("timeout", cause, "runner.check_timeout")
+    if not found or found.rule.startswith(OWN_RULE):
+        return found
+    is_short = check.output.count("\n") < _MOST_LINES_UNSTARTED
+    if is_short and (said := _NOT_STARTED.search(check.stderr.text)):
+        return Diagnosis("setup", said[0][:MAX_CAUSE_CHARS], "runner.not_started")
+    error_class = _class_of_failure(results, count)
+    return replace(found, error_class=error_class, rule=FAILED_CHECK, retry_after_s=None)
 
-    def run(self) -> StageResult:
-        checks = self.stage.checks
-        stage = replace(self.stage, checkout=self._checkout, veto=self._if_unchanged)
-        for number in count(1):
-            self._rounds.append(work := self.run_stage(stage, self._spent_usd() or 0))
-            result, output = self._checked(work, is_last=number > checks.rounds)
-            is_open = output is not None and number <= checks.rounds and not self.signals.stop
-            if not (is_open and result.diagnosis and (session := self._session(work))):
-                break
-            cause = result.diagnosis.cause
-            self.say(f"the check failed, resuming (round {number} of {checks.rounds}): {cause}")
-            if work.last.echo:
-                work.last.echo.discard()
-            resumption = Resumption(session, prompt_after_check(cause, output or ""))
-            stage = replace(
-                stage, commands=[work.last.command], resumption=resumption, checkout=None
-            )
-        if work.last.echo:
-            with suppress(OSError):
-                work.last.echo.release(self.signals)
-        has_failed_check = len(self._rounds) > 1 and result.status == "failed"
-        return replace(
-            result,
-            verified=False if has_failed_check else result.verified,
-            cost_usd=self._spent_usd(),
-            cost_estimated=any(each.cost_estimated for each in self._rounds),
-        )
 
-    def _checked(self, work: StageResult, *, is_last: bool) -> tuple[StageResult, str | None]:
-        """The stage's result after its check, and the check's output if that failed."""
-        if work.diagnosis and work.diagnosis.rule == _NO_CHANGES:
-            return replace(work, verified=False), ""
-        if work.status != "succeeded" or not (verify := self.stage.checks.verify):
-            return work, None
-        check = self.run_stage(self._verify_stage(verify, work, is_last=is_last), 0)
-        if check.status == "succeeded":
-            return replace(work, verified=True), None
-        failed = replace(
-            work, status=check.status, diagnosis=check.diagnosis, decision=check.decision
-        )
-        if self.signals.stop:
-            return replace(failed, exit_code=check.exit_code, last=check.last), None
-        output = f"{check.last.stdout.text}\n{check.last.stderr.text}".strip()
-        return replace(failed, exit_code=1, verified=False), output
+def expecting_changes(stage: Stage, results: Sequence[AttemptResult], count: CountChanges) -> Stage:
+    """The stage, failing any attempt after `results` that would succeed with no file changed."""
 
-    def _verify_stage(self, verify: Command, work: StageResult, *, is_last: bool) -> Stage:
-        command = self.stage.commands[0]
-        # The check runs code that the agent wrote.
-        env = {n: v for n, v in (command.env or os.environ).items() if n != "NEXUS_TOKEN"}
-        error_class = self._class_of_failure(work.denied_tools)
-        return Stage(
-            commands=[replace(verify, cwd=command.cwd, env=env)],
-            name=VERIFY_STAGE,
-            kind="sandbox",
-            policy=RetryPolicy(max_retries=0),
-            is_check=True,
-            optional=self.stage.optional and is_last,
-            has_fallback=not is_last,
-            echo=self.stage.echo,
-            agent=NONE,
-            amend=lambda found: replace(
-                found, error_class=error_class, rule="runner.verify", retry_after_s=None
-            ),
-        )
+    def review(result: AttemptResult, found: Diagnosis | None) -> Diagnosis | None:
+        if (found := stage.review(result, found)) or count():
+            return found
+        denied = ", ".join(denied_tools([*results, result]))
+        cause = "No file was changed" + (denied and f"; the agent was denied {denied}")
+        return Diagnosis(_class_of_failure([*results, result], count), cause, NO_CHANGES)
 
-    def _if_unchanged(self, result: AttemptResult) -> Diagnosis | None:
-        if not self.stage.checks.expect_changes or self._files_changed():
-            return None
-        denied = result.summary.denied_tools if result.summary else []
-        cause = "No file was changed" + f"; the agent was denied {', '.join(denied)}" * bool(denied)
-        return Diagnosis(self._class_of_failure(denied), cause, _NO_CHANGES)
+    return replace(stage, review=review)
 
-    def _class_of_failure(self, denied_tools: Sequence[str]) -> str:
-        """Good runs have denials too. They explain a failure only if nothing got changed."""
-        return "tool_denied" if denied_tools and not self._files_changed() else "not_done"
 
-    def _files_changed(self) -> int | None:
-        return self._checkout.files_changed(ignoring=self.ignoring)
-
-    def _spent_usd(self) -> float | None:
-        costs = [each.cost_usd for each in self._rounds if each.cost_usd is not None]
-        return sum(costs) if costs else None
-
-    def _session(self, work: StageResult) -> str | None:
-        """The session for another round, or None after saying why there is none."""
-        limit, summary = self.stage.max_cost_usd, work.last.summary
-        if limit is not None and (self._spent_usd() or 0) >= limit:
-            self.say("no further round, as the cost limit is reached")
-        elif not (summary and summary.session_id):
-            self.say("no further round, as the agent's session was not found")
-        else:
-            return summary.session_id
-        return None
+def _class_of_failure(results: Sequence[AttemptResult], count: CountChanges) -> str:
+    """Good runs have denials too. They explain a failure only if nothing got changed."""
+    if not denied_tools(results):
+        return "not_done"
+    if (changed := count()) is None:
+        # Outside a repository, any tool that worked may have changed something.
+        steps = (step for each in last_call(results) if each.summary for step in each.summary.steps)
+        changed = sum(step.type == "tool" and step.status == "succeeded" for step in steps)
+    return "not_done" if changed else "tool_denied"

@@ -38,7 +38,7 @@ class Monitor:
             spent_usd,
             report,
         )
-        self._poll_s = _POLL_WITH_LIMITS_S if stage.has_limits else _POLL_S
+        self._poll_s = _POLL_WITH_LIMITS_S if stage.options.has_limits else _POLL_S
         self._active_at = self._polled_at = self._reported_at = time.monotonic()
         self._progress: object = (0, 0)
         self._has_news = False
@@ -70,7 +70,7 @@ class Monitor:
             self._report(summary)
 
     def _over_cost(self, summary: AgentSummary) -> Diagnosis | None:
-        if (limit := self._stage.max_cost_usd) is None or not summary.steps.tokens_by_model():
+        if (limit := self._stage.options.max_cost) is None or not summary.steps.tokens_by_model():
             return None
         model = main_model(summary) or self._stage.model
         if (cost := cost_fields(summary, model).get("cost_usd")) is None:
@@ -81,7 +81,7 @@ class Monitor:
     def _stalled(
         self, summary: AgentSummary | None, tree: ProcessTree, now: float
     ) -> Diagnosis | None:
-        if not (limit_s := self._stage.stall_timeout_s):
+        if not (limit_s := self._stage.options.stall_timeout):
             return None
         in_a_tool = not summary or any(step.status == "running" for step in summary.steps)
         if self._work.went_on(tree, is_agent=bool(summary), in_a_tool=in_a_tool):

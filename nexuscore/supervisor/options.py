@@ -1,99 +1,115 @@
-"""The options that `nexus run` and a pipeline's stages share, and the stage that they describe."""
+"""A stage's options: each is a flag of `nexus run`, a pipeline's key and an input of the action."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from nexuscore.agents.listener import AUTO, Listener
-from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
-from nexuscore.git.checkout import Checkout
-from nexuscore.process.run import GRACE_S, Command
-from nexuscore.reporting.usage import estimate_usd
-from nexuscore.supervisor.resume import can_resume
-from nexuscore.supervisor.stage import Checks, RetryMode, Stage
+from nexuscore.core.retry.policy import (
+    ProjectPolicy,
+    RetryPolicy,
+    default_timeout_s,
+    parse_class_limits,
+)
+from nexuscore.options import SECONDS, WHOLE, Amount, Form, Options, Whole
+from nexuscore.process.run import GRACE_S
 from nexuscore.taxonomy import Kind
 
 Words = Annotated[list[str], Field(min_length=1)]
-_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-_SECONDS, _WHOLE = "a number of seconds", "a whole number, from 0"
 
 
-class StageOptions(BaseModel):
-    """Each description ends the sentence "KEY must be …"."""
+def _in_shell(line: str) -> list[str]:
+    if not line.strip():
+        raise ValueError("--verify is empty, and so would check nothing")
+    return ["/bin/sh", "-c", line]
 
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
-    kind: Kind = Field("agent", description="llm, agent, sandbox or patch")
-    expect_json: bool = Field(False, description="true or false")
-    timeout: _Amount | None = Field(None, description=f"{_SECONDS}, or 0 for no limit")
-    retry_timeouts: bool = Field(False, description="true or false")
-    retry_mode: RetryMode = Field("auto", description="auto or rerun")
-    grace: _Amount = Field(GRACE_S, description=_SECONDS)
-    max_retries: int = Field(RetryPolicy.max_retries, ge=0, description=_WHOLE)
-    class_limit: dict[str, Annotated[int, Field(ge=0)]] = Field(
-        {}, description="a table of retries by class, such as { timeout = 1 }"
+COMMAND = Form("COMMAND", 'a list of words, such as ["pytest", "-q"]', _in_shell)
+_DOLLARS = Form("USD", "a number of dollars, above 0")
+_LIMITS = Form(
+    "CLASS=N",
+    "a table of retries by class, such as { timeout = 1 }",
+    parse_class_limits,
+    is_repeatable=True,
+)
+
+
+class StageOptions(Options):
+    verify: Annotated[Words | None, COMMAND] = Field(
+        None, description="A command that checks the work."
     )
-    base_delay: _Amount | None = Field(None, description=_SECONDS)
-    max_delay: _Amount = Field(RetryPolicy.max_delay, description=_SECONDS)
-    wait_for_reset: _Amount = Field(0, description=_SECONDS)
-    stall_timeout: _Amount | None = Field(None, description=_SECONDS)
-    max_cost: Annotated[_Amount, Field(gt=0)] | None = Field(None, description="dollars, above 0")
-    verify: Words | None = Field(None, description='a list of words, such as ["pytest", "-q"]')
-    verify_rounds: int = Field(0, ge=0, description=_WHOLE)
-    expect_changes: bool = Field(False, description="true or false")
-    ignore_policy: bool = Field(False, description="true or false")
+    verify_rounds: Annotated[Whole, WHOLE] = Field(
+        0, description="How often a failed check is handed back to the agent."
+    )
+    expect_changes: bool = Field(False, description="Fail if no file changed.")
+    expect_json: bool = Field(
+        False, description="Accept only JSON, and print only what is accepted."
+    )
+    timeout: Annotated[Amount | None, SECONDS] = Field(
+        None, description="Seconds for each attempt and each check; 0 for no limit."
+    )
+    stall_timeout: Annotated[Amount | None, SECONDS] = Field(
+        None, description="End an attempt that shows no activity for this many seconds."
+    )
+    max_cost: Annotated[Annotated[Amount, Field(gt=0)] | None, _DOLLARS] = Field(
+        None, description="End the run once it has cost this many dollars."
+    )
+    max_retries: Annotated[Whole | None, WHOLE] = Field(
+        None, description="Retries after a temporary error. An agent gets 2 where that is safe."
+    )
+    class_limit: Annotated[dict[str, Whole], _LIMITS] = Field(
+        {}, description="Retries for one class of error. Repeatable."
+    )
+    base_delay: Annotated[Amount | None, SECONDS] = Field(
+        None, description="The first wait in seconds, which doubles each time; 1 by default."
+    )
+    max_delay: Annotated[Amount, SECONDS] = Field(
+        RetryPolicy.max_delay, description="The longest wait, in seconds."
+    )
+    retry_timeouts: bool = Field(False, description="Retry a command that ran out of time.")
+    retry_mode: Literal["auto", "rerun"] = Field(
+        "auto", description="With rerun, always start again, even after a commit or a push."
+    )
+    wait_for_reset: Annotated[Amount, SECONDS] = Field(
+        0, description="Wait for a spent quota that resets within this many seconds, and go on."
+    )
+    grace: Annotated[Amount, SECONDS] = Field(
+        GRACE_S, description="Seconds to clean up, when Nexus ends the command."
+    )
+    kind: Kind = Field("agent", description="Steers the diagnosis and the default timeout.")
+    ignore_policy: bool = Field(False, description="Neither fetch nor follow the server's policy.")
 
-    def stage_of(self, argvs: Sequence[Sequence[str]], **fields: Any) -> Stage:
-        """Raises `ValueError`, also for a limit or a check that could not be carried out."""
-        timeout_s = default_timeout_s(self.kind) if self.timeout is None else self.timeout or None
-        shared: dict[str, Any] = {"attached": True, "grace_s": self.grace}
-        verify = self.verify and Command(
-            self.verify, timeout_s=default_timeout_s("sandbox"), **shared
+    @property
+    def timeout_s(self) -> float | None:
+        return default_timeout_s(self.kind) if self.timeout is None else self.timeout or None
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.verify or self.expect_changes)
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether Nexus has to watch an attempt closely, to end it in time."""
+        return bool(self.stall_timeout or self.max_cost)
+
+    def retry_policy(self, project: ProjectPolicy) -> RetryPolicy:
+        """Raises `ValueError`."""
+        own = RetryPolicy(
+            max_retries=RetryPolicy.max_retries if self.max_retries is None else self.max_retries,
+            class_limits=self.class_limit,
+            base_delay=RetryPolicy.base_delay if self.base_delay is None else self.base_delay,
+            max_delay=self.max_delay,
+            retry_timeouts=self.retry_timeouts,
+            wait_for_reset=self.wait_for_reset,
         )
-        shared["has_other_limits"] = bool(self.stall_timeout or self.max_cost)
-        stage = Stage(
-            commands=[Command(argv, timeout_s=timeout_s, **shared) for argv in argvs],
-            kind=self.kind,
-            policy=RetryPolicy(
-                max_retries=self.max_retries,
-                class_limits=self.class_limit,
-                base_delay=RetryPolicy.base_delay if self.base_delay is None else self.base_delay,
-                max_delay=self.max_delay,
-                retry_timeouts=self.retry_timeouts,
-                wait_for_reset=self.wait_for_reset,
-            ),
-            ignores_policy=self.ignore_policy,
-            chosen_delay=self.base_delay,
-            retry_mode=self.retry_mode,
-            checks=Checks(verify or None, self.verify_rounds, self.expect_changes),
-            stall_timeout_s=self.stall_timeout,
-            max_cost_usd=self.max_cost,
-            expect_json=self.expect_json,
-            **fields,
+        return own if self.ignore_policy else project.unless_chosen(self.base_delay).applied_to(own)
+
+    def allows_restart(self, error_class: str, *, was_killed: bool = False) -> bool:
+        """Whether the user has asked for such a failure to be retried, whatever the command is."""
+        return (
+            self.kind == "llm"
+            or self.retry_mode == "rerun"
+            or self.max_retries is not None
+            or error_class in self.class_limit
+            or (was_killed and self.retry_timeouts)
+            or (error_class == "quota" and self.wait_for_reset > 0)
         )
-        for argv in argvs:
-            if self.max_cost and (reason := _why_cost_is_hidden(argv, stage.model)):
-                raise ValueError(f"max-cost cannot be enforced: {reason}")
-            if self.verify_rounds and not can_resume(argv):
-                raise ValueError(
-                    "verify-rounds needs a session to resume: "
-                    "run Claude Code, Codex, Gemini CLI or opencode directly"
-                )
-        if self.expect_changes and not Checkout().is_repository:
-            raise ValueError("expect-changes needs a Git repository, to see what changes")
-        return stage
-
-
-def _why_cost_is_hidden(argv: Sequence[str], model: str | None) -> str | None:
-    listener = Listener(argv, AUTO)
-    if not (agent := listener.agent) or not (summary := listener.summary()):
-        return "the command is not an agent whose usage Nexus can follow"
-    if not agent.keeps_session(argv):
-        return "the command is told to keep no transcript, which is where its usage shows"
-    model = summary.model or model
-    # A name without a version is an alias, which only the agent can resolve.
-    if model and not agent.states_costs and any(map(str.isdigit, model)):
-        is_priced = estimate_usd({"input_tokens": 1}, model) is not None
-        return None if is_priced else f"no price is known for {model}"
-    return None

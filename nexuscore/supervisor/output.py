@@ -20,7 +20,7 @@ _ALL_BUT_THE_CAUSE = re.compile(
     rf"^{_PREFIX}(?:failed \(\w+\): |(?:attempt \d+ failed|not tried again|the retry then"
     r"|the report (?:is lost|waits)|the server refused the report|could not keep evidence"
     r"|evidence in |(?:could not|did not) (?:comment|post)|https?://\S+$|next: |warning: "
-    r"|the check failed, resuming|no further round).*)",
+    r"|the check failed, resuming|no further round|still trying to send).*)",
     re.MULTILINE,
 )
 

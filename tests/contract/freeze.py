@@ -11,6 +11,8 @@ from pathlib import Path
 
 import django
 
+from tests.support.commands import IMPATIENT
+
 os.environ.pop("DATABASE_URL", None)
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
 django.setup()
@@ -69,7 +71,10 @@ def freeze_database(folder):
 
 def freeze_runner(folder, scratch):
     runner = Workspace(scratch)
-    runner.env |= {"NEXUS_URL": f"http://127.0.0.1:{free_port()}", "NEXUS_TOKEN": "unused"}
+    runner.env |= IMPATIENT | {
+        "NEXUS_URL": f"http://127.0.0.1:{free_port()}",
+        "NEXUS_TOKEN": "unused",
+    }
     options = ["--host=ci-1", "--task=review", "--evidence-dir=evidence"]
     runner.run(*options, "--run-id=recovered", "--", *sh(f"{THROTTLED_ONCE}; true"))
     runner.run(*options, "--run-id=failed", "--", *sh("echo half; echo 'Error: no' >&2; exit 3"))

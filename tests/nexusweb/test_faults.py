@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import faults
-from tests.support.commands import Workspace
+from tests.support.commands import IMPATIENT, Workspace
 from tests.support.trial import small_disk, trial_on
 
 # CI runs these on each database in turn.
@@ -48,7 +48,7 @@ def test_a_full_disk_loses_nothing():
 
 def test_the_outbox_finishes_what_an_absent_database_could_not_take(trial, tmp_path):
     node, runner = trial.nodes[0], Workspace(tmp_path)
-    runner.env |= {"NEXUS_URL": node.url, "NEXUS_TOKEN": trial.token}
+    runner.env |= IMPATIENT | {"NEXUS_URL": node.url, "NEXUS_TOKEN": trial.token}
     arguments = ["--task=late", "--run-id=late", "--", "true"]
     if trial.postgres:
         trial.postgres.stop()

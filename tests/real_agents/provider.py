@@ -59,7 +59,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self.answer(404, {})
+        self.answer(200 if self.path.startswith("/api/v1/policy") else 404, {})
 
     def do_POST(self):
         data = self.body()

@@ -1,5 +1,6 @@
 """Runs the steps of action.yml as GitHub's runner would, for the expressions that it uses."""
 
+import json
 import re
 import subprocess
 import sys
@@ -16,6 +17,8 @@ def use_action(folder, env, inputs, *, job_status="success"):
     context = {f"env.{name}": value for name, value in env.items()} | {"job.status": job_status}
     for name, declared in ACTION["inputs"].items():
         context[f"inputs.{name}"] = inputs.get(name, _fill(declared["default"], context))
+    given = {name: context[f"inputs.{name}"] for name in ACTION["inputs"]}
+    context["toJSON(inputs)"] = json.dumps(given, indent=2)
     files = {name: folder / name for name in ("GITHUB_OUTPUT", "GITHUB_PATH")}
     env = env | files | {"RUNNER_TEMP": folder / "temp", "GITHUB_ACTION_PATH": ROOT}
     code, printed, outputs = 0, "", {}

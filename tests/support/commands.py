@@ -8,18 +8,24 @@ import textwrap
 from contextlib import suppress
 from pathlib import Path
 
-from nexuscore.core.retry.policy import RetryPolicy
+from nexuscore.core.retry.policy import NO_POLICY
 from nexuscore.evidence.folder import EvidenceFolder
 from nexuscore.process.run import Command
 from nexuscore.process.signals import Signals
+from nexuscore.reporting.opening import OpenRun
 from nexuscore.reporting.recorder import Recorder
 from nexuscore.reporting.settings import Settings
+from nexuscore.supervisor.options import StageOptions
 from nexuscore.supervisor.runner import StageRunner
 from nexuscore.supervisor.stage import Stage
 
 NEXUS = str(Path(sys.executable).with_name("nexus"))
 THROTTLED = "openai.RateLimitError: Error code: 429 - Too Many Requests"
 THROTTLED_ONCE = f'[ "$NEXUS_ATTEMPT" = 1 ] && {{ echo "{THROTTLED}" >&2; exit 1; }}'
+
+
+# For a server that is known to be away.
+IMPATIENT = {"NEXUS_POLICY_TIMEOUT_SEC": "0.1", "NEXUS_REPORT_TIMEOUT_SEC": "0.5"}
 
 
 def sh(script):
@@ -71,7 +77,8 @@ class Workspace:
         return subprocess.CompletedProcess(args, process.returncode, out, err.decode())
 
     def run(self, *args, **options):
-        return self.nexus("run", "--base-delay=0", *args, **options)
+        """`nexus run`, asked to retry any command and not to wait."""
+        return self.nexus("run", "--base-delay=0", "--max-retries=2", *args, **options)
 
     def stage(self, *argvs, timeout_s=None, evidence=None, **fields):
         """Run a stage in this process, silently unless `echo` says otherwise."""
@@ -79,9 +86,12 @@ class Workspace:
         root = evidence or self.folder / ".nexus/evidence"
         recorder.evidence = self.kept = EvidenceFolder(root, task="t", run_id="r1")
         commands = [Command(argv, self.folder, self.env, timeout_s, grace_s=0.3) for argv in argvs]
-        fields = {"echo": "none", "policy": RetryPolicy(base_delay=0)} | fields
-        runner = StageRunner(recorder, Signals(), say=self.said.append)
-        return runner.run(Stage(commands=commands, **fields))
+        given = {name: fields.pop(name) for name in StageOptions.model_fields if name in fields}
+        options = StageOptions(**{"base_delay": 0, "max_retries": 2} | given)
+        stage = Stage(commands=commands, options=options, **{"echo": "none"} | fields)
+        return StageRunner(OpenRun(recorder, NO_POLICY, Signals(), self.said.append)).run_stage(
+            stage
+        )
 
     @property
     def evidence(self):

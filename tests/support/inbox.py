@@ -33,6 +33,8 @@ def accept(uid="project-one"):
     def step(request):
         if request.path.endswith("/project"):
             return Reply(200, {"uid": uid}, {"Nexus-Project": uid})
+        if "/policy" in request.path:
+            return Reply(200, {"paused": None})
         if "runs" not in request.body:
             return problem(404, "No such run.")
         results = [

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from nexuscore.cli.messages import say
-from nexuscore.cli.report_options import PrNumber
+from nexuscore.cli.options import PrNumber
 from nexuscore.integration.commenting import comment_on_run, look_up
 from nexuscore.reporting.client import Client, ServerError
 from nexuscore.reporting.delivery import Delivery

@@ -9,6 +9,7 @@ from nexuscore.reporting.client import Client, ServerError
 from nexuscore.reporting.delivery import Delivery
 from nexuscore.reporting.outbox import Outbox
 from nexuscore.reporting.settings import Settings
+from nexuscore.text import plural
 
 _REQUEST_TIMEOUT_S = 30.0
 _SHOWN_REFUSALS = 10
@@ -58,20 +59,20 @@ def _tell(delivery: Delivery, trouble: str | None) -> None:
     outbox = delivery.outbox
     waiting, refused = outbox.own.waiting(), outbox.own.refused()
     if delivery.delivered:
-        typer.echo(f"Delivered {_reports(delivery.delivered)} to {outbox.settings.server}.")
+        typer.echo(f"Delivered {plural(delivery.delivered, 'report')} to {outbox.settings.server}.")
     elif not (waiting or trouble or delivery.refusals):
         typer.echo(
             "Nothing is waiting for this project." if outbox.others() else "Nothing is waiting."
         )
     if waiting:
         why = trouble or "other runners are still adding or sending them"
-        typer.echo(f"{_reports(len(waiting))} still waiting: {why}.", err=True)
+        typer.echo(f"{plural(len(waiting), 'report')} still waiting: {why}.", err=True)
     elif trouble:
         typer.echo(f"Cannot deliver: {trouble}.", err=True)
     for reason in delivery.refusals[:_SHOWN_REFUSALS]:
         typer.echo(f"Refused: {reason}", err=True)
     if refused:
-        typer.echo(f"{_reports(len(refused))} set aside in {refused[0].parent}.", err=True)
+        typer.echo(f"{plural(len(refused), 'report')} set aside in {refused[0].parent}.", err=True)
     _tell_of_others(outbox)
 
 
@@ -84,11 +85,7 @@ def _tell_of_others(outbox: Outbox) -> None:
                 "No server has confirmed whose they are. Flush with that token or, "
                 f"if they are this project's, with --adopt {queue.name}"
             )
-        count = _reports(len(queue.waiting()))
+        count = plural(len(queue.waiting()), "report")
         typer.echo(
             f"{count} waiting for {destination.server} under another token. {advice}", err=True
         )
-
-
-def _reports(count: int) -> str:
-    return f"{count:,} report{'' if count == 1 else 's'}"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nexuscore.cli.messages import say
-from nexuscore.cli.report_options import WithCommands
+from nexuscore.cli.options import WithCommands
 from nexuscore.foreign_json import parse
 from nexuscore.importers.values import DateOrder, DecimalMark
 from nexuscore.redaction import environment_secrets, redact_sensitive_text

@@ -5,16 +5,16 @@ from typing import Annotated
 
 import typer
 
-from nexuscore.cli.report_options import (
+from nexuscore.cli.options import (
     EvidenceDir,
     IgnorePolicy,
     ReportOptions,
     RulesFile,
-    with_report_options,
+    with_options,
 )
 
 
-@with_report_options
+@with_options
 def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A TOML file of stages.")],
     report: ReportOptions,

@@ -12,13 +12,12 @@ import typer
 
 from nexuscore.agents.transcript import Launch
 from nexuscore.cli.messages import say, usage_errors
-from nexuscore.cli.report_options import ReportOptions, WithCommands, with_report_options
+from nexuscore.cli.options import ReportOptions, WithCommands, with_options
 from nexuscore.importers import execution
 from nexuscore.importers.sessions import Sessions
 from nexuscore.importers.source import Item, Options, Record, Source, Unreadable
 from nexuscore.redaction import Redactor
-from nexuscore.reporting.ci import ci_fields, ci_run_id
-from nexuscore.reporting.recorder import Recorder
+from nexuscore.reporting.opening import open_run
 from nexuscore.reporting.wire import Attempt
 
 _NEVER_BEGAN = "The job failed before its agent began"
@@ -32,7 +31,7 @@ class JobStatus(StrEnum):
     SKIPPED = "skipped"
 
 
-@with_report_options
+@with_options
 def command(
     report: ReportOptions,
     paths: Annotated[
@@ -60,13 +59,16 @@ def command(
         attempts[0] |= {"status": "failed", "error": {"message": _NO_ENDING}}
     found = {name: run[name] for name in run if name not in ("run_id", "revision", "status")}
     with usage_errors():
-        fields = found | ci_fields() | report.fields(warn=say)
-        recorder = Recorder(report.run_id or ci_run_id(), **fields)
+        stated = report.fields(warn=say)
+        opened = open_run(
+            report.run_id, stated, say=say, found=found, follow_policy=False, logs=report.logs
+        )
     for attempt in attempts:
-        recorder.record(Attempt.model_validate(attempt))
-    receipt = recorder.finish(run["status"])
-    for line in filter(None, (f"the run has {run['status']}", receipt.problem, receipt.url)):
-        say(line)
+        is_doubtful = bool(run.get("warnings"))
+        opened.recorder.record(Attempt.model_validate(attempt), is_doubtful=is_doubtful)
+    say(f"the run has {run['status']}")
+    if url := opened.close(run["status"]).url:
+        say(url)
 
 
 def _read(paths: list[Path], since: float, options: Options) -> Iterator[Item | None]:

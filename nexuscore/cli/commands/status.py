@@ -6,12 +6,15 @@ from fractions import Fraction
 from typing import Annotated, Any
 
 import typer
-from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from nexuscore.cli.messages import say
 from nexuscore.reporting.client import Client, ServerError, Trouble
 from nexuscore.reporting.outbox import Outbox
 from nexuscore.reporting.settings import Settings
+from nexuscore.text import plural, printable
 
 Document = dict[str, Any]
 
@@ -22,6 +25,7 @@ _TIMEOUT_S = 10.0
 _SHOWN_RUNS = 10
 _SHOWN_FAILURES = 5
 _MAX_CELL_CHARS = 80
+_ANY_WIDTH = 10_000
 _OUTBOX_LINES = {
     "waiting": "{} waiting; run `nexus flush`",
     "refused": "{} refused by the server; `nexus flush` says where",
@@ -97,12 +101,7 @@ def _figures(client: Client, task: str | None, days: int) -> Document:
 
 
 def _pauses(client: Client, task: str | None) -> list[Document]:
-    try:
-        pauses = client.get("pauses")["items"]
-    except ServerError as error:
-        if error.trouble != "missing":
-            raise
-        return []  # The server is of release 0.1.
+    pauses = client.get("pauses")["items"]
     return [pause for pause in pauses if not task or pause["task"] in (None, task)]
 
 
@@ -144,7 +143,7 @@ def _report(status: Document) -> Iterator[str]:
 
 def _outbox_lines(status: Document) -> list[str]:
     counts = {name: count for name, count in status["outbox"].items() if count}
-    amounts = {name: f"{n:,} report{'' if n == 1 else 's'}" for name, n in counts.items()}
+    amounts = {name: plural(n, "report") for name, n in counts.items()}
     lines = [f"Outbox: {_OUTBOX_LINES[name].format(amount)}" for name, amount in amounts.items()]
     return ["", *lines] if lines else []
 
@@ -153,13 +152,19 @@ def _table(title: str, heads: Sequence[str], rows: Sequence[Sequence[object]]) -
     """The last column is never cut."""
     if not rows:
         return
-    lines = [[_plain(value) for value in row] for row in (heads, *rows)]
-    widths = [min(max(map(cell_len, cells)), _MAX_CELL_CHARS) for cells in zip(*lines, strict=True)]
+    table = Table(box=None, header_style=None, padding=(0, 0, 0, 2))
+    for head in heads:
+        most = None if head is heads[-1] else _MAX_CELL_CHARS
+        table.add_column(head, max_width=most, no_wrap=True, overflow="crop")
+    for row in rows:
+        table.add_row(*(Text(_plain(value)) for value in row))
+    console = Console(width=_ANY_WIDTH, color_system=None)
+    with console.capture() as printed:
+        console.print(table)
     yield f"\n{title}"
-    for *cells, last in lines:
-        yield "  ".join(["", *map(set_cell_size, cells, widths), last])
+    yield from map(str.rstrip, printed.get().splitlines())
 
 
 def _plain(value: object) -> str:
     """Reported text must not steer the terminal, or start a line that a CI runner would obey."""
-    return "-" if value is None else "".join(c if c.isprintable() else " " for c in str(value))
+    return "-" if value is None else printable(str(value))

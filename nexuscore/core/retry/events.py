@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, Protocol, TypeVar, cast
 from nexuscore.core.retry.policy import Decision
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.redaction import Redactor
+from nexuscore.taxonomy import Action
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -29,8 +30,7 @@ class AttemptEnd(Generic[T_co]):
     """How an attempt ended: with the `value` that it returned or the `exception` that it raised.
 
     A failed attempt has a `diagnosis` and a `decision`. If it only passed on the exception of a
-    loop nested in it, `origin` is the serial of the attempt that first raised it. `was_retried`
-    means that the loop has retried a failure of this class before.
+    loop nested in it, `origin` is the serial of the attempt that first raised it.
     """
 
     attempt: AttemptId
@@ -40,7 +40,10 @@ class AttemptEnd(Generic[T_co]):
     diagnosis: Diagnosis | None = None
     decision: Decision | None = None
     origin: int | None = None
-    was_retried: bool = False
+
+    @property
+    def action(self) -> Action | None:
+        return self.decision.action if self.decision else None
 
     @property
     def failure_key(self) -> tuple[int, str] | None:

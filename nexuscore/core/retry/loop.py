@@ -1,30 +1,34 @@
-"""The one retry loop, for functions that raise and for processes that are judged afterwards.
+"""The retry loop for functions. tenacity drives it, and `decide` says what follows a failure.
 
-    loop = RetryLoop(policy, name="reporter", judge=judge, observers=[observer], stop=stop)
-    ended = loop.run([run_first_command, run_fallback])
+    loop = RetryLoop(policy, name="reporter", observers=[observer])
+    ended = loop.run([ask_first_model, ask_fallback])
 
 Each alternative is called with its `AttemptId`. It fails by raising an `Exception`, or by returning
 a value for which `judge` gives a `Failure`.
 """
 
-import importlib
 import itertools
 import logging
 import os
-import random
-import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from tenacity import AsyncRetrying, RetryCallState, Retrying, retry_if_result
 
 from nexuscore.core.errors import EXCEPTION_OF_CLASS, diagnose_exception
 from nexuscore.core.retry.events import AttemptEnd, AttemptId, Observer
-from nexuscore.core.retry.policy import Decision, Failure, RetryPolicy, decide
+from nexuscore.core.retry.policy import (
+    Decision,
+    Failure,
+    RetryPolicy,
+    Verdict,
+    decide,
+    jitter_chance,
+)
 
 T = TypeVar("T")
-Verdict = Failure | Literal["cancelled"] | None
-"""What a judge makes of a returned value. None is a success."""
 
 logger = logging.getLogger("nexuscore.retry")
 
@@ -36,95 +40,54 @@ RETRIED_ALREADY = "Nexus has retried this already."
 _NOTE = f"\n{RETRIED_ALREADY}"
 
 
-class Stop:
-    """Ends a loop after its current attempt, or at once if it is waiting.
-
-    A signal handler sets it, so it takes no lock. It polls, because a signal that arrives just
-    before a sleep, or on another thread, does not interrupt that sleep.
-    """
-
-    def __init__(self) -> None:
-        self.is_set = False
-
-    def set(self) -> None:
-        self.is_set = True
-
-    def wait(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while not self.is_set and (left_s := deadline - time.monotonic()) > 0:
-            time.sleep(min(left_s, 0.05))
-
-
 @dataclass(frozen=True)
 class RetryLoop:
     """Tries alternatives in turn, each as often as the policy allows, and returns the last end.
 
     `name` is what the log calls the work; without one, nothing is logged. `retry_on` replaces
-    the classes' own say on which exceptions are retried. An `optional` stage is skipped where
-    another would abort. Cancellation and Ctrl-C are reported to the observers and raised.
-
-    When `stop` cuts a wait short, the last failure is returned with the decision to abort.
+    the classes' own say on which exceptions are retried. Cancellation and Ctrl-C are reported to
+    the observers and raised.
     """
 
     policy: RetryPolicy = field(default_factory=RetryPolicy)
     name: str | None = None
     judge: Callable[[Any], Verdict] | None = None
     retry_on: tuple[type[BaseException], ...] | None = None
-    optional: bool = False
     observers: Sequence[Observer] = ()
-    stop: Stop | None = None
     sleep: Callable[[float], object] | None = None
     clock: Callable[[], float] = time.monotonic
 
     def run(self, alternatives: Sequence[Callable[[AttemptId], T]]) -> AttemptEnd[T]:
-        progress = _Progress(self, len(alternatives))
-        sleep = self.sleep or (self.stop.wait if self.stop else time.sleep)
-        while not (final := progress.final()):
-            this = progress.begin()
-            try:
-                value = alternatives[this.alternative](this)
-            except BaseException as exception:
-                ended = progress.raised(this, exception)
-            else:
-                ended = progress.returned(this, value)
-            if ended.decision and ended.decision.action == "retry":
-                sleep(float(ended.decision.wait_s))
-        return final
+        attempts = _Attempts(self, len(alternatives))
+        sleep: Any = self.sleep or time.sleep
+        retrying = Retrying(sleep, wait=_decided_wait_s, retry=_IF_DECIDED)
+        while True:
+            ended = retrying(attempts.make, alternatives)
+            if ended.action != "failover":
+                return ended
 
-    async def run_async(
-        self, alternatives: Sequence[Callable[[AttemptId], Awaitable[T]]]
-    ) -> AttemptEnd[T]:
-        """As `run`. Cancel the task to cut a wait short; `sleep` may be sync or async."""
-        progress = _Progress(self, len(alternatives))
-        sleep = self.sleep or _async_sleep
-        while not (final := progress.final()):
-            this = progress.begin()
-            try:
-                value = await alternatives[this.alternative](this)
-            except BaseException as exception:
-                ended = progress.raised(this, exception)
-            else:
-                ended = progress.returned(this, value)
-            if ended.decision and ended.decision.action == "retry":
-                pending = sleep(float(ended.decision.wait_s))
-                if isinstance(pending, Awaitable):
-                    await pending
-        return final
+    async def run_async(self, work: Callable[[AttemptId], Awaitable[T]]) -> AttemptEnd[T]:
+        """As `run`, without alternatives. Cancel the task to cut a wait short."""
+        own: dict[str, Any] = {"sleep": self._sleep_async} if self.sleep else {}
+        retrying = AsyncRetrying(wait=_decided_wait_s, retry=_IF_DECIDED, **own)
+        return await retrying(_Attempts(self, 1).make_async, work)
+
+    async def _sleep_async(self, seconds: float) -> None:
+        """The caller's `sleep` may be sync or async."""
+        if self.sleep and isinstance(pending := self.sleep(seconds), Awaitable):
+            await pending
 
 
-def _async_sleep(seconds: float) -> Any:
-    """Sleep in whichever of asyncio and Trio is running."""
-    trio = sys.modules.get("trio")
-    is_trio = trio and sys.modules["sniffio"].current_async_library() == "trio"
-    return importlib.import_module("trio" if is_trio else "asyncio").sleep(seconds)
+_IF_DECIDED = retry_if_result(lambda ended: ended.action == "retry")
 
 
-STOPPED = "it was told to stop"
-_STOPPED = Decision("abort", reason=STOPPED)
+def _decided_wait_s(state: RetryCallState) -> float:
+    assert state.outcome
+    return float(state.outcome.result().decision.wait_s)
 
 
-class _Progress:
-    """The state of one pass through a loop, which is the same for sync and async work."""
+class _Attempts:
+    """Makes the attempts of one pass through a loop, and decides what follows each."""
 
     def __init__(self, loop: RetryLoop, alternatives: int) -> None:
         if not alternatives:
@@ -135,32 +98,37 @@ class _Progress:
         self._retried: list[str] = []
         self._ever_retried: set[str] = set()
         self._began = loop.clock()
-        self._last: AttemptEnd[Any] | None = None
 
-    def final(self) -> AttemptEnd[Any] | None:
-        """The last attempt's end, if no other attempt follows it."""
-        last, stop = self._last, self._loop.stop
-        if last and stop and stop.is_set and last.decision and last.decision.continues:
-            return replace(last, decision=_STOPPED)
-        return None if last and last.decision and last.decision.continues else last
+    def make(self, alternatives: Sequence[Callable[[AttemptId], T]]) -> AttemptEnd[T]:
+        this = self._begin()
+        try:
+            value = alternatives[this.alternative](this)
+        except BaseException as exception:
+            return self._raised(this, exception)
+        return self._returned(this, value)
 
-    def begin(self) -> AttemptId:
+    async def make_async(self, work: Callable[[AttemptId], Awaitable[T]]) -> AttemptEnd[T]:
+        this = self._begin()
+        try:
+            value = await work(this)
+        except BaseException as exception:
+            return self._raised(this, exception)
+        return self._returned(this, value)
+
+    def _begin(self) -> AttemptId:
         this = AttemptId(self._alternative, len(self._retried) + 1, next_serial())
         for observer in self._loop.observers:
             observer.attempt_started(this)
         return this
 
-    def returned(self, this: AttemptId, value: T) -> AttemptEnd[T]:
+    def _returned(self, this: AttemptId, value: T) -> AttemptEnd[T]:
         verdict = self._loop.judge(value) if self._loop.judge else None
         if not isinstance(verdict, Failure):
             return self._end(AttemptEnd(this, "cancelled" if verdict else "succeeded", value))
-        retried = verdict.diagnosis.error_class in self._ever_retried
         decision = self._decide(this, verdict)
-        return self._end(
-            AttemptEnd(this, "failed", value, None, verdict.diagnosis, decision, None, retried)
-        )
+        return self._end(AttemptEnd(this, "failed", value, None, verdict.diagnosis, decision))
 
-    def raised(self, this: AttemptId, exception: BaseException) -> AttemptEnd[Any]:
+    def _raised(self, this: AttemptId, exception: BaseException) -> AttemptEnd[Any]:
         if not isinstance(exception, Exception):
             self._end(AttemptEnd(this, "cancelled", exception=exception))
             raise exception
@@ -168,7 +136,7 @@ class _Progress:
         origin, spent = given_up(exception, since=this.serial)
         wanted = False if spent else self._wants(exception, diagnosis.error_class)
         decision = self._decide(this, Failure(diagnosis, retryable=wanted))
-        if decision.action in ("skip", "abort"):
+        if not decision.continues:
             spent = spent or diagnosis.error_class in self._ever_retried
             _mark(exception, origin or this.serial, spent=spent)
         return self._end(AttemptEnd(this, "failed", None, exception, diagnosis, decision, origin))
@@ -181,17 +149,13 @@ class _Progress:
 
     def _decide(self, this: AttemptId, failure: Failure) -> Decision:
         loop, error_class = self._loop, failure.diagnosis.error_class
-        if loop.stop and loop.stop.is_set:
-            return _STOPPED
         decision = decide(
             failure,
             loop.policy,
             self._retried,
             elapsed_s=loop.clock() - self._began,
             has_fallback=self._alternative + 1 < self._alternatives,
-            optional=loop.optional,
-            # Not the shared generator: a seeded program's numbers must not depend on failures.
-            chance=random.SystemRandom().random(),
+            chance=jitter_chance(),
         )
         if decision.action == "retry":
             self._retried.append(error_class)
@@ -211,7 +175,6 @@ class _Progress:
             )
 
     def _end(self, ended: AttemptEnd[T]) -> AttemptEnd[T]:
-        self._last = ended
         for observer in self._loop.observers:
             observer.attempt_ended(ended)
         return ended

@@ -2,8 +2,10 @@
 
 import math
 import os
+import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.taxonomy import ERROR_CLASSES, Action, Kind
@@ -90,6 +92,10 @@ class Failure:
     obstacle: str | None = None
 
 
+Verdict = Failure | Literal["cancelled"] | None
+"""How an attempt that returned is judged. None is a success."""
+
+
 @dataclass(frozen=True)
 class Decision:
     """What follows a failure. `reason` says why it is not a retry, in words for a person."""
@@ -140,6 +146,11 @@ def decide(
     if has_fallback and left_s > 0:
         return Decision("failover", reason=reason)
     return Decision("skip" if optional else "abort", reason=reason)
+
+
+def jitter_chance() -> float:
+    # Not the shared generator: a seeded program's numbers must not depend on failures.
+    return random.SystemRandom().random()
 
 
 def why_not_retryable(failure: Failure, policy: RetryPolicy) -> str | None:

@@ -5,7 +5,7 @@ import shlex
 import signal
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,9 +23,10 @@ from nexuscore.pipeline.healing.plan import Plan
 from nexuscore.pipeline.healing.prompt import PromptContext
 from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.pipeline.healing.stages import HealingStages
-from nexuscore.pipeline.healing.suite import Suite, output_of
+from nexuscore.pipeline.healing.suite import Suite
 from nexuscore.process.signals import Interrupted
 from nexuscore.redaction import Redactor
+from nexuscore.reporting.opening import OpenRun, Say
 from nexuscore.sandbox.box import FAILED, VIOLATION, Box
 from nexuscore.sandbox.bubblewrap import missing_isolation
 from nexuscore.supervisor.result import StageResult
@@ -43,20 +44,23 @@ class _FailedRound:
 
 
 class Healer:
-    """Runs one healing. Its attributes and `fields` stay accurate however `run` ends."""
+    """Runs one healing. Its attributes and `fields` stay accurate however `run` ends.
 
-    def __init__(self, plan: Plan, runner: StageRunner, warn: Callable[[str], object]) -> None:
+    `say` gets its progress, and the run's own `say` its warnings.
+    """
+
+    def __init__(self, plan: Plan, run: OpenRun, say: Say) -> None:
         self.status: Status = "error"
         self.rounds = 0
         self.changes: Sequence[FileChange] = ()
         """Those with which the tests passed."""
         self.patch_path: Path | None = None
         self.applied = False
-        self._warn = warn
+        self._tell = say
         self._redact = Redactor.from_environment()
         self._plan = plan
-        self._runner = runner
-        self._stages = HealingStages(runner)
+        self._run = run
+        self._stages = HealingStages(run, run.policy.unless_chosen(plan.options.base_delay))
         self._isolated: bool | None = None
         self._began = time.monotonic()
 
@@ -69,7 +73,7 @@ class Healer:
                 self._heal(Path(scratch).resolve())
         except Interrupted:
             self._stopped()
-            if (stop := self._runner.signals.stop) and self.status == "error":
+            if (stop := self._run.signals.stop) and self.status == "error":
                 self._stages.record_uncaught(UnexpectedSystemError(f"Stopped by {stop.name}"))
         except Exception as error:
             self._stages.record_uncaught(error)
@@ -130,9 +134,9 @@ class Healer:
     def _suite(self, scratch: Path) -> Suite:
         plan = self._plan
         if warning := missing_isolation(plan.policy):
-            self._warn(warning)
+            self._run.say(warning)
         self._isolated = not warning
-        with self._runner.signals.interrupting():
+        with self._run.signals.interrupting():
             snapshot = Snapshot(plan.cwd, scratch)
         box = Box(
             cmd=plan.test,
@@ -142,7 +146,7 @@ class Healer:
             isolated=self._isolated,
             timeout_s=plan.timeout_s,
         )
-        return Suite(self._runner, snapshot, box)
+        return Suite(StageRunner(self._run), snapshot, box)
 
     def _run_rounds(self, suite: Suite, failure: str) -> None:
         plan, snapshot, words = self._plan, suite.snapshot, suite.box.words
@@ -152,19 +156,19 @@ class Healer:
             plan.test if isinstance(plan.test, str) else shlex.join(words),
             failure,
             guardian.why_protected,
-            plan.budget_bytes,
+            plan.options.budget_bytes,
             self._redact,
         )
         failed_round: _FailedRound | None = _FailedRound()
-        while failed_round and self.rounds < plan.max_rounds:
+        while failed_round and self.rounds < plan.options.max_rounds:
             self.rounds += 1
-            self._say(f"round {self.rounds} of {plan.max_rounds}: asking for a fix")
+            self._say(f"round {self.rounds} of {plan.options.max_rounds}: asking for a fix")
             failed_round = self._round(suite, guardian, context, failed_round)
 
     def _round(
         self, suite: Suite, guardian: Guardian, context: PromptContext, last: _FailedRound
     ) -> _FailedRound | None:
-        has_fallback = self.rounds < self._plan.max_rounds
+        has_fallback = self.rounds < self._plan.options.max_rounds
         prompt = context.prompt(last.answer, last.failure)
         answer = self._stages.ask("debugger", self._plan.debugger, prompt)
         text = json.dumps(answer, indent=2, ensure_ascii=False)
@@ -203,7 +207,7 @@ class Healer:
         self._stages.check("guardian", enforce, patch, has_fallback=has_fallback)
 
     def _is_healable(self, result: StageResult) -> bool:
-        if self._runner.signals.stop or not (found := result.diagnosis):
+        if self._run.signals.stop or not (found := result.diagnosis):
             self._stopped()
             return False
         self._say(f"the tests failed ({found.error_class}): {found.cause}")
@@ -213,7 +217,7 @@ class Healer:
         """A fix that could be neither saved nor applied as asked has not reached the user."""
         self.status, self.changes = "error", changes
         self._save(changes, "fix.patch")
-        if self._plan.apply:
+        if self._plan.options.apply:
             patch = as_patch(changes)
             self._stages.check(
                 "apply", lambda: write_changes(changes, root), patch, has_fallback=False
@@ -225,15 +229,15 @@ class Healer:
         """A redacted patch would not apply, so its context shrinks to leave a secret out."""
         patches = [as_patch(changes, context=lines) for lines in (3, 2, 1)]
         patch = next((patch for patch in patches if self._redact(patch) == patch), patches[0])
-        if self._runner.recorder.evidence:
-            self.patch_path = self._runner.recorder.evidence.save(name, to_bytes(patch))
+        if self._run.recorder.evidence:
+            self.patch_path = self._run.recorder.evidence.save(name, to_bytes(patch))
 
     def _stopped(self) -> None:
-        stop = self._runner.signals.stop
+        stop = self._run.signals.stop
         self.status = "cancelled" if stop in (None, signal.SIGINT) else "error"
 
     def _say(self, line: str) -> None:
-        self._runner.say(self._redact(line))
+        self._tell(self._redact(line))
 
 
 def _changed_lines(changes: Sequence[FileChange]) -> str:
@@ -243,5 +247,5 @@ def _changed_lines(changes: Sequence[FileChange]) -> str:
 
 def _failure_of(result: StageResult) -> str:
     """The output, and the cause if the output does not hold it, as after a timeout."""
-    output, cause = output_of(result), result.diagnosis.cause if result.diagnosis else ""
+    output, cause = result.last.output, result.diagnosis.cause if result.diagnosis else ""
     return output if cause in output else f"{output}\n{cause}"

@@ -1,4 +1,4 @@
-"""The options of a healing, and its two models: one proposes a change, one may review it."""
+"""What a healing is to do, and its two models: one proposes a change, one may review it."""
 
 import os
 from collections.abc import Sequence
@@ -8,14 +8,12 @@ from typing import Any
 from nexuscore.agents.base_agent import BaseAgent
 from nexuscore.agents.sdk.models import ModelSpec
 from nexuscore.core.retry.policy import default_timeout_s
-from nexuscore.pipeline.healing.defaults import MIN_BUDGET_BYTES
+from nexuscore.pipeline.healing.options import HealOptions
 from nexuscore.pipeline.healing.proposal import check_shape
 from nexuscore.sandbox.box import Argv
 from nexuscore.sandbox.policy import SandboxPolicy
 from nexuscore.sandbox.run import sandbox_timeout_s, working_folder
 from nexuscore.system import require_posix
-
-TASK = "self-healing"
 
 Models = ModelSpec | Sequence[ModelSpec]
 
@@ -57,33 +55,20 @@ class Plan:
     def __init__(
         self,
         test: Argv,
-        *,
         model: Models,
-        review_model: Models | None,
-        cwd: str | os.PathLike[str] | None,
-        apply: bool,
-        max_rounds: int,
-        timeout_sec: float | None,
+        options: HealOptions,
         policy: SandboxPolicy,
-        budget_bytes: int,
-        max_retries: int,
-        base_delay: float,
+        cwd: str | os.PathLike[str] | None = None,
     ) -> None:
         require_posix("Healing")
         if not (test.strip() if isinstance(test, str) else test):
             raise ValueError("the test command is empty")
-        if max_rounds < 1:
-            raise ValueError("there must be at least one round")
-        if budget_bytes < MIN_BUDGET_BYTES:
-            raise ValueError(f"the prompt's budget must be at least {MIN_BUDGET_BYTES} bytes")
         self.test = test
-        self.cwd: Path = working_folder(cwd)
-        self.apply = apply
-        self.max_rounds = max_rounds
-        self.timeout_s = sandbox_timeout_s(timeout_sec)
+        self.options = options
         self.policy = policy
-        self.budget_bytes = budget_bytes
+        self.cwd: Path = working_folder(cwd)
+        self.timeout_s = sandbox_timeout_s(options.timeout_sec)
         self.model_name = model if isinstance(model, str) else None
-        asking: dict[str, Any] = {"max_retries": max_retries, "base_delay": base_delay}
+        asking = options.model_dump(include={"max_retries", "base_delay"}, exclude_none=True)
         self.debugger = Debugger(model, timeout=default_timeout_s("llm"), **asking)
-        self.reviewer = Reviewer(review_model, **asking) if review_model else None
+        self.reviewer = Reviewer(options.review_model, **asking) if options.review_model else None

@@ -11,7 +11,8 @@ from nexuscore.core.errors import PatchApplyError
 from nexuscore.core.retry.active_run import Call, watching
 from nexuscore.core.retry.events import AttemptEnd, Observer
 from nexuscore.core.retry.loop import RetryLoop, given_up
-from nexuscore.core.retry.policy import RetryPolicy
+from nexuscore.core.retry.policy import ProjectPolicy, RetryPolicy
+from nexuscore.reporting.opening import OpenRun
 from nexuscore.reporting.stage import (
     AttemptDetails,
     StageObserver,
@@ -20,16 +21,17 @@ from nexuscore.reporting.stage import (
 )
 from nexuscore.reporting.usage import usage_of
 from nexuscore.reporting.wire import Log
-from nexuscore.supervisor.runner import StageRunner, recorded_action
+from nexuscore.supervisor.runner import recorded_action
 
 T = TypeVar("T")
 
 
 class HealingStages:
-    def __init__(self, runner: StageRunner) -> None:
+    def __init__(self, run: OpenRun, policy: ProjectPolicy) -> None:
         self.model: str | None = None
         """The debugger's, as its provider names it."""
-        self._runner = runner
+        self._run = run
+        self._policy = policy
         self._answers: list[dict[str, Any]] = []
 
     @property
@@ -42,7 +44,7 @@ class HealingStages:
         return {"cost_usd": sum(filter(None, costs)), "cost_estimated": estimated}
 
     def ask(self, stage: str, agent: BaseAgent, prompt: str) -> dict[str, Any]:
-        with watching(self._observe, self._runner.policy), self._runner.signals.interrupting():
+        with watching(self._observe, self._policy), self._run.signals.interrupting():
             return dict(json.loads(agent.execute_llm_task(prompt, as_json=True, task_type=stage)))
 
     def check(
@@ -68,18 +70,18 @@ class HealingStages:
                 logs=[Log(stream="stdout", text=about), error],
             )
 
-        observer = StageObserver(self._runner.recorder, stage, kind="patch", describe=describe)
+        observer = StageObserver(self._run.recorder, stage, kind="patch", describe=describe)
         loop = RetryLoop(RetryPolicy(max_retries=0), observers=[observer])
         return loop.run([lambda attempt: work()]).result()
 
     def record_uncaught(self, exception: BaseException) -> None:
         """Give an attempt to an exception, unless it has one already."""
         if given_up(exception)[0] is None:
-            record_uncaught(self._runner.recorder, uncaught_exception(exception))
+            record_uncaught(self._run.recorder, uncaught_exception(exception))
 
     def _observe(self, call: Call) -> Observer:
         return StageObserver(
-            self._runner.recorder,
+            self._run.recorder,
             call.stage,
             kind="llm",
             alternatives=[AttemptDetails(model=model) for model in call.models],

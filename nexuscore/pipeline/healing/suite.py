@@ -9,13 +9,11 @@ from pathlib import Path
 
 from nexuscore import git
 from nexuscore.diagnosis import Diagnosis
-from nexuscore.evidence.truncate import Captured
 from nexuscore.pipeline.healing.change import FileChange, write_changes
 from nexuscore.pipeline.healing.snapshot import Snapshot
 from nexuscore.pipeline.healing.suite_files import is_setup, is_test
-from nexuscore.process.run import Exit
 from nexuscore.sandbox.box import FAILED, VIOLATION, Box
-from nexuscore.supervisor.result import StageResult
+from nexuscore.supervisor.result import OWN_RULE, AttemptResult, StageResult
 from nexuscore.supervisor.runner import StageRunner
 from nexuscore.supervisor.stage import Stage
 
@@ -27,10 +25,6 @@ _SUMMARY = re.compile(
 )
 _NODE = re.compile(r"^[#ℹ] (pass|fail) (\d+)$", re.MULTILINE)
 _UNITTEST = re.compile(r"^Ran (\d+) tests? in .*\s+(?:OK|FAILED)(?:.*skipped=(\d+))?", re.MULTILINE)
-
-
-def output_of(result: StageResult) -> str:
-    return f"{result.last.stdout.text}\n{result.last.stderr.text}".strip()
 
 
 @dataclass
@@ -48,8 +42,9 @@ class Suite:
 
     def run_unchanged(self) -> StageResult:
         with self.snapshot.trial() as folder, self._box_on(folder).stage(STAGE) as stage:
-            result = self.runner.run(replace(stage, expect_failure=True, amend=_as_failing_tests))
-            self._opening_output = output_of(result)
+            review = partial(_as_failing_tests, stage)
+            result = self.runner.run_stage(replace(stage, expect_failure=True, review=review))
+            self._opening_output = result.last.output
             self._rewritten_anyway = frozenset(self._rewritten(folder))
             return result
 
@@ -58,24 +53,23 @@ class Suite:
             write_changes(changes, folder)
             with self._box_on(folder).stage(STAGE) as stage:
                 review = partial(self._review, stage, folder)
-                stage = replace(stage, review=review, amend=_as_failing_tests)
-                return self.runner.run(replace(stage, has_fallback=has_fallback))
+                return self.runner.run_stage(
+                    replace(stage, review=review, has_fallback=has_fallback)
+                )
 
     def installed_modules(self) -> set[str]:
         sites = self.box.tools().site_packages()
         return {entry.name.partition(".")[0] for site in sites for entry in site.glob("*")}
 
     def _review(
-        self, stage: Stage, folder: Path, exit: Exit, stdout: Captured, stderr: Captured
+        self, stage: Stage, folder: Path, result: AttemptResult, found: Diagnosis | None
     ) -> Diagnosis | None:
-        if stage.review and (found := stage.review(exit, stdout, stderr)):
+        if found := _as_failing_tests(stage, result, found):
             return found
-        if exit.code:
-            return None
         for path in sorted(set(self._rewritten(folder)) - self._rewritten_anyway):
             cause = f"The patched code changed {path}, which belongs to the tests"
             return Diagnosis(VIOLATION, cause, "runner.tests_changed")
-        cause = shortfall(self._opening_output, f"{stdout.text}\n{stderr.text}") or ""
+        cause = shortfall(self._opening_output, result.output) or ""
         return Diagnosis(FAILED, cause, "runner.tests_missing") if cause else None
 
     def _rewritten(self, folder: Path) -> Iterator[str]:
@@ -128,9 +122,14 @@ class Suite:
         return replace(box, cmd=moved[0] if isinstance(box.cmd, str) else moved[1:])
 
 
-def _as_failing_tests(diagnosis: Diagnosis) -> Diagnosis:
+def _as_failing_tests(
+    stage: Stage, result: AttemptResult, found: Diagnosis | None
+) -> Diagnosis | None:
     """A test that fails on a refused connection is still a failing test."""
-    return replace(diagnosis, error_class=FAILED, retry_after_s=None)
+    found = stage.review(result, found)
+    if not found or found.rule.startswith(OWN_RULE):
+        return found
+    return replace(found, error_class=FAILED, retry_after_s=None)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.commands import THROTTLED, THROTTLED_ONCE, Workspace, sh
+from tests.support.commands import IMPATIENT, THROTTLED, THROTTLED_ONCE, Workspace, sh
 from tests.support.forge import GitHub, GitLab
 from tests.support.reports import failed, report, succeeded
 from tests.support.site import free_port
@@ -100,7 +100,10 @@ def test_an_unknown_run_fails_the_job_only_on_request(work, options, code):
 
 
 def test_a_run_that_still_waits_in_the_outbox_is_delivered_first(work, site, spare_token, forge):
-    work.env |= {"NEXUS_URL": f"http://127.0.0.1:{free_port()}", "NEXUS_TOKEN": spare_token}
+    work.env |= IMPATIENT | {
+        "NEXUS_URL": f"http://127.0.0.1:{free_port()}",
+        "NEXUS_TOKEN": spare_token,
+    }
     work.run("--run-id=waited", "true")
     work.env["NEXUS_URL"] = site.url
     work.nexus("comment", "waited")

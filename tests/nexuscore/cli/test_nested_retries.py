@@ -21,7 +21,7 @@ ask()
     "inner",
     [
         [sys.executable, "-c", DECORATED],
-        [NEXUS, "run", "--base-delay=0", *THROTTLED_SCRIPT],
+        [NEXUS, "run", "--base-delay=0", "--max-retries=2", *THROTTLED_SCRIPT],
         [NEXUS, "run", "--max-retries=0", *THROTTLED_SCRIPT],
     ],
     ids=["decorator", "nexus run", "nexus run that does not retry"],

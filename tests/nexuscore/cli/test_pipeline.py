@@ -34,7 +34,7 @@ def stored(space, site, token):
 
 
 def stage(name, script, **keys):
-    keys = {"name": name, "command": sh(script), "base_delay": 0} | keys
+    keys = {"name": name, "command": sh(script), "base_delay": 0, "max_retries": 2} | keys
     return "[[stage]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
 
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -47,6 +48,45 @@ def test_a_doubtful_success_warns_and_keeps_its_exit_code(work, result, warning)
     done = work.run(*claude_saying(num_turns=2, **result))
     assert (done.returncode, work.stored()["warnings"]) == (0, [warning])
     assert "nexus: warning: " in done.stderr
+    assert len(work.stored()["attempts"][0]["log_refs"]) == 2
+
+
+def test_a_passing_check_ends_the_doubt_and_so_no_output_is_uploaded(work):
+    work.run("--verify=echo fine", *claude_saying(num_turns=2, result=" "))
+    assert [attempt["log_refs"] for attempt in work.stored()["attempts"]] == [[], []]
+
+
+def test_a_check_has_no_limit_but_the_timeout(work):
+    work.env["NEXUS_SANDBOX_TIMEOUT_SEC"] = "0.05"
+    assert work.run("--verify=sleep 0.3", "true").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("check", "denied", "error_class", "starts"),
+    [
+        ("exit 1", [], "not_done", 3),
+        ("echo 'sh: 1: helper: not found' >&2; seq 20; exit 1", [], "not_done", 3),
+        ("sleep 60", [], "timeout", 1),
+        ("pytets -q", [], "setup", 1),
+        ("pytets -q | cat; exit 1", [], "setup", 1),
+        ("./missing.sh", [], "setup", 1),
+        ("test 'a", [], "setup", 1),
+        (f"{sys.executable} -S -m pytets", [], "setup", 1),
+        ("exit 1", [{"tool_name": "Edit"}], "tool_denied", 1),
+    ],
+)
+def test_a_round_is_paid_for_only_if_the_agent_can_mend_the_check(
+    work, check, denied, error_class, starts
+):
+    said = RESULT | {"num_turns": 2, "result": "Done", "permission_denials": denied}
+    agent = work.folder / "claude"
+    agent.write_text(f"#!/bin/sh\necho x >> starts; echo '{json.dumps(said)}'")
+    agent.chmod(0o755)
+    timeout = f"--timeout={1 if error_class == 'timeout' else 60}"
+    done = work.run("--verify", check, "--verify-rounds=2", timeout, str(agent), "-p", "Fix")
+    assert done.returncode == (124 if error_class == "timeout" else 1)
+    assert work.stored()["failure_class"] == error_class
+    assert (work.folder / "starts").read_text() == "x\n" * starts
 
 
 def test_a_check_that_passes_verifies_the_run_and_never_sees_the_token(work):

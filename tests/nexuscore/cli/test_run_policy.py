@@ -6,11 +6,12 @@ from contextlib import closing
 
 import pytest
 
-from nexuscore import RunPausedError, record_run
-from tests.support.commands import THROTTLED, Workspace, sh
+from nexuscore import RunPausedError, heal, record_run
+from tests.support.commands import IMPATIENT, THROTTLED, Workspace, sh
 from tests.support.postgres import Postgres
 from tests.support.reports import failed, report
 from tests.support.site import Site, wait_for
+from tests.support.slow_link import slow_tls_link
 
 ALWAYS_THROTTLED = sh(f'echo tried; echo "{THROTTLED}" >&2; exit 1')
 
@@ -70,24 +71,35 @@ def test_a_paused_task_starts_nothing_and_leaves_a_run_with_its_id_alone(site, w
     assert b"An admin paused it" in work.nexus("status").stdout
 
 
-def test_python_code_follows_the_policy_on_request(work, monkeypatch):
+def test_python_code_follows_the_policy_unless_told_not_to(work, monkeypatch, tmp_path):
     for name in ("NEXUS_URL", "NEXUS_TOKEN", "NEXUS_STATE_DIR", "NEXUS_POLICY_TIMEOUT_SEC"):
         monkeypatch.setenv(name, work.env[name])
-    with (
-        pytest.raises(RunPausedError, match="An admin"),
-        record_run(task="held", follow_policy=True),
-    ):
+    with pytest.raises(RunPausedError, match="An admin"), record_run(task="held"):
         pytest.fail("The block ran.")
-    with record_run(task="held") as run:
+    with pytest.raises(RunPausedError, match="An admin"):
+        heal("touch ran", model=pytest.fail, cwd=tmp_path, task="held")
+    with record_run(task="held", follow_policy=False) as run:
         assert run.run_id
 
 
-def test_a_server_that_never_answers_does_not_stop_the_work(tmp_path):
-    work = Workspace(tmp_path)
+def test_a_pause_holds_over_tls_on_a_slow_link(site, work):
+    del work.env["NEXUS_POLICY_TIMEOUT_SEC"]
+    with slow_tls_link(site.url, work.folder, delay_s=0.3) as env:
+        work.env |= env
+        done = work.run("--task=held", "--", "echo", "ran")
+    assert (done.returncode, done.stdout) == (75, b""), done.stderr
+
+
+def test_without_an_answer_the_work_starts_and_both_stderr_and_the_run_say_so(site, work):
     with closing(socket.create_server(("127.0.0.1", 0))) as silent:
-        work.env |= {"NEXUS_URL": f"http://127.0.0.1:{silent.getsockname()[1]}", "NEXUS_TOKEN": "t"}
-        done = work.run("--", "echo", "ran")
+        work.env |= IMPATIENT | {"NEXUS_URL": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        done = work.run("--run-id=unanswered", "--", "echo", "ran")
     assert (done.returncode, done.stdout) == (0, b"ran\n")
+    assert "warning: running without the project's policy or pauses" in done.stderr
+    work.env["NEXUS_URL"] = site.url
+    work.nexus("flush")
+    [notice] = site.get("/api/v1/runs/unanswered", work.env["NEXUS_TOKEN"]).json()["notices"]
+    assert notice.startswith("It ran without the policy or pauses: ")
 
 
 def test_of_twenty_runners_on_two_nodes_one_gets_the_trial(tmp_path):

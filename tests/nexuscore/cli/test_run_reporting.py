@@ -7,8 +7,8 @@ import pytest
 
 from tests.support import agent_output as said
 from tests.support import secrets
-from tests.support.commands import THROTTLED, THROTTLED_ONCE, Workspace, python, sh
-from tests.support.site import free_port
+from tests.support.commands import IMPATIENT, THROTTLED, THROTTLED_ONCE, Workspace, python, sh
+from tests.support.site import free_port, wait_for
 from tests.support.users import submit, text_of
 
 
@@ -41,7 +41,9 @@ def logs(site, token):
     }
 
 
-def test_every_attempt_is_reported_with_both_streams(work, run_id, stored, logs):
+def test_a_failed_attempt_is_reported_with_both_streams_and_a_clean_one_with_none(
+    work, run_id, stored, logs
+):
     done = work.run("--run-id", run_id, *sh(f"echo out; {THROTTLED_ONCE}; echo fine >&2"))
     run = stored()
     first, second = run["attempts"]
@@ -49,7 +51,7 @@ def test_every_attempt_is_reported_with_both_streams(work, run_id, stored, logs)
     assert (first["stage"], first["kind"], first["exit_code"]) == ("agent", "agent", 1)
     assert (first["error"]["class"], first["action"]) == ("rate_limit", "retry")
     assert logs(first) == {"stdout": "out\n", "stderr": f"{THROTTLED}\n"}
-    assert logs(second) == {"stdout": "out\n", "stderr": "fine\n"}
+    assert logs(second) == {}
     assert done.stderr.splitlines()[-1] == f"nexus: {run['url']}"
 
 
@@ -71,13 +73,27 @@ def test_flags_win_over_the_environment_and_both_over_the_agent(work, run_id, st
     [(signal.SIGINT, -signal.SIGINT, "cancelled"), (signal.SIGTERM, 143, "failed")],
 )
 def test_a_run_that_is_stopped_is_still_reported(work, run_id, stored, logs, number, code, outcome):
-    with work.start("run", "--run-id", run_id, *sh("echo began; exec sleep 60")) as process:
+    with work.start(
+        "run", "--logs=all", f"--run-id={run_id}", *sh("echo began; exec sleep 60")
+    ) as process:
         process.stdout.readline()
         process.send_signal(number)
         process.communicate(timeout=60)
     run = stored()
     assert (process.returncode, run["outcome"]) == (code, outcome)
     assert logs(run["attempts"][0])["stdout"] == "began\n"
+
+
+def test_ctrl_c_ends_the_wait_for_the_server_and_keeps_the_report(work, site, run_id, stored):
+    work.env["NEXUS_URL"] = f"http://127.0.0.1:{free_port()}"
+    with work.start("run", "--ignore-policy", f"--run-id={run_id}", *sh("exit 3")) as process:
+        wait_for(lambda: b"still trying to send the report" in process.stderr.readline())
+        process.send_signal(signal.SIGINT)
+        assert b"the report waits" in process.communicate(timeout=20)[1]
+    assert process.returncode == 3
+    work.env["NEXUS_URL"] = site.url
+    work.nexus("flush")
+    assert stored()["outcome"] == "failed"
 
 
 def test_with_the_server_down_the_error_survives_and_the_key_does_not(
@@ -95,7 +111,7 @@ def test_with_the_server_down_the_error_survives_and_the_key_does_not(
         print({error!r}, file=sys.stderr)
         sys.exit(3)
     """
-    work.env["NEXUS_URL"] = f"http://127.0.0.1:{free_port()}"
+    work.env |= IMPATIENT | {"NEXUS_URL": f"http://127.0.0.1:{free_port()}"}
     done = work.run("--run-id", run_id, "--max-retries=0", *python(code), input=key.encode())
     assert done.returncode == 3
     assert not leaked_in(work.folder, key)

@@ -1,4 +1,4 @@
-"""A retry never repeats a commit or a push, and never hides the first cause."""
+"""A command starts again only if that is harmless or asked for, and keeps its first cause."""
 
 import json
 
@@ -66,6 +66,51 @@ def test_a_fetch_or_a_checkout_stops_no_retry(work, script):
     assert attempts(work) == 2
 
 
+def test_a_script_is_not_started_again_unasked(work):
+    done = work.nexus("run", "--base-delay=0", *sh(FAILS))
+    assert (done.returncode, attempts(work)) == (1, 1)
+    assert "The error is temporary: if that is harmless, give --max-retries" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [
+        ("--max-retries=1", 2),
+        ("--class-limit=rate_limit=3", 4),
+        ("--class-limit=timeout=0", 1),
+        ("--retry-timeouts", 1),
+        ("--retry-mode=rerun", 3),
+        ("--kind=llm", 3),
+    ],
+)
+def test_a_script_is_started_again_for_the_failures_that_were_named(work, option, expected):
+    work.nexus("run", "--base-delay=0", option, *sh(FAILS))
+    assert attempts(work) == expected
+
+
+def test_a_pipeline_starts_nothing_again_unasked(work):
+    stage = f"[[stage]]\nname = 'a'\nbase_delay = 0\ncommand = {json.dumps(sh(FAILS))}"
+    (work.folder.parent / "p.toml").write_text(stage)
+    work.nexus("pipeline", "../p.toml")
+    assert attempts(work) == 1
+
+
+@pytest.mark.parametrize(
+    ("turns", "inside_a_script", "expected"), [(1, False, 3), (1, True, 1), (4, False, 1)]
+)
+def test_an_agent_starts_again_only_if_it_is_known_to_have_called_no_tool(
+    work, turns, inside_a_script, expected
+):
+    failure = {"is_error": True, "result": "API Error: 429 Too Many Requests", "num_turns": turns}
+    said = {"type": "result", "subtype": "success", "session_id": "s"} | failure
+    agent = work.folder.parent / "claude"
+    agent.write_text(f"#!/bin/sh\necho x >> ../attempts; echo '{json.dumps(said)}'")
+    agent.chmod(0o755)
+    argv = [str(agent), "-p", "hi", "--no-session-persistence"]
+    work.nexus("run", "--base-delay=0", *(sh(" ".join(argv)) if inside_a_script else argv))
+    assert attempts(work) == expected
+
+
 def test_rerun_starts_again_whatever_was_done(work):
     work.run("--retry-mode=rerun", "--", *sh(f"{COMMIT}; {FAILS}"))
     assert attempts(work) == 3
@@ -74,7 +119,7 @@ def test_rerun_starts_again_whatever_was_done(work):
 @pytest.mark.parametrize(("mode", "expected"), [("auto", 1), ("rerun", 3)])
 def test_a_pipeline_follows_the_same_rules(work, mode, expected):
     command = json.dumps(sh(f"{COMMIT}; {FAILS}"))
-    stage = f"[[stage]]\nname = 'a'\nbase_delay = 0\nretry_mode = '{mode}'\ncommand = {command}"
+    stage = f"[[stage]]\nname = 'a'\nbase_delay = 0\nmax_retries = 2\nretry_mode = '{mode}'\ncommand = {command}"
     (work.folder.parent / "p.toml").write_text(stage)
     done = work.nexus("pipeline", "../p.toml")
     assert (attempts(work), "made a commit" in done.stderr) == (expected, mode == "auto")

@@ -80,7 +80,7 @@ def test_sigterm_reaches_all_that_the_command_started_and_is_a_failure(work):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_the_wait_for_a_retry(work, number):
     script = sh(f"echo ran; echo {THROTTLED} >&2; false")
-    with work.start("run", "--base-delay=100", *script) as process:
+    with work.start("run", "--base-delay=100", "--max-retries=1", *script) as process:
         wait_for(lambda: b"retrying in" in process.stderr.readline())
         process.send_signal(number)
         assert process.communicate(timeout=60)[0] == b"ran\n"
@@ -91,7 +91,7 @@ def test_a_signal_on_another_thread_ends_a_wait():
     with Signals().catching() as signals:
         timer = threading.Timer(0.1, lambda: signal.pthread_kill(timer.ident, signal.SIGTERM))
         timer.start()
-        signals.loop_stop.wait(10_000)
+        signals.sleep(10_000)
     assert signals.stop == signal.SIGTERM
 
 

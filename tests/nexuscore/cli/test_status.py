@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.commands import Workspace
+from tests.support.commands import IMPATIENT, Workspace
 from tests.support.provider import Provider, Reply
 from tests.support.reports import failed, report
 from tests.support.site import free_port
@@ -74,7 +74,7 @@ def test_a_wrong_url_is_told_from_a_bad_token(work):
 
 
 def test_a_waiting_outbox_shows_whether_or_not_the_server_answers(work, site):
-    work.env["NEXUS_URL"] = f"http://127.0.0.1:{free_port()}"
+    work.env |= IMPATIENT | {"NEXUS_URL": f"http://127.0.0.1:{free_port()}"}
     work.run("true")
     done = work.nexus("status")
     assert (done.returncode, done.stdout) == (5, b"Outbox: 1 report waiting; run `nexus flush`\n")

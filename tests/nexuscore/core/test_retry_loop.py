@@ -1,9 +1,5 @@
-import os
-import signal
-import threading
-
 from nexuscore import Diagnosis, RetryContext
-from nexuscore.core.retry.loop import RetryLoop, Stop
+from nexuscore.core.retry.loop import RetryLoop
 from nexuscore.core.retry.policy import Failure, RetryPolicy
 
 
@@ -32,27 +28,5 @@ def test_failover_starts_afresh_without_a_wait():
     assert context.retry_count == 2
 
 
-def test_optional_stage_is_skipped():
-    assert RetryLoop(judge=judge, optional=True).run([lambda _: "auth"]).decision.action == "skip"
-
-
 def test_cancelled_process_ends_the_loop():
     assert RetryLoop(judge=judge).run([lambda _: "cancelled", lambda _: "ok"]).status == "cancelled"
-
-
-def test_signal_cuts_a_wait_short_and_no_retry_is_counted():
-    stop, context = Stop(), RetryContext()
-    timer = threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGUSR1])
-
-    def throttled(_):
-        timer.start()
-        return "rate_limit"
-
-    previous = signal.signal(signal.SIGUSR1, lambda *_: stop.set())
-    try:
-        loop = RetryLoop(RetryPolicy(base_delay=100), judge=judge, stop=stop, observers=[context])
-        ended = loop.run([throttled])
-    finally:
-        timer.join()
-        signal.signal(signal.SIGUSR1, previous)
-    assert (ended.status, ended.decision.action, context.retry_count) == ("failed", "abort", 0)

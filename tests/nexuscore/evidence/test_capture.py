@@ -5,6 +5,7 @@ import pytest
 
 from nexuscore.evidence.capture import BLOCK_BYTES, Capture
 from nexuscore.evidence.truncate import CUT_MARKER, MAX_LOG_BYTES
+from nexuscore.redaction import Redactor
 from tests.support import secrets
 from tests.support.commands import THROTTLED
 
@@ -21,7 +22,7 @@ def capture(*parts, known=()):
     for part in parts:
         for start in range(0, len(part), 65_000):
             stream.feed(part[start : start + 65_000])
-    return stream.finish(known)
+    return stream.finish(Redactor(tuple(known)))
 
 
 def test_a_short_stream_is_kept_whole_without_colours_or_redrawn_lines():

@@ -10,7 +10,7 @@ import pytest
 
 from tests.real_agents import recordings
 from tests.support.action import ACTION, ROOT, use_action
-from tests.support.commands import NEXUS, Workspace
+from tests.support.commands import NEXUS, THROTTLED, Workspace
 from tests.support.forge import GitHub
 
 
@@ -127,6 +127,23 @@ def test_a_failed_command_is_reported_and_commented_on_with_its_inputs_as_text(
     assert run["attempts"][0]["stage"] == "the fix"
     assert "(status: `failed`)" in forge.bodies[0]
     assert not (tmp_path / "made").exists()
+
+
+def test_a_token_that_is_an_input_is_in_no_environment_that_the_command_can_read(use, site, forge):
+    token = site.token("github-action")
+    command = """sh -c 'env; tr "\\0" "\\n" < /proc/$PPID/environ'"""
+    code, printed, outputs = use(url=site.url, token=token, command=command, comment="false")
+    assert (code, "GITHUB_ACTIONS=true" in printed) == (0, True)
+    assert token not in printed
+    assert forge.env["GITHUB_TOKEN"] not in printed
+    assert site.get(f"/api/v1/runs/{outputs['run-id']}", token).json()["outcome"] == "succeeded"
+
+
+def test_a_stages_options_are_inputs(use, tmp_path):
+    command = f"sh -c 'echo x >> starts; echo {THROTTLED} >&2; exit 1'"
+    options = {"class-limit": "timeout=0\nrate_limit=1", "base-delay": "0", "expect-json": "true"}
+    use(command=command, **options)
+    assert (tmp_path / "starts").read_text() == "x\nx\n"
 
 
 def test_on_a_fork_without_secrets_the_card_goes_to_the_job_summary(use, site, forge, tmp_path):

@@ -86,11 +86,39 @@ def test_report_made_with_a_bad_url_is_delivered_once_that_is_corrected(inbox, m
     assert len(inbox.reports) == 1
 
 
-def test_hanging_server_is_given_up_on(inbox, monkeypatch):
-    monkeypatch.setattr(sender, "MAX_WAIT_S", 0.2)
+def test_hanging_server_is_given_up_on(inbox):
     inbox.script(hang(600))
     assert "did not answer in time" in run().problem
     assert len(outbox().own.waiting()) == 1
+
+
+def test_a_server_that_comes_back_gets_the_report_and_the_wait_is_announced(inbox, monkeypatch):
+    monkeypatch.delenv("NEXUS_REPORT_TIMEOUT_SEC")
+    monkeypatch.setattr(sender, "_MOMENT_S", 0.1)
+    inbox.script(drop(), problem(502), problem(500), accept())
+    said = []
+    assert Recorder(tick_s=60).finish("succeeded", sender.Waiting(said.append)).delivered
+    assert said == [
+        f"still trying to send the report to {inbox.url}, for up to 30 s "
+        "(Ctrl-C keeps it for later)"
+    ]
+
+
+def test_older_reports_show_that_the_outbox_lasts_so_one_try_is_enough(inbox, monkeypatch):
+    monkeypatch.delenv("NEXUS_REPORT_TIMEOUT_SEC")
+    queue("older")
+    inbox.script(drop(), accept())
+    assert "the report waits" in run().problem
+    assert len(inbox.requests) == 1
+
+
+def test_runners_that_end_together_do_not_leave_the_waiting_to_each_other(inbox, monkeypatch):
+    monkeypatch.delenv("NEXUS_REPORT_TIMEOUT_SEC")
+    recorder = Recorder(tick_s=60)
+    queue("the other's")
+    inbox.script(drop(), accept())
+    assert recorder.finish("succeeded").delivered
+    assert "the other's" in sent(inbox)
 
 
 def test_short_pause_is_waited_for(inbox):

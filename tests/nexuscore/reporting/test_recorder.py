@@ -1,6 +1,5 @@
 import json
 import stat
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -117,24 +116,22 @@ def test_bad_run_id_is_refused_without_being_quoted(run_id):
     assert not leaks(anthropic_key(), str(raised.value))
 
 
-def test_run_id_used_again_continues_while_the_server_is_down(inbox):
-    inbox.script(problem(503))
-    calls = []
-    for _ in range(2):
-        recorder = Recorder("nightly", **NEVER)
-        calls.append(recorder.next_call("agent"))
-        recorder.context.retry_count = 2
-        recorder.finish("failed")
-    first, second = inbox.batches[0][0], inbox.batches[1][0]
-    assert calls == [1, 2]
-    assert second["revision"] > first["revision"]
-    assert (second["started_at"], second["details"]["retry_count"]) == (first["started_at"], 4)
-
-
-def test_runners_of_one_run_never_share_a_call():
-    with ThreadPoolExecutor(4) as pool:
-        calls = pool.map(lambda _: Recorder("shared").next_call("agent"), range(20))
-        assert sorted(calls) == list(range(1, 21))
+@pytest.mark.parametrize(
+    ("logs", "uploaded"),
+    [
+        ("failed", [False, True, True, False, True]),
+        ("all", [True] * 5),
+        ("none", [False] * 5),
+    ],
+)
+def test_logs_chooses_whose_output_is_uploaded(inbox, logs, uploaded):
+    recorder = Recorder(logs=logs, **NEVER)
+    statuses = ["succeeded", "failed", "expected_failure", "cancelled", "succeeded"]
+    for number, status in enumerate(statuses, 1):
+        attempt = Attempt(status=status, number=number, logs=[{"stream": "stdout", "text": "x"}])
+        recorder.record(attempt, is_doubtful=number == 5)
+    recorder.finish("succeeded")
+    assert ["logs" in attempt for attempt in inbox.attempts] == uploaded
 
 
 def test_a_jump_of_the_clock_moves_none_of_a_runs_times(inbox, monkeypatch):

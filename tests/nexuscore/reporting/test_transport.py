@@ -1,10 +1,13 @@
 import socket
 import threading
 
-from nexuscore.reporting.client import exchange
+import pytest
+
+from nexuscore.reporting.client import Client, ServerError
+from nexuscore.reporting.settings import Settings
 
 
-def test_answer_that_comes_before_the_body_is_read_is_heard():
+def test_answer_that_comes_before_the_body_is_read_is_heard(tmp_path):
     def refuse(listener):
         with listener.accept()[0] as connection:
             connection.recv(1024)
@@ -13,11 +16,12 @@ def test_answer_that_comes_before_the_body_is_read_is_heard():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=refuse, args=[listener]).start()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-        assert exchange(url, headers={}, body=bytes(2**24), timeout_s=30).status == 413
+        with pytest.raises(ServerError, match="HTTP 413"):
+            Client(Settings(url, "t", tmp_path)).send([bytes(2**24)])
 
 
 def test_proxy_of_the_environment_is_used(inbox, monkeypatch):
     monkeypatch.setenv("http_proxy", inbox.url)
     monkeypatch.setenv("no_proxy", "")
-    exchange(f"{inbox.url}/project", headers={}, body=None, timeout_s=30)
-    assert inbox.requests[0].path == f"{inbox.url}/project"
+    Client(Settings.from_environment()).project()
+    assert inbox.requests[0].path == f"{inbox.url}/api/v1/project"

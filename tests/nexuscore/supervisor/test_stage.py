@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from nexuscore.core.retry.policy import RetryPolicy, default_timeout_s
+from nexuscore.core.retry.policy import default_timeout_s
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.process import run
 from nexuscore.process.stdin import repeating
@@ -78,7 +78,7 @@ def test_prose_is_retried_then_failed_over_and_all_six_streams_are_kept(work):
 )
 def test_what_counts_as_json(work, output, status):
     (work.folder / "out").write_bytes(output)
-    result = work.stage(["cat", "out"], expect_json=True, policy=RetryPolicy(max_retries=0))
+    result = work.stage(["cat", "out"], expect_json=True, max_retries=0)
     assert (result.status, result.exit_code) == (status, int(status == "failed"))
 
 
@@ -87,8 +87,8 @@ def test_an_optional_stage_is_skipped(work):
 
 
 def test_a_review_can_fail_an_attempt_that_exited_with_0(work):
-    def review(exit, stdout, stderr):
-        return Diagnosis("sandbox_security", stdout.text.strip(), "policy")
+    def review(result, found):
+        return Diagnosis("sandbox_security", result.stdout.text.strip(), "policy")
 
     result = work.stage(sh("echo forbidden"), ["true"], review=review, optional=True)
     assert (result.exit_code, result.decision.action, result.diagnosis.line) == (1, "abort", 1)
@@ -98,18 +98,18 @@ def test_a_stage_that_fails_again_replaces_only_its_own_evidence(work):
     work.stage(["false"], name="executor")
     work.stage(sh(f"echo {THROTTLED} >&2; false"), name="reporter")
     work.stage(["false"], ["false"], name="reporter")
-    stems = ["executor-attempt-1", "reporter-call-2-attempt-1", "reporter-call-3-attempt-1"]
+    stems = ["executor-attempt-1", "reporter-attempt-1", "reporter-call-2-attempt-1"]
     expected = {f"{stem}.{stream}.log" for stem in stems for stream in ("stdout", "stderr")}
     assert {ref["path"] for ref in work.index["log_refs"]} == expected
     assert {path.name for path in work.evidence.iterdir()} == expected | {"evidence.json"}
 
 
-def test_the_accepted_stdout_is_saved_whole_private_and_redacted(work):
+def test_the_accepted_stdout_is_saved_whole_private_and_unchanged(work):
     key, saved = secrets.anthropic_key(), work.folder / "saved"
     work.stage(sh(f"seq 300000; echo {key}; {THROTTLED_ONCE}; true"), save_stdout_to=saved)
     *numbers, last = saved.read_text().splitlines()
     assert numbers == [str(number) for number in range(1, 300_001)]
-    assert not secrets.leaks(key, last)
+    assert last == key
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600
 
 
@@ -117,7 +117,7 @@ def test_a_cause_in_the_middle_is_stored_at_the_line_that_is_named(work):
     flood = "seq 100001 400000"
     result = work.stage(
         sh(f"({flood}; echo {THROTTLED}; {flood}) >&2; false"),
-        policy=RetryPolicy(max_retries=0),
+        max_retries=0,
     )
     lines = work.log("agent-attempt-1.stderr").split("\n")
     assert (lines[0], lines[result.diagnosis.line - 1], lines[-2]) == (
@@ -152,9 +152,8 @@ def test_a_timeout_ends_the_whole_group_politely_and_then_firmly(work):
 
 
 def test_a_timeout_is_retried_on_request(work):
-    policy = RetryPolicy(base_delay=0, retry_timeouts=True)
     script = sh('[ "$NEXUS_ATTEMPT" = 1 ] && exec sleep 60; true')
-    assert work.stage(script, timeout_s=0.3, policy=policy).status == "succeeded"
+    assert work.stage(script, timeout_s=0.3, retry_timeouts=True).status == "succeeded"
 
 
 def test_a_timeout_of_tests_is_a_sandbox_error(work):

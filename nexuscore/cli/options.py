@@ -1,4 +1,4 @@
-"""The options that set a report's fields, shared by every command that records a run."""
+"""The options that commands share, and the decorator that turns them into flags."""
 
 import functools
 import inspect
@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic.fields import FieldInfo
 
-from nexuscore.cli.messages import say
+from nexuscore.cli.messages import say, usage_errors
+from nexuscore.options import SWITCH, Options, flag_of, form_of
+from nexuscore.reporting.recorder import LogChoice
 from nexuscore.reporting.wire import MAX_LABELS
 
 _PANEL = "Report"
@@ -102,6 +105,9 @@ class ReportOptions:
     commit: Annotated[str | None, _option("--commit", "SHA", "The commit.")] = None
     pr_number: PrNumber = None
     ci_url: Annotated[str | None, _option("--ci-url", "URL", "The CI job's page.")] = None
+    logs: Annotated[
+        LogChoice, _option("--logs", "failed|all|none", "Whose output is uploaded.")
+    ] = "failed"
     comment: Annotated[
         bool,
         typer.Option(
@@ -111,7 +117,7 @@ class ReportOptions:
 
     def fields(self, *, warn: Callable[[str], object]) -> dict[str, Any]:
         """The stated fields but the run id. A bad flag is a `ValueError`; a bad variable warns."""
-        stated = vars(self) | {"run_id": None, "comment": None}
+        stated = vars(self) | dict.fromkeys(("run_id", "logs", "comment"))
         stated["pr_number"] = self.pr_number and int(self.pr_number)
         own = _pairs("--label", stated.pop("label") or ())
         stated["labels"] = _environment_labels(own, warn) | own
@@ -119,20 +125,57 @@ class ReportOptions:
         return {name: value for name, value in stated.items() if value not in (None, "", {})}
 
 
-def with_report_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a Typer command these options, which it receives as `report: ReportOptions`."""
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "report"]
-    shared = inspect.signature(ReportOptions).parameters
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a Typer command a flag for each field of its `ReportOptions` and `Options`."""
+    own = inspect.signature(command).parameters.values()
+    groups = {p.name: p.annotation for p in own if _is_group(p.annotation)}
+    flags = {name: _flags(group) for name, group in groups.items()}
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        report = ReportOptions(**{name: given.pop(name) for name in shared})
-        command(report=report, **given)
+        with usage_errors():
+            for name, group in groups.items():
+                given[name] = _filled(group, {p.name: given.pop(p.name) for p in flags[name]})
+        command(**given)
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    parameters = [each.replace(kind=p.KEYWORD_ONLY) for p in own for each in flags.get(p.name, [p])]
     vars(wrapper)["__signature__"] = inspect.Signature(parameters)
     wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
     return wrapper
+
+
+def _is_group(annotation: object) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, ReportOptions | Options)
+
+
+def _flags(group: Any) -> list[inspect.Parameter]:
+    if group is ReportOptions:
+        return list(inspect.signature(group).parameters.values())
+    return [_flag(name, field) for name, field in group.model_fields.items()]
+
+
+def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
+    """Its value stays text, or None if it is not given, for the model to check."""
+    form = form_of(field)
+    option = typer.Option(
+        f"--{flag_of(name, field)}",
+        metavar=form.metavar or None,
+        help=field.description,
+        show_default=str(field.default) if field.default else False,
+    )
+    kind = bool if form is SWITCH else list[str] if form.is_repeatable else str
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _filled(group: Any, given: dict[str, Any]) -> Any:
+    if group is ReportOptions:
+        return ReportOptions(**given)
+    fields = group.model_fields
+    values = {n: form_of(fields[n]).parse(text) for n, text in given.items() if text is not None}
+    return group.of(values, as_flags=True)
 
 
 def _environment_labels(own: dict[str, str], warn: Callable[[str], object]) -> dict[str, str]:
