@@ -103,7 +103,9 @@ class Client:
 
     def send(self, reports: Sequence[bytes]) -> list[Result]:
         """Post encoded reports as one batch, and return their results in order."""
-        body = b'{"runs":[' + b",".join(reports) + b"]}"
+        # The time of sending lets the server tell a slow clock from a report that has waited.
+        ending = b',"sent_at":%.3f}' % time.time()
+        body = b'{"runs":[' + b",".join(each.rstrip()[:-1] + ending for each in reports) + b"]}"
         results = self._request("batches", body).get("results")
         if not isinstance(results, list) or len(results) != len(reports):
             raise self._not_nexus("an answer without a result for each report")

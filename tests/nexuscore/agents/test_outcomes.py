@@ -1,6 +1,5 @@
 import pytest
 
-from nexuscore.core.retry.policy import RetryPolicy
 from tests.support import agent_output as said
 from tests.support import secrets
 from tests.support.commands import Workspace, sh
@@ -49,7 +48,7 @@ def test_the_answer_must_be_json_and_not_just_its_envelope(work):
 def test_an_agents_error_is_redacted(work):
     key = secrets.anthropic_key()
     failure = said.claude_result(is_error=True, result=f"{'word ' * 94}{key}")
-    result = work.stage(replaying(work, said.lines(failure)), policy=RetryPolicy(max_retries=0))
+    result = work.stage(replaying(work, said.lines(failure)), max_retries=0)
     assert not secrets.leaks(key, result.diagnosis.cause)
 
 

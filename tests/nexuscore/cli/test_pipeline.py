@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.commands import THROTTLED, Workspace, sh
 from tests.support.healing import git, repository
-from tests.support.secrets import leaks, openai_key
+from tests.support.secrets import openai_key
 from tests.support.site import wait_for
 
 
@@ -93,11 +93,12 @@ def test_resume_goes_on_from_the_failed_stage_and_replaces_its_evidence(space, s
     assert len(space.index["log_refs"]) == 6
     (kept,) = marks.glob("state/pipelines/**/outputs/make")
     assert stat.S_IMODE(kept.stat().st_mode) == 0o600
-    assert not leaks(key, kept.read_text())
+    assert stat.S_IMODE(kept.parent.stat().st_mode) == 0o700
+    assert kept.read_text().startswith(f"{key}\n")
 
     again = pipeline(space, first, stage("use", "echo again >&2; exit 4"), flags=["--resume"])
     assert again.returncode == 4
-    names = [f"use-call-2-attempt-1.{stream}.log" for stream in ("stderr", "stdout")]
+    names = [f"use-attempt-1.{stream}.log" for stream in ("stderr", "stdout")]
     assert sorted(file.name for file in space.evidence.glob("*.log")) == names
 
     mended = stage("use", "test -f built && touch built used && wc -l", input="make")
@@ -105,7 +106,7 @@ def test_resume_goes_on_from_the_failed_stage_and_replaces_its_evidence(space, s
     assert (done.returncode, done.stdout.strip()) == (0, b"50001")
     assert (marks / "made").read_text() == "x\n"
     assert not kept.exists()
-    assert space.log("use-call-2-attempt-1.stderr") == "again\n"
+    assert space.log("use-attempt-1.stderr") == "again\n"
     run = stored(run_id)
     assert (run["outcome"], run["retry_count"], run["files_changed"]) == ("succeeded", 2, 2)
     assert [attempt["call"] for attempt in run["attempts"][1:]] == [1, 1, 1, 2, 3]

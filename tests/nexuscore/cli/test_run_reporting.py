@@ -41,9 +41,7 @@ def logs(site, token):
     }
 
 
-def test_a_failed_attempt_is_reported_with_both_streams_and_a_clean_one_with_none(
-    work, run_id, stored, logs
-):
+def test_only_a_failed_attempt_is_reported_with_its_streams(work, run_id, stored, logs):
     done = work.run("--run-id", run_id, *sh(f"echo out; {THROTTLED_ONCE}; echo fine >&2"))
     run = stored()
     first, second = run["attempts"]

@@ -18,6 +18,7 @@ from nexuscore import (
     retry_with_context,
 )
 from nexuscore.supervisor.output import has_retried_itself
+from tests.support.secrets import anthropic_key, leaks
 
 
 class Flaky:
@@ -46,6 +47,18 @@ def test_waits_double_and_each_retry_is_logged(caplog):
         "ask: attempt 1 failed (rate_limit); retry 1 in 1.0 s",
         "ask: attempt 2 failed (rate_limit); retry 2 in 2.0 s",
     ]
+
+
+def test_the_error_summary_is_safe_to_log():
+    key, context = anthropic_key(), RetryContext()
+
+    def refused():
+        raise ValueError(f"bad key {key}")
+
+    with pytest.raises(ValueError, match="bad key"):
+        retry_with_context(refused, context=context)()
+    assert "bad key" in context.error_summary[0]
+    assert not leaks(key, context.error_summary[0])
 
 
 def test_caller_gets_the_original_exception():

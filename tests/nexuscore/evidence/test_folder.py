@@ -39,7 +39,7 @@ def test_files_are_private_and_listed_with_their_sizes(tmp_path):
 def test_no_name_leads_out_of_the_folder(tmp_path, name):
     root = tmp_path / "a" / "b" / "root"
     EvidenceFolder(root, task=name, run_id=name).keep(attempt(name, 1, 1))
-    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    files = [path for path in tmp_path.rglob("*") if path.is_file() and path != root / ".lock"]
     assert [len(path.relative_to(root).parts) for path in files] == [3, 3, 3]
 
 

@@ -20,7 +20,7 @@ def test_every_key_reaches_the_stage(read):
     keys += 'base_delay = 0.5\nfallback = [["b", "-q"]]\noptional = true\n'
     stage = read(STAGE + keys)[0].stage()
     assert [(c.argv, c.timeout_s) for c in stage.commands] == [(["true"], 5), (["b", "-q"], 5)]
-    assert (stage.kind, stage.expect_json, stage.optional) == ("llm", True, True)
+    assert (stage.options.kind, stage.options.expect_json, stage.optional) == ("llm", True, True)
     policy = stage.policy
     assert (policy.max_retries, policy.base_delay, policy.retry_timeouts) == (4, 0.5, True)
 

@@ -74,7 +74,7 @@ def test_later_rounds_hear_the_last_failure_and_are_not_retries(repo, inbox):
 def test_report_holds_each_patch_that_was_tried_redacted(repo, inbox):
     token = github_token()
     write(repo, {"calc.py": f"KEY = {token!r}\n{CALC}"})
-    healing(repo, WRONG, edit())
+    healing(repo, WRONG, edit(), logs="all")
     wrong, right = (a["logs"][0]["text"] for a in inbox.attempts if a["stage"] == "guardian")
     assert "+    return a * b" in wrong
     assert "+    return a + b" in right
