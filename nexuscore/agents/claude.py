@@ -51,7 +51,14 @@ _REPLACED_ON_RESUME = "-p --print -c --continue -r --resume --session-id --fork-
 class ClaudeTranscript(Transcript):
     shows_retries = True
     folder = ".claude/projects"
-    markers = (b'"assistant"', b'"user"', b'"api_error"', b'"max_turns_reached"', b'"queue-op')
+    markers = (
+        b'"assistant"',
+        b'"user"',
+        b'"api_error"',
+        b'"max_turns_reached"',
+        b'"queue-op',
+        b'"pr-link"',
+    )
     _opened_at: float | None = None
 
     @classmethod
@@ -84,6 +91,8 @@ class ClaudeTranscript(Transcript):
         if (stop := mapping(record.get("attachment"))).get("type") == "max_turns_reached":
             summary.error = f"Reached max turns ({count(stop.get('maxTurns'))})"
         at = moment(record.get("timestamp"))
+        if kind == "pr-link":
+            summary.pull_request = text(record.get("prUrl"))
         if self._opened_at is None:
             self._opened_at = (kind == "queue-operation" and at) or 0
         if kind not in ("assistant", "user") and record.get("subtype") != "api_error":

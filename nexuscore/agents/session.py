@@ -95,6 +95,7 @@ def joined(output: AgentSummary, transcript: Transcript | None, *, since: float)
         answer=record.answer if output.answer is None and own else output.answer,
         is_unfinished=output.is_unfinished or record.is_unfinished,
         is_rewound=record.is_rewound,
+        pull_request=record.pull_request,
         steps=Steps(own) if own else output.steps,
     )
     if transcript.shows_retries and own:

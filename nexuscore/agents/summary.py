@@ -32,6 +32,8 @@ class AgentSummary:
     is_unfinished: bool = False
     is_rewound: bool = False
     """The agent has dropped its latest work from the session, so resuming would repeat it."""
+    pull_request: str | None = None
+    """The address of one that it opened."""
     facts: dict[str, Any] = field(default_factory=dict)
     """Anything else worth keeping, for the attempt's `details`."""
 
@@ -48,6 +50,9 @@ class AgentSummary:
             doubts["empty_answer"] = "the agent's answer is empty"
         if self.is_unfinished or any(step.status == "running" for step in self.steps):
             doubts["unfinished"] = "the agent ended on a tool call, or left work running"
+        ended = {step.status for step in self.steps.of_type("tool")} - {"running"}
+        if ended and "succeeded" not in ended:
+            doubts["tools_failed"] = "none of the agent's tool calls succeeded"
         return doubts
 
     def tally(self, fact: str, amount: int = 1) -> None:

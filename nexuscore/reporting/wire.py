@@ -28,6 +28,8 @@ MAX_ATTEMPTS = 1000
 MAX_SENT_STEPS = 10_000
 MAX_SUMMARY_CHARS = 200
 MAX_LABELS = 32
+MAX_PATHS = 1000
+MAX_COMMITS = 250
 MAX_NOTICES = 20
 MAX_NOTICE_CHARS = 500
 MAX_JSON_DEPTH = 32
@@ -41,7 +43,12 @@ Outcome = Literal["succeeded", "failed", "skipped", "cancelled", "running"]
 AttemptStatus = Literal["running", "succeeded", "failed", "cancelled", "expected_failure"]
 StepType = Literal["model", "tool"]
 StepStatus = Literal["succeeded", "failed", "denied", "running"]
-Doubt = Literal["tools_denied", "empty_answer", "unfinished"]
+Doubt = Literal[
+    "tools_denied", "empty_answer", "unfinished", "tests_changed", "tools_failed", "agent_failed"
+]
+# With one of these, a passing check proves nothing.
+DOUBTS_DESPITE_A_CHECK = frozenset({"tests_changed", "tools_failed"})
+ChangeState = Literal["open", "merged", "reverted", "closed"]
 
 OUTCOME_OF_STATUS: dict[str, Outcome] = {
     "succeeded": "succeeded",
@@ -189,6 +196,33 @@ class Attempt(Usage):
         return logs
 
 
+_Hash = Annotated[StrictStr, Field(pattern=r"^[0-9a-f]{7,64}$")]
+_Hashes = Annotated[list[_Hash], Field(max_length=MAX_COMMITS)]
+_Paths = Annotated[list[Text], Field(max_length=MAX_PATHS)]
+
+
+class Change(WireModel):
+    """What a run left in Git, and what became of it. It holds no source text."""
+
+    state: ChangeState | None = Field(None, description="`open`, until `nexus sync` knows better.")
+    state_at: Time | None = None
+    branch: Text | None = None
+    base: _Hash | None = Field(None, description="The commit that the work began from.")
+    commits: _Hashes | None = Field(None, description="The run's own, oldest first.")
+    pull_request: Text | None = Field(None, description="Its address.")
+    paths: _Paths | None = None
+    lines_added: LargeCount | None = None
+    lines_removed: LargeCount | None = None
+    patch_id: _Hash | None = Field(None, description="Recognises the whole change in a squash.")
+    patch_ids: _Hashes | None = Field(None, description="Recognise its commits after a rebase.")
+    branch_patch_id: _Hash | None = Field(
+        None, description="As `patch_id`, with the earlier work on its branch."
+    )
+    landed: _Hashes | None = Field(
+        None, description="The commits that brought it to the default branch."
+    )
+
+
 class Report(Usage):
     run_id: Name
     status: Text = Field(description=f"Kept as sent: {_STATUSES}.", examples=["succeeded"])
@@ -205,6 +239,9 @@ class Report(Usage):
     )
     heartbeat_s: Annotated[Seconds, Field(gt=0)] | None = None
     task: Text | None = None
+    schedule: Text | None = Field(
+        None, description="When the task runs: a cron expression, optionally after `TZ=Area/City `."
+    )
     started_at: Time | None = None
     finished_at: Time | None = None
     model: Text | None = None
@@ -220,6 +257,8 @@ class Report(Usage):
     failure_class: Text | None = None
     verified: bool | None = Field(None, description="Whether the work passed its check.")
     warnings: list[Doubt] | None = Field(None, description="Reasons to doubt a success.")
+    changed_tests: _Paths | None = Field(None, description="The files behind `tests_changed`.")
+    change: Change | None = None
     notices: Annotated[list[Text], Field(max_length=MAX_NOTICES)] | None = Field(
         None, description="Short sentences from the runner about the run. They accumulate."
     )

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from nexuscore.reporting.values import MAX_INT64, lower_case
-from nexuscore.reporting.wire import OUTCOME_OF_STATUS
+from nexuscore.reporting.wire import DOUBTS_DESPITE_A_CHECK, OUTCOME_OF_STATUS
 from nexuscore.taxonomy import FAILURE_CLASSES, LOST, UNKNOWN
 from runs.facts import COUNTED, DIMENSIONS, LAST_RETRY_NUMBER, Retry, dimension_value, facet
 from runs.grouping import Group, group_of
@@ -233,7 +233,8 @@ def _activity(record: RunRecord, attempts: list[AttemptRecord]) -> dict[str, int
             counts[f"{name}={key.split(':', 2)[2]}"] = 1
     if retries := record.total("internal_retries"):
         counts.update({"internal_retries": retries, "internal_retry=any": 1})
-    if run.outcome == "succeeded" and run.stated.get("verified"):
+    is_honest = DOUBTS_DESPITE_A_CHECK.isdisjoint(run.stated.get("warnings", ()))
+    if run.outcome == "succeeded" and run.stated.get("verified") and is_honest:
         counts["verified=true"] = 1
     elif run.outcome == "succeeded" and run.stated.get("warnings"):
         counts["doubtful=true"] = 1

@@ -80,6 +80,8 @@ def parse(raw: Any, *, rules: Sequence[Rule], now: datetime) -> ParsedReport:
     if notices := stated.pop("notices", None):
         cleaned = (_clean_value(each).strip()[: wire.MAX_NOTICE_CHARS] for each in notices)
         stated["notices"] = list(dict.fromkeys(filter(None, cleaned)))
+    if report.changed_tests:
+        stated["changed_tests"] = list(map(_clean_value, report.changed_tests))
     return ParsedReport(
         run_id=report.run_id,
         revision=report.revision or 0,
@@ -279,7 +281,17 @@ def _clean_value(value: Any) -> Any:
         return zoned(value).astimezone(UTC).isoformat(timespec="microseconds")
     if isinstance(value, wire.Error):
         return {name: _clean_value(item) for name, item in vars(value).items() if item is not None}
+    if isinstance(value, wire.Change):
+        return _clean_change(value)
     return clean_json(value) if isinstance(value, dict) else value
+
+
+def _clean_change(change: wire.Change) -> Stated:
+    """Its hashes are checked to be hashes, and would be masked for looking random."""
+    stated = {name: value for name, value in vars(change).items() if value is not None}
+    for name in stated.keys() & ("branch", "pull_request", "state_at"):
+        stated[name] = _clean_value(stated[name])
+    return stated | {"paths": list(map(_clean_value, change.paths or ()))}
 
 
 def clean_json(value: Stated) -> Stated:

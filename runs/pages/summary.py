@@ -140,6 +140,9 @@ def _progress(attempts: list[AttemptRecord]) -> str:
 def doubts(run: Run) -> list[str]:
     words = {
         "tools_denied": _("The agent was denied a tool."),
+        "tools_failed": _("None of the agent's tool calls succeeded."),
+        "tests_changed": _("The run changed tests that existed, or which tests run."),
+        "agent_failed": _("An agent inside the command failed, and a later one succeeded."),
         "empty_answer": _("The agent’s answer was empty."),
         "unfinished": _("The agent ended on a tool call, or left work running."),
     }
