@@ -196,7 +196,7 @@ class Attempt(Usage):
         return logs
 
 
-_Hash = Annotated[StrictStr, Field(pattern=r"^[0-9a-f]{7,64}$")]
+_Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{7,64}$")]
 _Hashes = Annotated[list[_Hash], Field(max_length=MAX_COMMITS)]
 _Paths = Annotated[list[Text], Field(max_length=MAX_PATHS)]
 
