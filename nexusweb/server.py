@@ -21,7 +21,6 @@ from gunicorn.workers.gthread import ThreadWorker
 
 from nexusweb import worker
 from nexusweb.jobs import JOBS
-from nexusweb.wsgi import application
 
 # Threads start on demand. There are many so that slow uploads leave some free.
 _THREADS = 256
@@ -50,6 +49,9 @@ class Server(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Any:
+        # Importing it collects the static files, which `--help` has no need of.
+        from nexusweb.wsgi import application
+
         get_resolver().url_patterns  # noqa: B018 (imports every view, to be shared)
         # A connection must not cross a fork.
         connection.close()
