@@ -20,8 +20,9 @@ run: .venv/server
 	$(BIN)/nexusweb serve --bind $(BIND)
 
 # ARGS goes to pytest. With DATABASE_URL set, the tests run on that PostgreSQL server.
+# Many tests wait for a process, so four workers suit even two cores.
 test: .venv/dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Real agents against a scripted provider. They need Linux, bubblewrap and Node.js 20 or later.
 test-agents: .venv/dev .agents/npm $(patsubst %,.agents/%/installed,aider mini senders)

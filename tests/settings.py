@@ -18,8 +18,9 @@ STATIC_ROOT, WHITENOISE_USE_FINDERS = None, True
 _database = DATABASES["default"]  # noqa: F405
 if _database["ENGINE"].endswith("sqlite3"):
     # A file, so that threads and subprocesses share it.
-    _database["TEST"] = {"NAME": _database["NAME"]}
+    _database["NAME"] = f"{DATA_DIR}/nexus.sqlite3"  # noqa: F405
+    _database["OPTIONS"]["init_command"] += ";PRAGMA synchronous=OFF"
     _database["CONN_MAX_AGE"] = 0
 else:
     # A name of its own, so that two test runs can share a server.
-    _database["TEST"] = {"NAME": f"nexus_test_{os.getpid()}"}
+    _database["NAME"] = f"nexus_test_{os.getpid()}"

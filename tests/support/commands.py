@@ -18,6 +18,7 @@ from nexuscore.reporting.settings import Settings
 from nexuscore.supervisor.options import StageOptions
 from nexuscore.supervisor.runner import StageRunner
 from nexuscore.supervisor.stage import Stage
+from tests.support import preloaded
 
 NEXUS = str(Path(sys.executable).with_name("nexus"))
 THROTTLED = "openai.RateLimitError: Error code: 429 - Too Many Requests"
@@ -58,18 +59,23 @@ class Workspace:
 
     def start(self, *args, **options):
         """Start `nexus` away from any terminal that the tests themselves have."""
+        return self._start([NEXUS, *args], options)
+
+    def _start(self, command, options):
         options = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
             "start_new_session": True,
         } | options
-        return subprocess.Popen([NEXUS, *args], cwd=self.folder, env=self.env, **options)
+        return subprocess.Popen(command, cwd=self.folder, env=self.env, **options)
 
     def nexus(self, *args, input=None, **options):
+        """Run `nexus` to its end. Unless given `Popen`'s options, it is forked ready to run."""
+        program = [NEXUS] if options else preloaded.command(NEXUS, self.env)
         if input is not None:
             options["stdin"] = subprocess.PIPE
-        with self.start(*args, **options) as process:
+        with self._start([*program, *args], options) as process:
             try:
                 out, err = process.communicate(input, timeout=60)
             finally:

@@ -22,9 +22,11 @@ from urllib.parse import urlsplit
 
 import httpx2
 import psycopg
+from filelock import FileLock
 
 from runs.access.models import Scope
 from runs.access.tokens import digest_of
+from tests.support import preloaded
 
 NEXUSWEB = str(Path(sys.executable).with_name("nexusweb"))
 
@@ -65,7 +67,7 @@ class Site:
         self.folder = Path(folder)
         self.data_dir = self.folder / "data"
         self.data_dir.mkdir(parents=True)
-        (self.data_dir / "static").symlink_to(_shared_static_files())
+        (self.data_dir / "static").symlink_to(shared_folder() / "static")
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.workers = workers
@@ -74,7 +76,7 @@ class Site:
         self.env |= {"NEXUS_DATA_DIR": str(self.data_dir), **(env or {})}
         self._database = None
         if "DATABASE_URL" not in (env or {}):
-            self._make_database(_migrated_site() if migrated else None)
+            self._make_database(migrated_database() if migrated else None)
 
     def __enter__(self):
         try:
@@ -118,7 +120,7 @@ class Site:
         if self.process and self.process.returncode is None:
             self.kill()
         if self._database:
-            _on_postgres(f"DROP DATABASE IF EXISTS {self._database} WITH (FORCE)")
+            drop_on_postgres(self._database)
 
     @property
     def output(self):
@@ -143,9 +145,10 @@ class Site:
 
     def manage(self, *args, check=True, env=None):
         """Run a `nexusweb` command, and return the finished process."""
+        env = self.env | (env or {})
         done = subprocess.run(
-            [NEXUSWEB, *map(str, args)],
-            env=self.env | (env or {}),
+            [*preloaded.command(NEXUSWEB, env), *map(str, args)],
+            env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -188,40 +191,83 @@ class Site:
     def request(self, method, path, token, *, headers=None, **options):
         url = self.url + path if path.startswith("/") else path
         headers = {"Authorization": f"Bearer {token}", **(headers or {})}
-        return httpx2.request(method, url, headers=headers, timeout=60, trust_env=False, **options)
+        options |= {"timeout": 60, "trust_env": False, "verify": _tls_context()}
+        return httpx2.request(method, url, headers=headers, **options)
 
     def _make_database(self, template):
-        if server := os.environ.get("DATABASE_URL"):
+        if os.environ.get("DATABASE_URL"):
             self._database = f"nexus_site_{secrets.token_hex(6)}"
-            origin = template._database if template else "template0"
-            _on_postgres(f"CREATE DATABASE {self._database} TEMPLATE {origin}")
-            parts = urlsplit(server)
-            query = f"?{parts.query}" if parts.query else ""
-            self.env["DATABASE_URL"] = f"{parts.scheme}://{parts.netloc}/{self._database}{query}"
+            self.env["DATABASE_URL"] = create_on_postgres(self._database, template or "template0")
         elif template:
-            with (
-                closing(sqlite3.connect(template.data_dir / "nexus.sqlite3")) as source,
-                closing(sqlite3.connect(self.data_dir / "nexus.sqlite3")) as copy,
-            ):
-                source.backup(copy)
+            shutil.copy(template, self.data_dir / "nexus.sqlite3")
 
 
 @cache
-def _migrated_site():
-    """Copying a migrated database is much quicker than migrating another."""
-    site = Site(tempfile.mkdtemp(prefix="nexus-template-"), migrated=False)
-    atexit.register(shutil.rmtree, site.folder, ignore_errors=True)
-    atexit.register(site.close)
-    site.manage("migrate", "--skip-checks")
-    return site
+def _tls_context():
+    """Each request would otherwise build its own."""
+    return httpx2.create_ssl_context(trust_env=False)
 
 
 @cache
-def _shared_static_files():
-    """The first server collects them, and the others find that done."""
-    folder = tempfile.mkdtemp(prefix="nexus-static-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+def shared_folder():
+    """A folder for all processes of a test run. The first to ask makes it, and clears up."""
+    if inherited := os.environ.get("TESTS_SHARED_FOLDER"):
+        return Path(inherited)
+    folder = Path(tempfile.mkdtemp(prefix="nexus_shared_"))
+    os.environ["TESTS_SHARED_FOLDER"] = str(folder)
+    # The first server collects the static files, and the others find that done.
+    (folder / "static").mkdir()
+    atexit.register(_clear_up, folder)
     return folder
+
+
+def _clear_up(folder):
+    if (folder / "on-postgres").exists():
+        drop_on_postgres(folder.name)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def migrated_database():
+    """A file, or a name on PostgreSQL. To copy it is much quicker than to migrate another."""
+    if not os.environ.get("DATABASE_URL"):
+        return migrated_file()
+    folder = shared_folder()
+    with FileLock(folder / "lock"):
+        if not (folder / "on-postgres").exists():
+            drop_on_postgres(folder.name)
+            _migrate(create_on_postgres(folder.name, "template0"))
+            (folder / "on-postgres").touch()
+    return folder.name
+
+
+def migrated_file():
+    file = shared_folder() / "migrated.sqlite3"
+    with FileLock(shared_folder() / "lock"):
+        if not file.exists():
+            draft = file.with_name("draft.sqlite3")
+            _migrate(f"sqlite:///{draft}")
+            with closing(sqlite3.connect(draft)) as source:
+                source.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            draft.rename(file)
+    return file
+
+
+def _migrate(url):
+    with tempfile.TemporaryDirectory() as folder:
+        Site(folder, env={"DATABASE_URL": url}).manage("migrate", "--skip-checks")
+
+
+def create_on_postgres(name, template):
+    """Make a database on the tests' server, whose commits wait for no disk, and return its URL."""
+    _on_postgres(f"CREATE DATABASE {name} TEMPLATE {template}")
+    _on_postgres(f"ALTER DATABASE {name} SET synchronous_commit = off")
+    parts = urlsplit(os.environ["DATABASE_URL"])
+    query = f"?{parts.query}" if parts.query else ""
+    return f"{parts.scheme}://{parts.netloc}/{name}{query}"
+
+
+def drop_on_postgres(name):
+    _on_postgres(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
 
 def _on_postgres(statement):

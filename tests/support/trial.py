@@ -1,6 +1,7 @@
 """Real servers under a stream of reports, and the check that none was lost or doubled."""
 
 import random
+import shutil
 import subprocess
 import tempfile
 import time
@@ -16,7 +17,7 @@ import pytest
 
 from tests.support.postgres import Postgres
 from tests.support.reports import failed, report, succeeded
-from tests.support.site import Site, wait_for
+from tests.support.site import Site, migrated_file, wait_for
 
 DATABASES = ("sqlite", "postgresql")
 _CLIENTS = 3
@@ -58,6 +59,8 @@ def trial_on(database, *, disk=None, seed=0):
         if database == "postgresql":
             postgres = stack.enter_context(Postgres(parent=disk, durable=True))
             url = postgres.url
+        else:
+            shutil.copy(migrated_file(), url.removeprefix("sqlite:///"))
         nodes = [
             stack.enter_context(Site(folder / name, env={"DATABASE_URL": url}, workers=2))
             for name in (["one", "two"] if postgres else ["one"])
