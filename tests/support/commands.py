@@ -57,25 +57,26 @@ class Workspace:
         self.env["NEXUS_STATE_DIR"] = str(folder / "state")
         self.said = []
 
-    def start(self, *args, **options):
-        """Start `nexus` away from any terminal that the tests themselves have."""
-        return self._start([NEXUS, *args], options)
+    def start(self, *args, forked=False, **options):
+        """Start `nexus` away from any terminal that the tests themselves have.
 
-    def _start(self, command, options):
+        It starts much sooner if `forked`, but then takes no signals.
+        """
+        program = preloaded.command(NEXUS, self.env) if forked else [NEXUS]
         options = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
             "start_new_session": True,
         } | options
-        return subprocess.Popen(command, cwd=self.folder, env=self.env, **options)
+        return subprocess.Popen([*program, *args], cwd=self.folder, env=self.env, **options)
 
     def nexus(self, *args, input=None, **options):
-        """Run `nexus` to its end. Unless given `Popen`'s options, it is forked ready to run."""
-        program = [NEXUS] if options else preloaded.command(NEXUS, self.env)
+        """Run `nexus` to its end. Unless given `Popen`'s options, it is forked."""
+        options.setdefault("forked", not options)
         if input is not None:
             options["stdin"] = subprocess.PIPE
-        with self._start([*program, *args], options) as process:
+        with self.start(*args, **options) as process:
             try:
                 out, err = process.communicate(input, timeout=60)
             finally:

@@ -18,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -83,14 +84,15 @@ def _accept(listener):
     """Return a client's connection in a process of its own. Serve until the tests are gone."""
     parent = os.getppid()
     listener.settimeout(1)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while os.getppid() == parent:
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
         try:
             client, _ = listener.accept()
         except TimeoutError:
             continue
         if not os.fork():
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             return client
         client.close()
     sys.exit()

@@ -114,7 +114,8 @@ def test_of_twenty_runners_on_two_nodes_one_gets_the_trial(tmp_path):
                 run = report(run_id, "failed", attempts=[failed("sandbox", "broke")], **ended)
                 first.post("/api/v1/runs", token, run)
             trial = sh("touch ran.$$; until [ -e go ]; do sleep 0.1; done")
-            started = [each.start("run", "--task=fix", "--", *trial) for each in runners * 10]
+            arguments = ["run", "--task=fix", "--", *trial]
+            started = [each.start(*arguments, forked=True) for each in runners * 10]
             wait_for(lambda: sum(each.poll() is not None for each in started) >= 19)
             (tmp_path / "go").touch()
             for each in started:

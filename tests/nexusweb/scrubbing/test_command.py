@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support import preloaded
 from tests.support.reports import failed, report
 from tests.support.secrets import password
 from tests.support.site import NEXUSWEB, Site
@@ -20,9 +21,8 @@ def own_site(tmp_path_factory):
 
 
 def scrub(site, *args, value=b""):
-    done = subprocess.run(
-        [NEXUSWEB, "scrub", *args], env=site.env, input=value, capture_output=True
-    )
+    command = [*preloaded.command(NEXUSWEB, site.env), "scrub", *args]
+    done = subprocess.run(command, env=site.env, input=value, capture_output=True)
     return done.returncode, (done.stdout + done.stderr).decode()
 
 
