@@ -14,6 +14,11 @@ inputs:
     description: >-
       With `true`, run nothing, and report the agent that claude-code-action or codex-action ran.
     default: "false"
+  sync:
+    description: >-
+      With `true`, find out which changes were merged, reverted or closed.
+      Check the repository out with `fetch-depth: 0` first.
+    default: "false"
   execution-file:
     description: For `report`. claude-code-action's output, if it is not in its usual place.
     default: ""
@@ -101,7 +106,7 @@ inputs:
     description: With `true`, put the run's card on the pull request.
     default: "false"
   github-token:
-    description: For the comment. The action does not pass it to the command.
+    description: For the comment and for `sync`. The action does not pass it to the command.
     default: ${{ github.token }}
   working-directory:
     description: Where to run the command.
@@ -181,3 +186,13 @@ runs:
         if [ "$COMMENT" = true ]; then
           "$nexus" comment -- "$RUN_ID" || true
         fi
+
+    - name: Find what became of the changes
+      if: inputs.sync == 'true'
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        NEXUS_URL: ${{ inputs.url || env.NEXUS_URL }}
+        NEXUS_TOKEN: ${{ inputs.token || env.NEXUS_TOKEN }}
+        GITHUB_TOKEN: ${{ inputs.github-token }}
+      run: exec "$RUNNER_TEMP/nexus/bin/nexus" sync

@@ -39,6 +39,7 @@ INSTALLED_APPS = [
     "metrics.policy",
     "runs",
     "runs.access",
+    "runs.changes",
     "runs.prices",
     "runs.traces",
     "django.contrib.auth",

@@ -33,7 +33,7 @@ _NOT_IN_LISTS = {"attempts", "details", "heartbeat_s", *_OF_A_DELIVERY, *_SUMMED
 _NOT_IN_LISTS -= {"input_tokens", "output_tokens"}
 # What an answer gives for an unstated field, where that is not null.
 _UNSTATED: Document = {
-    **dict.fromkeys(["warnings", "notices"], ()),
+    **dict.fromkeys(["warnings", "notices", "changed_tests", "commits", "paths"], ()),
     **dict.fromkeys(["cost_estimated", "imported", "resumed", "logs_expired"], False),
 }
 
@@ -117,6 +117,7 @@ def _run_fields(run: Run) -> Document:
         "cost_usd": run.stated.get("cost_usd", run.cost_usd),
         "cost_estimated": run.cost_estimated,
         "labels": run.stated.get("labels", {}),
+        "change": _shaped(wire.Change, run.change.as_stated()) if "change" in run.stated else None,
         "retry_count": run.retry_count,
         "recovered": run.recovered,
         "last_error_class": run.last_error_class or None,
@@ -144,6 +145,8 @@ def exported_report(record: RunRecord) -> Document:
     run = record.run
     report = {"run_id": run.run_id, "revision": run.revision, **_known_fields(run.stated)}
     report |= {"status": run.status, "details": details_of(run.stated)}
+    if "change" in report:
+        report["change"] = run.change.as_stated()
     # A time is added only where that does not make an unknown duration known.
     if "finished_at" not in report:
         report["started_at"] = run.started_at.isoformat()

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from django.core.serializers.json import DjangoJSONEncoder
+from django.db.models import prefetch_related_objects
 
 from runs.models import LogArtifact, Run
 from runs.records import load_records
@@ -51,12 +52,14 @@ def csv_parts(chunks: Iterable[list[Run]]) -> Iterator[bytes]:
     # Without the mark, Excel reads UTF-8 as the system's legacy encoding.
     yield codecs.BOM_UTF8 + _csv([CSV_COLUMNS])
     for runs in chunks:
+        prefetch_related_objects(runs, "change")
         yield _csv(map(_row, runs))
 
 
 def jsonl_parts(chunks: Iterable[list[Run]], *, with_logs: bool) -> Iterator[bytes]:
     logs = LogArtifact.objects.all() if with_logs else None
     for runs in chunks:
+        prefetch_related_objects(runs, "change")
         for start in range(0, len(runs), _RUNS_PER_LOAD):
             for record in load_records(runs[start : start + _RUNS_PER_LOAD], logs=logs):
                 report = exported_report(visible_part(record, reads_logs=with_logs))

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from nexuscore.agents.listener import reader_choice
 from nexuscore.cli.messages import usage_errors
@@ -20,6 +21,7 @@ from nexuscore.pipeline.worktree import Worktree
 from nexuscore.process.signals import Signals, die_of_interrupt
 from nexuscore.redaction import Redactor
 from nexuscore.reporting.ci import ci_run_id
+from nexuscore.reporting.opening import change_fields
 from nexuscore.reporting.recorder import new_run_id
 from nexuscore.reporting.stage import record_uncaught, uncaught_exception
 from nexuscore.supervisor.result import run_cost, run_fields
@@ -117,8 +119,12 @@ class _PipelineRun:
             record_uncaught(self._run.recorder, uncaught_exception(error))
             self._run.say(f"could not go on: {error}")
             status, code = "error", 1
-        found = run_fields(self._orchestrator.results) | {"files_changed": self._count_changes()}
+        results = self._orchestrator.results
+        found = run_fields(results) | self._work_fields(self._recording.pull_request(results))
         lines = [*(self._leave_for_resuming() if code else self._clear_away())]
+        if self._checkpoint.worktree and not code:
+            change = self._checkpoint.worktree.change()
+            found |= change_fields(change, self._recording.pull_request(results))
         self._recording.finish(status, lines, **found)
         return code
 
@@ -130,12 +136,14 @@ class _PipelineRun:
         self._run.say(f"working in {worktree.path}")
         return worktree.open()
 
-    def _count_changes(self) -> int | None:
+    def _work_fields(self, pull_request: str | None) -> dict[str, Any]:
         checkpoint = self._checkpoint
         if checkpoint.worktree:
-            return checkpoint.worktree.files_changed()
-        paths = self._checkout.changed_paths(ignoring=self._run.own_folders)
-        return None if paths is None else checkpoint.note_changes(paths)
+            return {"files_changed": checkpoint.worktree.files_changed()}
+        if not (work := self._checkout.work(ignoring=self._run.own_folders)):
+            return {}
+        count = checkpoint.note_changes(work.paths)
+        return self._run.work_fields(work, pull_request) | {"files_changed": count}
 
     def _leave_for_resuming(self) -> Iterator[str]:
         with contextlib.suppress(OSError):

@@ -1,7 +1,7 @@
 """A run as the command line opens and closes it, with its messages and its card."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from nexuscore.cli.options import ReportOptions
 from nexuscore.process.signals import Signals
 from nexuscore.reporting.opening import Workspace, open_run
 from nexuscore.reporting.policy import RunPausedError
+from nexuscore.supervisor.result import StageResult, pull_request_of
 
 PAUSED = 75  # EX_TEMPFAIL
 
@@ -55,6 +56,9 @@ class Recording:
                     say(line)
                 raise typer.Exit(PAUSED) from None
         self._began = time.monotonic()
+
+    def pull_request(self, results: Sequence[StageResult]) -> str | None:
+        return pull_request_of(results, self.run.recorder.fields.get("repo"))
 
     def finish(self, status: str, lines: Iterable[str], **found: Any) -> None:
         """Say `lines`, report the run with the fields `found` on the way, and say its link."""

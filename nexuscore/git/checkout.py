@@ -1,25 +1,37 @@
 """What a command did to a Git checkout: the files that it changed, and what it committed."""
 
-import hashlib
 import os
 import re
 import stat
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 from nexuscore import git
+from nexuscore.core.errors import GitError
+from nexuscore.git import change
+from nexuscore.git.commits import (
+    BRANCHES,
+    FETCHING,
+    REMOTES,
+    TAGS,
+    Commits,
+    branches_elsewhere,
+    commits_made,
+    refs_at,
+    refs_of,
+)
+from nexuscore.suite.files import holds_tests
 
-# Files that were already dirty are compared by content up to this much, and then by time.
-_MAX_HASHED_BYTES = 16 * 1024 * 1024
-_MAX_HASHED_FILES = 1000
-# With more than this, none is looked at beforehand, and the time of its last change has to tell.
+# Files that were already dirty are kept and compared by content up to this much, and then by time.
+_MAX_KEPT_BYTES = 16 * 1024 * 1024
+_MAX_KEPT_FILES = 1000
+# With more than this, only tests are looked at beforehand, and the others' times have to tell.
 _MAX_FINGERPRINTS = 5000
 _CLOCK_TICK_NS = 20_000_000
-_BRANCHES, _TAGS, _REMOTES = "refs/heads/", "refs/tags/", "refs/remotes/"
-_FETCHING = ("fetch", "pull")
 # What `git push` prints, which also tells of a push from another folder or to a bare address.
 _PUSH = re.compile(r"^To \S+\n(?: ! .*\n)*(?: [ *+] .* -> \S| - \[deleted\])", re.MULTILINE)
 
@@ -28,7 +40,7 @@ _PUSH = re.compile(r"^To \S+\n(?: ! .*\n)*(?: [ *+] .* -> \S| - \[deleted\])", r
 class _Fingerprint:
     mode: int = 0
     size: int = 0
-    digest: bytes | None = None
+    content: bytes | None = field(default=None, repr=False)
     modified_ns: int | None = None
 
 
@@ -38,14 +50,25 @@ class Checkout:
     def __init__(self, cwd: str | os.PathLike[str] | None = None) -> None:
         places = git.ask("rev-parse", "--show-toplevel", "--absolute-git-dir", cwd=Path(cwd or "."))
         root, _, git_dir = (places or ".").rpartition("\n")
-        self._root, self._fetch_head = Path(root), Path(git_dir, "FETCH_HEAD")
+        self.root, self._fetch_head = Path(root), Path(git_dir, "FETCH_HEAD")
         self._began_ns = time.time_ns() - _CLOCK_TICK_NS
         self._dirty_before = dirty = self._dirty_paths() if places else None
-        self._prints = (
-            self._fingerprints(dirty) if dirty and len(dirty) <= _MAX_FINGERPRINTS else {}
-        )
-        self._refs_before = self._refs() if places else None
+        watched = dirty or set()
+        if len(watched) > _MAX_FINGERPRINTS:
+            watched = {p for p in watched if "test" in p.lower() and holds_tests(PurePosixPath(p))}
+        self._prints = self._fingerprints(watched)
+        self._refs_before = refs_of(self.root) if places else None
+        self._elsewhere = branches_elsewhere(self.root) if places else set()
         self._fetch_before = _fingerprint(self._fetch_head, by_content=False)
+
+    @classmethod
+    def as_of(cls, moment: float, cwd: Path | None = None) -> "Checkout":
+        """For a command that has already run: the checkout as if it had been clean at `moment`."""
+        checkout = cls(cwd)
+        if checkout.is_repository:
+            checkout._began_ns, checkout._prints = int(moment * 1e9), {}
+            checkout._dirty_before, checkout._refs_before = set(), refs_at(checkout.root, moment)
+        return checkout
 
     @property
     def is_repository(self) -> bool:
@@ -57,56 +80,64 @@ class Checkout:
             return "pushed"
         if (before := self._refs_before) is None:
             return None
-        now = self._refs()
+        now = refs_of(self.root)
         moved = {name: commit for name, commit in now.items() if before.get(name) != commit}
         fetched = self._fetched()
-        remote = [name for name in moved if name.startswith(_REMOTES)]
-        is_deleted = any(name.startswith(_REMOTES) for name in before.keys() - now.keys())
+        remote = [name for name in moved if name.startswith(REMOTES)]
+        is_deleted = any(name.startswith(REMOTES) for name in before.keys() - now.keys())
         if any(self._was_pushed(name, fetched) for name in remote) or (is_deleted and not fetched):
             return "pushed"
         for name, commit in moved.items():
-            is_branch = name == "HEAD" or name.startswith(_BRANCHES)
+            is_branch = name == "HEAD" or name.startswith(BRANCHES)
             if is_branch and commit not in fetched and self._is_new(commit, before):
                 return "made a commit"
         for name in moved.keys() - before.keys():
-            if name.startswith(_BRANCHES) and not self._log(name).startswith(_FETCHING):
+            if name.startswith(BRANCHES) and not self._log(name).startswith(FETCHING):
                 return "made a branch"
-        tags = (name.removeprefix(_TAGS) for name in moved if name.startswith(_TAGS))
+        tags = (name.removeprefix(TAGS) for name in moved if name.startswith(TAGS))
         return "made a tag" if any(f"tag '{tag}' of" not in fetched for tag in tags) else None
 
-    def files_changed(self, *, ignoring: Iterable[Path] = ()) -> int | None:
-        paths = self.changed_paths(ignoring=ignoring)
-        return None if paths is None else len(paths)
-
-    def changed_paths(self, *, ignoring: Iterable[Path] = ()) -> set[str] | None:
-        """Files added, edited or removed, committed or not; None where Git cannot say.
+    def work(self, *, ignoring: Iterable[Path] = ()) -> "Work | None":
+        """All that has changed by now; None where Git cannot say.
 
         `ignoring` names folders that Nexus writes to. Nor do files count to which our own output
-        is redirected.
+        is redirected, or the caches that running tests leaves.
         """
-        if self._dirty_before is None:
+        if self._dirty_before is None or (dirty := self._dirty_paths()) is None:
             return None
-        dirty, committed = self._dirty_paths(), self._committed_paths()
-        if dirty is None or committed is None:
-            return None
-        changed = (dirty | committed) - self._dirty_before
-        if not self._prints:
-            changed.update(filter(self._was_touched, self._dirty_before))
+        changed = dirty - self._dirty_before
+        changed.update(filter(self._was_touched, self._dirty_before - self._prints.keys()))
         for path, before in self._prints.items():
-            if _fingerprint(self._root / path, by_content=before.digest is not None) != before:
+            if _fingerprint(self.root / path, by_content=before.content is not None) != before:
                 changed.add(path)
-        folders = [folder.resolve() for folder in ignoring]
-        return {path for path in changed if not _is_ours(self._root / path, folders)}
+        folders = tuple(f"{folder.resolve()}/" for folder in ignoring)
+        changed = {path for path in changed if not _is_ours(f"{self.root}/{path}", folders)}
+        try:
+            commits = self._commits()
+            committed = _paths_of(commits, self.root)
+        except GitError:
+            return None
+        # Committing what was dirty before changes no file.
+        paths = changed | (committed - self._dirty_before)
+        return Work(self, commits, paths, changed & dirty, committed)
+
+    def text_before(self, path: str, base: str | None) -> str | None:
+        """A file as the command found it, if it was dirty then, and else as `base` has it."""
+        if path in (self._dirty_before or ()):
+            content = self._prints[path].content if path in self._prints else None
+            return None if content is None else content.decode(errors="replace")
+        return _text_at(base, path, self.root) if base else None
+
+    def _commits(self) -> Commits | None:
+        since, fetched = self._began_ns / 1e9, self._fetched()
+        before = self._refs_before or {}
+        return commits_made(self.root, before, since, fetched=fetched, elsewhere=self._elsewhere)
 
     def _was_touched(self, path: str) -> bool:
         try:
-            return os.lstat(f"{self._root}/{path}").st_ctime_ns >= self._began_ns
+            return os.lstat(f"{self.root}/{path}").st_ctime_ns >= self._began_ns
         except OSError:
             return True
-
-    def _refs(self) -> dict[str, str]:
-        lines = (git.ask("show-ref", "--head", cwd=self._root) or "").splitlines()
-        return {line.partition(" ")[2]: line.partition(" ")[0] for line in lines}
 
     def _fetched(self) -> str:
         """What the last fetch brought, if it was made while the command ran."""
@@ -117,7 +148,7 @@ class Checkout:
 
     def _log(self, ref: str) -> str:
         """The reflog's messages for a ref, the latest first."""
-        return git.ask("reflog", "show", "--format=%gs", "-20", ref, "--", cwd=self._root) or ""
+        return git.ask("reflog", "show", "--format=%gs", "-20", ref, "--", cwd=self.root) or ""
 
     def _was_pushed(self, ref: str, fetched: str) -> bool:
         """A push and a fetch both move a remote-tracking branch, but a fetch after it does not."""
@@ -129,39 +160,79 @@ class Checkout:
             return False
         known = [before[name] for name in ("HEAD",) if name in before]
         options = ("--max-count=1", commit, "--not", "--remotes", *known, "--")
-        return bool(git.ask("rev-list", *options, cwd=self._root))
+        return bool(git.ask("rev-list", *options, cwd=self.root))
 
     def _dirty_paths(self) -> set[str] | None:
         # Not `git diff`, which rewrites the index as it goes.
         options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames")
-        listing = git.ask("status", *options, cwd=self._root)
+        listing = git.ask("status", *options, cwd=self.root)
         return None if listing is None else {entry[3:] for entry in listing.split("\0") if entry}
 
-    def _committed_paths(self) -> set[str] | None:
-        before, now = (self._refs_before or {}).get("HEAD"), self._refs().get("HEAD")
-        if before == now:
-            return set()
-        # Before the first commit there is only the empty tree.
-        empty = git.ask("hash-object", "-t", "tree", "--stdin", cwd=self._root) or ""
-        trees = (before or empty, now or empty)
-        listing = git.ask("diff-tree", "-r", "-z", "--name-only", *trees, cwd=self._root)
-        return None if listing is None else set(listing.split("\0")) - {""}
-
     def _fingerprints(self, paths: set[str]) -> dict[str, _Fingerprint]:
-        found = {path: _fingerprint(self._root / path, by_content=False) for path in paths}
-        hashed_bytes = 0
-        for path in sorted(found, key=lambda path: found[path].size)[:_MAX_HASHED_FILES]:
-            hashed_bytes += found[path].size
-            if hashed_bytes <= _MAX_HASHED_BYTES:
-                found[path] = _fingerprint(self._root / path, by_content=True)
+        found = {path: _fingerprint(self.root / path, by_content=False) for path in paths}
+        kept_bytes = 0
+        tests_first = sorted(
+            found, key=lambda p: (not holds_tests(PurePosixPath(p)), found[p].size)
+        )
+        for path in tests_first[:_MAX_KEPT_FILES]:
+            kept_bytes += found[path].size
+            if kept_bytes <= _MAX_KEPT_BYTES:
+                found[path] = _fingerprint(self.root / path, by_content=True)
         return found
 
 
-def _is_ours(path: Path, folders: Iterable[Path]) -> bool:
+@dataclass(frozen=True)
+class Work:
+    """What a command has done to a checkout. Paths start at the top of the repository."""
+
+    checkout: Checkout
+    commits: Commits | None
+    paths: set[str]
+    """Of the files that were added, edited or removed, committed or not."""
+    uncommitted: set[str]
+    committed: set[str]
+
+    def change(self) -> dict[str, Any] | None:
+        return change.describe(self.checkout.root, self.commits, self.uncommitted)
+
+    def before(self, path: str) -> str | None:
+        """What others' commits did to a file, as after a pull, is not the command's doing."""
+        if path not in self.paths:
+            return self.after(path)
+        return self.checkout.text_before(path, self.commits.base if self.commits else "HEAD")
+
+    def after(self, path: str) -> str | None:
+        if self.commits and path in self.committed and path not in self.uncommitted:
+            return _text_at(self.commits.tip, path, self.checkout.root)
+        return text_of(self.checkout.root / path)
+
+
+def text_of(file: Path) -> str | None:
+    content = _fingerprint(file, by_content=True).content
+    return None if content is None else content.decode(errors="replace")
+
+
+def _text_at(commit: str, path: str, root: Path) -> str | None:
+    with suppress(GitError):
+        content = b"".join(git.lines("cat-file", "blob", f"{commit}:{path}", cwd=root))
+        return content.decode(errors="replace")
+    return None
+
+
+def _paths_of(commits: Commits | None, root: Path) -> set[str]:
+    if not commits:
+        return set()
+    asked = f"{commits.tip} {commits.base}" if commits.is_linear and commits.base else None
+    options = ("--stdin", "--root", "-r", "-z", "--name-only", "--no-commit-id", "--no-renames")
+    listed = "\n".join([asked] if asked else commits.own) + "\n"
+    return set(git.run("diff-tree", *options, cwd=root, input=listed.encode()).split("\0")) - {""}
+
+
+def _is_ours(path: str, folders: tuple[str, ...]) -> bool:
     with suppress(OSError):
-        if any(os.path.samestat(path.lstat(), os.fstat(fd)) for fd in (1, 2)):
+        if any(os.path.samestat(os.lstat(path), os.fstat(fd)) for fd in (1, 2)):
             return True
-    return any(map(path.is_relative_to, folders))
+    return path.startswith(folders) or "/__pycache__/" in path
 
 
 def _fingerprint(path: Path, *, by_content: bool) -> _Fingerprint:
@@ -169,8 +240,7 @@ def _fingerprint(path: Path, *, by_content: bool) -> _Fingerprint:
         info = path.lstat()
     except OSError:
         return _Fingerprint()
-    if by_content and stat.S_ISREG(info.st_mode) and info.st_size <= _MAX_HASHED_BYTES:
+    if by_content and stat.S_ISREG(info.st_mode) and info.st_size <= _MAX_KEPT_BYTES:
         with suppress(OSError):
-            digest = hashlib.sha256(path.read_bytes()).digest()
-            return _Fingerprint(info.st_mode, info.st_size, digest=digest)
+            return _Fingerprint(info.st_mode, info.st_size, content=path.read_bytes())
     return _Fingerprint(info.st_mode, info.st_size, modified_ns=info.st_mtime_ns)

@@ -7,28 +7,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nexuscore.integration.forge import (
-    ForgeError,
-    Place,
-    StickyComment,
-    Thread,
-    github_place,
-    gitlab_place,
-)
+from nexuscore.integration.forge import Forge, ForgeError, repository_on_forge
 from nexuscore.integration.github_pr_comment import render_summary_card
 from nexuscore.integration.markdown import code
+from nexuscore.integration.sticky_comment import StickyComment, Thread
 from nexuscore.redaction import Redactor
-from nexuscore.reporting.ci import ci_fields, on_gitlab
+from nexuscore.reporting.ci import ci_fields
 from nexuscore.reporting.client import Client, ServerError
 from nexuscore.reporting.settings import Settings
+from nexuscore.reporting.wire import DOUBTS_DESPITE_A_CHECK
 
 Document = Mapping[str, Any]
 
 _LOOK_UP_TIMEOUT_S = 10.0
+_NAMED_FILES = 10
 _DOUBTS = {
     "tools_denied": "the agent was denied a tool",
     "empty_answer": "its answer was empty",
     "unfinished": "it left work unfinished",
+    "tests_changed": "tests were changed or switched off",
+    "tools_failed": "none of its tool calls succeeded",
+    "agent_failed": "an earlier agent failed",
 }
 
 
@@ -66,11 +65,18 @@ class Subject:
     def _was_it_done(self) -> str:
         lines = []
         if (verified := self.run.get("verified")) is not None:
-            lines.append(f"**Check:** {'passed' if verified else 'failed'}")
+            is_doubted = not DOUBTS_DESPITE_A_CHECK.isdisjoint(self.run.get("warnings") or ())
+            verdict = (
+                "passed, but proves nothing" if is_doubted else "passed" if verified else "failed"
+            )
+            lines.append(f"**Check:** {verdict}")
         if doubts := [
             words for name, words in _DOUBTS.items() if name in (self.run.get("warnings") or ())
         ]:
             lines.append(f"**Warnings:** {'; '.join(doubts)}")
+        if tests := self.run.get("changed_tests"):
+            more = f" and {len(tests) - _NAMED_FILES} more" * (len(tests) > _NAMED_FILES)
+            lines.append(f"**Tests changed:** {', '.join(map(code, tests[:_NAMED_FILES]))}{more}")
         if self.successes and (self.successes["verified"] or self.successes["doubtful"]):
             counts = "{verified:d} verified, {unchecked:d} unchecked, {doubtful:d} doubtful"
             lines.append(f"**Successes (last 30 days):** {counts.format_map(self.successes)}")
@@ -105,7 +111,9 @@ def comment_on_run(
     except Exception as error:
         return Commented(False, f"no comment: {_reason(error)}")
     try:
-        with Thread(_place(subject.run, repo, pr_number)) as thread:
+        repo, number = _place(subject.run, repo, pr_number)
+        with Forge(repository_on_forge(os.environ, repo)) as forge:
+            thread = Thread(forge, number, os.environ.get("NEXUS_COMMENT_AUTHOR"))
             sticky = StickyComment(thread, key=subject.run.get("task") or "")
             return Commented(True, sticky.write(text))
     except Exception as error:
@@ -123,18 +131,16 @@ def look_up(run_id: str) -> Subject:
     return Subject(run, project["slug"], summary["recent"], summary["successes"])
 
 
-def _place(run: Document, repo: str | None, number: int | None) -> Place:
+def _place(run: Document, repo: str | None, number: int | None) -> tuple[str, int]:
     """The job's own pull request comes before the run's, which anyone who reports can set."""
-    env, job = os.environ, ci_fields()
+    job = ci_fields()
     source = job if "pr_number" in job else run
     number = number or source.get("pr_number") or None
     if number is None:
         raise ForgeError("neither the job nor the run belongs to a pull request")
     if not (repo := repo or source.get("repo") or job.get("repo")):
         raise ForgeError("neither the job nor the run names a repository")
-    only_gitlab = env.get("GITLAB_TOKEN") and not (env.get("GITHUB_TOKEN") or env.get("GH_TOKEN"))
-    place = gitlab_place if on_gitlab(env) or only_gitlab else github_place
-    return place(env, repo, int(number))
+    return repo, int(number)
 
 
 def _add_to_job_summary(text: str) -> bool:

@@ -5,10 +5,12 @@ import secrets
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from nexuscore import git
 from nexuscore.files import make_private_folder
+from nexuscore.git.change import describe
+from nexuscore.git.commits import Commits
 from nexuscore.reporting.settings import Settings
 
 _STAND_IN = {"user.name": "Nexus", "user.email": "nexus@localhost"}
@@ -56,6 +58,15 @@ class Worktree:
         if edited is None or new is None:
             return None
         return len(set(f"{edited}{new}".split("\0")) - {""})
+
+    def change(self) -> dict[str, Any] | None:
+        """What `close` has left on the branch."""
+        span = f"{self.base}..refs/heads/{self.branch}"
+        own = git.ask("rev-list", "--reverse", "--no-merges", span, "--", cwd=self.repository)
+        if not (commits := (own or "").split()):
+            return None
+        made = Commits(commits, commits[-1], self.base, self.branch, is_linear=True)
+        return describe(self.repository, made, ())
 
     def close(self, message: str) -> bool:
         """Commit what is left, remove the worktree, and say whether the branch has anything new."""

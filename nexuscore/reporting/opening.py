@@ -9,7 +9,7 @@ from typing import Any, get_args
 from nexuscore.core.retry.events import RetryContext
 from nexuscore.core.retry.policy import ProjectPolicy
 from nexuscore.evidence.folder import EvidenceFolder
-from nexuscore.git.checkout import Checkout
+from nexuscore.git.checkout import Checkout, Work
 from nexuscore.process.signals import Signals
 from nexuscore.reporting.ci import ci_fields, ci_run_id
 from nexuscore.reporting.policy import Answer, ask_policy
@@ -17,6 +17,7 @@ from nexuscore.reporting.recorder import LogChoice, Recorder, checked_run_id, ne
 from nexuscore.reporting.sender import Receipt, Waiting
 from nexuscore.reporting.settings import Settings
 
+Fields = dict[str, Any]
 Say = Callable[[str], object]
 
 
@@ -44,10 +45,14 @@ class OpenRun:
         """Those that Nexus writes to, whose files are no change of the run's."""
         return [self.recorder.evidence.root] if self.recorder.evidence else []
 
+    def work_fields(self, work: Work | None = None, pull_request: str | None = None) -> Fields:
+        """The fields that tell what the run has done to its checkout, which `work` may know."""
+        if not (self.checkout and (work := work or self.checkout.work(ignoring=self.own_folders))):
+            return {}
+        return {"files_changed": len(work.paths)} | change_fields(work.change(), pull_request)
+
     def close(self, status: str, **found: Any) -> Receipt:
         """Report the run, with the fields that were `found` on the way."""
-        if self.checkout and "files_changed" not in found:
-            found["files_changed"] = self.checkout.files_changed(ignoring=self.own_folders)
         details = found.pop("details", {}) | self.stated.get("details", {})
         found = {name: value for name, value in found.items() if name not in self.stated}
         # Whoever has asked Nexus to stop is not kept waiting for a server that is away.
@@ -57,6 +62,14 @@ class OpenRun:
         for problem in filter(None, (not_kept, receipt.problem)):
             self.say(problem)
         return receipt
+
+
+def change_fields(change: Fields | None, pull_request: str | None) -> Fields:
+    """A run is filed under the branch that has its work."""
+    if not change:
+        return {}
+    opened = {"pull_request": pull_request} if pull_request and change["commits"] else {}
+    return {"change": change | opened, "branch": change["branch"] if change["commits"] else None}
 
 
 def open_run(

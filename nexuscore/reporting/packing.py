@@ -20,6 +20,7 @@ _VERBATIM = (
     *("run_id", "session_id", "stage", "status", "kind", "action", "started_at", "finished_at"),
     *("invocation", "logs"),
 )
+_HASHES = ("base", "commits", "patch_id", "patch_ids", "branch_patch_id", "landed")
 
 
 def pack(run: Document, attempts: Sequence[Document], redact: Redactor) -> list[bytes]:
@@ -67,6 +68,9 @@ def redacted(document: Document, redact: Redactor, *, depth: int = 3) -> Documen
     clean: Document = _bound(redact.json(free_text), depth)
     if "details" in clean and (size := len(_encode(clean["details"]))) > MAX_PART_BYTES:
         clean["details"] = {"omitted": f"{size:,} bytes of details were too many to send"}
+    if "change" in document:
+        # Its hashes look random, and the report format has checked that they are hashes.
+        clean["change"] |= {k: v for k, v in document["change"].items() if k in _HASHES}
     return verbatim | clean
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from nexuscore.diagnosis import Diagnosis
+from nexuscore.git.change import MAX_COMMITS, MAX_PATHS
 from nexuscore.reporting.values import (
     Count,
     Dollars,
@@ -28,8 +29,6 @@ MAX_ATTEMPTS = 1000
 MAX_SENT_STEPS = 10_000
 MAX_SUMMARY_CHARS = 200
 MAX_LABELS = 32
-MAX_PATHS = 1000
-MAX_COMMITS = 250
 MAX_NOTICES = 20
 MAX_NOTICE_CHARS = 500
 MAX_JSON_DEPTH = 32

@@ -5,17 +5,22 @@ import re
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from nexuscore.agents.report import main_model
+from nexuscore.agents.steps import Steps
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.core.retry.policy import Decision, Failure, Verdict
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.evidence.truncate import Captured
+from nexuscore.git.change import MAX_PATHS, opened_pull_request
+from nexuscore.git.checkout import Work
 from nexuscore.process.echo import Echo
 from nexuscore.process.run import SIGNALLED, Command, Exit
-from nexuscore.reporting.wire import Doubt, Log
+from nexuscore.reporting.wire import DOUBTS_DESPITE_A_CHECK, Doubt, Log
 from nexuscore.taxonomy import ERROR_CLASSES
+from nexuscore.text import printable
 
 Status = Literal["succeeded", "failed", "cancelled"]
 
@@ -24,6 +29,7 @@ OWN_RULE = "runner."
 NO_CHANGES = "runner.no_changes"
 FAILED_CHECK = "runner.verify"
 
+_NAMED_FILES = 5
 _ALREADY_THERE = re.compile(
     r"already (exists|in use|been applied|running)|file ?exists|\beexist\b|not empty|\.lock\b",
     re.IGNORECASE,
@@ -77,8 +83,13 @@ class AttemptResult:
     could_not_resume: bool = False
     lasting_change: str | None = None
     """After a failure: what the command has done that a restart would repeat."""
-    files_changed: int | None = None
-    """After a failure: how many the command has changed, if Git can say."""
+    work: Work | None = None
+    """What it has done to the checkout. After a success, with all the stage's earlier attempts."""
+    changed_tests: Sequence[str] = ()
+
+    @property
+    def files_changed(self) -> int:
+        return len(self.work.paths) if self.work else 0
 
     @property
     def status(self) -> Status:
@@ -163,7 +174,8 @@ class StageResult:
     @property
     def verified(self) -> bool | None:
         if self.status == "succeeded":
-            return self.attempts[-1].start.is_check or None
+            is_honest = DOUBTS_DESPITE_A_CHECK.isdisjoint(self.doubts())
+            return is_honest if self.attempts[-1].start.is_check else None
         rules = {each.diagnosis.rule for each in self.attempts if each.diagnosis}
         return False if self.status == "failed" and rules & {FAILED_CHECK, NO_CHANGES} else None
 
@@ -180,9 +192,19 @@ class StageResult:
         return bool(self.doubts()) and not self.verified
 
     def doubts(self) -> dict[Doubt, str]:
-        if self.status != "succeeded" or not (summary := self.last.summary):
+        if self.status != "succeeded":
             return {}
-        return replace(summary, denied_tools=denied_tools(self.attempts)).doubts()
+        summary = self.last.summary or AgentSummary()
+        # A resumed session may rightly end without a tool call that works.
+        steps = Steps(s for each in self.attempts if each.summary for s in each.summary.steps)
+        doubts = replace(summary, denied_tools=denied_tools(self.attempts)).doubts()
+        if "tools_failed" not in replace(summary, steps=steps).doubts():
+            doubts.pop("tools_failed", None)
+        if changed := self.last.changed_tests:
+            more = f" and {len(changed) - _NAMED_FILES} more" * (len(changed) > _NAMED_FILES)
+            named = printable(", ".join(changed[:_NAMED_FILES]))
+            doubts["tests_changed"] = f"tests were changed or switched off, in {named}{more}"
+        return doubts
 
     def remarks(self) -> Iterator[str]:
         """What a user should know, beyond the cause of a failure."""
@@ -209,8 +231,20 @@ def run_fields(results: Sequence[StageResult]) -> dict[str, Any]:
             fields["model"] = main_model(last.summary)
     checked = [result.verified for result in results if result.verified is not None]
     doubts = [doubt for result in results for doubt in result.doubts()]
-    warnings = list(dict.fromkeys(doubts)) if fields else None
-    return fields | {"verified": all(checked) if checked else None, "warnings": warnings}
+    tests = {path for r in results if r.status == "succeeded" for path in r.last.changed_tests}
+    return fields | {
+        "verified": all(checked) if checked else None,
+        "warnings": list(dict.fromkeys(doubts)) if fields or doubts else None,
+        "changed_tests": sorted(tests)[:MAX_PATHS] or None,
+    }
+
+
+def pull_request_of(results: Sequence[StageResult], repo: str | None) -> str | None:
+    """The address of one that the run has opened."""
+    attempts = [each for result in results for each in result.attempts if not each.start.is_check]
+    told = (each.summary.pull_request for each in reversed(attempts) if each.summary)
+    printed = (opened_pull_request(each.output, repo) for each in reversed(attempts))
+    return next(filter(None, chain(told, printed)), None)
 
 
 def run_cost(results: Sequence[StageResult]) -> dict[str, Any]:

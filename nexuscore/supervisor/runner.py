@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 from nexuscore.core.errors import SandboxExecutionError, SandboxSecurityError
@@ -13,7 +13,7 @@ from nexuscore.core.retry.events import AttemptEnd, AttemptId
 from nexuscore.core.retry.loop import RETRIED_ALREADY, is_nested, next_serial
 from nexuscore.core.retry.policy import Failure, jitter_chance, why_not_retryable
 from nexuscore.diagnosis import Rule
-from nexuscore.git.checkout import Checkout
+from nexuscore.git.checkout import Checkout, Work
 from nexuscore.redaction import Redactor
 from nexuscore.reporting.opening import OpenRun
 from nexuscore.reporting.stage import AttemptDetails, StageObserver
@@ -29,6 +29,7 @@ from nexuscore.supervisor.result import (
     spent_usd,
 )
 from nexuscore.supervisor.stage import Stage
+from nexuscore.supervisor.suite_watch import SuiteWatch
 from nexuscore.taxonomy import LOCAL_CLASSES, Action
 from nexuscore.text import plural
 
@@ -46,7 +47,8 @@ class StageRunner:
     def run_stage(self, stage: Stage, checkout: Checkout | None = None) -> StageResult:
         """`checkout` is the working folder's present state, if the caller has already taken it."""
         stage = replace(stage, project_policy=self.run.policy)
-        if not checkout and (stage.may_retry or stage.options.has_checks):
+        is_reported = self.run.checkout and _is_an_agents(stage)
+        if not checkout and (stage.may_retry or stage.options.has_checks or is_reported):
             checkout = Checkout(stage.commands[0].cwd)
         return _StageRun(self.run, self.rules, stage, checkout).to_its_end()
 
@@ -59,6 +61,10 @@ class _StageRun:
         self._redact = Redactor.from_environment(*(command.env for command in stage.commands))
         self._observer = self._observer_of(stage)
         self._results: list[AttemptResult] = []
+        cwd, check = Path(stage.commands[0].cwd or "."), stage.options.verify or ()
+        self._suite = (
+            SuiteWatch(checkout, cwd, check) if checkout and _is_an_agents(stage) else None
+        )
 
     def to_its_end(self) -> StageResult:
         signals, before_call, step = self._run.signals, self._checkout, NextStep(Start())
@@ -81,7 +87,7 @@ class _StageRun:
 
     def _attempt(self, start: Start, before_call: Checkout | None) -> NextStep:
         stage, observer, results = self._stage, self._observer, self._results
-        count_changes = partial(self._files_changed, self._checkout)
+        count_changes = self._files_changed
         if start.is_check:
             stage = check_stage(stage, results, count_changes)
             observer = self._observer_of(stage)
@@ -128,17 +134,26 @@ class _StageRun:
         result = runner.attempt(replace(command, env=env), start, spent, report)
         if stage.options.max_cost and "cost_usd" not in result.usage:
             self._run.say("warning: this attempt showed no cost, so --max-cost did not apply")
-        if not isinstance(failure := result.verdict, Failure) or start.is_check:
+        return result if start.is_check else self._with_work(result, before_call)
+
+    def _with_work(self, result: AttemptResult, before_call: Checkout | None) -> AttemptResult:
+        """Git is asked only where the answer matters, and before a check can change anything."""
+        if self._suite and result.status == "succeeded":
+            work = self._work(self._checkout)
+            return replace(result, work=work, changed_tests=self._suite.changed(work))
+        if not (before_call and isinstance(failure := result.verdict, Failure)):
             return result
-        could_retry = start.resumption or not why_not_retryable(failure, stage.policy)
-        return self._with_changes(result, before_call) if could_retry else result
+        if why_not_retryable(failure, self._stage.policy) and not result.start.resumption:
+            return result
+        change = before_call.lasting_change(result.output)
+        return replace(result, lasting_change=change, work=self._work(before_call))
 
-    def _with_changes(self, result: AttemptResult, checkout: Checkout | None) -> AttemptResult:
-        change = checkout.lasting_change(result.output) if checkout else None
-        return replace(result, lasting_change=change, files_changed=self._files_changed(checkout))
+    def _work(self, checkout: Checkout | None) -> Work | None:
+        return checkout.work(ignoring=self._run.own_folders) if checkout else None
 
-    def _files_changed(self, checkout: Checkout | None) -> int | None:
-        return checkout.files_changed(ignoring=self._run.own_folders) if checkout else None
+    def _files_changed(self) -> int | None:
+        work = self._work(self._checkout)
+        return len(work.paths) if work else None
 
     def _did_not_begin(self, result: AttemptResult) -> bool:
         """Whether a retry was to resume a session, and the agent refused to."""
@@ -210,6 +225,11 @@ class _StageRun:
             logs=result.logs,
             usage=result.usage,
         )
+
+
+def _is_an_agents(stage: Stage) -> bool:
+    """Whether a model may be doing its work. Tests and patches are not doubted."""
+    return stage.options.kind in ("agent", "llm") or stage.options.has_checks
 
 
 def _discard_output(result: AttemptResult) -> None:

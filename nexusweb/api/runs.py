@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Annotated, Any
 
+from django.db.models import prefetch_related_objects
 from django.http import Http404, HttpResponse, JsonResponse
 from django.urls import reverse
 from ninja import Router
@@ -49,6 +50,7 @@ def list_runs(
         page = search(selection, text, in_logs=request.auth.reads_logs, cursor=cursor, size=limit)
     else:
         page = page_of(selection, cursor=cursor, size=limit)
+    prefetch_related_objects(page.runs, "change")
     items = [run_item(run, absolute_url(run.get_absolute_url(), request)) for run in page.runs]
     return JsonResponse(
         {"items": items, "next": page.next, "searched_back_to": page.searched_back_to}

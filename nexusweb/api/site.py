@@ -11,7 +11,7 @@ from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 
-from nexusweb.api import figures, openapi, policy, runs
+from nexusweb.api import changes, figures, openapi, policy, runs
 from nexusweb.api.problems import PROBLEM_JSON, Problem, answer_with_problem
 from runs.selectors.selection import refuse_unknown
 
@@ -36,7 +36,7 @@ api = Api(
     # Left on, Swagger UI sends the document's address to its makers' validator.
     docs=Swagger(settings={"validatorUrl": None, "persistAuthorization": False}),
 )
-_ROUTERS = (runs.router, figures.router, policy.router)
+_ROUTERS = (runs.router, figures.router, policy.router, changes.router)
 _OPERATIONS = {
     operation.view_func.__name__: operation
     for router in _ROUTERS

@@ -10,6 +10,7 @@ from metrics.rollups.rebuild import seal
 from nexusweb.disk import reclaim_space
 from runs.access.audit import audit
 from runs.access.models import Project
+from runs.changes.services import keep_without_runs
 from runs.days import day_of, start_of, today
 from runs.ingestion.store import writing
 from runs.models import Attempt, LogArtifact, Run
@@ -71,6 +72,7 @@ def _expire_runs(project: Project) -> int:
             seal(project, until)
     if not project.sealed_before:
         return 0
+    keep_without_runs(project, project.sealed_before)
     return purge(project.runs.filter(started_at__lt=project.sealed_before))
 
 

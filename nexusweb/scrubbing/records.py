@@ -14,6 +14,7 @@ from runs.steps import STEP_COUNTS, Step
 
 # These were checked against a fixed form when they arrived, and must keep it.
 _FIXED_FORM = {"status", "kind", "action", "stream", "started_at", "finished_at"}
+_FIXED_FORM |= {"state", "state_at", "base", "patch_id", "branch_patch_id"}
 
 
 def scrub_record(record: RunRecord, eraser: Eraser) -> bool:
@@ -44,11 +45,13 @@ def _scrubbed_field(name: str, value: Any, eraser: Eraser) -> Any:
         return eraser.name(value)
     if name == INVOCATIONS:
         return {key: _scrubbed_fields(each, eraser) for key, each in value.items()}
-    if name == "notices":
-        return [eraser.text(notice) for notice in value]
+    if name in ("notices", "changed_tests", "paths"):
+        return [eraser.text(each) for each in value]
     if isinstance(value, dict):
         return (
-            _scrubbed_fields(value, eraser) if name in ("error", "stated") else eraser.data(value)
+            _scrubbed_fields(value, eraser)
+            if name in ("error", "stated", "change")
+            else eraser.data(value)
         )
     return eraser.text(value) if isinstance(value, str) and name not in _FIXED_FORM else value
 

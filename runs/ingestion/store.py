@@ -10,6 +10,7 @@ from django.db import models, transaction
 
 from nexuscore.taxonomy import UNEXPECTED
 from runs.access.models import Project
+from runs.changes.services import save_changes
 from runs.facts import Change, RunFacts, digest, encode_changes
 from runs.grouping import VERSION
 from runs.models import (
@@ -44,6 +45,7 @@ def save(project: Project, records: Sequence[RunRecord]) -> None:
     _save_rows(Run, [record.run for record in records])
     _note_longest(project, [record.run for record in records])
     _save_attempts(records)
+    save_changes(project, (record.run for record in records))
     moved = [(r, facts) for r in records if (facts := RunFacts.of(r.run)) != r.counted_as]
     left = [r.counted_as.group_keys() - now.group_keys() for r, now in moved if r.counted_as]
     forget_last_attempts(project, set().union(*left))

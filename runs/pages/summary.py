@@ -163,15 +163,19 @@ def usage(record: RunRecord) -> dict[str, int | None]:
 def context_facts(run: Run) -> list[Fact]:
     """What the run states about where it ran. What a list can filter by leads to that list."""
     filtered = [(name, getattr(run, name)) for name in (*DIMENSIONS, "repo", "pr_number")]
-    ci_url = run.stated.get("ci_url", "")
-    is_link = bool(_WEB_ADDRESS.fullmatch(ci_url))
     facts = [
         *(_filter_fact(run, name, value) for name, value in filtered),
         Fact(_("Commit"), _LONG_HASH.sub(r"\1", run.stated.get("commit", ""))),
         Fact(_("Files changed"), run.stated.get("files_changed")),
-        Fact(_("CI job"), ci_url, ci_url if is_link else "", is_external=is_link),
+        link_fact(_("CI job"), run.stated.get("ci_url", "")),
     ]
     return [fact for fact in facts if fact.value not in (None, "")]
+
+
+def link_fact(name: str, address: str) -> Fact:
+    """Only a web address becomes a link."""
+    is_link = bool(_WEB_ADDRESS.fullmatch(address))
+    return Fact(name, address, address if is_link else "", is_external=is_link)
 
 
 def label_facts(run: Run) -> list[Fact]:

@@ -17,6 +17,7 @@ from runs.access.permissions import ProjectRequest, project_view
 from runs.ingestion.derive import final_failure
 from runs.models import LogArtifact, Run
 from runs.pages import summary
+from runs.pages.change import change_card
 from runs.pages.log_lines import shown_logs
 from runs.pages.timeline import (
     attempt_holding,
@@ -47,6 +48,7 @@ def run_page(request: ProjectRequest, project: Project, key: int) -> HttpRespons
         "timeline": timeline_of(record, attempts, opened),
         "steps": opened and steps_of(record.run, opened),
         "doubts": summary.doubts(record.run),
+        "change": change_card(record.run),
         "guidance": summary.guidance(project, *_class_in_view(record.run, opened)),
         "carried": urlencode(carried(request.GET)),
         "list_query": urlencode(query_with(request.GET, {"attempt": None})),

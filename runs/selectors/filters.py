@@ -4,10 +4,11 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import get_args
 
 from django.db.models import Exists, OuterRef, Q
 
-from nexuscore.reporting.wire import OUTCOME_OF_STATUS
+from nexuscore.reporting.wire import OUTCOME_OF_STATUS, ChangeState
 from nexuscore.taxonomy import ERROR_CLASSES, FAILURE_CLASSES, FAMILY_NAMES, classes_in
 from runs.facts import (
     COUNTED,
@@ -84,6 +85,12 @@ def _outcome(value: str) -> Q:
     return Q(outcome__in=COUNTED) if value == "counted" else Q(outcome=value)
 
 
+def _change(value: str) -> Q:
+    """A change that has `arrived` was merged, even if it was then reverted."""
+    states = {"any": get_args(ChangeState), "arrived": ("merged", "reverted")}.get(value, [value])
+    return Q(change__state__in=states)
+
+
 def _retries(value: str) -> Q:
     count, at_least, _ = value.partition("-")
     return Q(retry_count__gte=int(count)) if at_least else Q(retry_count=int(count))
@@ -118,6 +125,7 @@ FILTERS: dict[str, Filter] = {
     "retried_model": _tagged("retried_model", "a model whose calls the agent itself retried"),
     "check_round": _tagged("check_round", "a round after a failed check, from 1", "[1-9]"),
     "session": _tagged("session", "an agent's session id"),
+    "change": Filter(*_one_of(*get_args(ChangeState), "any", "arrived"), _change),
     "retries": Filter("a retry count, such as 2, or 2- for two or more", r"\d{1,10}-?", _retries),
     "class": Filter(*_one_of(*ERROR_CLASSES), tag=lambda value: ("class", value)),
     "failure_class": Filter(

@@ -12,7 +12,7 @@ from django.template.defaultfilters import date as format_date
 from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html
-from django.utils.translation import get_language, gettext_lazy, ngettext, pgettext
+from django.utils.translation import get_language, gettext_lazy, ngettext, pgettext, pgettext_lazy
 from django.utils.translation import gettext as _
 
 from nexuscore.taxonomy import ALL_CLASSES, ERROR_CLASSES, FAMILY_NAMES, classes_in
@@ -21,6 +21,14 @@ from runs.days import day_of, today
 register = template.Library()
 
 UNKNOWN = "–"
+CHANGE_STATES = {
+    "open": pgettext_lazy("change", "Open"),
+    "merged": pgettext_lazy("change", "Merged"),
+    "reverted": pgettext_lazy("change", "Reverted"),
+    "closed": pgettext_lazy("change", "Closed"),
+    "any": pgettext_lazy("change", "Any"),
+    "arrived": pgettext_lazy("change", "Merged, even if reverted"),
+}
 OUTCOME_NAMES = {
     "succeeded": gettext_lazy("Succeeded"),
     "recovered": gettext_lazy("Recovered"),

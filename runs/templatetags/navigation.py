@@ -12,14 +12,21 @@ from django.urls import reverse
 from django.utils.encoding import iri_to_uri
 from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
+from django.utils.translation import gettext_lazy, pgettext_lazy
 
 from runs.access.permissions import visible_projects
 from runs.days import day_of, start_of
 from runs.facts import LABEL_PREFIX, LAST_RETRY_NUMBER
 from runs.selectors import urls
 from runs.selectors.selection import RANGE_PARAMETERS, Selection
-from runs.templatetags.formats import OUTCOME_NAMES, class_name, day, family_name, moment
+from runs.templatetags.formats import (
+    CHANGE_STATES,
+    OUTCOME_NAMES,
+    class_name,
+    day,
+    family_name,
+    moment,
+)
 
 register = template.Library()
 register.simple_tag(urls.runs_url)
@@ -57,6 +64,7 @@ FILTER_NAMES = {
     "retried_model": gettext_lazy("Model retried by the agent"),
     "check_round": gettext_lazy("Round after a failed check"),
     "session": gettext_lazy("Session"),
+    "change": pgettext_lazy("what a run left in Git", "Change"),
 }
 # A page's URL name and title, then the names of the pages that lie under it.
 _PROJECT_PAGES = (
@@ -88,6 +96,8 @@ def filter_value(value: str, name: str) -> str:
         return str(yesno(value == "true"))
     if name == "internal_retry":
         return str(yesno(True)) if value == "any" else class_name(value)
+    if name == "change":
+        return str(CHANGE_STATES[value])
     if name == "family":
         return family_name(value)
     if name == "retry" and ":" in value:

@@ -101,7 +101,7 @@ def test_denied_tools_make_a_success_doubtful_and_explain_a_failed_check(tmp_pat
     if options:
         assert (outcome.exit_code, attempt["error"]["class"]) == (1, "tool_denied")
     else:
-        assert (outcome.exit_code, run["warnings"]) == (0, ["tools_denied"])
+        assert (outcome.exit_code, run["warnings"]) == (0, ["tools_denied", "tools_failed"])
         assert "nexus: warning: the agent was denied Bash" in outcome.stderr
 
 

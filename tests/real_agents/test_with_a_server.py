@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from tests.real_agents.isolation import COMMANDS, ROOT, run_isolated
+from tests.real_agents.isolation import COMMANDS, HOME, ROOT, run_isolated
 
 pytestmark = pytest.mark.agents
 
@@ -60,3 +60,21 @@ def test_a_wrapped_session_with_telemetry_is_one_run(tmp_path):
     _, runs = with_server(tmp_path, lines, ["say Done"])
     found = [(run["run_id"][:7], run["outcome"], run["output_tokens"]) for run in runs]
     assert found == [("session", "succeeded", 50), ("wrapped", "succeeded", 50)]
+
+
+@pytest.mark.core
+def test_the_readmes_first_example_works_as_printed(tmp_path):
+    example = re.search("```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    files = {"work/calc.py": "def add(a, b):\n    return a - b\n"}
+    files["work/test_calc.py"] = (
+        "from calc import add\ndef test_add():\n    assert add(2, 3) == 5\n"
+    )
+    calc = {"file_path": f"{HOME}/work/calc.py"}
+    edit = calc | {"old_string": "a - b", "new_string": "a + b"}
+    script = [f"call Read {json.dumps(calc)}", f"call Edit {json.dumps(edit)}", "run pytest -q"]
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    outcome, [run] = with_server(tmp_path, example, [*script, "say Done"], files=files, env=env)
+    assert (run["outcome"], run["verified"], run["warnings"]) == ("succeeded", True, []), (
+        outcome.stderr
+    )
+    assert run["change"]["paths"] == ["calc.py"]

@@ -33,6 +33,7 @@ class Forge:
         self.token = secrets.token_hex(10)
         self.may_write = True
         self.comments = {}
+        self.pulls = []
         self.requests = []
         self.faults = defaultdict(list)
         self.closing = threading.Event()
@@ -75,6 +76,12 @@ class Forge:
             return self.user()
         if (method, url.path) == ("GET", self.root + self.thread):
             return self._page(url)
+        if (method, url.path) == ("GET", self.root + self.listing):
+            assert dict(parse_qsl(url.query)).items() >= self.latest_first.items()
+            return Answer(200, [self.shown_pull(**each) for each in self.pulls])
+        if found := re.fullmatch(rf"{self.root}{self.listing}/(\d+)/commits", url.path):
+            [pull] = (each for each in self.pulls if each["number"] == int(found[1]))
+            return Answer(200, [{self.commit_key: commit} for commit in pull["commits"]])
         if not self.may_write:
             return refusal(403, "Resource not accessible by integration")
         if len(sent.get("body", "")) > self.max_chars:
@@ -111,6 +118,18 @@ class GitHub(Forge):
     root = "/api/v3"
     thread, one = f"/repos/{REPO}/issues/{NUMBER}/comments", f"/repos/{REPO}/issues/comments"
     edit_method, max_chars, newest_first = "PATCH", 65_536, False
+    listing, commit_key = f"/repos/{REPO}/pulls", "sha"
+    latest_first = {"state": "all", "sort": "updated", "direction": "desc"}
+
+    def shown_pull(self, number, branch, commits, times, merged_as=None):
+        return times | {
+            "number": number,
+            "html_url": f"https://github.example/{REPO}/pull/{number}",
+            "state": "closed" if "closed_at" in times or merged_as else "open",
+            "head": {"ref": branch, "sha": commits[-1], "repo": {"id": 1}},
+            "base": {"ref": "main", "repo": {"id": 1}},
+            "merge_commit_sha": merged_as or "f" * 40,
+        }
 
     @property
     def env(self):
@@ -137,6 +156,20 @@ class GitLab(Forge):
     root = "/api/v4"
     thread = one = f"/projects/{REPO.replace('/', '%2F')}/merge_requests/{NUMBER}/notes"
     edit_method, max_chars, newest_first = "PUT", 1_000_000, True
+    listing, commit_key = f"/projects/{REPO.replace('/', '%2F')}/merge_requests", "id"
+    latest_first = {"state": "all", "order_by": "updated_at", "sort": "desc"}
+
+    def shown_pull(self, number, branch, commits, times, merged_as=None):
+        return times | {
+            "iid": number,
+            "web_url": f"https://gitlab.example/{REPO}/-/merge_requests/{number}",
+            "state": "merged" if merged_as else "closed" if "closed_at" in times else "opened",
+            "source_branch": branch,
+            "target_branch": "main",
+            "sha": commits[-1],
+            "merge_commit_sha": None,
+            "squash_commit_sha": merged_as,
+        }
 
     @property
     def env(self):

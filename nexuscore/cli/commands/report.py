@@ -13,6 +13,7 @@ import typer
 from nexuscore.agents.transcript import Launch
 from nexuscore.cli.messages import say, usage_errors
 from nexuscore.cli.options import ReportOptions, WithCommands, with_options
+from nexuscore.git.checkout import Checkout
 from nexuscore.importers import execution
 from nexuscore.importers.sessions import Sessions
 from nexuscore.importers.source import Item, Options, Record, Source, Unreadable
@@ -67,7 +68,8 @@ def command(
         is_doubtful = bool(run.get("warnings"))
         opened.recorder.record(Attempt.model_validate(attempt), is_doubtful=is_doubtful)
     say(f"the run has {run['status']}")
-    if url := opened.close(run["status"]).url:
+    opened.checkout = Checkout.as_of(since) if since and attempts else None
+    if url := opened.close(run["status"], **opened.work_fields()).url:
         say(url)
 
 

@@ -75,7 +75,9 @@ def command(
         )
         plan = replace(plan, commands=[replace(plan.commands[0], env=_environment())], stdin=stdin)
         result = StageRunner(recording.run, own_rules).run_stage(plan, recording.run.checkout)
-        recording.finish(result.status, _outcome_lines(result), **run_fields([result]))
+        work = result.last.work if result.last.status == "succeeded" else None
+        found = recording.run.work_fields(work, recording.pull_request([result]))
+        recording.finish(result.status, _outcome_lines(result), **run_fields([result]), **found)
     recording.comment(**run_cost([result]))
     # Collecting garbage at exit would take an eighth of a short run's time.
     gc.freeze()

@@ -14,8 +14,8 @@ from nexuscore.core.errors import PatchApplyError, SandboxSecurityError
 from nexuscore.pipeline.healing.change import FileChange, to_bytes
 from nexuscore.pipeline.healing.proposal import changes_in
 from nexuscore.pipeline.healing.snapshot import Snapshot
-from nexuscore.pipeline.healing.suite_files import is_setup, is_test
 from nexuscore.sandbox.policy import SandboxPolicy, is_protected
+from nexuscore.suite.files import is_setup, is_test
 
 _EXITS = ("sys.exit", "SystemExit", "exit")
 _IMPORTERS = ("__import__", "importlib.import_module")

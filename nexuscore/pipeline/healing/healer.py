@@ -105,7 +105,8 @@ class Healer:
             "applied": self.applied,
             "isolated": self._isolated,
         }
-        return facts | {"details": details}
+        work = self._run.work_fields() if self.applied else {}
+        return work | facts | {"details": details}
 
     def outcome_lines(self) -> Iterator[str]:
         if self.status == "fixed":

@@ -11,8 +11,8 @@ from nexuscore import git
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.pipeline.healing.change import FileChange, write_changes
 from nexuscore.pipeline.healing.snapshot import Snapshot
-from nexuscore.pipeline.healing.suite_files import is_setup, is_test
 from nexuscore.sandbox.box import FAILED, VIOLATION, Box
+from nexuscore.suite.files import is_setup, is_test
 from nexuscore.supervisor.result import OWN_RULE, AttemptResult, StageResult
 from nexuscore.supervisor.runner import StageRunner
 from nexuscore.supervisor.stage import Stage

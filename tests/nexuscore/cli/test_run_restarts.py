@@ -119,7 +119,8 @@ def test_rerun_starts_again_whatever_was_done(work):
 @pytest.mark.parametrize(("mode", "expected"), [("auto", 1), ("rerun", 3)])
 def test_a_pipeline_follows_the_same_rules(work, mode, expected):
     command = json.dumps(sh(f"{COMMIT}; {FAILS}"))
-    stage = f"[[stage]]\nname = 'a'\nbase_delay = 0\nmax_retries = 2\nretry_mode = '{mode}'\ncommand = {command}"
+    stage = "[[stage]]\nname = 'a'\nbase_delay = 0\nmax_retries = 2\n"
+    stage += f"retry_mode = '{mode}'\ncommand = {command}"
     (work.folder.parent / "p.toml").write_text(stage)
     done = work.nexus("pipeline", "../p.toml")
     assert (attempts(work), "made a commit" in done.stderr) == (expected, mode == "auto")

@@ -24,18 +24,18 @@ def test_only_what_the_run_changed_is_counted(tmp_path, shell, before, during, c
     shell(f"echo 1 > a; echo 1 > b; echo ignored > .gitignore; mkdir sub; {COMMIT}; {before}")
     watch = Checkout(tmp_path / "sub")
     shell(during)
-    assert watch.files_changed() == changed
+    assert len(watch.work().paths) == changed
 
 
 def test_the_first_commit_counts_and_the_evidence_folder_does_not(tmp_path, shell):
     watch = Checkout(tmp_path)
     shell(f"touch a; {COMMIT}; mkdir evidence; touch evidence/log")
-    assert watch.files_changed(ignoring=[tmp_path / "evidence"]) == 1
+    assert watch.work(ignoring=[tmp_path / "evidence"]).paths == {"a"}
 
 
 def test_outside_a_repository_the_count_is_unknown(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
-    assert Checkout(tmp_path).files_changed() is None
+    assert Checkout(tmp_path).work() is None
 
 
 def test_among_very_many_untracked_files_the_changed_ones_are_found(tmp_path, shell, monkeypatch):
@@ -43,4 +43,4 @@ def test_among_very_many_untracked_files_the_changed_ones_are_found(tmp_path, sh
     shell("touch a b c d; sleep 0.05")
     checkout = Checkout(tmp_path)
     shell("echo more >> a; rm b; touch new")
-    assert checkout.changed_paths() == {"a", "b", "new"}
+    assert checkout.work().paths == {"a", "b", "new"}

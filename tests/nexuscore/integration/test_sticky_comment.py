@@ -2,13 +2,8 @@ import time
 
 import pytest
 
-from nexuscore.integration.forge import (
-    ForgeError,
-    StickyComment,
-    Thread,
-    github_place,
-    gitlab_place,
-)
+from nexuscore.integration.forge import Forge, ForgeError, repository_on_forge
+from nexuscore.integration.sticky_comment import StickyComment, Thread
 from tests.support.forge import NUMBER, REPO, Answer, GitHub, GitLab, refusal
 
 
@@ -23,8 +18,8 @@ on_github = pytest.mark.parametrize("forge", [GitHub], indirect=True)
 
 
 def write(forge, text, key="fix", *, timeout_s=30, **env):
-    place = github_place if isinstance(forge, GitHub) else gitlab_place
-    with Thread(place(forge.env | env, REPO, NUMBER), timeout_s=timeout_s) as thread:
+    with Forge(repository_on_forge(forge.env | env, REPO), timeout_s=timeout_s) as api:
+        thread = Thread(api, NUMBER, env.get("NEXUS_COMMENT_AUTHOR"))
         return StickyComment(thread, key, sleep=forge.waits.append).write(text)
 
 
@@ -163,4 +158,4 @@ def test_the_token_does_not_follow_a_link_to_another_server(forge):
 @pytest.mark.parametrize("repo", ["owner", "owner/..", "a/b/c", "a/b?x=1"])
 def test_a_reported_repository_cannot_name_another_route(repo):
     with pytest.raises(ForgeError, match="owner/repo"):
-        github_place({}, repo, 1)
+        repository_on_forge({}, repo)

@@ -10,6 +10,9 @@ _TEST_FILE = re.compile(
     r"(?i:tests?([_.-].*)?|.+[_.-](tests?|spec)\.\w+|.+\.(snap|ambr|golden|feature))"
     r"|(expected|golden).*\.(json|txt|out|csv|ya?ml)|.*(Tests?|Spec|IT)\.(java|kt|cs|php|scala)"
 )
+_COLLECTED = re.compile(
+    r"test.*\.py|.+_test\.(py|go|rb)|.+\.(test|spec)\.\w+|.+_spec\.rb|.*(Tests?|IT)\.(java|kt)"
+)
 _TEST_CODE = re.compile(
     r"^class \w+\(.*TestCase\b|^(import|from) pytest\b|^def pytest_\w+\("
     # A `test_connection` that asserts nothing is ordinary code.
@@ -31,6 +34,12 @@ def is_test(path: PurePosixPath, text: str | None) -> bool:
     in_folder = any(_TEST_FOLDER.fullmatch(part.lower()) for part in path.parts[:-1])
     holds_tests = path.suffix == ".py" and _TEST_CODE.search(text or "")
     return bool(in_folder or _TEST_FILE.fullmatch(path.name) or holds_tests)
+
+
+def holds_tests(path: PurePosixPath) -> bool:
+    """Whether a test runner would look for tests in it, as opposed to their data or helpers."""
+    in_folder = path.parent.name in ("__tests__", "tests") and path.suffix not in (".py", ".go")
+    return bool(in_folder or _COLLECTED.fullmatch(path.name))
 
 
 def is_setup(path: PurePosixPath) -> bool:

@@ -1,0 +1,1 @@
+"""What runs left in Git, and what became of it."""

@@ -1,0 +1,77 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from nexusweb.retention.services import expire
+from runs.changes.selectors import changes_in, counts_by_state
+from runs.selectors.selection import Selection
+from tests.support.reports import report, store
+from tests.support.users import make_user, signed_in, text_of
+
+CHANGES = "/api/v1/changes"
+URL = "https://github.com/acme/shop/pull/8"
+
+
+def changed(run_id, *, task="fix", days_ago=0, **change):
+    started_at = (timezone.now() - timedelta(days=days_ago)).isoformat()
+    fields = {"task": task, "repo": "acme/shop", "started_at": started_at, "labels": {"p": "v7"}}
+    return report(run_id, change={"paths": ["<b>calc.py"]} | change, **fields)
+
+
+def sync(api, place, **found):
+    item = api.get(CHANGES, repo="acme/shop").json()["items"][place]
+    answer = api.post({"repo": "acme/shop", "items": [{"id": item["id"], **found}]}, CHANGES)
+    assert answer.status_code == 200, answer.content
+
+
+def counts(project, **where):
+    return counts_by_state(changes_in(Selection(project, where=where)))
+
+
+def test_runs_that_share_a_pull_request_or_a_patch_make_one_change(api, project):
+    same = {"base": "a" * 40, "patch_id": "b" * 32}
+    store(
+        project,
+        changed("a", pull_request=URL),
+        changed("b", **same),
+        changed("c", task="x", **same),
+    )
+    assert counts(project) == {"open": 2}
+    sync(api, 1, state="merged", pull_request=URL)
+    store(project, changed("d", pull_request=URL), report("review", pr_number=8))
+    assert (
+        counts(project) == counts(project, task="x") == counts(project, run_id="d") == {"merged": 1}
+    )
+    assert {*api.run_ids(change="merged")} == {*"abcd"}
+    assert api.run("review")["change"] is None
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_state_survives_further_reports_and_retention(api, project):
+    store(project, changed("a", days_ago=20), changed("b", days_ago=20))
+    sync(api, 0, state="merged")
+    store(project, changed("a", days_ago=20, state="open") | {"revision": 9})
+    assert api.run("a")["change"]["state"] == "merged"
+    project.run_retention_days = 7
+    project.save()
+    assert expire(project).runs == 2
+    sync(api, 1, state="reverted")
+    assert counts(project, **{"label.p": "v7"}) == {"merged": 1, "reverted": 1}
+
+
+def test_a_sync_cannot_reach_another_repositorys_changes(api, project):
+    store(project, changed("a"))
+    [item] = api.get(CHANGES, repo="acme/shop").json()["items"]
+    api.post({"repo": "acme/other", "items": [{"id": item["id"], "state": "closed"}]}, CHANGES)
+    assert counts(project) == {"open": 1}
+
+
+@pytest.mark.parametrize("warning", ["tests_changed", "tools_failed"])
+def test_these_warnings_outweigh_a_passing_check_and_the_page_names_the_files(project, warning):
+    doubts = {"verified": True, "warnings": [warning], "changed_tests": ["test_calc.py"]}
+    run = store(project, changed("a", pull_request="javascript:alert(1)") | doubts)
+    page = signed_in(make_user("ada", is_superuser=True)).get(run.get_absolute_url())
+    assert (run.is_verified, run.is_doubtful) == (False, True)
+    assert all(words in text_of(page) for words in ("test_calc.py", "<b>calc.py", "nexus sync"))
+    assert b'href="javascript' not in page.content
