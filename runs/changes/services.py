@@ -77,9 +77,7 @@ def _join(project: Project, rows: Sequence[Change]) -> None:
     related = project.git_changes.filter(
         Q(pull_request__in=addresses) | Q(work__in=works) | Q(group__in={row.group for row in rows})
     )
-    members = project.git_changes.filter(group__in=related.values("group")).defer(
-        "stated", "labels"
-    )
+    members = project.git_changes.filter(group__in=related.values("group")).defer("stated")
     changed, fresh = [], {row.pk for row in rows if row.is_synced or row.state != "open"}
     for group in joined(members, _identities):
         leader = max(group, key=lambda row: (row.pk in fresh, row.state != "open", -row.pk))
