@@ -50,7 +50,7 @@ class Simulation:
 
     def __init__(self, seed, *, runs_a_day, rate, window=30):
         self.random, self.pace, self.rate = random.Random(seed), timedelta(1 / runs_a_day), rate
-        self.rules = rules_with({"rate": {"window": window}, "silence": {"is_on": True}})
+        self.rules = rules_with({"rate": {"window": window}})
         self.now, self.memory = START, AlertState()
         self.runs, self.failures, self.groups = [], [], {}
         for _ in range(MOST_RUNS):

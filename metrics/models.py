@@ -1,7 +1,12 @@
+from datetime import datetime
+
 from django.db import models
+from django.utils import timezone
 
 from runs.access.models import Project
+from runs.facts import UNSTATED
 from runs.fields import JsonTextField
+from runs.models import FACET_CHARS
 
 
 class Rollup(models.Model):
@@ -18,6 +23,8 @@ class Rollup(models.Model):
     groups = JsonTextField()
     retries = JsonTextField()
     activity = JsonTextField(default=dict)
+    tasks = JsonTextField(default=dict)
+    task_costs = JsonTextField(default=dict)
 
     class Meta:
         indexes = [
@@ -33,3 +40,49 @@ class RollupState(models.Model):
     project = models.OneToOneField(Project, models.CASCADE, primary_key=True)
     # Blank while the rollups are being moved to another zone.
     time_zone = models.CharField(max_length=100, blank=True)
+
+
+class Task(models.Model):
+    """What an admin set for a task, and when its runs say that it is next expected."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="tasks", db_index=False)
+    name = models.CharField(max_length=FACET_CHARS, blank=True)
+    schedule = models.TextField(blank=True)
+    scheduled_at = models.DateTimeField(null=True)
+    retired_at = models.DateTimeField(null=True)
+
+    # While this is set, its runs or settings have changed and the fields below are out of date.
+    changed_at = models.DateTimeField(null=True)
+    last_run_at = models.DateTimeField(null=True)
+    last_live_at = models.DateTimeField(null=True)  # Leaving out imported runs.
+    stated_schedule = models.TextField(blank=True)
+    expected_at = models.DateTimeField(null=True)
+    overdue_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_task")]
+        indexes = [
+            models.Index(fields=["changed_at"], name="task_changed"),
+            models.Index(fields=["overdue_at"], name="task_overdue"),
+        ]
+
+    @property
+    def title(self) -> str:
+        """Also the value of the filter that finds its runs."""
+        return self.name or UNSTATED
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.last_run_at or self.schedule)
+
+    @property
+    def is_retired(self) -> bool:
+        """A task that runs again is back in use."""
+        return bool(self.retired_at and (self.last_live_at or self.retired_at) <= self.retired_at)
+
+    @property
+    def is_missed(self) -> bool:
+        return self.overdue_at is not None and self.is_missed_at(timezone.now())
+
+    def is_missed_at(self, now: datetime) -> bool:
+        return self.overdue_at is not None and self.overdue_at <= now

@@ -1,12 +1,16 @@
 """Rates and confidence intervals. Every interval is a 95% one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import exp, hypot, lgamma, log, sqrt
+from math import erfc, exp, hypot, lgamma, log, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
 SIGNIFICANCE = 0.05
+# Below this variance of a count, the normal curve is too rough a guide to rare events.
+_EXACT_BELOW = 10
+_NEGLIGIBLE = 1e-18
 _Z = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2)
 
 
@@ -109,24 +113,76 @@ def difference(rate: Rate, baseline: Rate) -> Difference | None:
     value = rate.value - baseline.value
     low = value - hypot(rate.value - ours.low, theirs.high - baseline.value)
     high = value + hypot(ours.high - rate.value, baseline.value - theirs.low)
-    return Difference(value, Interval(low, high), fisher_p_value(rate, baseline))
+    return Difference(value, Interval(low, high), _exact_p_value([(rate, baseline)]))
 
 
-def fisher_p_value(first: Rate, second: Rate) -> float:
-    """Fisher's exact test, two-sided: the chance of a split no likelier than this one."""
+def within_tasks(pairs: Sequence[tuple[Rate, Rate]]) -> Difference | None:
+    """The Mantel-Haenszel difference, from each task's rate and its baseline.
+
+    The interval is Klingenberg's, which holds for many tasks with few runs each. The test is
+    Cochran-Mantel-Haenszel's, exact where counts are small. For one task, this is `difference`.
+    """
+    if len(pairs) < 2:
+        return difference(*pairs[0]) if pairs else None
+    weight = excess = variance = p = q = 0.0
+    for rate, baseline in pairs:
+        x, n, y, m = rate.count, rate.of, baseline.count, baseline.of
+        runs = n + m
+        weight += n * m / runs
+        excess += (x * m - y * n) / runs
+        variance += n * m * (x + y) * (runs - x - y) / (runs**2 * (runs - 1))
+        p += (n * n * y - m * m * x + n * m * (m - n) / 2) / runs**2
+        q += (x * (m - y) + y * (n - x)) / (2 * runs)
+    if not variance:
+        # Each task always went the same way, so only the number of runs limits the difference.
+        reach = _Z**2 / (2 * weight + _Z**2)
+        return Difference(0.0, Interval(-reach, reach), 1.0)
+    value = excess / weight
+    centre = value + _Z**2 * p / (2 * weight**2)
+    margin = sqrt(max(0, centre**2 - value**2 + _Z**2 * q / weight**2))
+    interval = Interval(max(-1, min(centre - margin, value)), min(1, max(centre + margin, value)))
+    if variance < _EXACT_BELOW:
+        return Difference(value, interval, _exact_p_value(pairs))
+    return Difference(value, interval, erfc(max(0, abs(excess) - 0.5) / sqrt(2 * variance)))
+
+
+def is_due_to_mix(within: Difference, rate: Rate, baseline: Rate) -> bool:
+    """Whether the overall rates tell another story than the tasks do, since their mix differs."""
+    gap = (rate.value or 0) - (baseline.value or 0)
+    if abs(gap - within.value) <= max(abs(gap), abs(within.value)) / 2:
+        return False
+    overall = difference(rate, baseline)
+    if overall and overall.is_clear():
+        return within.value / gap < 1 or within.is_clear()
+    return within.is_clear()
+
+
+def _exact_p_value(pairs: Iterable[tuple[Rate, Rate]]) -> float:
+    """The chance of a total no likelier than this one. For one pair it is Fisher's test."""
+    chances, seen = {0: 1.0}, 0
+    for first, second in pairs:
+        if 0 < first.count + second.count < first.of + second.of:
+            seen += first.count
+            totals: dict[int, float] = defaultdict(float)
+            for count, chance in _splits(first, second):
+                for total, so_far in chances.items():
+                    totals[total + count] += so_far * chance
+            chances = {total: p for total, p in totals.items() if p > _NEGLIGIBLE}
+    limit = chances.get(seen, 0) * (1 + 1e-7)
+    return min(1.0, sum(p for p in chances.values() if p <= limit))
+
+
+def _splits(first: Rate, second: Rate) -> Iterator[tuple[int, float]]:
+    """Each count that the first could have had by chance, and its probability."""
     total, of = first.count + second.count, first.of + second.of
     all_ways = _log_ways(of, total)
-
-    def chance(count: int) -> float:
-        return exp(_log_ways(first.of, count) + _log_ways(second.of, total - count) - all_ways)
-
     # Splits further than this from the likeliest add nothing that a float could hold.
     reach = round(10 * sqrt(min(first.of, second.of, total, of - total))) + 10
     likeliest = total * first.of // of
     lowest = max(0, total - second.of, likeliest - reach)
-    highest = min(total, first.of, likeliest + reach)
-    seen = chance(first.count) * (1 + 1e-7)
-    return min(1.0, sum(p for p in map(chance, range(lowest, highest + 1)) if p <= seen))
+    for count in range(lowest, min(total, first.of, likeliest + reach) + 1):
+        ways = _log_ways(first.of, count) + _log_ways(second.of, total - count)
+        yield count, exp(ways - all_ways)
 
 
 def _log_ways(of: int, count: int) -> float:

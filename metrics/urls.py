@@ -2,6 +2,7 @@ from django.urls import path
 
 from metrics.dashboards import views
 from metrics.policy import views as policy
+from metrics.tasks import views as tasks
 from metrics.triage import failure, failures, retries, run_list, tools
 
 _RUNS = "projects/<str:slug>/runs/"
@@ -9,6 +10,9 @@ _RUNS = "projects/<str:slug>/runs/"
 urlpatterns = [
     path("", views.overview, name="overview"),
     path("projects/<str:slug>/", views.project, name="project"),
+    path("projects/<str:slug>/tasks/", tasks.tasks, name="tasks"),
+    path("projects/<str:slug>/tasks/schedule/", tasks.schedule, name="task-schedule"),
+    path("projects/<str:slug>/tasks/retire/", tasks.retire, name="task-retire"),
     path("projects/<str:slug>/compare/", views.compare, name="compare"),
     path("projects/<str:slug>/weekly/", views.weekly, name="weekly"),
     path("projects/<str:slug>/weekly.md", views.weekly_as_markdown, name="weekly-markdown"),

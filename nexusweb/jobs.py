@@ -12,6 +12,7 @@ from runs.access.models import Invitation, SignInTry
 # The dotted path of a function without arguments, and the seconds between two calls of it.
 JOBS: dict[str, float] = {
     "metrics.rollups.rebuild.update_rollups": 0.5,
+    "metrics.tasks.services.update_tasks": 2,
     "runs.services.lost_runs.mark_lost_runs": 1,
     "runs.prices.services.reprice_runs": 2,
     "runs.traces.service.expire_traces": 60,

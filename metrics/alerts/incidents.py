@@ -53,7 +53,7 @@ class Event(NamedTuple):
 def decide(memory: AlertState, snapshot: ProjectSnapshot, rules: Rules) -> list[Event]:
     """Update `memory`, and return the events to announce."""
     findings = [found for rule in rules.values() if rule.is_on for found in rule.findings(snapshot)]
-    _drop_switched_off(memory, rules)
+    _drop_withdrawn(memory, snapshot, rules)
     events = [
         *_open_or_join(memory, findings, snapshot.now, rules),
         *_notice(
@@ -68,11 +68,17 @@ def decide(memory: AlertState, snapshot: ProjectSnapshot, rules: Rules) -> list[
     return events
 
 
-def _drop_switched_off(memory: AlertState, rules: Rules) -> None:
+def _drop_withdrawn(memory: AlertState, snapshot: ProjectSnapshot, rules: Rules) -> None:
     """Switching a rule off cures nothing, so it sends no recovery."""
     for incident in list(memory.incidents):
-        off = {key for key in incident.unresolved if not rules[incident.findings[key].rule].is_on}
+        off = {
+            key
+            for key, found in incident.findings.items()
+            if key in incident.unresolved and rules[found.rule].is_withdrawn(found, snapshot)
+        }
         incident.unresolved -= off
+        for key in off:
+            memory.told.pop(key, None)
         if off and not incident.unresolved:
             memory.incidents.remove(incident)
 
@@ -130,6 +136,8 @@ def _covers(incident: Incident, finding: Finding, now: datetime, rules: Rules) -
     rule, is_young = rules[finding.rule], now - incident.opened_at < _YOUNG_FOR
     if finding.key in incident.findings and (is_young or incident.clear_since):
         return True
+    if rule.shares_alert and incident.first.rule == rule.name:
+        return incident.opened_at == now
     if rule.is_urgent or not incident.unresolved:
         return False
     same_class = incident.first.error_class in finding.suspects

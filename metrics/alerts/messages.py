@@ -17,7 +17,7 @@ from metrics.templatetags.figures import rate_words
 from metrics.triage.groups import ranked_keys
 from runs.access.models import Project
 from runs.selectors.selection import Selection
-from runs.selectors.urls import runs_url
+from runs.selectors.urls import page_url, runs_url
 from runs.templatetags.formats import class_name, duration
 
 TEST = "test"
@@ -42,6 +42,7 @@ class Message(BaseModel):
 
 def message_of(event: Event, project: Project, snapshot: ProjectSnapshot, rules: Rules) -> Message:
     first, *others = event.incident.findings.values()
+    others = [rules[found.rule].reworded(found, snapshot) for found in others]
     rule = rules[first.rule]
     first = rule.reworded(first, snapshot)
     message = Message(
@@ -58,10 +59,11 @@ def message_of(event: Event, project: Project, snapshot: ProjectSnapshot, rules:
         cause=first.cause,
     )
     if not first.filters:
-        message.path = runs_url(Selection(project))
+        message.path = page_url(rule.page, Selection(project))
     if event.kind == "alert.recovered":
         message.title = str(rule.recovery)
         _word_recovery(message, event.incident, project)
+        message.lines[:0] = filter(None, [rule.recovery_evidence(first)])
     message.cause = Truncator(" ".join((message.cause or "").split())).chars(_CAUSE_CHARS) or None
     message.lines += [*_cause_and_rate(message, snapshot, rules), *_listed(others, rules)]
     return message
@@ -107,6 +109,6 @@ def _cause_and_rate(message: Message, snapshot: ProjectSnapshot, rules: Rules) -
 
 def _listed(findings: list[Finding], rules: Rules) -> Iterable[str]:
     for found in findings[:_MOST_LISTED]:
-        yield _("Also: %(finding)s") % {"finding": rules[found.rule].headline(found)}
+        yield _("Also: %(finding)s") % {"finding": rules[found.rule].mention(found)}
     if more := len(findings[_MOST_LISTED:]):
         yield _("Further findings: %(count)d") % {"count": more}

@@ -6,14 +6,17 @@ from datetime import datetime
 from operator import attrgetter
 from statistics import median
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from metrics.alerts.incidents import AlertState
 from metrics.alerts.models import Watch
+from metrics.alerts.rules.missed import Missed
 from metrics.alerts.snapshot import MOST_RUNS, LiveRun, ProjectSnapshot, Spending
+from metrics.models import Task
 from metrics.policy.selectors import Policies
 from metrics.rollups.query import tally_by_day
 from metrics.rollups.tallies import total_cost, under
+from metrics.tasks.selectors import tasks_of
 from metrics.triage.groups import summarise
 from runs.days import ONE_DAY, day_of, start_of
 from runs.models import Run
@@ -42,7 +45,17 @@ def take_snapshot(watch: Watch, memory: AlertState, *, now: datetime) -> Project
         groups={group.key: group for group in groups},
         pauses=policies.pauses(),
         spending=_spending(policies),
+        tasks=_tasks(watch, memory, now),
     )
+
+
+def _tasks(watch: Watch, memory: AlertState, now: datetime) -> list[Task]:
+    """Those that are overdue, and those that have run since an open alert named them."""
+    findings = (found for incident in memory.incidents for found in incident.findings.values())
+    wanted = Q(overdue_at__lte=now)
+    if since := min((found.since for found in findings if found.rule == Missed.name), default=None):
+        wanted |= Q(last_live_at__gt=since)
+    return tasks_of(watch.project, wanted)
 
 
 def _spending(policies: Policies) -> Spending:
@@ -63,15 +76,17 @@ def _latest(runs: QuerySet[Run], column: str) -> QuerySet[Run]:
 def _live(runs: QuerySet[Run]) -> list[LiveRun]:
     rows = runs.values_list(
         *("pk", "started_at", "counted_at", "last_contact_at"),
-        *("failure_class", "failure_group", "cause", "errors", "activity"),
+        *("failure_class", "failure_group", "cause", "errors", "activity", "task"),
     )
     live = []
-    for pk, started_at, finished_at, arrived_at, *ending, errors, activity in rows[:MOST_RUNS]:
+    for pk, started_at, finished_at, arrived_at, *ending, errors, activity, task in rows[
+        :MOST_RUNS
+    ]:
         blamed, group, cause = ending
         inside = frozenset(under(activity, "internal:retries")), "doubtful=true" in activity
         classes = frozenset({blamed, *(error[0] for error in errors)} - {""})
         # A sender whose clock is ahead must not hold the place of the latest run.
         finished_at = min(finished_at, arrived_at)
         times = started_at, finished_at, arrived_at
-        live.append(LiveRun(pk, *times, blamed, group, cause, classes, *inside))
+        live.append(LiveRun(pk, *times, blamed, group, cause, classes, *inside, task))
     return sorted(live, key=attrgetter("finished_at", "pk"), reverse=True)

@@ -1,18 +1,22 @@
 """A project's state at one moment, as alert rules see it. It makes no queries."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from metrics.models import Task
 from metrics.policy.selectors import Pause
-from metrics.statistics import Rate
+from metrics.statistics import Rate, is_due_to_mix, within_tasks
 from metrics.triage.groups import GroupSummary
+from runs.facts import digest
 
 MOST_RUNS = 330
 RECENT_FOR = timedelta(days=1)
 LATEST_RUNS = 5
+_FEWEST_TO_KNOW_A_TASK = 3
 
 
 class LiveRun(NamedTuple):
@@ -28,6 +32,7 @@ class LiveRun(NamedTuple):
     classes: frozenset[str]  # Of all its errors, also those that it got past.
     internal_classes: frozenset[str] = frozenset()  # Of the errors that its agent retried.
     is_doubtful: bool = False
+    task: str = ""
 
 
 class Spending(NamedTuple):
@@ -50,6 +55,40 @@ class ProjectSnapshot:
     groups: Mapping[str, GroupSummary] = field(default_factory=dict)
     pauses: Sequence[Pause] = ()
     spending: Spending = field(default_factory=Spending)
+    tasks: Sequence[Task] = ()  # Those that are overdue, and those that an open alert may name.
+
+    @cached_property
+    def task_by_digest(self) -> Mapping[int, Task]:
+        return {digest(task.name): task for task in self.tasks}
+
+    def mix_explains(self, window: int, is_hit: Callable[[LiveRun], bool]) -> bool:
+        """Whether the last runs are hit more often only because they are of harder tasks.
+
+        A task with no history is held against all earlier runs, so it can still raise an alert.
+        """
+        recent, earlier = self.runs[:window], self.runs[window:]
+        if not earlier:
+            return False
+
+        def rate(runs: Sequence[LiveRun]) -> Rate:
+            return Rate(sum(map(is_hit, runs)), len(runs))
+
+        history: dict[str, list[LiveRun]] = defaultdict(list)
+        for run in earlier:
+            history[run.task].append(run)
+        by_task: dict[str | None, list[LiveRun]] = defaultdict(list)
+        for run in recent:
+            is_known = len(history[run.task]) >= _FEWEST_TO_KNOW_A_TASK
+            by_task[run.task if is_known else None].append(run)
+        found = within_tasks(
+            [
+                (rate(runs), rate(earlier if task is None else history[task]))
+                for task, runs in by_task.items()
+            ]
+        )
+        if not found or (found.value > 0 and found.is_clear()):
+            return False
+        return is_due_to_mix(found, rate(recent), rate(earlier))
 
     def is_recent(self, run: LiveRun) -> bool:
         return run.finished_at >= max(self.since, self.now - RECENT_FOR)

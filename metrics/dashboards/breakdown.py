@@ -4,13 +4,17 @@ from collections import Counter
 from functools import cached_property
 from typing import NamedTuple
 
-from metrics.dashboards.facets import limited_range, split
+from metrics.dashboards.facets import limited_range
 from metrics.dashboards.figures import Figures, Share
+from metrics.rollups.dimensions import dimensions_covering
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import under
-from metrics.statistics import Change, Rate, change, percentile
+from metrics.statistics import Rate, percentile
 from metrics.summary import by_family
+from metrics.tasks.listing import TaskTrends, worst_first
+from metrics.tasks.results import Judgement, Results
 from nexuscore.taxonomy import classes_in
+from runs.facts import UNSTATED
 from runs.selectors.selection import Selection
 from runs.selectors.urls import page_url
 
@@ -27,7 +31,7 @@ class FamilyRow(NamedTuple):
 class TaskRow(NamedTuple):
     name: str
     figures: Figures
-    trend: Change | None
+    trend: Judgement | None
 
     @property
     def url(self) -> str:
@@ -35,7 +39,7 @@ class TaskRow(NamedTuple):
 
 
 class Tasks(NamedTuple):
-    selection: Selection  # What was asked for, or its latest part if there are very many tasks.
+    selection: Selection  # What was asked for, or its latest part if no rollup holds its filters.
     rows: list[TaskRow]
     left_out: int
 
@@ -48,10 +52,8 @@ class Durations(NamedTuple):
 
 
 class Breakdown:
-    """A task's trend sets its runs in `late` against those in `early`."""
-
-    def __init__(self, whole: Figures, *, late: Selection, early: Selection) -> None:
-        self.whole, self._late, self._early = whole, late, early
+    def __init__(self, whole: Figures, results: Results, trends: TaskTrends) -> None:
+        self.whole, self._results, self._trends = whole, results, trends
 
     @cached_property
     def families(self) -> list[FamilyRow]:
@@ -67,33 +69,31 @@ class Breakdown:
 
     @cached_property
     def tasks(self) -> Tasks | None:
-        """Those with the most failed runs. None unless there are several."""
-        selection = limited_range(self.whole.selection, "task")
-        tallies = {n: t for n, t in split(selection, "task").items() if t["outcome=counted"]}
-        if len(tallies) < 2:
+        """Those that do worst. None unless there are several."""
+        selection, rates = self.whole.selection, self._results.by_task
+        if len(rates) < 2:
             return None
-        names = sorted(tallies, key=lambda n: (-tallies[n]["outcome=failed"], -tallies[n]["runs"]))
-        trends = self._trends(names[:_MOST_TASKS]) if selection == self.whole.selection else {}
+        target = selection.project.target_rate
+
+        def rank(name: str) -> tuple[bool, float, str]:
+            share = rates[name].count / rates[name].of
+            return share >= target, worst_first(rates[name]) if share < target else share, name
+
+        names = sorted(rates, key=rank)[:_MOST_TASKS]
+        if dimensions_covering({*selection.where, "task"}) is None:
+            selection = limited_range(selection, "task")
         rows = [
             TaskRow(
-                name, Figures(selection.narrowed({"task": name}), tallies[name]), trends.get(name)
+                name or UNSTATED,
+                Figures.of(selection.narrowed({"task": name or UNSTATED})),
+                self._trends.of(name, comparisons=len(rates)),
             )
-            for name in names[:_MOST_TASKS]
+            for name in names
         ]
-        return Tasks(selection, rows, len(names) - len(rows))
+        return Tasks(selection, rows, len(rates) - len(rows))
 
     @cached_property
     def durations(self) -> Durations:
         bands = under(tally(self.whole.selection, part="activity"), "took:succeeded")
         counts = {int(ms): runs for ms, runs in bands.items()}
         return Durations(percentile(counts, 0.5), percentile(counts, _SLOW_TAIL))
-
-    def _trends(self, names: list[str]) -> dict[str, Change | None]:
-        if limited_range(self._early, "task") != self._early:
-            return {}
-        sides = [split(side, "task") for side in (self._late, self._early)]
-
-        def rates(name: str) -> list[Rate]:
-            return [Figures(self._late, side.get(name, Counter())).success.rate for side in sides]
-
-        return {name: change(*rates(name), comparisons=len(names)) for name in names}

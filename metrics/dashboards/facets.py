@@ -10,6 +10,7 @@ from runs.selectors.selection import Selection
 MOST_UNROLLED_RUNS = 2000
 _RUNS_FOR_LABELS = 300
 _MOST_LABELS = 12
+_MOST_AGENTS = 12
 
 
 def dimensions_of(selection: Selection) -> list[str]:
@@ -55,4 +56,18 @@ def split(selection: Selection, dimension: str) -> dict[str, Tally]:
     tallies = tally_by(selection, dimension).items()
     return {
         value or UNSTATED: tally for value, tally in tallies if value or dimension in DIMENSIONS
+    }
+
+
+def versions_by_agent(selection: Selection) -> dict[str, set[str]]:
+    """The versions with counted runs of each of the busiest agents, the busiest first."""
+
+    def counted(some: Selection, dimension: str) -> list[str]:
+        counts = +count_by(limited_range(some, dimension), dimension, "outcome=counted")
+        return [value for value, _runs in sorted(counts.items(), key=_commonest)]
+
+    agents = [agent or UNSTATED for agent in counted(selection, "agent")[:_MOST_AGENTS]]
+    return {
+        agent: set(counted(selection.narrowed({"agent": agent}), "agent_version"))
+        for agent in agents
     }

@@ -5,17 +5,20 @@ from typing import NamedTuple
 
 from django.utils.translation import gettext as _
 
-from metrics.dashboards.facets import split
+from metrics.dashboards.facets import split, versions_by_agent
 from metrics.dashboards.figures import Figures
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.periods import Period
 from metrics.rollups.query import is_rolled_up
 from metrics.statistics import Rate, change
+from metrics.tasks.results import Results, judge
+from metrics.templatetags.figures import points
 from runs.facts import UNSTATED
 from runs.selectors.urls import page_url
 from runs.templatetags.formats import class_name, percent
 
 _CLASSES_TO_TEST = 4
+_SUSPECTS = 3
 _MOST_BURSTS = 2
 _LARGE_PART = 1 / 3
 
@@ -24,40 +27,44 @@ class Insight(NamedTuple):
     sentence: Sentence
     failure_class: str
     action: Link
-    share_failed: float  # The share of its runs that the class ended.
 
 
-def insights(whole: Figures, periods: Sequence[Period]) -> list[Insight]:
-    """Only what chance does not explain, allowing for how many things were looked at."""
-    version = _underperformer(
-        whole,
-        "agent_version",
-        _("Version %(name)s succeeded in %(rate)s of its runs, and the others in %(rest)s."),
-        _("Compare versions"),
-    )
+def insights(whole: Figures, periods: Sequence[Period], results: Results) -> list[Insight]:
+    """Only what chance and the mix of tasks do not explain."""
+    version = next(_worse_versions(whole), None)
     model = _underperformer(
         whole,
         "model",
         _("The model %(name)s succeeded in %(rate)s of its runs, and the others in %(rest)s."),
         _("Compare models"),
     )
-    bursts = list(_bursts(whole, periods))
-    version, model = (None if _is_explained(each, bursts) else each for each in (version, model))
     # The worst day of a bad version would only say the same thing again.
-    bursts = [b for b in bursts if not version or b.failure_class != version.failure_class]
+    bursts = [
+        burst
+        for burst in _bursts(whole, periods, results)
+        if not version or burst.failure_class != version.failure_class
+    ]
     return list(filter(None, (version, *bursts[:_MOST_BURSTS], model)))
 
 
-def _is_explained(underperformer: Insight | None, bursts: list[Insight]) -> bool:
-    """A version is not to blame for an outage that was far worse than the rest of its time."""
-    return underperformer is not None and any(
-        burst.failure_class == underperformer.failure_class
-        and burst.share_failed > 2 * underperformer.share_failed
-        for burst in bursts
-    )
+def _worse_versions(whole: Figures) -> Iterator[Insight]:
+    """A version is held only against others of its agent."""
+    words = _("Version %(name)s succeeded in %(rate)s of its runs, and the others in %(rest)s.")
+    if not is_rolled_up(whole.selection, "agent"):
+        return
+    versions = versions_by_agent(whole.selection)
+    agents = [agent for agent in versions if len(versions[agent]) > 1]
+    for agent in agents:
+        own = Figures.of(whole.selection.narrowed({"agent": agent})) if len(versions) > 1 else whole
+        if found := _underperformer(
+            own, "agent_version", words, _("Compare versions"), len(agents)
+        ):
+            yield found
 
 
-def _underperformer(whole: Figures, dimension: str, words: str, action: str) -> Insight | None:
+def _underperformer(
+    whole: Figures, dimension: str, words: str, action: str, looks: int = 1
+) -> Insight | None:
     selection = whole.selection
     if dimension in selection.where or not is_rolled_up(selection, dimension):
         return None
@@ -66,25 +73,31 @@ def _underperformer(whole: Figures, dimension: str, words: str, action: str) -> 
         for value, tally in split(selection, dimension).items()
         if value != UNSTATED and tally["outcome=failed"]
     }
-    if not parts:
+    if not parts or len(results := Results.by(selection, dimension)) < 2:
         return None
-    value = max(parts, key=lambda value: _excess(parts[value], whole, "outcome=failed"))
-    part = parts[value]
-    rest = _rest(part, whole, "outcome=succeeded")
-    found = change(part.success.rate, rest, comparisons=len(parts))
-    if not found or found.tone != "bad":
-        return None
-    classes = [name for name, _share in part.endings]
-    cause = max(classes, key=lambda name: _excess(part, whole, f"failure_class={name}"))
-    return Insight(
-        Sentence(words, name=Name(value), rate=part.success.link, rest=percent(rest.value)),
-        cause,
-        Link(action, page_url("compare", selection, by=dimension)),
-        part.ended_by(cause).rate.value or 0,
-    )
+    together = Results.together(list(results.values()))
+    suspects = sorted(parts, key=lambda value: -_excess(parts[value], whole, "outcome=failed"))
+    for value in filter(results.__contains__, suspects[:_SUSPECTS]):
+        found = judge(results[value], together - results[value], comparisons=len(parts) * looks)
+        if not (found and found.difference and found.tone == "bad"):
+            continue
+        part, name = parts[value], value
+        if dimension == "agent_version" and selection.where.get("agent", UNSTATED) != UNSTATED:
+            name = f"{value} ({selection.where['agent']})"
+        if found.is_due_to_mix:
+            words = _("On the same tasks, %(name)s does worse than the others (%(change)s).")
+        rest = percent(_rest(part, whole, "outcome=succeeded").value)
+        gap = points(found.difference.value)
+        classes = [each for each, _share in part.endings]
+        return Insight(
+            Sentence(words, name=Name(name), rate=part.success.link, rest=rest, change=gap),
+            max(classes, key=lambda each: _excess(part, whole, f"failure_class={each}")),
+            Link(action, page_url("compare", selection, by=dimension)),
+        )
+    return None
 
 
-def _bursts(whole: Figures, periods: Sequence[Period]) -> Iterator[Insight]:
+def _bursts(whole: Figures, periods: Sequence[Period], results: Results) -> Iterator[Insight]:
     """For each common class, the period that holds a large part of the runs that it ended."""
     parts = [Figures(period.selection, period.tally) for period in periods]
     classes = [name for name, _share in whole.endings[:_CLASSES_TO_TEST]]
@@ -96,14 +109,19 @@ def _bursts(whole: Figures, periods: Sequence[Period]) -> Iterator[Insight]:
         if share.rate.count < whole.tally[key] * _LARGE_PART:
             continue
         found = change(share.rate, rest, comparisons=len(parts) * len(classes))
-        if found and found.is_clear and found.difference.value > 0:
+        if not (found and found.is_clear and found.difference.value > 0):
+            continue
+        end = periods[peak + 1].first_day if peak + 1 < len(periods) else None
+        during = results.between(periods[peak].first_day, end)
+        within = judge(during, results - during)
+        if within and (within.outage or within.tone == "bad" or not within.is_due_to_mix):
             words = _(
                 "%(when)s: “%(name)s” ended %(rate)s of runs, against %(rest)s at other times."
             )
             values = {"when": periods[peak].label, "rest": percent(rest.value)}
             sentence = Sentence(words, name=class_name(name), rate=share.link, **values)
             action = Link(_("See the failed runs"), share.count_url)
-            yield Insight(sentence, name, action, share.rate.value or 0)
+            yield Insight(sentence, name, action)
 
 
 def _excess(part: Figures, whole: Figures, key: str) -> float:

@@ -12,25 +12,30 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from metrics.dashboards.figures import Figures
+from metrics.dashboards.figures import Figures, Share
 from metrics.dashboards.recent import Window, is_silent, latest_window
 from metrics.dashboards.wording import Link, Name, Sentence
+from metrics.models import Task
 from metrics.policy.models import Policy
 from metrics.policy.selectors import Pause, Policies
 from metrics.rollups.query import tally_by_project
-from metrics.statistics import Change, Rate, change
+from metrics.statistics import Rate
 from metrics.summary import recent_runs
+from metrics.tasks.results import Judgement, Results, judge
+from metrics.tasks.selectors import missed_by_project
 from runs.access.models import Project
 from runs.days import start_of, today
 from runs.models import Run
 from runs.selectors.selection import Selection
-from runs.templatetags.formats import day, number, percent
+from runs.templatetags.formats import day, moment, number, percent
 
 PAGE_PROJECTS = 20
 _WEEK = timedelta(days=7)
 
 # The worst first.
-State = Literal["paused", "failing", "bad_week", "silent", "on_target", "empty"]
+State = Literal[
+    "paused", "failing", "missed", "bad_week", "silent", "unfinished", "on_target", "empty"
+]
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class ProjectHealth:
     week: Figures
     pauses: list[Pause]
     last_run_at: datetime | None
+    missed: list[Task]
 
     @cached_property
     def rate(self) -> Rate:
@@ -51,10 +57,15 @@ class ProjectHealth:
     def state(self) -> State:
         if self.pauses:
             return "paused"
-        if self.last_run_at and is_silent(self.last_run_at, [at for _outcome, at in self.recent]):
+        finished = [at for _outcome, at in self.recent]
+        if self.last_run_at and is_silent(self.last_run_at, finished):
             return "silent"
+        if finished and is_silent(finished[0], finished):
+            return "unfinished"
         if self.misses_target:
             return "failing"
+        if self.missed:
+            return "missed"
         if self.week.success.misses(self.project.target_rate):
             return "bad_week"
         if self.rate:
@@ -82,9 +93,18 @@ class ProjectHealth:
         since = start_of(_first_of_seven_days() - _WEEK)
         return Figures.of(Selection(self.project, since, self.week.selection.since))
 
+    @cached_property
+    def change(self) -> Judgement | None:
+        if not (self.week.success.rate and self.week_before.success.rate):
+            return None
+        first = _first_of_seven_days()
+        both = Results.of(Selection(self.project, start_of(first - _WEEK)))
+        return judge(both.between(first, None), both.between(None, first))
+
     @property
-    def change(self) -> Change | None:
-        return change(self.week.success.rate, self.week_before.success.rate)
+    def top_failure(self) -> tuple[str, Share] | None:
+        """Of the runs that the project's state rests on."""
+        return next(iter((self.week if self.state == "bad_week" else self.window).endings), None)
 
 
 def last_seven_days(selection: Selection) -> Selection:
@@ -102,6 +122,7 @@ def project_health(visible: QuerySet[Project]) -> list[ProjectHealth]:
     weeks, policies = tally_by_project(projects, _first_of_seven_days()), defaultdict(list)
     for policy in Policy.objects.filter(project__in=projects):
         policies[policy.project_id].append(policy)
+    missed = missed_by_project(projects)
     found = [
         ProjectHealth(
             project,
@@ -111,6 +132,7 @@ def project_health(visible: QuerySet[Project]) -> list[ProjectHealth]:
             if (rows := policies[project.pk])
             else [],
             project.last_run_at,
+            missed.get(project.pk, []),
         )
         for project in projects
     ]
@@ -132,6 +154,15 @@ def answer(ranked: list[ProjectHealth]) -> Sentence:
             words = _("%(project)s needs attention: no run has come since %(day)s.")
             since = worst.last_run_at or worst.project.sealed_before
             return Sentence(words, project=name, day=day(since))
+        case "unfinished":
+            words = _("%(project)s needs attention: no run has succeeded or failed since %(day)s.")
+            return Sentence(words, project=name, day=day(worst.window.runs[-1].counted_at))
+        case "missed":
+            words = _("%(project)s needs attention: %(task)s missed its run of %(time)s.")
+            task = worst.missed[0]
+            return Sentence(
+                words, project=name, task=Name(task.title), time=moment(task.expected_at)
+            )
         case "bad_week":
             words = _("%(project)s had a bad week: %(rate)s of runs succeeded in the last 7 days.")
             return Sentence(words, project=name, rate=worst.week.success.link)

@@ -2,10 +2,10 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
-from itertools import pairwise
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate, pairwise
 from math import ceil
 from operator import attrgetter
 from typing import NamedTuple
@@ -18,19 +18,22 @@ from django.utils.translation import gettext as _
 from metrics.charts import Chart, Point, Series
 from metrics.dashboards.figures import Share, kinds_of_success
 from metrics.dashboards.wording import Link
+from metrics.rollups.tallies import task_entries
 from metrics.statistics import Rate
+from metrics.tasks.results import Results
 from metrics.templatetags.figures import rate_words
-from runs.days import ONE_DAY, day_of, start_of
+from runs.days import day_of
 from runs.models import Run
 from runs.selectors.selection import RECENT_WINDOW, Selection
 from runs.selectors.urls import runs_url
 from runs.templatetags.formats import day, moment
 
-# With more runs than this, the rolling chart takes its windows at even intervals of time.
-MOST_ROLLING_RUNS = 1000
+# With more runs than this, the rolling chart looks for dips only where failures are densest.
+MOST_ROLLING_RUNS = 30_000
+_DENSE_FAILURES = (10, RECENT_WINDOW)
 _SAMPLED_POINTS = 60
 _LEAST_SILENCE = timedelta(days=7)
-_MOST_POINTS = 125
+_MOST_POINTS = 100
 _MOST_VERSIONS = 5
 _VERSION_CHARS = 12
 _SPAN_WITH_TIMES = timedelta(days=7)
@@ -44,6 +47,9 @@ class CountedRun(NamedTuple):
     first_try: bool
     agent_version: str
     activity: dict[str, int]
+    started_at: datetime
+    task: str
+    failure_class: str
 
     @property
     def result(self) -> str:
@@ -54,11 +60,38 @@ class CountedRun(NamedTuple):
 class Window:
     runs: list[CountedRun]  # Oldest first.
     all_runs_url: str
+    is_part: bool = False
 
     @property
     def url(self) -> str:
         # Naming its last run keeps the list the same while new runs arrive.
-        return f"{self.all_runs_url}&recent={self.runs[-1].pk if self.runs else 'latest'}"
+        url = f"{self.all_runs_url}&recent={self.runs[-1].pk if self.runs else 'latest'}"
+        return f"{url}&last={len(self.runs)}" if self.is_part else url
+
+    def last(self, count: int) -> "Window":
+        return Window(self.runs[-count:], self.all_runs_url, is_part=True)
+
+    def results(self, since: datetime | None = None) -> Results:
+        runs = (run for run in self.runs if run.started_at >= (since or run.started_at))
+        return Results(
+            (
+                day_of(run.started_at),
+                1,
+                dict(task_entries(run.task, run.outcome, run.failure_class)),
+            )
+            for run in runs
+        )
+
+    @property
+    def endings(self) -> list[tuple[str, Share]]:
+        """The classes that ended runs, the commonest first, and of equals the latest."""
+        counts = Counter(
+            run.failure_class for run in reversed(self.runs) if run.outcome == "failed"
+        )
+        return [
+            (name, Share(Rate(runs, len(self.runs)), f"{self.url}&failure_class={name}", self.url))
+            for name, runs in counts.most_common()
+        ]
 
     @property
     def success(self) -> Share:
@@ -92,24 +125,24 @@ def latest_window(selection: Selection) -> Window:
 def is_silent(last_run_at: datetime, finished: Sequence[datetime]) -> bool:
     """No run for a week, and for twice the longest gap between the latest runs."""
     longest = max((abs(b - a) for a, b in pairwise(finished)), default=timedelta())
-    return timezone.now() - last_run_at > max(_LEAST_SILENCE, 2 * longest)
+    # SQLite gives times without their zone, which is UTC.
+    return timezone.now() - last_run_at.replace(tzinfo=last_run_at.tzinfo or UTC) > max(
+        _LEAST_SILENCE, 2 * longest
+    )
 
 
-def rolling_chart(selection: Selection, days: Collection[date] = ()) -> Chart:
-    """The window that ends with each run that finished in the range, or with every few of them.
-
-    `days` are those that have runs. Knowing them saves searching through the others.
-    """
-    ends = _oldest_first(_finished_in(selection)[:MOST_ROLLING_RUNS])
-    # xgettext:no-python-format
-    note = _("Each point is a run and the 29 before it. The band is its 95% interval.")
+def rolling_chart(selection: Selection) -> Chart:
+    """The window that ends with each run of the range, or the lowest of each interval."""
+    ends = list(_finished_in(selection).values_list("pk", "outcome")[:MOST_ROLLING_RUNS])[::-1]
     if len(ends) < MOST_ROLLING_RUNS:
         windows = _windows(selection, ends) if ends else []
     else:
-        windows = _sampled_windows(selection, ends[-1].counted_at, sorted(days))
+        windows = _sampled_windows(selection)
+    # xgettext:no-python-format
+    note = _("Each point is a run and the 29 before it. The band is its 95% interval.")
+    if len(ends) > _MOST_POINTS:
         note = _(
-            "Each point is the last 30 runs at that time. A short dip between two points shows "
-            "only in the charts below."
+            "Each point is the worst 30 runs in a row of its interval. The last is the latest."
         )
     times = [window.runs[-1].counted_at for window in windows]
     is_brief = bool(times) and times[-1] - times[0] < _SPAN_WITH_TIMES
@@ -131,38 +164,69 @@ def _finished_in(selection: Selection) -> QuerySet[Run]:
     return runs.filter(counted_at__gte=selection.since) if selection.since else runs
 
 
-def _windows(selection: Selection, ends: list[CountedRun]) -> list[Window]:
-    first = Run(run_id=ends[0].run_id, counted_at=ends[0].counted_at)
-    lead_in = _oldest_first(selection.recent(ending_with=first))[:-1]
-    runs, url = lead_in + ends, runs_url(selection)
-    stops = range(len(runs), len(lead_in), -ceil(len(ends) / _MOST_POINTS))
-    windows = [Window(runs[max(0, stop - RECENT_WINDOW) : stop], url) for stop in reversed(stops)]
+def _windows(selection: Selection, ends: list[tuple[int, str]]) -> list[Window]:
+    first = Run.objects.only("run_id", "counted_at").filter(pk=ends[0][0]).first()
+    lead_in = list(selection.recent(ending_with=first).values_list("pk", "outcome"))[:0:-1]
+    keys, outcomes = zip(*lead_in, *ends, strict=True)
+    successes = [0, *accumulate(outcome == "succeeded" for outcome in outcomes)]
+
+    def rate(stop: int) -> float:
+        size = min(stop, RECENT_WINDOW)
+        return (successes[stop] - successes[stop - size]) / size
+
     # Where earlier runs have expired, a short window is not the one that stood at the time.
     shortest = RECENT_WINDOW if selection.project.sealed_before else 1
-    return [window for window in windows if len(window.runs) >= shortest]
+    stops, step = (
+        range(max(len(lead_in) + 1, shortest), len(keys) + 1),
+        ceil(len(ends) / _MOST_POINTS),
+    )
+    lowest = [min(reversed(stops[n : n + step]), key=rate) for n in range(0, len(stops), step)]
+    chosen = [keys[max(0, n - RECENT_WINDOW) : n] for n in dict.fromkeys([*lowest, *stops[-1:]])]
+    runs, url = {run.pk: run for run in _read(set().union(*chosen))}, runs_url(selection)
+    found = ([runs[key] for key in some if key in runs] for some in chosen)
+    return [Window(some, url) for some in found if some]
 
 
-def _sampled_windows(selection: Selection, last: datetime, days: list[date]) -> list[Window]:
-    def skipping_empty_days(at: datetime) -> datetime:
-        earlier = days[: bisect_right(days, day_of(at))]
-        return min(at, start_of(earlier[-1] + ONE_DAY)) if earlier else at
-
-    first = _finished_in(selection).reverse().values_list("counted_at", flat=True)[0] or last
-    evenly = (first + (last - first) * n / _SAMPLED_POINTS for n in range(1, _SAMPLED_POINTS))
-    times = sorted({*map(skipping_empty_days, evenly), last})
+def _sampled_windows(selection: Selection) -> list[Window]:
+    """Too many runs to read: of each interval, try its end and its densest failures."""
+    finished = _finished_in(selection).values_list("counted_at", flat=True)
+    first, last = finished.reverse()[0], finished[0]
+    if not (first and last):
+        return []
+    failed = selection.narrowed({"outcome": "failed"}).runs().values_list("counted_at", flat=True)
+    failures = sorted(at for at in failed.order_by() if at and at <= last)
+    edges = [first + (last - first) * n / _SAMPLED_POINTS for n in range(_SAMPLED_POINTS + 1)]
+    intervals = [list(_likely_lows(failures, *each)) or [each[1]] for each in pairwise(edges)]
+    intervals.append([last])
     # Joined by OR, these would make PostgreSQL read every run.
     part, *others = (
         Run.objects.filter(pk__in=by.values("pk")[:RECENT_WINDOW]).values_list("pk")
-        for by in selection.counted_by_each(times)
+        for by in selection.counted_by_each(sorted(set().union(*intervals)))
     )
-    keys = {key for [key] in part.union(*others, all=True)}
-    rows = Run.objects.filter(pk__in=keys).values_list(*CountedRun._fields)
-    runs = sorted(map(CountedRun._make, rows), key=attrgetter("counted_at", "run_id"))
-    stops = (bisect_right(runs, at, key=attrgetter("counted_at")) for at in times)
-    url = runs_url(selection)
-    return [
-        Window(runs[n - RECENT_WINDOW : n], url) for n in dict.fromkeys(stops) if n >= RECENT_WINDOW
-    ]
+    runs = _read({key for [key] in part.union(*others, all=True)})
+    runs.sort(key=attrgetter("counted_at", "run_id"))
+    url, windows = runs_url(selection), {}
+    for times in intervals:
+        stops = (bisect_right(runs, at, key=attrgetter("counted_at")) for at in times)
+        if some := [Window(runs[n - RECENT_WINDOW : n], url) for n in stops if n >= RECENT_WINDOW]:
+            lowest = min(some, key=lambda window: window.success.rate.count)
+            windows[lowest.runs[-1].pk] = lowest
+    return list(windows.values())
+
+
+def _likely_lows(failures: list[datetime], since: datetime, until: datetime) -> Iterator[datetime]:
+    """When the failures that came closest together ended."""
+    start, stop = bisect_right(failures, since), bisect_right(failures, until)
+    for size in _DENSE_FAILURES if start < stop else ():
+        spans = (
+            (failures[n] - failures[n - size + 1], n) for n in range(max(start, size - 1), stop)
+        )
+        yield failures[min(spans, default=(None, stop - 1))[1]]
+
+
+def _read(keys: set[int]) -> list[CountedRun]:
+    rows = Run.objects.filter(pk__in=keys, counted_at__isnull=False)
+    return [CountedRun._make(row) for row in rows.values_list(*CountedRun._fields)]
 
 
 def _point(window: Window, tick: Callable[[datetime], str]) -> Point:

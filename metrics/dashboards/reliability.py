@@ -14,10 +14,15 @@ from metrics.dashboards.overview import last_seven_days
 from metrics.dashboards.recent import Window, latest_window, rolling_chart
 from metrics.dashboards.trends import Trends, retry_band_names, retry_bands
 from metrics.dashboards.wording import Link
+from metrics.models import Task
 from metrics.periods import periods
 from metrics.policy.selectors import Policies
 from metrics.rollups.query import sum_tallies, tally_by_day
 from metrics.summary import error_classes
+from metrics.tasks.listing import TaskTrends
+from metrics.tasks.results import Results
+from metrics.tasks.selectors import missed_tasks
+from runs.facts import dimension_value
 from runs.selectors.selection import Selection
 from runs.templatetags.formats import number
 
@@ -35,6 +40,7 @@ class Reliability:
         self.selection = selection
         self.by_day = tally_by_day(selection)
         self.whole = Figures(selection, sum_tallies(self.by_day.values()))
+        self.results = Results.of(selection)
         self.periods = periods(selection, self.by_day)
         self.trends = Trends(self.whole, self.periods)
 
@@ -50,14 +56,18 @@ class Reliability:
         return Figures.of(last_seven_days(self.selection))
 
     def rolling(self) -> Chart:
-        return rolling_chart(self.selection, self.by_day)
+        return rolling_chart(self.selection)
 
     def insights(self) -> list[Insight]:
-        return insights(self.whole, self.periods)
+        return insights(self.whole, self.periods, self.results)
 
     @cached_property
     def headline(self) -> Headline:
-        return Headline(self.whole, self.by_day, self.window)
+        return Headline(self.whole, self.by_day, self.window, self.results)
+
+    def missed(self) -> list[Task]:
+        tasks, name = missed_tasks(self.selection.project), self.selection.where.get("task")
+        return [task for task in tasks if name is None or task.name == dimension_value(name)]
 
     def policies(self) -> Policies:
         return Policies(self.selection.project, timezone.now())
@@ -65,12 +75,9 @@ class Reliability:
     @cached_property
     def breakdown(self) -> Breakdown:
         """A trend sets the last quarter of the range against the time before it."""
-        selection, turn = self.selection, self.periods[len(self.periods) * 3 // 4].selection.since
-        late, early = (
-            selection.between(turn, selection.until),
-            selection.between(selection.since, turn),
-        )
-        return Breakdown(self.whole, late=late, early=early)
+        turn = self.periods[len(self.periods) * 3 // 4].first_day
+        trends = TaskTrends(self.results.between(turn, None), self.results.between(None, turn))
+        return Breakdown(self.whole, self.results, trends)
 
     def all_errors(self) -> list[CountBar]:
         counts = {name: each["errors"] for name, each in error_classes(self.whole.tally).items()}

@@ -11,6 +11,7 @@ from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
 from metrics.dashboards import comparison
+from metrics.dashboards.comparison import BY_DATE
 from metrics.dashboards.facets import dimensions_of, is_dimension, values_of
 from metrics.dashboards.headline import last_shift
 from metrics.dashboards.overview import PAGE_PROJECTS, answer, detail, project_health
@@ -19,6 +20,9 @@ from metrics.dashboards.weekly import ONE_WEEK, Week, last_complete_week
 from metrics.dashboards.weekly_markdown import as_markdown
 from metrics.periods import monday_of
 from metrics.rollups.query import tally_by_day
+from metrics.tasks.results import Results
+from metrics.tasks.views import PAGE_TASKS
+from nexuscore.reporting.values import storable
 from runs.access.models import Role
 from runs.access.pages.tokens import first_run_commands
 from runs.access.permissions import (
@@ -28,12 +32,11 @@ from runs.access.permissions import (
     signed_in,
     visible_projects,
 )
-from runs.days import day_of, today
-from runs.selectors.selection import RANGE_PARAMETERS, BadSelection, Selection
+from runs.days import day_of, start_of, today
+from runs.selectors.selection import Selection, parse_day
 from runs.selectors.urls import selecting
 from runs.templatetags.navigation import address_with, filter_name, query_with
 
-_BY_DATE = "date"
 _MOST_VALUES = 12
 
 
@@ -64,34 +67,29 @@ def project(request: HttpRequest, selection: Selection) -> HttpResponse:
 @project_view(Role.VIEWER)
 @selecting()
 def compare(request: HttpRequest, selection: Selection) -> HttpResponse:
-    by, on = request.GET.get("by", ""), None
-    if by == _BY_DATE:
-        on = _date(request, "on")
-        compared = comparison.by_date(selection, on)
-    elif by and not is_dimension(by):
-        raise BadSelection("by", "date, or the name of a filter such as model or label.prompt")
-    else:
-        by, compared = _by_dimension(selection, by, request.GET.get("baseline", ""))
-    names = {name: filter_name(name) for name in (*dimensions_of(selection), by, _BY_DATE)}
-    tabs = [
-        (title, address_with(request, {"by": name, "baseline": None, "on": None}), name == by)
-        for name, title in (names | {_BY_DATE: _("Before and after")}).items()
-    ]
-    context = {"selection": selection, "page": compared, "tabs": tabs, "by": by, "on": on}
-    if by == _BY_DATE and not on:
-        context["shift"] = last_shift(selection, tally_by_day(selection))
+    asked = {name: storable(request.GET.get(name, "")) for name in ("by", "baseline", "on")}
+    compared = comparison.compare(selection, **asked)
+    by, unset = compared.dimension, dict.fromkeys(("baseline", "on", "page"))
+    names = {name: filter_name(name) for name in (*dimensions_of(selection), by, BY_DATE)}
+    tasks = Paginator(compared.shared_tasks, PAGE_TASKS).get_page(request.GET.get("page"))
+    context: dict[str, object] = {
+        "selection": selection,
+        "page": compared,
+        "by": by,
+        "tabs": [
+            (title, address_with(request, {**unset, "by": name}), name == by)
+            for name, title in (names | {BY_DATE: _("Before and after")}).items()
+        ],
+        "agents": [
+            (agent, address_with(request, {**unset, "by": by, "agent": agent}))
+            for agent in compared.agents
+        ],
+        "tasks": tasks,
+        "task_rows": [compared.at_task(task) for task in tasks],
+    }
+    if by == BY_DATE and not asked["on"]:
+        context["shift"] = last_shift(selection, tally_by_day(selection), Results.of(selection))
     return render(request, "metrics/compare.html", context)
-
-
-def _by_dimension(
-    selection: Selection, by: str, baseline: str
-) -> tuple[str, comparison.Comparison]:
-    """With none chosen, compare versions if there are several, and otherwise models."""
-    for name in [by] if by else ["agent_version", "model"]:
-        compared = comparison.by_dimension(selection, name, baseline=baseline)
-        if compared.subject:
-            break
-    return name, compared
 
 
 @project_view(Role.VIEWER)
@@ -100,9 +98,8 @@ def weekly(request: HttpRequest, selection: Selection) -> HttpResponse:
     monday = _monday(request, selection)
     if request.GET.get("week") != monday.isoformat():
         # An address that names its week shows the same report to whoever gets it later.
-        return redirect(
-            address_with(request, dict.fromkeys(RANGE_PARAMETERS) | {"week": f"{monday}"})
-        )
+        # The range stays in it too, for the pages that the reader goes on to.
+        return redirect(address_with(request, {"week": f"{monday}"}))
     week = Week(selection, monday)
     earlier, later = week.monday - ONE_WEEK, week.monday + ONE_WEEK
     context = {
@@ -131,19 +128,8 @@ def weekly_as_markdown(request: HttpRequest, selection: Selection) -> HttpRespon
 def _monday(request: HttpRequest, selection: Selection) -> date:
     """The week that is named, else the one that the range ends in, else the last whole one."""
     ends_in = selection.until and min(day_of(selection.until - timedelta.resolution), today())
-    chosen = _date(request, "week") or ends_in
+    chosen = parse_day("week", request.GET.get("week", "")) or ends_in
     return monday_of(chosen) if chosen and chosen.year > 1970 else last_complete_week()
-
-
-def _date(request: HttpRequest, name: str) -> date | None:
-    if not (text := request.GET.get(name)):
-        return None
-    try:
-        if 1970 < (chosen := date.fromisoformat(text)).year <= today().year + 1:
-            return chosen
-    except ValueError:
-        pass
-    raise BadSelection(name, "a date from 1971 to next year, such as 2026-01-12")
 
 
 @project_view(Role.VIEWER)
@@ -151,6 +137,9 @@ def _date(request: HttpRequest, name: str) -> date | None:
 def filter_menu(request: HttpRequest, selection: Selection) -> HttpResponse:
     """The dimensions, or the values of the one named by `open`. Its links are bare queries."""
     name = request.GET.get("open", "")
+    if request.GET.get("week"):
+        monday = _monday(request, selection)
+        selection = selection.between(start_of(monday), start_of(monday + ONE_WEEK))
     if not is_dimension(name):
         dimensions = [
             (dimension, urlencode(query_with(request.GET, {"open": dimension})))

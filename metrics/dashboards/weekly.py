@@ -11,11 +11,14 @@ from django.utils.translation import ngettext
 
 from metrics.dashboards.breakdown import Breakdown
 from metrics.dashboards.figures import Figures
+from metrics.dashboards.headline import within_tasks_words
 from metrics.dashboards.wording import Link, Sentence
 from metrics.periods import monday_of, on_days
 from metrics.rollups.query import sum_tallies, tally, tally_by_day
 from metrics.rollups.tallies import Tally
-from metrics.statistics import Change, Rate, change
+from metrics.statistics import Rate
+from metrics.tasks.listing import TaskTrends
+from metrics.tasks.results import Judgement, Results, judge
 from metrics.templatetags.figures import points
 from metrics.triage.groups import GroupSummary, new_among, ranked_keys, summarise
 from runs.days import ONE_DAY, day_of, start_of, today
@@ -47,11 +50,9 @@ class Week:
         self.by_day = tally_by_day(self.selection)
         self.whole = Figures(self.selection, sum_tallies(self.by_day.values()))
         self.before = Figures.of(selection.between(start_of(monday - ONE_WEEK), start_of(monday)))
-        self.breakdown = Breakdown(self.whole, late=self.selection, early=self.before.selection)
-
-    @property
-    def change(self) -> Change | None:
-        return change(self.whole.success.rate, self.before.success.rate)
+        late, early = Results.of(self.selection), Results.of(self.before.selection)
+        self.breakdown = Breakdown(self.whole, late, TaskTrends(late, early))
+        self.change: Judgement | None = judge(late, early)
 
     @property
     def misses_target(self) -> bool:
@@ -76,19 +77,26 @@ class Week:
         target = percent(self.selection.project.target_rate)
         return Sentence(words, rate=self.whole.success.link, target=target)
 
-    def detail(self) -> Sentence | None:
+    def detail(self) -> list[Sentence]:
         if not self.whole.success.rate:
-            return None
+            return []
         if not (found := self.change):
-            return Sentence(_("The week before has no runs to compare with."))
+            return [Sentence(_("The week before has no runs to compare with."))]
+        before = self.before.success.link
+        if found.outage:
+            words = _(
+                "The week before had %(before)s. The difference comes from an outage (%(when)s)."
+            )
+            return [Sentence(words, before=before, when=str(found.outage))]
+        if found.is_due_to_mix or not found.difference:
+            words = _("The week before had %(before)s, with another mix of tasks.")
+            return [Sentence(words, before=before), within_tasks_words(found)]
         words = {
             "good": _("That is a clear rise (%(change)s) from %(before)s the week before."),
             "bad": _("That is a clear fall (%(change)s) from %(before)s the week before."),
             "": _("The week before had %(before)s. The difference (%(change)s) may be chance."),
         }[found.tone]
-        return Sentence(
-            words, change=points(found.difference.value), before=self.before.success.link
-        )
+        return [Sentence(words, change=points(found.difference.value), before=before)]
 
     def retries(self) -> list[Sentence]:
         whole, saved = self.whole, "retries=1-&outcome=succeeded"

@@ -10,9 +10,9 @@ from django.utils.translation import gettext as _
 from metrics.dashboards.breakdown import TaskRow
 from metrics.dashboards.figures import Share
 from metrics.dashboards.weekly import Failure, Week, last_complete_week
-from metrics.dashboards.wording import Link, MakeLink, Name, Sentence
+from metrics.dashboards.wording import Link, MakeLink, Name, RateLink, Sentence
 from metrics.templatetags.figures import interval, trend_words
-from nexuscore.integration.markdown import code, inert
+from nexuscore.integration.markdown import cell, code, inert
 from runs.access.models import Project
 from runs.days import start_of
 from runs.selectors.selection import Selection
@@ -29,7 +29,7 @@ def weekly_markdown(project: Project, *, link: MakeLink, now: datetime | None = 
 def as_markdown(week: Week, link: MakeLink) -> str:
     name = inert(week.selection.project.name)
     blocks = ["# " + _("Weekly report for %(project)s") % {"project": name}]
-    blocks += [_paragraph(_scope(week), link), _paragraph([week.answer(), week.detail()], link)]
+    blocks += [_paragraph(_scope(week), link), _paragraph([week.answer(), *week.detail()], link)]
     blocks += _sections(week, link) if week.whole.tally else []
     page = page_url("weekly", week.selection.between(None, None), week=week.monday)
     blocks.append(Link(_("Open this report in Nexus"), page).markdown(link))
@@ -45,7 +45,10 @@ def _sections(week: Week, link: MakeLink) -> Iterator[str]:
     )
     if families := week.breakdown.families:
         yield "## " + _("Whose problem the failures are")
-        yield "\n".join(f"- {family_name(f.name)}: {_rate(f.share, link)}" for f in families)
+        yield "\n".join(
+            f"- {family_name(name)}: {RateLink(share.rate, share.count_url).markdown(link)}"
+            for name, share, _classes in families
+        )
     if tasks := week.breakdown.tasks:
         yield "## " + _("Tasks")
         header = (_("Task"), _("Succeeded"), _("Trend"), _("Top cause"), _("Cost"))
@@ -69,7 +72,7 @@ def _rate(share: Share, link: MakeLink) -> str:
 def _task_cells(row: TaskRow, link: MakeLink) -> list[str]:
     causes = [class_name(name) for name, _share in row.figures.endings]
     return [
-        inert(row.name),
+        cell(row.name),
         _rate(row.figures.success, link),
         trend_words(row.trend),
         causes[0] if causes else UNKNOWN,

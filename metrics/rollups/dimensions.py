@@ -18,7 +18,13 @@ Values = tuple[str, ...]
 
 # These have few values, so they are also kept in combination, to compare one within another.
 _COMBINED: Dimensions = ("task", "model", "agent", "agent_version")
-_FIXED_SETS: tuple[Dimensions, ...] = ((), *((name,) for name in DIMENSIONS), _COMBINED)
+_FIXED_SETS: tuple[Dimensions, ...] = (
+    (),
+    *((name,) for name in DIMENSIONS),
+    # Without the task as well, so that thousands of tasks do not push these into the overflow.
+    _COMBINED[1:],
+    _COMBINED,
+)
 
 
 # A day has rollups for this many values of a dimension. Further values share one, the overflow.

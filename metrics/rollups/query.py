@@ -38,13 +38,13 @@ _Cell = tuple[date, str, Mapping[str, int]]
 
 
 def tally(selection: Selection, *, part: Part = "figures") -> Tally:
-    return sum_tallies(cell[2] for cell in _cells(selection, part, None))
+    return sum_tallies(cell[2] for cell in daily_tallies(selection, part, None))
 
 
 def tally_by_day(selection: Selection, *, part: Part = "figures") -> dict[date, Tally]:
     """In order of day. A day with nothing to count is left out."""
     days = defaultdict(list)
-    for day, _, addend in _cells(selection, part, None):
+    for day, _, addend in daily_tallies(selection, part, None):
         days[day].append(addend)
     return {day: total for day in sorted(days) if (total := sum_tallies(days[day]))}
 
@@ -52,7 +52,7 @@ def tally_by_day(selection: Selection, *, part: Part = "figures") -> dict[date, 
 def tally_by(selection: Selection, dimension: str, *, part: Part = "figures") -> dict[str, Tally]:
     """By each value of a dimension ("" where unstated), or of a `label.NAME` where present."""
     values = defaultdict(list)
-    for _, value, addend in _cells(selection, part, dimension):
+    for _, value, addend in daily_tallies(selection, part, dimension):
         values[value].append(addend)
     return {value: total for value in sorted(values) if (total := sum_tallies(values[value]))}
 
@@ -60,7 +60,7 @@ def tally_by(selection: Selection, dimension: str, *, part: Part = "figures") ->
 def count_by(selection: Selection, dimension: str, key: str, *, part: Part = "figures") -> Tally:
     """One key of `tally_by`, which is much quicker to add up."""
     counts: Tally = Counter()
-    for _, value, addend in _cells(selection, part, dimension):
+    for _, value, addend in daily_tallies(selection, part, dimension):
         counts[value] += addend.get(key, 0)
     return counts
 
@@ -98,7 +98,8 @@ def sum_tallies(tallies: Iterable[Mapping[str, int]]) -> Tally:
     return without_zeros(total)
 
 
-def _cells(selection: Selection, part: Part, by: str | None) -> Iterator[_Cell]:
+def daily_tallies(selection: Selection, part: Part, by: str | None) -> Iterator[_Cell]:
+    """The addends of a tally. A day and a value can come more than once."""
     wanted = dict(_as_stored(name, value) for name, value in selection.where.items())
     cut = dimensions_covering(wanted.keys() | ({by} if by else set()))
     first, last = _whole_days(selection)

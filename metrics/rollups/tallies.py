@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator, Mapping
 from math import log
 from typing import Literal
 
+from nexuscore.taxonomy import classes_in
 from runs.facts import COUNTED, Retry, RunFacts
 
 Tally = Counter[str]
-Part = Literal["figures", "groups", "retries", "activity"]
+Part = Literal["figures", "groups", "retries", "activity", "tasks", "task_costs"]
 Entries = Iterator[tuple[str, int]]
 
 MEASURES = ("duration_ms", "input_tokens", "output_tokens", "cost_nano_usd")
@@ -23,6 +24,12 @@ WAIT_BANDS_S = (0, 1, 2, 4, 8, 16, 32, 64)
 _DURATION_BAND = 1.1
 _LONGEST_RUN_MS = 30 * 86_400_000
 _WITH_FIGURES = ("verified=true", "doubtful=true", "internal_retries", "internal_retry=any")
+
+# The starts of the keys that end in a task. They are short, since a day can have thousands.
+SUCCEEDED, FAILED, EXTERNAL, UNCOUNTED = "s:", "f:", "e:", "u:"
+COST, PRICED_SUCCESSES, PRICED_OTHERS = "c:", "p:", "o:"
+# The failures that an outage brings.
+EXTERNAL_CLASSES = frozenset([*classes_in("provider"), *classes_in("account")])
 
 
 def _figures(run: RunFacts) -> Entries:
@@ -90,6 +97,23 @@ def _activity(run: RunFacts) -> Entries:
         yield f"took:{ending}:{round(_DURATION_BAND**band)}", 1
 
 
+def task_entries(task: str, outcome: str, failure_class: str) -> Entries:
+    if outcome not in COUNTED:
+        yield UNCOUNTED + task, 1
+        return
+    yield "counted", 1
+    yield (SUCCEEDED if outcome == "succeeded" else FAILED) + task, 1
+    if failure_class in EXTERNAL_CLASSES:
+        yield "external", 1
+        yield EXTERNAL + task, 1
+
+
+def _task_costs(run: RunFacts) -> Entries:
+    if run.cost_nano_usd is not None:
+        yield COST + run.task, run.cost_nano_usd
+        yield (PRICED_SUCCESSES if run.outcome == "succeeded" else PRICED_OTHERS) + run.task, 1
+
+
 def _duration_ms(run: RunFacts) -> int | None:
     """A longer one comes from a wrong clock, and would swamp every mean."""
     return run.duration_ms if (run.duration_ms or 0) <= _LONGEST_RUN_MS else None
@@ -108,6 +132,8 @@ PARTS: Mapping[Part, Callable[[RunFacts], Entries]] = {
     "groups": _groups,
     "retries": _retries,
     "activity": _activity,
+    "tasks": lambda run: task_entries(run.task, run.outcome, run.failure_class),
+    "task_costs": _task_costs,
 }
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from django.db import transaction
 from django.utils import timezone
 
-from metrics.models import Rollup, RollupState
+from metrics.models import Rollup, RollupState, Task
 from metrics.rollups.dimensions import add_to, add_up, bounded
 from metrics.rollups.tallies import PARTS
 from runs.access.models import Project
@@ -47,8 +47,19 @@ def _fold_some(project: Project, *, up_to: int) -> bool:
             if len(changes) >= _CHANGES_PER_TRANSACTION:
                 break
         _apply(project, changes)
+        _mark_tasks(project, {run.task for _, run in changes})
         project.changes.filter(pk__in=taken).delete()
     return bool(taken) and taken[-1] < up_to
+
+
+def _mark_tasks(project: Project, names: set[str]) -> None:
+    now = timezone.now()
+    Task.objects.bulk_create(
+        (Task(project=project, name=name, changed_at=now) for name in sorted(names)),
+        update_conflicts=True,
+        unique_fields=["project", "name"],
+        update_fields=["changed_at"],
+    )
 
 
 def _apply(project: Project, changes: Iterable[Change]) -> None:

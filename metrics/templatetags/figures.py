@@ -5,7 +5,8 @@ from typing import Any
 from django import template
 from django.utils.translation import gettext as _
 
-from metrics.statistics import Change, Rate
+from metrics.statistics import Rate
+from metrics.tasks.results import Judgement
 from runs.templatetags.formats import UNKNOWN, number, percent
 
 register = template.Library()
@@ -43,9 +44,11 @@ def points(difference: float) -> str:
 
 
 @register.filter
-def trend_words(change: Change | None) -> str:
-    if change is None:
+def trend_words(change: Judgement | None) -> str:
+    if change is None or change.difference is None:
         return UNKNOWN
+    if change.outage:
+        return _("Outage (%(when)s)") % {"when": change.outage}
     words = {"good": _("Better (%(change)s)"), "bad": _("Worse (%(change)s)")}.get(change.tone)
     return words % {"change": points(change.difference.value)} if words else _("No clear change")
 
@@ -63,13 +66,14 @@ def share_tag(share: tuple[Rate, str, str]) -> dict[str, Any]:
 
 @register.inclusion_tag("components/interval_plot.html")
 def interval_plot(
-    share: tuple[Rate, str, str], lowest: float, mark: float, tone: str = ""
+    share: tuple[Rate, str, str], lowest: float, mark: float | None = None, tone: str = ""
 ) -> dict[str, str]:
     """A rate and its interval, on a scale from `lowest` to 100%."""
     rate, _count_url, url = share
     if rate.value is None or rate.interval is None:
         return {}
-    places = {"value": rate.value, "mark": mark, **rate.interval._asdict()}
+    places = {"value": rate.value, **rate.interval._asdict()}
+    places |= {} if mark is None else {"mark": mark}
     style = "; ".join(
         f"--{name}: {(at - lowest) / (1 - lowest):.1%}" for name, at in places.items()
     )

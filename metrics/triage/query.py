@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import NamedTuple
 
 from metrics.rollups.dimensions import dimensions_covering
@@ -15,7 +16,7 @@ from runs.access.models import Project
 from runs.facts import COUNTED, DIMENSIONS, LABEL_PREFIX
 from runs.models import Run
 from runs.selectors.lists import PAGE_RUNS, Page, in_chunks, matching, page_of, search
-from runs.selectors.selection import BadSelection, Selection
+from runs.selectors.selection import RECENT_WINDOW, BadSelection, Selection
 
 # Where rollups cannot answer, counting stops here, so that no list is slow.
 MAX_COUNTED_RUNS = 20_000
@@ -36,6 +37,11 @@ _TALLIED: dict[Part, re.Pattern[str]] = {
 }
 
 
+class WindowBounds(NamedTuple):
+    runs: int
+    ended_at: datetime | None  # Unless it still holds the latest runs.
+
+
 class Count(NamedTuple):
     runs: int
     exact: bool = True  # Otherwise there are at least this many.
@@ -53,6 +59,7 @@ class RunQuery:
     in_logs: bool = False
     # Runs named one by one, which the selection then narrows whatever its range.
     among: list[Run] | None = field(default=None)
+    window: WindowBounds | None = None
 
     @classmethod
     def parse(
@@ -61,7 +68,7 @@ class RunQuery:
         text = storable(str(query.get("q", ""))).strip()
         if recent := str(query.get("recent", "")):
             selection = selection.between(None, None)
-            return cls(selection, text, in_logs, _recent(selection, recent, query.get("window")))
+            return cls(selection, text, in_logs, *_recent(selection, recent, query))
         return cls(selection, text, in_logs)
 
     def page(self, cursor: str = "", *, size: int = PAGE_RUNS) -> Page:
@@ -153,17 +160,24 @@ def dimensions_only(selection: Selection, *more: str) -> Selection:
     return Selection(selection.project, selection.since, selection.until, where)
 
 
-def _recent(selection: Selection, last: str, defining: object) -> list[Run]:
-    """`defining` names the filters that chose the 30 runs. Any added since only narrow those."""
+def _recent(
+    selection: Selection, last: str, query: Mapping[str, object]
+) -> tuple[list[Run], WindowBounds]:
+    """`window` names the filters that chose the runs. Any added since only narrow those."""
+    size = str(query.get("last") or RECENT_WINDOW)
+    if not (re.fullmatch("[0-9]{1,2}", size) and 1 <= int(size) <= RECENT_WINDOW):
+        raise BadSelection("last", f"a number from 1 to {RECENT_WINDOW}")
     ending_with = None if last == "latest" else _counted_run(selection.project, last)
     chosen = dimensions_only(selection, "pr_number")
-    if defining:
+    if defining := query.get("window"):
         names = str(defining).split(",")
         chosen = replace(chosen, where={n: v for n, v in chosen.where.items() if n in names})
-    window = list(chosen.recent(ending_with=ending_with))
+    window = list(chosen.recent(ending_with=ending_with))[: int(size)]
     listed = Run.objects.filter(selection.condition(), pk__in=[run.pk for run in window])
     kept = set(listed.values_list("pk", flat=True))
-    return [run for run in window if run.pk in kept]
+    is_past = window and window[0] != chosen.recent().first()
+    bounds = WindowBounds(len(window), window[0].counted_at if is_past else None)
+    return [run for run in window if run.pk in kept], bounds
 
 
 def _counted_run(project: Project, key: str) -> Run:

@@ -35,7 +35,7 @@ from runs.templatetags.navigation import address_with, filter_name, query_with
 # A request deletes for this long, and then asks whether to go on.
 DELETION_BUDGET_S = 20.0
 
-_LIST_PARAMETERS = ("q", "in", "found", "cursor", "recent", "window")
+_LIST_PARAMETERS = ("q", "in", "found", "cursor", "recent", "window", "last")
 _TAB_FILTERS = ("outcome", "recovered")
 _USUAL_TABS = ("failed", "succeeded", "recovered")
 

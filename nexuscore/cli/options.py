@@ -15,6 +15,7 @@ from pydantic.fields import FieldInfo
 from nexuscore.cli.messages import say, usage_errors
 from nexuscore.options import SWITCH, Options, flag_of, form_of
 from nexuscore.reporting.recorder import LogChoice
+from nexuscore.reporting.schedule import Schedule
 from nexuscore.reporting.wire import MAX_LABELS
 
 _PANEL = "Report"
@@ -57,6 +58,30 @@ def _check_pr_number(context: typer.Context, text: str | None) -> str | None:
     return None
 
 
+def _check_schedule(context: typer.Context, text: str | None) -> str | None:
+    try:
+        if text:
+            Schedule.parse(text)
+    except ValueError as error:
+        source = context.get_parameter_source("schedule")
+        if source is None or source.name != "ENVIRONMENT":
+            raise typer.BadParameter(str(error)) from None
+        say(f"NEXUS_SCHEDULE is left out: it {error}")
+        return None
+    return text
+
+
+CronSchedule = Annotated[
+    str | None,
+    typer.Option(
+        "--schedule",
+        metavar="CRON",
+        help="When the task runs, so that a missed run is noticed. In UTC, or after TZ=Area/City.",
+        envvar="NEXUS_SCHEDULE",
+        callback=_check_schedule,
+        rich_help_panel=_PANEL,
+    ),
+]
 PrNumber = Annotated[
     str | None,
     typer.Option(
@@ -73,6 +98,7 @@ PrNumber = Annotated[
 @dataclass(frozen=True)
 class ReportOptions:
     task: Annotated[str | None, _option("--task", "NAME", "What the run is for.")] = None
+    schedule: CronSchedule = None
     # NEXUS_RUN_ID is what Nexus tells a command, so a nested run must not take it as its own.
     run_id: Annotated[
         str | None,

@@ -149,13 +149,36 @@ def log(
     return _answer(place | {"line_count": len(lines), "lines": shown})
 
 
+def tasks(
+    filters: Filters,
+    search: Annotated[str | None, Field(description="Part of a task's name.")] = None,
+    limit: Limit = 10,
+) -> str:
+    """Tasks, those in trouble first: their successes, cost, last run, and any missed run."""
+    page = _get("tasks", {"q": search, **filters, "limit": limit})
+    return _answer({"tasks": page["items"], "has_more": bool(page["next"])})
+
+
+def compare(
+    filters: Filters,
+    by: Annotated[
+        str | None, Field(description="agent_version, model, label.NAME, another filter, or date.")
+    ] = None,
+    baseline: Annotated[str | None, Field(description="The value to compare with.")] = None,
+    on: Annotated[str | None, Field(description="By date: the first day after a change.")] = None,
+) -> str:
+    """Whether a version, model or prompt does better, judged within the tasks that both ran."""
+    return _answer(_get("metrics/compare", filters | {"by": by, "baseline": baseline, "on": on}))
+
+
 def retry_advice(filters: Filters) -> str:
     """Which retries pay, the recommended limits, and what those would have saved and lost."""
     return _answer(_get("advice", filters))
 
 
 _TOOLS: dict[str, Callable[..., str]] = {
-    tool.__name__: tool for tool in (summary, failures, runs, run, log, retry_advice)
+    tool.__name__: tool
+    for tool in (summary, failures, runs, run, log, tasks, compare, retry_advice)
 }
 
 

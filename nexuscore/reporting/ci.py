@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nexuscore import git
+from nexuscore.reporting.schedule import is_schedule
 
 Environment = Mapping[str, str]
 
@@ -22,7 +23,7 @@ def on_gitlab(env: Environment) -> bool:
 
 
 def ci_fields(env: Environment = os.environ, *, cwd: Path | None = None) -> dict[str, Any]:
-    """Whichever of a report's `repo`, `branch`, `commit`, `pr_number` and `ci_url` are known."""
+    """Whichever of a report's `repo`, `branch`, `commit`, `pr_number` and so on are known."""
     fields: dict[str, Any]
     if on_github(env):
         fields = _github_fields(env, cwd)
@@ -70,6 +71,8 @@ def _github_fields(env: Environment, cwd: Path | None) -> dict[str, Any]:
             here = git.checkout_fields(cwd)
             fields |= {name: here.get(name) for name in ("branch", "commit")}
             fields["pr_number"] = number
+        case {"schedule": str(schedule)} if is_schedule(schedule):
+            fields["schedule"] = schedule
         case {"workflow_run": {"head_sha": sha, "head_branch": head_branch, **earlier}}:
             fields |= {"commit": sha, "branch": head_branch}
             fields["pr_number"] = _own_pull_request(earlier)

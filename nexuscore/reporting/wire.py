@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationIn
 
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.git.change import MAX_COMMITS, MAX_PATHS
+from nexuscore.reporting.schedule import Schedule
 from nexuscore.reporting.values import (
     Count,
     Dollars,
@@ -265,6 +266,13 @@ class Report(Usage):
     labels: Annotated[dict[Text, Text | None], Field(max_length=MAX_LABELS)] | None = None
     details: JsonObject | None = None
     attempts: Annotated[list[Attempt], Field(max_length=MAX_ATTEMPTS)] | None = None
+
+    @field_validator("schedule")
+    @classmethod
+    def _valid_schedule(cls, schedule: str | None) -> str | None:
+        if schedule:
+            Schedule.parse(schedule)
+        return schedule
 
     @field_validator("status")
     @classmethod

@@ -1,10 +1,11 @@
 """The shapes of the API's answers."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from metrics.tasks.results import Verdict
 from runs.serializers import RunItem, fields_of
 
 
@@ -121,6 +122,45 @@ class FailureItem(BaseModel):
 
 class FailureList(BaseModel):
     items: list[FailureItem]
+
+
+class TaskItem(BaseModel):
+    task: str | None = Field(description="Null for the runs that state none.")
+    counted: int
+    succeeded: int
+    cost_usd: float | None
+    last_run_at: datetime | None
+    expected_at: datetime | None = Field(description="By its schedule, or else by its rhythm.")
+    missed: bool = Field(description="Whatever the range.")
+
+
+class TaskPage(BaseModel):
+    items: list[TaskItem]
+    next: str | None = Field(description="Pass it as `cursor` for the next page.")
+
+
+class OutageDays(BaseModel):
+    first: date
+    last: date
+
+
+class ComparedValue(BaseModel):
+    value: str
+    counted: int
+    succeeded: int
+    shared_tasks: int
+    difference: float | None = Field(description="Less the baseline's rate, within shared tasks.")
+    interval: tuple[float, float] | None
+    verdict: Verdict
+    outage: OutageDays | None
+
+
+class Compared(BaseModel):
+    by: str
+    baseline: str | None
+    agent: str | None = Field(description="The agent whose versions are compared.")
+    since: datetime | None = Field(description="Later than asked, if only the latest runs count.")
+    values: list[ComparedValue]
 
 
 class ProjectInfo(BaseModel):

@@ -1,21 +1,27 @@
 """The routes that describe a project and its figures."""
 
+import re
 from typing import Annotated, Any
 
 from django.urls import reverse
 from ninja import Router
 from pydantic import Field
 
+from metrics.dashboards.comparison import Row, compare
 from metrics.policy.recommendation import Recommendation
 from metrics.rollups.query import tally
 from metrics.summary import summary
+from metrics.tasks.listing import TaskList, TaskRow
 from metrics.triage.groups import ranked_keys, summarise
 from metrics.triage.retries import advised_policy, retried_classes
+from nexuscore.reporting.values import storable
 from nexusweb.api import answers, openapi
 from nexusweb.api.auth import ApiRequest, BearerToken
+from nexusweb.api.runs import MAX_PAGE_RUNS
 from nexusweb.links import absolute_url
 from runs.access.models import Scope
-from runs.selectors.selection import Selection
+from runs.selectors.lists import PAGE_RUNS
+from runs.selectors.selection import BadSelection, Selection
 
 router = Router(auth=BearerToken(Scope.READ), tags=["Figures"])
 
@@ -40,6 +46,76 @@ def get_project(request: ApiRequest) -> dict[str, Any]:
 def get_summary(request: ApiRequest) -> dict[str, Any]:
     """Counts, rates, retries and error classes. `recent` ignores the range."""
     return summary(Selection.parse(request.auth.project, request.GET))
+
+
+@router.get(
+    "/metrics/compare", response=answers.Compared, openapi_extra=openapi.selection_parameters()
+)
+def get_comparison(
+    request: ApiRequest, by: str = "", baseline: str = "", on: str = ""
+) -> dict[str, Any]:
+    """Each value's success rate against the baseline's, within the tasks that both ran.
+
+    `by` is a filter's name, or `date` with `on`, the first day after a change.
+    """
+    selection = Selection.parse(request.auth.project, request.GET)
+    compared = compare(selection, by=storable(by), baseline=storable(baseline), on=on)
+    if by == "date" and not on:
+        raise BadSelection("on", "given with by=date")
+    if baseline and compared.baseline and compared.baseline.value != baseline:
+        raise BadSelection("baseline", "a value that has finished runs in the range")
+    return {
+        "by": compared.dimension,
+        "baseline": compared.baseline and compared.baseline.value,
+        "agent": compared.agent or None,
+        "since": compared.selection.since,
+        "values": [_compared_value(row) for row in compared.rows if row.change],
+    }
+
+
+def _compared_value(row: Row) -> dict[str, Any]:
+    assert row.change
+    rate, found, outage = row.figures.success.rate, row.change.difference, row.change.outage
+    return {
+        "value": row.side.value,
+        "counted": rate.of,
+        "succeeded": rate.count,
+        "shared_tasks": row.change.shared_tasks,
+        "difference": found and found.value,
+        "interval": found and tuple(found.interval),
+        "verdict": row.change.verdict,
+        "outage": outage and outage._asdict(),
+    }
+
+
+@router.get("/tasks", response=answers.TaskPage, openapi_extra=openapi.selection_parameters())
+def list_tasks(
+    request: ApiRequest,
+    q: str = "",
+    cursor: str = "",
+    limit: Annotated[int, Field(ge=1, le=MAX_PAGE_RUNS)] = PAGE_RUNS,
+) -> dict[str, Any]:
+    """Tasks: first those that missed a run, then those that fail most. `q` searches names."""
+    if not re.fullmatch("[0-9]{0,9}", cursor):
+        raise BadSelection("cursor", "the `next` value of an earlier answer")
+    listing = TaskList(Selection.parse(request.auth.project, request.GET))
+    rows, start = listing.matching(storable(q).strip()), int(cursor or 0)
+    return {
+        "items": [_task_item(row) for row in listing.with_costs(rows[start : start + limit])],
+        "next": str(start + limit) if start + limit < len(rows) else None,
+    }
+
+
+def _task_item(row: TaskRow) -> dict[str, Any]:
+    return {
+        "task": row.task.name or None,
+        "counted": row.rate.of,
+        "succeeded": row.rate.count,
+        "cost_usd": None if row.spent is None else row.spent / 1e9,
+        "last_run_at": row.task.last_run_at,
+        "expected_at": row.task.expected_at,
+        "missed": row.task.is_missed,
+    }
 
 
 @router.get(

@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from random import Random
 from typing import Any
@@ -12,7 +12,16 @@ from django.utils import timezone
 
 from nexuscore.taxonomy import ERROR_CLASSES
 from nexusweb.sample.output import OUTPUT_OF_CLASS
-from nexusweb.sample.story import MODELS, TASKS, Model, Stage, Story
+from nexusweb.sample.story import (
+    MODELS,
+    NIGHTLY,
+    NIGHTLY_HOUR_UTC,
+    TASKS,
+    Model,
+    Stage,
+    Story,
+    Task,
+)
 
 _MAX_ATTEMPTS = 3
 _LONGEST_RUN = timedelta(minutes=15)
@@ -31,13 +40,27 @@ _THROTTLED = {"class": "rate_limit", "message": "API Error: 429 Too many request
 def sample_reports(
     story: Story, numbers: range, *, since: datetime, until: datetime, rng: Random
 ) -> Iterator[dict[str, Any]]:
-    """One report for each number, oldest first."""
+    """One report for each number. The nightly task's come last."""
     until = max(since, until - _LONGEST_RUN)
-    for number, progress in zip(numbers, _moments(len(numbers), since, until, rng), strict=True):
+    nights = _nights(since, until - timedelta(days=story.missed_nights))[: len(numbers) // 10]
+    others = len(numbers) - len(nights)
+    for number, progress in zip(numbers, _moments(others, since, until, rng), strict=False):
         model = rng.choices(MODELS, [model.share for model in MODELS])[0]
-        yield _SampleRun(story, progress, model, since + (until - since) * progress, rng).report(
-            number
-        )
+        task = rng.choices(TASKS, [task.share for task in TASKS])[0]
+        run = _SampleRun(story, progress, model, since + (until - since) * progress, rng)
+        yield run.report(number, task)
+    for number, night in zip(numbers[others:], reversed(nights), strict=True):
+        run = _SampleRun(story, (night - since) / (until - since), MODELS[0], night, rng)
+        # Imported runs would start no expectation.
+        live = {"schedule": f"0 {NIGHTLY_HOUR_UTC} * * *", "imported": False}
+        yield run.report(number, NIGHTLY) | live
+
+
+def _nights(since: datetime, until: datetime) -> list[datetime]:
+    """The latest first."""
+    last = until.astimezone(UTC).replace(hour=NIGHTLY_HOUR_UTC, minute=0, second=0, microsecond=0)
+    nights = (last - timedelta(days=ago) for ago in range((until - since).days + 2))
+    return [night for night in nights if since <= night < until]
 
 
 def _moments(count: int, since: datetime, until: datetime, rng: Random) -> Iterator[float]:
@@ -61,12 +84,11 @@ class _SampleRun:
     rng: Random
     attempts: list[dict[str, Any]] = field(default_factory=list)
 
-    def report(self, number: int) -> dict[str, Any]:
+    def report(self, number: int, task: Task) -> dict[str, Any]:
         rng, started_at = self.rng, self.clock
-        task = rng.choices(TASKS, [task.share for task in TASKS])[0]
         version, prompt = self.story.release(self.progress)
         pr_number = 100 + int(self.progress * 60) + rng.randint(0, 3)
-        on_main = task.name in ("triage-issues", "update-deps")
+        on_main = task.name in ("triage-issues", "update-deps", NIGHTLY.name)
         status = rng.choices([None, "skipped", "cancelled", "lost"], [964, 24, 10, 2])[0]
         if status is None:
             status = "succeeded" if all(map(self._run_stage, task.stages)) else "failed"

@@ -37,6 +37,8 @@ TASKS = (
     Task("triage-issues", "reviewer", 4, (_REPORTER,)),
     Task("update-deps", "maintainer", 3, (_EXECUTOR, _VERIFY)),
 )
+NIGHTLY = Task("nightly-audit", "maintainer", 0, (_EXECUTOR, _REPORTER))
+NIGHTLY_HOUR_UTC = 3
 MODELS = (
     Model("claude-sonnet-4-5", 5, 3, 15, 0.6),
     Model("gpt-4.1", 3, 2, 8, 1),
@@ -50,6 +52,7 @@ class Story:
 
     outage: tuple[float, float]
     regression: tuple[float, float]
+    missed_nights: int = 0  # The last nights on which the nightly task did not run.
 
     def release(self, progress: float) -> tuple[str, str]:
         """The agent's version and its prompt's."""
@@ -101,7 +104,7 @@ def _within(progress: float, span: tuple[float, float]) -> bool:
 
 # The first project is still in trouble; the others got over theirs.
 STORIES = (
-    Story(outage=(0.5, 0.525), regression=(0.8, 2)),
+    Story(outage=(0.5, 0.525), regression=(0.8, 2), missed_nights=3),
     Story(outage=(0.5, 0.515), regression=(0.3, 0.42)),
     Story(outage=(0.5, 0.51), regression=(0.1, 0.16)),
 )

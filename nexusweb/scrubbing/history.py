@@ -8,6 +8,7 @@ from metrics.models import Rollup
 from metrics.policy.services import scrub_names
 from metrics.rollups.dimensions import bucket_digest, dimensions_name
 from metrics.rollups.update import fold, rollups_locked
+from metrics.tasks.services import scrub_tasks
 from nexusweb.scrubbing.erasers import Eraser
 from nexusweb.scrubbing.records import scrub_record
 from runs.access.models import Project
@@ -22,6 +23,7 @@ from runs.selectors.batches import in_batches
 from runs.services.corrections import revise
 from runs.services.groups import hand_over
 
+_ROLLUP_TEXTS = ("cut", "values", "groups", "activity", "tasks", "task_costs")
 _RUNS_READ_AT_ONCE = 100
 # Their logs are redacted while other writers wait.
 _RUNS_WRITTEN_AT_ONCE = 10
@@ -51,6 +53,7 @@ class HistoryScrub:
             # The journal holds the runs' old values, and folding it empties their old rollups.
             fold(self.project)
             scrub_names(self.project, self.eraser.text)
+            scrub_tasks(self.project, self.eraser.text)
         retired = dict(self._groups_to_retire())
         rollups = self._scrub_sealed_rollups({old.key: new.key for old, new in retired.items()})
         for old, new in () if self.dry_run else retired.items():
@@ -107,14 +110,13 @@ class HistoryScrub:
             changed = [rollup for rollup in batch if self._scrub_rollup(rollup, new_keys)]
             if changed and not self.dry_run:
                 with rollups_locked(self.project):
-                    Rollup.objects.bulk_update(
-                        changed, ["cut", "values", "digest", "groups", "activity"]
-                    )
+                    Rollup.objects.bulk_update(changed, ["digest", *_ROLLUP_TEXTS])
             count += len(changed)
         return count
 
     def _scrub_rollup(self, rollup: Rollup, new_keys: dict[str, str]) -> bool:
-        before = rollup.cut, rollup.values, rollup.groups, rollup.activity
+        before = [getattr(rollup, name) for name in _ROLLUP_TEXTS]
+        rollup.tasks, rollup.task_costs = map(self._by_task, (rollup.tasks, rollup.task_costs))
         activity: Counter[str] = Counter()
         for key, amount in rollup.activity.items():
             activity[self.eraser.text(key)] += amount
@@ -132,7 +134,14 @@ class HistoryScrub:
         rollup.cut, rollup.values = dimensions_name(tuple(cut)), [facet(value) for value in values]
         rollup.digest = bucket_digest(tuple(cut), tuple(rollup.values))
         rollup.groups = _regrouped(rollup.groups, new_keys)
-        return before != (rollup.cut, rollup.values, rollup.groups, rollup.activity)
+        return before != [getattr(rollup, name) for name in _ROLLUP_TEXTS]
+
+    def _by_task(self, tally: dict[str, int]) -> dict[str, int]:
+        renamed: Counter[str] = Counter()
+        for key, amount in tally.items():
+            kind, colon, task = key.partition(":")
+            renamed[kind + colon + facet(self.eraser.text(task))] += amount
+        return dict(renamed)
 
 
 def _groups_of(record: RunRecord, links: Links) -> list[Group]:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from difflib import get_close_matches
 
 from django.db.models import F, Q, QuerySet
@@ -145,6 +146,15 @@ def refuse_unknown(query: QueryDict, own: Collection[str], *, with_filters: bool
             raise BadSelection(shown, f"a parameter that this address takes. {hint}")
         if len(set(values)) > 1:
             raise BadSelection(shown, "given only once")
+
+
+def parse_day(name: str, text: str) -> date | None:
+    if not text:
+        return None
+    with suppress(ValueError):
+        if 1970 < (chosen := date.fromisoformat(text)).year <= today().year + 1:
+            return chosen
+    raise BadSelection(name, "a date from 1971 to next year, such as 2026-01-12")
 
 
 def _listed(names: Sequence[str]) -> str:

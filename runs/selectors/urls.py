@@ -1,8 +1,7 @@
 """Selections in page addresses: reading them, and linking to the runs behind a number."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from functools import wraps
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
@@ -26,17 +25,11 @@ def carried(query: Mapping[str, Any]) -> dict[str, str]:
 
     Filters on how a run ended stay on the run list: a success rate of failed runs says nothing.
     """
-    kept = {
+    return {
         name: query[name]
         for name in query
         if query[name] and (name in RANGE_PARAMETERS + DIMENSIONS or name.startswith(LABEL_PREFIX))
     }
-    with suppress(ValueError, OverflowError):
-        day = date.fromisoformat(query.get("week", ""))
-        monday = day - timedelta(days=day.weekday())
-        if monday.year > 1970:
-            kept |= {"since": f"{monday}", "until": f"{monday + timedelta(weeks=1)}", "days": ""}
-    return {name: value for name, value in kept.items() if value}
 
 
 def _with_last_day(query: Mapping[str, Any]) -> dict[str, str]:

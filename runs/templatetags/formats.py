@@ -97,6 +97,11 @@ def day(value: date | None) -> str:
     return _day_words(value, today().year, get_language())
 
 
+def day_span(first: date, last: date) -> str:
+    ends = {"first": day(first), "last": day(last)}
+    return ends["first"] if first == last else _("%(first)s – %(last)s") % ends
+
+
 # A page of charts names the same few days hundreds of times.
 @lru_cache(maxsize=1024)
 def _day_words(value: date, year: int, language: str) -> str:

@@ -69,6 +69,7 @@ FILTER_NAMES = {
 # A page's URL name and title, then the names of the pages that lie under it.
 _PROJECT_PAGES = (
     ("project", gettext_lazy("Reliability")),
+    ("tasks", gettext_lazy("Tasks"), "task-schedule"),
     ("runs", gettext_lazy("Runs"), "run", "runs-delete"),
     ("failures", gettext_lazy("Failures"), "failure"),
     ("retries", gettext_lazy("Retries")),
@@ -121,6 +122,14 @@ def kept_fields(context: Any, *changed: str) -> str:
 def carried_query(context: Any) -> str:
     """The range and filters that follow the reader, as the end of an address."""
     query = urlencode(urls.carried(context["request"].GET))
+    return f"?{query}" if query else ""
+
+
+@register.simple_tag(takes_context=True)
+def carried_range(context: Any) -> str:
+    """Likewise for another project, where this one's filters would hide runs."""
+    kept = urls.carried(context["request"].GET)
+    query = urlencode({name: kept[name] for name in RANGE_PARAMETERS if name in kept})
     return f"?{query}" if query else ""
 
 
@@ -218,7 +227,9 @@ def address_with(request: HttpRequest, changes: Mapping[str, str | None]) -> str
 
 
 def query_with(query: Mapping[str, Any], changes: Mapping[str, str | None]) -> dict[str, str]:
-    changed = {name: query[name] for name in query if name != "cursor"} | dict(changes)
+    changed = {name: query[name] for name in query if name not in ("cursor", "page")} | dict(
+        changes
+    )
     if changed.get("recent"):
         # A list of the last 30 runs stays those runs, whatever filter is added.
         defining = [*urls.carried(query), *({"pr_number"} & query.keys())]
@@ -240,4 +251,6 @@ def menu_link(context: Any, url_name: str, title: str) -> str:
     # Every other settings page lies under the general one.
     is_current = here == url if url_name == "project-settings" else here.startswith(url)
     current = "page" if is_current else "false"
-    return format_html('<a href="{}" aria-current="{}">{}</a>', url, current, title)
+    return format_html(
+        '<a href="{}" aria-current="{}">{}</a>', url + carried_query(context), current, title
+    )

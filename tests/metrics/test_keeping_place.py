@@ -35,23 +35,22 @@ def test_the_last_30_keep_the_range_and_a_filter_only_narrows_them(project, admi
     assert Shown(admin, f"{RUNS}delete/", **narrowed).answer == "Delete 5 runs?"
 
 
-def test_range_and_filters_last_through_the_overview_and_a_runs_page(project, admin):
+def test_filters_last_through_settings_and_a_runs_page_but_stay_in_their_project(project, admin):
     store(project, *runs_on(1, failures=1, task="fix"))
     chosen = {"days": "7", "task": "fix"}
     overview = link(admin, f"{PAGE}?days=7&task=fix", "Overview")
-    assert query_of(dict(Shown(admin, overview).links)["ddemo"]) == chosen
+    assert query_of(dict(Shown(admin, overview).links)["ddemo"]) == {"days": "7"}
+    settings = link(admin, link(admin, f"{PAGE}?days=7&task=fix", "Settings"), "Tokens")
+    assert query_of(link(admin, settings, "Failures")) == chosen
     listed = Shown(admin, RUNS, outcome="failed", **chosen).links
     run_url = next(url for text, url in listed if text.startswith("run-"))
     assert query_of(dict(Shown(admin, run_url).links)["Runs"]) == chosen | {"outcome": "failed"}
 
 
-def test_a_week_is_in_its_address_and_is_kept_on_leaving_and_returning(project, admin):
+def test_a_week_is_in_its_address_and_leaves_the_chosen_range_alone(project, admin):
     assert "week=" in admin.get(f"{PAGE}weekly/")["Location"]
-    failures = link(admin, f"{PAGE}weekly/?week=2026-03-04", "Failures")
-    assert query_of(failures) == {"since": "2026-03-02", "until": "2026-03-09"}
-    assert query_of(admin.get(link(admin, failures, "Weekly report"))["Location"]) == {
-        "week": "2026-03-02"
-    }
+    assert query_of(link(admin, f"{PAGE}weekly/?days=7", "Failures")) == {"days": "7"}
+    assert query_of(link(admin, f"{PAGE}weekly/?week=2026-03-04", "Failures")) == {}
 
 
 @pytest.mark.parametrize(("since", "to", "runs"), [("03", "03", 1), ("05", "03", 3)])

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 from scipy.stats import binomtest, fisher_exact
 
-from metrics.statistics import Rate, difference, fisher_p_value, wilson
+from metrics.statistics import Rate, difference, wilson
 
 SMALL = [Rate(count, of) for of in (1, 2, 7, 30) for count in {0, 1, of // 2, of}]
 
@@ -29,7 +29,7 @@ def test_wilson_intervals_agree_with_scipy():
 def test_fishers_test_agrees_with_scipy():
     for pair in PAIRS:
         expected = fisher_exact([[rate.count, rate.of - rate.count] for rate in pair]).pvalue
-        assert fisher_p_value(*pair) == pytest.approx(expected, rel=1e-6, abs=1e-15)
+        assert difference(*pair).p_value == pytest.approx(expected, rel=1e-6, abs=1e-15)
 
 
 def test_a_difference_joins_the_two_wilson_intervals_that_scipy_gives():

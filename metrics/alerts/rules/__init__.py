@@ -5,11 +5,11 @@ from typing import Any
 
 from metrics.alerts.rules import (
     doubtful,
+    missed,
     needs_action,
     new_failure,
     paused,
     rate,
-    silence,
     spend,
     surge,
 )
@@ -23,7 +23,7 @@ RULES: tuple[type[AlertRule], ...] = (
     doubtful.Doubtful,
     paused.Paused,
     spend.HighSpend,
-    silence.Silence,
+    missed.Missed,
 )
 
 

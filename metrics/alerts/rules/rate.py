@@ -56,6 +56,8 @@ class LowRate(AlertRule):
     def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:
         if snapshot.latest_succeeded or not self._is_low(rate := self._rate(snapshot), snapshot):
             return
+        if snapshot.mix_explains(rate.of, lambda run: bool(run.failure_class)):
+            return
         failed = [run for run in snapshot.runs[: rate.of] if run.failure_class]
         if snapshot.is_recent(failed[0]):
             tipping = [run.failure_class for run in failed[:_TIPPING_RUNS]]

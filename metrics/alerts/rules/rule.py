@@ -43,14 +43,15 @@ class AlertRule(ABC):
     title: ClassVar["StrOrPromise"]
     recovery: ClassVar["StrOrPromise"] = ""  # The title of the message that says it is over.
     Form: ClassVar[type[forms.Form]] = forms.Form
-    is_on_by_default = True
+    page = "runs"  # Where its alert leads, unless a finding has filters.
     is_stateful = True  # What it finds is a state that ends, and not a piece of news.
     is_urgent = False  # It calls for an act of its own, so another alert never stands for it.
+    shares_alert = False  # What it finds in one check goes out as one alert.
     means_outage = False  # Other findings of the time are probably the same trouble.
 
     def __init__(self, saved: Mapping[str, Any]) -> None:
         defaults = {name: field.initial for name, field in self.Form.base_fields.items()}
-        self.settings = {"is_on": self.is_on_by_default, **defaults, **saved}
+        self.settings = {"is_on": True, **defaults, **saved}
 
     @property
     def is_on(self) -> bool:
@@ -70,6 +71,17 @@ class AlertRule(ABC):
 
     def is_over(self, finding: Finding, snapshot: ProjectSnapshot) -> bool:
         return True
+
+    def is_withdrawn(self, finding: Finding, snapshot: ProjectSnapshot) -> bool:
+        """Whether a change of settings has ended it, which cures nothing."""
+        return not self.is_on
+
+    def mention(self, finding: Finding) -> str:
+        """The finding in a line of another's alert."""
+        return self.headline(finding)
+
+    def recovery_evidence(self, finding: Finding) -> str:
+        return ""
 
     @abstractmethod
     def headline(self, finding: Finding) -> str:

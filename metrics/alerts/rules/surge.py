@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy
 
 from metrics.alerts.rules.rule import AlertRule, Finding
 from metrics.alerts.snapshot import LATEST_RUNS, LiveRun, ProjectSnapshot
-from metrics.statistics import Rate, fisher_p_value
+from metrics.statistics import Rate, difference
 from nexuscore.taxonomy import ERROR_CLASSES
 from runs.selectors.selection import RECENT_WINDOW
 from runs.templatetags.formats import class_name, percent
@@ -49,7 +49,7 @@ class Surge(AlertRule):
         for error_class in sorted(self._counts(snapshot.runs[:LATEST_RUNS])):
             hit = self._having(error_class, snapshot.runs[:RECENT_WINDOW])
             if len(hit) >= self.settings["min_runs"] and snapshot.is_recent(hit[0]):
-                yield from self._if_unusual(error_class, hit, snapshot.runs[RECENT_WINDOW:])
+                yield from self._if_unusual(error_class, hit, snapshot)
 
     def is_over(self, finding: Finding, snapshot: ProjectSnapshot) -> bool:
         # The usual level is the one from before it began, since a long surge becomes the past.
@@ -81,12 +81,16 @@ class Surge(AlertRule):
         return _("None of the recent runs failed.")
 
     def _if_unusual(
-        self, error_class: str, hit: Sequence[LiveRun], earlier: Sequence[LiveRun]
+        self, error_class: str, hit: Sequence[LiveRun], snapshot: ProjectSnapshot
     ) -> Iterator[Finding]:
+        earlier = snapshot.runs[RECENT_WINDOW:]
         now = Rate(len(hit), RECENT_WINDOW)
         usual = Rate(len(self._having(error_class, earlier)), len(earlier))
         level = usual.count / usual.of
-        if now.count / now.of >= _FACTOR * level and fisher_p_value(now, usual) < _SIGNIFICANCE:
+        rise = now.count / now.of >= _FACTOR * level and difference(now, usual)
+        if not rise or rise.p_value >= _SIGNIFICANCE:
+            return
+        if not snapshot.mix_explains(RECENT_WINDOW, lambda run: error_class in self._classes(run)):
             by_error = self.settings["counts_recovered"] and error_class in ERROR_CLASSES
             filters = {"class" if by_error else "failure_class": error_class}
             if sum(error_class in run.classes for run in hit) * 2 < len(hit):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from fractions import Fraction
 from typing import Annotated, Any
 
@@ -24,6 +25,7 @@ _SERVER_AWAY = 5
 _TIMEOUT_S = 10.0
 _SHOWN_RUNS = 10
 _SHOWN_FAILURES = 5
+_MOST_MISSED = 50
 _MAX_CELL_CHARS = 80
 _ANY_WIDTH = 10_000
 _OUTBOX_LINES = {
@@ -50,7 +52,9 @@ def command(
     min_success_rate: Annotated[
         Fraction | None,
         typer.Option(
-            metavar="RATE", parser=_rate, help="Exit with 1 below this, such as 0.9 or 90%."
+            metavar="RATE",
+            parser=_rate,
+            help="Exit with 1 below this, such as 0.9 or 90%, or if a task missed its run.",
         ),
     ] = None,
     task: Annotated[str | None, typer.Option(metavar="NAME", help="Only this task.")] = None,
@@ -66,14 +70,14 @@ def command(
     except ServerError as error:
         status["problem"] = {"kind": error.trouble, "message": str(error)}
     else:
-        status["problem"] = _gate(status["recent"], min_success_rate)
+        status["problem"] = _gate(status, min_success_rate)
     if as_json:
         typer.echo(json.dumps(status, indent=2))
     elif lines := [*(_report(status) if "project" in status else ()), *_outbox_lines(status)]:
         typer.echo("\n".join(lines).strip().encode(errors="replace"))
     if problem := status["problem"]:
         say(problem["message"])
-        closed = problem["kind"] == "rate"
+        closed = problem["kind"] in ("rate", "missed")
         raise typer.Exit(_GATE_CLOSED if closed else _EXIT_CODES.get(problem["kind"], _SERVER_AWAY))
 
 
@@ -95,6 +99,7 @@ def _figures(client: Client, task: str | None, days: int) -> Document:
         "days": days,
         **client.get("metrics/summary", in_range),
         "pauses": _pauses(client, task),
+        "missed_tasks": _missed_tasks(client, in_range),
         "latest_runs": client.get("runs", chosen | {"limit": _SHOWN_RUNS})["items"],
         "failures": client.get("failures", in_range | {"limit": _SHOWN_FAILURES})["items"],
     }
@@ -105,9 +110,23 @@ def _pauses(client: Client, task: str | None) -> list[Document]:
     return [pause for pause in pauses if not task or pause["task"] in (None, task)]
 
 
-def _gate(recent: Document, minimum: Fraction | None) -> Document | None:
+def _missed_tasks(client: Client, query: Document) -> list[Document]:
+    """They come first in the list. A server from before 0.3 has no such list."""
+    try:
+        tasks = client.get("tasks", query | {"limit": _MOST_MISSED})["items"]
+    except ServerError as error:
+        if error.trouble != "missing":
+            raise
+        return []
+    return [task for task in tasks if task["missed"]]
+
+
+def _gate(status: Document, minimum: Fraction | None) -> Document | None:
     if minimum is None:
         return None
+    if missed := status["missed_tasks"]:
+        return {"kind": "missed", "message": _missed_words(missed[0])}
+    recent = status["recent"]
     if not recent["counted"]:
         return {"kind": "rate", "message": "there is no success rate yet, as no run counts"}
     if Fraction(recent["succeeded"], recent["counted"]) >= minimum:
@@ -128,17 +147,33 @@ def _report(status: Document) -> Iterator[str]:
     for pause in status["pauses"]:
         what = "every task" if pause["task"] is None else pause["task"]
         yield _plain(f"Paused: {what}, until {pause['until'] or 'resumed'}. {pause['reason']}")
+    for task in status["missed_tasks"]:
+        yield f"Missed: {_missed_words(task)}; its last run was {_time(task['last_run_at'])}"
     yield f"Recent success rate: {rate.format_map(recent)}"
     yield f"Runs, {period}: {', '.join(outcomes) or 'none'}"
     runs = [
-        (r["outcome"], r["retry_count"], r["failure_class"], r.get("task"), r["run_id"])
+        (
+            _time(r["started_at"]),
+            *map(r.get, ("outcome", "retry_count", "failure_class", "task", "run_id")),
+        )
         for r in status["latest_runs"]
     ]
-    yield from _table("Latest runs", ("OUTCOME", "RETRIES", "CLASS", "TASK", "RUN ID"), runs)
+    yield from _table(
+        "Latest runs", ("STARTED", "OUTCOME", "RETRIES", "CLASS", "TASK", "RUN ID"), runs
+    )
     failures = [
         (f["failed_runs"], f["class"], f["pattern"]) for f in status["failures"] if f["failed_runs"]
     ]
     yield from _table(f"Top failures, {period}", ("RUNS", "CLASS", "CAUSE"), failures)
+
+
+def _missed_words(task: Document) -> str:
+    return f"{_plain(task['task'] or '(none)')} was expected at {_time(task['expected_at'])}"
+
+
+def _time(text: str | None) -> str:
+    """In this machine's zone."""
+    return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M %Z}" if text else "-"
 
 
 def _outbox_lines(status: Document) -> list[str]:

@@ -54,6 +54,9 @@ ACTIONS = {
     "runs.reclassified": _("Reclassified runs"),
     "sandbox.violation": _("Sandbox violation"),
     "site.scrubbed": _("Scrubbed a secret"),
+    "task.restored": _("Brought back a task"),
+    "task.retired": _("Retired a task"),
+    "task.scheduled": _("Set a task’s schedule"),
     "token.created": _("Created a token"),
     "token.limited": _("Limited a token to sending reports"),
     "token.revoked": _("Revoked a token"),
@@ -85,6 +88,7 @@ _RULES = {
     "doubtful": _("Successes are doubtful"),
     "paused": _("Runs are paused"),
     "spend": _("Spending is high"),
+    "missed": _("A task missed its run"),
     "silence": _("No runs have come"),
 }
 _PHRASES = {

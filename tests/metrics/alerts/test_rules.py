@@ -27,7 +27,7 @@ def linked_runs(watched, message):
     ],
 )
 def test_an_outage_sends_one_alert_and_one_recovery(watched, history, classes, rule):
-    watched.set("silence", is_on=True)
+    watched.set("missed", is_on=True)
     watched.succeed(history + 1)
     for number in range(18):
         watched.fail(1, classes[number % len(classes)])
@@ -223,7 +223,7 @@ def test_a_channel_that_missed_an_alert_gets_no_recovery(watched):
 
 
 def test_silence_fires_once_and_ends_with_any_live_run(watched):
-    watched.set("silence", is_on=True, hours=2)
+    watched.set("missed", is_on=True, hours=2)
     watched.succeed(1)
     watched.wait(HOUR)
     watched.succeed(1, imported=True)
@@ -237,9 +237,9 @@ def test_silence_fires_once_and_ends_with_any_live_run(watched):
 
 
 def test_silence_can_leave_out_weekends(watched):
-    watched.set("silence", is_on=True, skips_weekends=True)
+    watched.set("missed", hours=26, skips_weekends=True)
     watched.now = friday_night = datetime(2026, 1, 9, 23, tzinfo=UTC)
-    watched.set("silence", on_since=friday_night.isoformat())
+    watched.set("missed", on_since=friday_night.isoformat())
     Watch.objects.update(since=friday_night)
     watched.succeed(1)
     watched.wait(3 * DAY + HOUR)
@@ -249,7 +249,7 @@ def test_silence_can_leave_out_weekends(watched):
 
 
 def test_silence_gives_runners_time_after_the_server_was_away(watched):
-    watched.set("silence", is_on=True, hours=2)
+    watched.set("missed", is_on=True, hours=2)
     watched.succeed(1)
     watched.now += DAY
     check_projects(now=watched.now)

@@ -12,7 +12,7 @@ def test_switching_on_one_rule_keeps_anothers_waiting_notice(watched):
     Watch.objects.update(since=watched.now)
     watched.succeed(30)
     watched.fail(2, "sandbox", "test_new failed")
-    watched.set("silence", is_on=True)
+    watched.set("missed", is_on=True)
     watched.wait(3 * HOUR)
     assert watched.kinds == ["notice"]
 

@@ -23,7 +23,8 @@ def test_an_empty_project_gives_the_command_for_a_first_run(show):
 def test_a_range_without_runs_says_so_and_still_gives_the_last_30(project, show):
     store(project, *runs_on(50, succeeded=1, failures=1))
     page = show(PAGE)
-    assert page.answer == "No runs match this range and these filters."
+    assert page.answer.startswith("No run has come since")
+    assert show(PAGE, task="other").answer == "No runs match this range and these filters."
     assert "Last 30 runs 50% 1 of 2" in page.text
 
 

@@ -1,4 +1,6 @@
 import json
+import re
+import time
 
 import pytest
 
@@ -38,7 +40,8 @@ def test_it_shows_the_rate_the_latest_runs_and_the_top_failures(work):
         "Recent success rate: 85.0% (17 of the last 20)",
         "Runs, last 7 days: 17 succeeded, 3 failed",
     ]
-    assert "failed 0 auth a ::error::b bad-2" in lines
+    dated = r"\d{4}-\d\d-\d\d \d\d:\d\d \S+ failed 0 auth a ::error::b bad-2"
+    assert any(re.fullmatch(dated, line) for line in lines)
     assert lines[-1] == "3 auth The key has expired"
 
 
@@ -55,6 +58,20 @@ def test_the_gate_opens_only_at_a_known_rate_that_is_high_enough(work, options, 
     got, document = status(work, *options)
     assert (got, document["project"]["slug"]) == (code, "nexus-status")
     assert (document["problem"] or {}).get("kind") == ("rate" if code else None)
+
+
+def test_a_missed_run_closes_the_gate_until_the_task_runs_again(work, site):
+    work.env["NEXUS_TOKEN"] = token = site.token("nexus-status-missed")
+    last = report(task="nightly", schedule="0 3 * * *", started_at=time.time() - 4 * 86_400)
+    site.post("/api/v1/runs", token, last).raise_for_status()
+    gate = ("--task=nightly", "--min-success-rate=90%")
+    done = work.nexus("status", *gate)
+    assert (done.returncode, b"Missed: nightly was expected at" in done.stdout) == (1, True)
+    assert work.nexus("run", "--schedule=nightly", "--", "true").returncode == 2
+    work.nexus("run", "--task=nightly", "--schedule=TZ=Asia/Tokyo 0 3 * * *", "--", "true")
+    assert status(work, *gate)[0] == 0
+    [task] = site.get("/api/v1/tasks", token).json()["items"]
+    assert task["expected_at"].endswith("T18:00:00Z")
 
 
 def test_a_rate_that_is_none_is_refused(work):

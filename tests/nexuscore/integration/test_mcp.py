@@ -23,7 +23,7 @@ def ask(site):
         env = {"NEXUS_URL": site.url, "NEXUS_TOKEN": site.token("mcp", scopes)}
         async with Client(StdioServerParameters(command=NEXUS, args=["mcp"], env=env)) as client:
             tools = (await client.list_tools()).tools
-            assert [tool.annotations.read_only_hint for tool in tools] == [True] * 6
+            assert [tool.annotations.read_only_hint for tool in tools] == [True] * 8
             assert {"agent", "repo"} <= tools[0].input_schema["properties"].keys()
             return {name: await client.call_tool(name, calls[name]) for name in calls}
 
@@ -33,6 +33,7 @@ def ask(site):
 def test_small_answers_lead_from_the_summary_to_the_line_of_the_log(ask):
     one = {"run_id": "night/1"}
     lists = {"summary": {}, "failures": {}, "runs": {"outcome": "failed"}, "retry_advice": {}}
+    lists |= {"tasks": {}, "compare": {"by": "model"}}
     texts = {
         n: r.content[0].text for n, r in ask("read", "logs", **lists, run=one, log=one).items()
     }
@@ -44,6 +45,8 @@ def test_small_answers_lead_from_the_summary_to_the_line_of_the_log(ask):
     assert [each["run_id"] for each in answers["runs"]["runs"]] == ["night/1"]
     assert (answers["run"]["step_count"], answers["run"]["steps"][0]["summary"]) == (500, "make")
     assert "No space left" in answers["log"]["lines"][str(answers["log"]["cause_line"])]
+    assert [each["counted"] for each in answers["tasks"]["tasks"]] == [1]
+    assert (answers["compare"]["by"], answers["compare"]["values"]) == ("model", [])
     assert answers["retry_advice"]["class_limits"] == {}
 
 

@@ -47,6 +47,13 @@ def test_a_pull_request_has_its_head_and_not_the_merge_commit(tmp_path):
     assert on_github(tmp_path, event, GITHUB_REF="refs/pull/12/merge") == (12, "topic", "head")
 
 
+@pytest.mark.parametrize(("cron", "stated"), [("17 3 * * 1-5", True), ("every day", False)])
+def test_a_scheduled_workflow_states_its_schedule(tmp_path, cron, stated):
+    (tmp_path / "event").write_text(json.dumps({"schedule": cron}))
+    fields = ci_fields(GITHUB | {"GITHUB_EVENT_PATH": str(tmp_path / "event")})
+    assert fields.get("schedule") == (cron if stated else None)
+
+
 def test_a_later_workflow_has_the_earlier_ones_pull_request(tmp_path):
     own, a_forks = ({"number": n, "base": {"repo": {"id": repo}}} for n, repo in ((3, 7), (1, 8)))
     earlier = {"head_sha": "head", "head_branch": "topic", "repository": {"id": 7}}

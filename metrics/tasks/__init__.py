@@ -1,0 +1,1 @@
+"""Tasks: comparisons within them, when each is expected, and the page that lists them."""
