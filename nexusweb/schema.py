@@ -36,6 +36,7 @@ def finish_upgrade() -> None:
     """The part that needs today's code, which a migration must not import."""
     # This module is imported before Django has loaded its apps.
     from metrics.rollups.rebuild import update_rollups
+    from metrics.tasks.services import update_tasks
     from runs.services.groups import link_older_groups
     from runs.services.upgrades import derive_missing_activity, read_raw_steps
 
@@ -44,6 +45,7 @@ def finish_upgrade() -> None:
         derive_missing_activity()
         read_raw_steps()
         update_rollups()
+        update_tasks()
 
 
 @contextmanager

@@ -31,7 +31,7 @@ from runs.templatetags.formats import day, moment
 # With more runs than this, the rolling chart looks for dips only where failures are densest.
 MOST_ROLLING_RUNS = 30_000
 _DENSE_FAILURES = (10, RECENT_WINDOW)
-_SAMPLED_POINTS = 60
+_SAMPLED_POINTS = 40
 _LEAST_SILENCE = timedelta(days=7)
 _MOST_POINTS = 100
 _MOST_VERSIONS = 5
@@ -131,16 +131,19 @@ def is_silent(last_run_at: datetime, finished: Sequence[datetime]) -> bool:
     )
 
 
-def rolling_chart(selection: Selection) -> Chart:
-    """The window that ends with each run of the range, or the lowest of each interval."""
-    ends = list(_finished_in(selection).values_list("pk", "outcome")[:MOST_ROLLING_RUNS])[::-1]
-    if len(ends) < MOST_ROLLING_RUNS:
-        windows = _windows(selection, ends) if ends else []
-    else:
+def rolling_chart(selection: Selection, runs: int = 0) -> Chart:
+    """The window that ends with each run of the range, or the lowest of each interval.
+
+    `runs` is about how many the range has. Knowing that there are too many saves reading them.
+    """
+    if runs >= MOST_ROLLING_RUNS:
         windows = _sampled_windows(selection)
+    else:
+        ends = list(_finished_in(selection).values_list("pk", "outcome"))[::-1]
+        windows, runs = _windows(selection, ends) if ends else [], len(ends)
     # xgettext:no-python-format
     note = _("Each point is a run and the 29 before it. The band is its 95% interval.")
-    if len(ends) > _MOST_POINTS:
+    if runs > _MOST_POINTS:
         note = _(
             "Each point is the worst 30 runs in a row of its interval. The last is the latest."
         )
@@ -190,13 +193,17 @@ def _windows(selection: Selection, ends: list[tuple[int, str]]) -> list[Window]:
 def _sampled_windows(selection: Selection) -> list[Window]:
     """Too many runs to read: of each interval, try its end and its densest failures."""
     finished = _finished_in(selection).values_list("counted_at", flat=True)
-    first, last = finished.reverse()[0], finished[0]
+    first, last = finished.last(), finished.first()
     if not (first and last):
         return []
-    failed = selection.narrowed({"outcome": "failed"}).runs().values_list("counted_at", flat=True)
-    failures = sorted(at for at in failed.order_by() if at and at <= last)
+    # The index of outcomes holds their starts. Only the few that are chosen need their ends.
+    failed = selection.narrowed({"outcome": "failed"}).runs()
+    starts = list(failed.reverse().values_list("started_at", flat=True))
     edges = [first + (last - first) * n / _SAMPLED_POINTS for n in range(_SAMPLED_POINTS + 1)]
-    intervals = [list(_likely_lows(failures, *each)) or [each[1]] for each in pairwise(edges)]
+    lows = {until: list(_likely_lows(starts, since, until)) for since, until in pairwise(edges)}
+    chosen = failed.filter(at__in=set().union(*lows.values()), counted_at__lte=last)
+    end_of = dict(chosen.values_list("started_at", "counted_at"))
+    intervals = [[end_of.get(at) or until for at in lows[until]] or [until] for until in lows]
     intervals.append([last])
     # Joined by OR, these would make PostgreSQL read every run.
     part, *others = (
@@ -215,7 +222,7 @@ def _sampled_windows(selection: Selection) -> list[Window]:
 
 
 def _likely_lows(failures: list[datetime], since: datetime, until: datetime) -> Iterator[datetime]:
-    """When the failures that came closest together ended."""
+    """The last of the failures that came closest together."""
     start, stop = bisect_right(failures, since), bisect_right(failures, until)
     for size in _DENSE_FAILURES if start < stop else ():
         spans = (

@@ -56,7 +56,7 @@ class Reliability:
         return Figures.of(last_seven_days(self.selection))
 
     def rolling(self) -> Chart:
-        return rolling_chart(self.selection)
+        return rolling_chart(self.selection, self.whole.tally["outcome=counted"])
 
     def insights(self) -> list[Insight]:
         return insights(self.whole, self.periods, self.results)

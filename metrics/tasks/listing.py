@@ -1,12 +1,13 @@
 """Every task of a selection, those in trouble first."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from django.db.models import Q
+from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
@@ -19,7 +20,7 @@ from metrics.statistics import Rate, change
 from metrics.tasks.results import Judgement, Results, judge
 from metrics.tasks.selectors import tasks_of
 from runs.days import today
-from runs.facts import dimension_value
+from runs.facts import UNSTATED, dimension_value
 from runs.selectors.selection import RECENT_WINDOW, Selection
 from runs.selectors.urls import page_url, runs_url
 from runs.templatetags.formats import moment, number, percent
@@ -51,13 +52,23 @@ class TaskTrends:
 @dataclass
 class TaskRow:
     listing: "TaskList"
-    task: Task
+    name: str
     rate: Rate
-    costs: Counter[str] | None = None  # Read only for the rows that are shown.
+    # Unless the task is missed or retired, these are read only for the rows that are shown.
+    task: Task | None = None
+    costs: Counter[str] | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name or UNSTATED
+
+    @property
+    def is_retired(self) -> bool:
+        return bool(self.task and self.task.is_retired)
 
     @cached_property
     def selection(self) -> Selection:
-        return self.listing.selection.narrowed({"task": self.task.title})
+        return self.listing.selection.narrowed({"task": self.title})
 
     @property
     def url(self) -> str:
@@ -79,18 +90,18 @@ class TaskRow:
     @cached_property
     def trouble(self) -> Literal["missed", "below_target", "falling", ""]:
         listing = self.listing
-        if self.task.is_retired:
+        if self.is_retired:
             return ""
-        if self.task.is_missed:
+        if self.task and self.task.is_missed:
             return "missed"
         if self.rate.value is not None and self.rate.value < listing.selection.project.target_rate:
             return "below_target"
-        is_falling = listing.trends.has_fallen(self.task.name, comparisons=listing.comparisons)
+        is_falling = listing.trends.has_fallen(self.name, comparisons=listing.comparisons)
         return "falling" if is_falling else ""
 
     @cached_property
     def trend(self) -> Judgement | None:
-        return self.listing.trends.of(self.task.name, comparisons=self.listing.comparisons)
+        return self.listing.trends.of(self.name, comparisons=self.listing.comparisons)
 
     @property
     def spent(self) -> int | None:
@@ -135,16 +146,24 @@ class TaskList:
     @cached_property
     def rows(self) -> list[TaskRow]:
         rates = self.results.by_task
-        rows = [TaskRow(self, task, rates.get(task.name, _NO_RUNS)) for task in self._tasks()]
+        notable = Q(overdue_at__lte=timezone.now()) | Q(retired_at__isnull=False)
+        tasks = {task.name: task for task in tasks_of(self.selection.project, notable)}
+        rows = [
+            TaskRow(self, name, rates.get(name, _NO_RUNS), tasks.get(name))
+            for name in self._names(tasks)
+        ]
         return sorted(rows, key=_rank)
 
     def matching(self, text: str) -> list[TaskRow]:
-        return [row for row in self.rows if text.casefold() in row.task.title.casefold()]
+        return [row for row in self.rows if text.casefold() in row.title.casefold()]
 
-    def with_costs(self, rows: Sequence[TaskRow]) -> Sequence[TaskRow]:
+    def in_full(self, rows: Sequence[TaskRow]) -> Sequence[TaskRow]:
         days = [counts for _, _, counts in daily_tallies(self.selection, "task_costs", None)]
+        wanted = Q(name__in=[row.name for row in rows if not row.task])
+        tasks = {task.name: task for task in tasks_of(self.selection.project, wanted)}
         for row in rows:
-            keys = {kind: kind + row.task.name for kind in (COST, PRICED_SUCCESSES, PRICED_OTHERS)}
+            row.task = row.task or tasks.get(row.name) or Task(name=row.name)
+            keys = {kind: kind + row.name for kind in (COST, PRICED_SUCCESSES, PRICED_OTHERS)}
             row.costs = Counter({k: sum(d.get(key, 0) for d in days) for k, key in keys.items()})
         return rows
 
@@ -152,16 +171,16 @@ class TaskList:
         if not self.rows:
             return Sentence(_("No task has runs that match."))
         worst = self.rows[0]
-        name = Name(worst.task.title)
+        name = Name(worst.title)
         match worst.trouble:
-            case "missed":
+            case "missed" if worst.task:
                 return missed_words(worst.task)
             case "below_target":
                 words = _("%(task)s needs attention: %(rate)s of its runs succeeded.")
                 return Sentence(words, task=name, rate=worst.success.link)
             case "falling":
                 return Sentence(_("%(task)s has been failing more often lately."), task=name)
-        if not any(row.rate and not row.task.is_retired for row in self.rows):
+        if not any(row.rate and not row.is_retired for row in self.rows):
             return Sentence(_("No run in this range has succeeded or failed."))
         words = _("Every task with runs in this range meets the target of %(target)s.")
         return Sentence(words, target=percent(self.selection.project.target_rate))
@@ -176,19 +195,23 @@ class TaskList:
         )
         return Sentence(words, count=number(others))
 
-    def _tasks(self) -> list[Task]:
+    def _names(self, notable: Mapping[str, Task]) -> set[str]:
         """A task without runs in the range is listed too, unless a filter rules it out."""
         project, where = self.selection.project, self.selection.where
-        only = Q(name=dimension_value(where["task"])) if "task" in where else None
-        known = {task.name: task for task in tasks_of(project, only)}
-        uncounted = (key[2:] for key, n in self.results.total.items() if n and key[:2] == UNCOUNTED)
-        names = {*self.results.by_task, *uncounted}
+        uncounted = (key[2:] for key in self.results.total if key.startswith(UNCOUNTED))
+        names = {
+            *self.results.by_task,
+            *(n for n in uncounted if self.results.total[UNCOUNTED + n]),
+        }
         if where.keys() <= {"task"}:
-            names |= known.keys() & {dimension_value(where["task"])} if where else known.keys()
-        elif missed := [name for name, task in known.items() if task.is_missed]:
-            ever = self.selection.between(None, None).runs().filter(task__in=missed)
-            names |= set(ever.order_by().values_list("task", flat=True).distinct())
-        return [known.get(name) or Task(project=project, name=name) for name in names]
+            known = {
+                *notable,
+                *project.tasks.filter(changed_at=None).values_list("name", flat=True),
+            }
+            return names | (known & {dimension_value(where["task"])} if where else known)
+        missed = [name for name, task in notable.items() if task.is_missed]
+        ever = self.selection.between(None, None).runs().filter(task__in=missed)
+        return names | set(ever.order_by().values_list("task", flat=True).distinct())
 
 
 def missed_words(task: Task) -> Sentence:
@@ -204,10 +227,10 @@ def worst_first(rate: Rate) -> float:
 def _rank(row: TaskRow) -> tuple[bool, int, float, str]:
     order = ("missed", "below_target", "falling", "").index(row.trouble)
     if row.trouble:
-        return False, order, worst_first(row.rate), row.task.name
+        return False, order, worst_first(row.rate), row.name
     return (
-        row.task.is_retired,
+        row.is_retired,
         order,
         2 if row.rate.value is None else row.rate.value,
-        row.task.name,
+        row.name,
     )

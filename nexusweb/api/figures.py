@@ -101,14 +101,15 @@ def list_tasks(
     listing = TaskList(Selection.parse(request.auth.project, request.GET))
     rows, start = listing.matching(storable(q).strip()), int(cursor or 0)
     return {
-        "items": [_task_item(row) for row in listing.with_costs(rows[start : start + limit])],
+        "items": [_task_item(row) for row in listing.in_full(rows[start : start + limit])],
         "next": str(start + limit) if start + limit < len(rows) else None,
     }
 
 
 def _task_item(row: TaskRow) -> dict[str, Any]:
+    assert row.task
     return {
-        "task": row.task.name or None,
+        "task": row.name or None,
         "counted": row.rate.of,
         "succeeded": row.rate.count,
         "cost_usd": None if row.spent is None else row.spent / 1e9,

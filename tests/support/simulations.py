@@ -24,7 +24,7 @@ CRONS = {
 
 
 def random_side(rng, rates, *, runs=400, mix=None, later=False, outage=0.0):
-    """Runs of tasks with these true rates. `outage` is the share of one day that a provider ends."""
+    """Runs of tasks with these true rates. `outage` is the share of one day that is lost."""
     days, bad_day = defaultdict(Counter), rng.randrange(SIDE_DAYS)
     for task in rng.choices(range(len(rates)), mix, k=runs):
         day = rng.randrange(SIDE_DAYS)

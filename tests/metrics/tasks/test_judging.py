@@ -36,12 +36,16 @@ def changed_mix(project, before=5, after=2, hard=88):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_difference_and_its_test_agree_with_statsmodels(seed):
     rng = Random(seed)
-    sizes = [[rng.randint(5, 60) for _ in "ab"] for _ in range(8)]
-    pairs = [tuple(Rate(rng.randint(1, n - 1), n) for n in each) for each in sizes]
+
+    def drawn(rate):
+        runs = rng.randint(5, 90)
+        return Rate(sum(rng.random() < rate for _ in range(runs)), runs)
+
+    pairs = [(drawn(task / 10 + 0.2), drawn(task / 10 + 0.1)) for task in range(8)]
     found = within_tasks(pairs)
     tables = [[[rate.count, rate.of - rate.count] for rate in pair] for pair in pairs]
     test = StratifiedTable(tables).test_null_odds(correction=True)
-    assert found.p_value == pytest.approx(test.pvalue, abs=0.02 if test.pvalue > 0.9 else 1e-9)
+    assert found.p_value == pytest.approx(test.pvalue)
     # A regression with a term for each task has the Mantel-Haenszel weights.
     runs = [
         (run < rate.count, side == 0, *(task == each for each in range(8)))
@@ -52,7 +56,7 @@ def test_the_difference_and_its_test_agree_with_statsmodels(seed):
     table = np.array(runs, dtype=float)
     fit = OLS(table[:, 0], table[:, 1:]).fit(cov_type="HC0")
     assert found.value == pytest.approx(fit.params[0])
-    assert found.interval == pytest.approx(fit.conf_int()[0], abs=0.01)
+    assert found.interval == pytest.approx(tuple(fit.conf_int()[0]), abs=0.005)
 
 
 def test_small_counts_are_tested_exactly():
