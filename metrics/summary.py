@@ -1,6 +1,8 @@
 """A selection's headline figures, as the API gives them."""
 
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, get_args
 
 from django.db import connection
@@ -8,24 +10,28 @@ from django.db import connection
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally, under
 from nexuscore.reporting.wire import Outcome
-from nexuscore.taxonomy import FAILURE_CLASSES, FAMILY_NAMES, classes_in
+from nexuscore.taxonomy import FAILURE_CLASSES, FAMILY_NAMES, UNKNOWN, classes_in
 from runs.access.models import Project
+from runs.facts import UNRATED
 from runs.selectors.selection import RECENT_WINDOW, Selection
 
 
 def summary(selection: Selection) -> dict[str, Any]:
-    figures = tally(selection)
+    figures = rated = tally(selection)
+    if rated[f"outcome={UNRATED}"]:
+        figures = tally(replace(selection, with_unrated=True))
     outcomes = {outcome: figures[f"outcome={outcome}"] for outcome in get_args(Outcome)}
     return {
         "runs": {"total": figures["runs"], **outcomes},
         "recent": recent_success(selection),
-        "first_try_rate": _rate(figures["first_try=true"], figures["outcome=counted"]),
+        "first_try_rate": _rate(rated["first_try=true"], rated["outcome=counted"]),
         "recovered": figures["recovered=true"],
         "retries": {"total": figures["retry_count"], "runs_by_count": runs_by_retries(figures)},
         "error_classes": error_classes(figures),
         "successes": successes(figures),
         "internal_retries": _internal_retries(selection, figures),
         "families": {name: {"failed_runs": runs} for name, runs in by_family(figures).items()},
+        "cost_partial": is_cost_partial(figures),
         "cost_usd": {
             "total": _cost_usd(figures, *outcomes),
             "failed_runs": _cost_usd(figures, "failed"),
@@ -50,14 +56,16 @@ def recent_runs(project: Project, columns: str = "outcome") -> list[tuple[Any, .
 
     Every report's answer needs them, and the ORM takes longer to write this than it takes to run.
     """
+    counted = "FROM runs_run WHERE project_id = %s AND counted_at IS NOT NULL"
     statement = (
-        f"SELECT {columns} FROM runs_run WHERE project_id = %s AND counted_at IS NOT NULL"
+        f"SELECT {columns} {counted}"
+        f" AND (NOT is_unrated OR NOT EXISTS (SELECT 1 {counted} AND NOT is_unrated))"
         + (" AND started_at >= %s" if project.sealed_before else "")
         + f" ORDER BY counted_at DESC, run_id DESC LIMIT {RECENT_WINDOW}"
     )
     sealed = connection.ops.adapt_datetimefield_value(project.sealed_before)
     with connection.cursor() as cursor:
-        cursor.execute(statement, [project.pk, *filter(None, [sealed])])
+        cursor.execute(statement, [project.pk, project.pk, *filter(None, [sealed])])
         return list(cursor.fetchall())
 
 
@@ -83,12 +91,21 @@ def successes(figures: Mapping[str, int]) -> dict[str, int]:
 
 def _internal_retries(selection: Selection, figures: Tally) -> dict[str, Any]:
     activity = tally(selection, part="activity") if figures["internal_retries"] else Tally()
+    by_class = under(activity, "internal:retries")
+    # An agent can count its retries and not say what they followed.
+    by_class += +Counter({UNKNOWN: figures["internal_retries"] - by_class.total()})
     return {
         "total": figures["internal_retries"],
         "runs": figures["internal_retry=any"],
         "wait_s": sum(under(activity, "internal:ms").values()) / 1000,
-        "by_class": under(activity, "internal:retries"),
+        "by_class": by_class,
     }
+
+
+def is_cost_partial(figures: Mapping[str, int], outcome: str = "") -> bool:
+    """Whether some tokens of the runs, or of those with this outcome, have no cost."""
+    starts = f"unpriced:{outcome}", f"partly_priced:{outcome}"
+    return any(count and key.startswith(starts) for key, count in figures.items())
 
 
 def by_family(figures: Tally) -> dict[str, int]:

@@ -38,12 +38,17 @@ def finish_upgrade() -> None:
     from metrics.rollups.rebuild import update_rollups
     from metrics.tasks.services import update_tasks
     from runs.services.groups import link_older_groups
-    from runs.services.upgrades import derive_missing_activity, read_raw_steps
+    from runs.services.upgrades import (
+        derive_cost_and_rating,
+        derive_missing_activity,
+        read_raw_steps,
+    )
 
     if is_migrated():
         link_older_groups()
         derive_missing_activity()
         read_raw_steps()
+        derive_cost_and_rating()
         update_rollups()
         update_tasks()
 

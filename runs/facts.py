@@ -11,9 +11,12 @@ from runs.models import FACET_CHARS, Run
 COUNTED = ("succeeded", "failed")
 DIMENSIONS = ("task", "model", "agent", "agent_version", "branch", "host")
 LABEL_PREFIX = "label."
+# The key in `activity` of a run that rates leave out, and the outcome that they see for it.
+UNRATED = "unrated"
 UNSTATED = "(none)"
 # Later attempts are too rare to tell apart, and are counted with this one.
 LAST_RETRY_NUMBER = 6
+_OF_A_SUCCESS = ("verified=true", "doubtful=true")
 _FILTER = re.compile(r"(\w+)=(.*)", re.DOTALL)
 
 
@@ -73,6 +76,12 @@ class RunFacts(NamedTuple):
             *(("retry", ":".join(map(str, retry[:3]))) for retry in self.retries),
             *((found[1], found[2]) for key in self.activity if (found := _FILTER.fullmatch(key))),
         }
+
+    def without_outcome(self) -> "RunFacts":
+        """The run as rates see it if it is unrated: with its cost and tools, and no ending."""
+        activity = {key: n for key, n in self.activity.items() if key not in _OF_A_SUCCESS}
+        blank: dict[str, Any] = {"first_try": False, "failure_class": "", "failure_group": ""}
+        return self._replace(outcome=UNRATED, activity=activity, **blank)
 
     def group_keys(self) -> set[str]:
         return {self.failure_group, *(key for _, key in self.errors)} - {""}

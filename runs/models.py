@@ -8,13 +8,15 @@ from django.urls import reverse
 from django.utils import timezone
 
 from runs.access.models import Project
+from runs.days import day_of
 from runs.fields import CodePointCharField, JsonTextField
-from runs.steps import Step, pack, unpack
+from runs.steps import TOKENS, Step, epoch_ms, moment_of, pack, unpack
 
 FACET_CHARS = 200
 COMMIT_CHARS = 40
 # PostgreSQL passes over a filter's index unless that also gives the whole order of the run list.
 _ORDER = ("started_at", "id")
+_STEP_TIMES = ("started_at", "finished_at")
 
 
 class Run(models.Model):
@@ -40,6 +42,8 @@ class Run(models.Model):
     failure_class = models.CharField(max_length=32, blank=True)
     failure_group = models.CharField(max_length=16, blank=True)
     imported = models.BooleanField()
+    # A person's own session, or a run known only from evidence. Either would skew a rate.
+    is_unrated = models.BooleanField(default=False, db_default=False)
 
     task = models.CharField(max_length=FACET_CHARS, blank=True)
     model = models.CharField(max_length=FACET_CHARS, blank=True)
@@ -120,6 +124,10 @@ class Run(models.Model):
         return "doubtful=true" in self.activity
 
     @property
+    def cost_partial(self) -> bool:
+        return self.cost_nano_usd is not None and "cost_partial" in self.activity
+
+    @property
     def cost_usd(self) -> float | None:
         return None if self.cost_nano_usd is None else self.cost_nano_usd / 1e9
 
@@ -163,6 +171,97 @@ class Attempt(models.Model):
     @property
     def status(self) -> str:
         return str(self.stated["status"])
+
+
+class Session(models.Model):
+    """An agent's session, of which a transcript or telemetry has told."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="sessions", db_index=False)
+    session_id = models.CharField(max_length=200)
+    # It goes with this run: its own or, while it has none, one that has its calls.
+    run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="sessions")
+    # What was stated of its own run, while it has none.
+    set_aside = JsonTextField(default=dict)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "session_id"], name="one_session")
+        ]
+
+
+class SessionStep(models.Model):
+    """One call in a session, however many sources told of it. Times are epoch milliseconds."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="steps", db_index=False)
+    # Whose own run has it, unless a wrapped attempt does. For a subagent's step, the parent.
+    home = models.ForeignKey(Session, models.CASCADE, related_name="+", db_index=False)
+    attempt = models.ForeignKey(
+        Attempt, models.CASCADE, null=True, related_name="+", db_index=False
+    )
+    # Another session has the same call, and it is counted there.
+    is_copy = models.BooleanField(default=False)
+    digest = models.BigIntegerField(null=True)
+    # By each source that told of it, a mark by which that source's repeats are known.
+    sources = JsonTextField()
+    at_ms = models.BigIntegerField()
+    day = models.CharField(max_length=10)
+
+    type = models.CharField(max_length=8)
+    status = models.CharField(max_length=16)
+    name = models.CharField(max_length=100, blank=True)
+    started_ms = models.BigIntegerField(null=True)
+    finished_ms = models.BigIntegerField(null=True)
+    input_tokens = models.BigIntegerField(null=True)
+    output_tokens = models.BigIntegerField(null=True)
+    cache_read_tokens = models.BigIntegerField(null=True)
+    cache_write_tokens = models.BigIntegerField(null=True)
+    cost_usd = models.FloatField(null=True)
+    # None if it has no cost.
+    cost_estimated = models.BooleanField(null=True)
+    wait_s = models.FloatField(null=True)
+    error = JsonTextField(default=dict)
+    summary = models.TextField(blank=True)
+
+    _AS_SENT = (*TOKENS, "type", "status", "digest", "cost_usd", "wait_s")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["session", "at_ms"], name="step_by_session"),
+            models.Index(fields=["home", "attempt", "at_ms"], name="step_by_home"),
+            models.Index(
+                fields=["attempt", "at_ms"],
+                name="step_by_attempt",
+                condition=models.Q(attempt__isnull=False),
+            ),
+            models.Index(fields=["digest"], name="step_by_digest"),
+        ]
+
+    @classmethod
+    def of(cls, step: Step, untimed_at_ms: int) -> "SessionStep":
+        row = cls()
+        row.take(step, untimed_at_ms)
+        return row
+
+    def take(self, step: Step, untimed_at_ms: int) -> None:
+        for name in self._AS_SENT:
+            setattr(self, name, step.get(name))
+        self.name, self.summary = step.get("name", ""), step.get("summary", "")
+        self.error = step.get("error", {})
+        self.cost_estimated = bool(step.get("cost_estimated")) if "cost_usd" in step else None
+        began, ended = (epoch_ms(step[n]) if n in step else None for n in _STEP_TIMES)
+        self.started_ms, self.finished_ms = began and min(began, ended or began), ended
+        self.at_ms = ended or began or untimed_at_ms
+        self.day = day_of(moment_of(self.at_ms)).isoformat()
+
+    @property
+    def step(self) -> Step:
+        step = {name: getattr(self, name) for name in self._AS_SENT}
+        step |= {
+            n: getattr(self, n) or None for n in ("name", "summary", "error", "cost_estimated")
+        }
+        for name, at_ms in zip(_STEP_TIMES, (self.started_ms, self.finished_ms), strict=True):
+            step[name] = at_ms and moment_of(at_ms)
+        return {name: value for name, value in step.items() if value is not None}
 
 
 class ClassifiedError(models.Model):

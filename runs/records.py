@@ -13,6 +13,7 @@ from nexuscore.reporting.values import MAX_INT64, Count, Text
 from runs.facts import RunFacts
 from runs.grouping import Group
 from runs.models import Attempt, ClassifiedError, LogArtifact, Run
+from runs.steps import OTHER_SESSIONS, Step
 
 AttemptKey = tuple[str, int, int]
 Stated = dict[str, Any]
@@ -20,9 +21,8 @@ Stated = dict[str, Any]
 UNKNOWN_FIELDS = "unknown"
 # The key in an attempt's `stated` that says that retention has removed its logs.
 LOGS_EXPIRED = "logs_expired"
-# The key in a wrapped attempt's `stated` for what its transcript or telemetry added: the revision
-# of that source, and then the names of the fields.
-FILLED_IN = "filled_in"
+# The key in `stated` for what reports said of the fields that counting a session has amended.
+REPORTED = "reported"
 # The key in a run's `stated` for its invocations, earliest first: runs/ingestion/invocations.py.
 INVOCATIONS = "invocations"
 
@@ -41,6 +41,8 @@ class AttemptRecord:
     error: ClassifiedError | None = None
     logs: dict[str, LogArtifact] = field(default_factory=dict)
     unsaved: bool = False
+    # In a report of a session's own run: all its steps, however many.
+    sent_steps: list[Step] = field(default_factory=list)
 
     @property
     def stated(self) -> Stated:
@@ -89,6 +91,26 @@ def _numbered_in_order(attempts: list[AttemptRecord]) -> list[AttemptRecord]:
     for record in sorted(attempts, key=lambda a: -a.attempt.number):
         calls[record.attempt.key[:2]].append(record)
     return [calls[record.attempt.key[:2]].pop() for record in attempts]
+
+
+def amend(stated: Stated, fields: Stated) -> None:
+    """Set some fields, or remove those given as None, in a way that `restore` can undo."""
+    if changed := {name: value for name, value in fields.items() if value != stated.get(name)}:
+        before = {name: stated.pop(name) for name in changed if name in stated}
+        stated.update({name: value for name, value in changed.items() if value is not None})
+        stated[REPORTED] = {"amended": sorted(changed), "stated": before}
+
+
+def restore(stated: Stated) -> None:
+    if reported := stated.pop(REPORTED, None):
+        for name in reported["amended"]:
+            stated.pop(name, None)
+        stated.update(reported["stated"])
+
+
+def sessions_of(stated: Stated) -> set[str]:
+    """The sessions in which an attempt made calls."""
+    return {stated.get("session_id", ""), *stated.get(OTHER_SESSIONS, ())} - {""}
 
 
 def details_of(stated: Stated) -> Stated:

@@ -12,8 +12,8 @@ from runs.ingestion.classify import known_class
 from runs.models import LogArtifact, Run
 from runs.prices.estimates import PRICED_USD, cost_fields
 from runs.records import (
-    FILLED_IN,
     INVOCATIONS,
+    REPORTED,
     UNKNOWN_FIELDS,
     AttemptRecord,
     RunRecord,
@@ -21,20 +21,22 @@ from runs.records import (
     details_of,
     time_of,
 )
-from runs.steps import STEP_COUNTS
+from runs.steps import FILLED_IN, STEP_FACTS
 
 Document = dict[str, Any]
 
-_INTERNAL = (UNKNOWN_FIELDS, PRICED_USD, STEP_COUNTS, FILLED_IN, INVOCATIONS)
+_INTERNAL = (UNKNOWN_FIELDS, PRICED_USD, *STEP_FACTS, FILLED_IN, REPORTED, INVOCATIONS)
 _SUMMED = [name for name in wire.Usage.model_fields if not name.startswith("cost_")]
+_OF_AN_AGENT = ("agent", "agent_version")
 # These describe one delivery, and not the run.
 _OF_A_DELIVERY = {"invocation", "sent_at"}
-_NOT_IN_LISTS = {"attempts", "details", "heartbeat_s", *_OF_A_DELIVERY, *_SUMMED}
+_NOT_IN_LISTS = {"attempts", "details", "heartbeat_s", "failures_only", *_OF_A_DELIVERY, *_SUMMED}
 _NOT_IN_LISTS -= {"input_tokens", "output_tokens"}
 # What an answer gives for an unstated field, where that is not null.
 _UNSTATED: Document = {
     **dict.fromkeys(["warnings", "notices", "changed_tests", "commits", "paths"], ()),
-    **dict.fromkeys(["cost_estimated", "imported", "resumed", "logs_expired"], False),
+    **dict.fromkeys(["cost_estimated", "cost_partial"], False),
+    **dict.fromkeys(["imported", "resumed", "logs_expired"], False),
 }
 
 
@@ -74,7 +76,7 @@ class StoredError(fields_of(wire.Error)):  # type: ignore[misc]
     group: str | None = None
 
 
-class StoredAttempt(fields_of(wire.Attempt, without=["logs", "error"])):  # type: ignore[misc]
+class StoredAttempt(fields_of(wire.Attempt, without=["logs", "error", "omitted_steps"])):  # type: ignore[misc]
     error: StoredError | None
     log_refs: list[LogRef]
     logs_expired: bool
@@ -116,6 +118,8 @@ def _run_fields(run: Run) -> Document:
         "output_tokens": run.output_tokens,
         "cost_usd": run.stated.get("cost_usd", run.cost_usd),
         "cost_estimated": run.cost_estimated,
+        "cost_partial": run.cost_partial,
+        **{name: run.stated.get(name, getattr(run, name) or None) for name in _OF_AN_AGENT},
         "labels": run.stated.get("labels", {}),
         "change": _shaped(wire.Change, run.change.as_stated()) if "change" in run.stated else None,
         "retry_count": run.retry_count,
@@ -159,11 +163,14 @@ def exported_report(record: RunRecord) -> Document:
         report["details"]["last_error_class"] = run.last_error_class
     if run.cost_estimated:
         report |= {"cost_usd": run.cost_usd, "cost_estimated": True}
+        report |= {"cost_partial": True} if run.cost_partial else {}
     return report | {"attempts": [_exported_attempt(item) for item in record.in_order()]}
 
 
 def _known_fields(stated: Stated) -> Document:
     known = {name: stated[name] for name in stated if name not in _INTERNAL}
+    if PRICED_USD in stated:
+        known.pop("cost_partial", None)
     return known | cost_fields(stated)
 
 
@@ -196,7 +203,7 @@ def _attempt(record: AttemptRecord) -> Document:
         "started_at": time_of(record.stated, "started_at"),
         "finished_at": time_of(record.stated, "finished_at"),
         "error": _error(record),
-        "steps": record.attempt.steps or None,
+        "steps": [{n: s[n] for n in s if n != FILLED_IN} for s in record.attempt.steps] or None,
         "details": details_of(record.stated),
     }
 

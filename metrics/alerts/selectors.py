@@ -29,8 +29,9 @@ _USUAL_DAYS = 14
 
 def take_snapshot(watch: Watch, memory: AlertState, *, now: datetime) -> ProjectSnapshot:
     project = watch.project
-    runs = _live(_latest(project.runs.filter(counted_at__isnull=False), "counted_at"))
-    failures = _live(_latest(project.runs.filter(outcome="failed"), "started_at"))
+    rated = project.runs.filter(Selection(project).in_rates())
+    runs = _live(_latest(rated.filter(counted_at__isnull=False), "counted_at"))
+    failures = _live(_latest(rated.filter(outcome="failed"), "started_at"))
     contacts = _latest(project.runs.all(), "started_at").values_list("last_contact_at", flat=True)
     heard = [memory.heard_at, *contacts[:1], *(run.arrived_at for run in runs)]
     heard_at, awake_since = max(filter(None, heard), default=None), memory.awake_since or now

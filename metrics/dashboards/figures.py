@@ -1,5 +1,6 @@
 """Statistics from a tally, each with a link to the runs behind it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +13,14 @@ from metrics.dashboards.wording import Link, RateLink
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally, total_cost, under
 from metrics.statistics import Rate
-from metrics.summary import successes
+from metrics.summary import is_cost_partial, successes
 from nexuscore.taxonomy import FAILURE_CLASSES
+from runs.facts import UNRATED
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
-from runs.templatetags.formats import cost, duration, number
+from runs.templatetags.formats import at_least, cost, duration, number
 
+_OF_AN_OUTCOME = re.compile(r"outcome=(succeeded|failed)|first_try|recovered|failure_|family")
 _WRITERS = {"duration_ms": duration, "cost_nano_usd": cost}
 
 
@@ -66,8 +69,13 @@ class Figures:
     def runs_url(self) -> str:
         return runs_url(self.selection)
 
+    @property
+    def _has_unrated(self) -> bool:
+        return bool(self.tally[f"outcome={UNRATED}"])
+
     def url(self, key: str) -> str:
-        return f"{self.runs_url}&{key}"
+        skips_unrated = self._has_unrated and _OF_AN_OUTCOME.search(key)
+        return f"{self.runs_url}&{key}{'&rated=true' if skips_unrated else ''}"
 
     def count(self, key: str) -> Link:
         return Link(number(self.tally[key]), self.url(key))
@@ -87,7 +95,7 @@ class Figures:
 
     @property
     def successes(self) -> list[tuple[str, Link]]:
-        return kinds_of_success(self.tally, self.runs_url)
+        return kinds_of_success(self.tally, self.runs_url + "&rated=true" * self._has_unrated)
 
     def ended_by(self, failure_class: str) -> Share:
         return self.share(f"failure_class={failure_class}")
@@ -108,6 +116,8 @@ class Figures:
     def mean(self, measure: str) -> Mean:
         total, known = (self.tally[f"{measure}:succeeded{end}"] for end in ("", ":known"))
         value = total / known if known else None
+        if measure == "cost_nano_usd":
+            value = at_least(value, self.tally["partly_priced:succeeded"])
         text = _WRITERS.get(measure, number)(value)
         succeeded = "outcome=succeeded"
         return Mean(value, text, known, self.tally[succeeded], self.url(succeeded))
@@ -125,14 +135,16 @@ class Figures:
         return sum(n for key, n in under(self.tally, "cost_nano_usd").items() if ":" in key)
 
     @property
-    def spent(self) -> int | None:
+    def spent(self) -> float | None:
         """By runs of every outcome, in billionths of a dollar."""
-        return total_cost(self.tally) if self.priced_runs else None
+        spent = total_cost(self.tally) if self.priced_runs else None
+        return at_least(spent, is_cost_partial(self.tally))
 
     @property
-    def spent_on_failures(self) -> int | None:
+    def spent_on_failures(self) -> float | None:
         is_known = self.tally["cost_nano_usd:failed:known"] or not self.tally["outcome=failed"]
-        return self.tally["cost_nano_usd:failed"] if is_known and self.priced_runs else None
+        spent = self.tally["cost_nano_usd:failed"] if is_known and self.priced_runs else None
+        return at_least(spent, is_cost_partial(self.tally, "failed"))
 
     @property
     def failed_url(self) -> str:
@@ -141,7 +153,9 @@ class Figures:
     @property
     def spent_per_success(self) -> float | None:
         """All that was spent, failures included, over the successes whose cost is known."""
-        return total_cost(self.tally) / self.cost.known if self.cost.known else None
+        spent = total_cost(self.tally) - self.tally[f"cost_nano_usd:{UNRATED}"]
+        each = spent / self.cost.known if self.cost.known else None
+        return at_least(each, is_cost_partial(self.tally))
 
 
 def kinds_of_success(counts: Mapping[str, int], url: str) -> list[tuple[str, Link]]:

@@ -15,8 +15,9 @@ from metrics.policy.models import Policy
 from nexuscore.core.retry.policy import ProjectPolicy
 from runs.access.models import Project
 from runs.days import ONE_DAY, day_of, start_of
-from runs.facts import COUNTED
-from runs.models import FailureGroup, Run
+from runs.facts import COUNTED, digest
+from runs.models import FailureGroup, Run, RunTag
+from runs.selectors.selection import Selection
 from runs.templatetags.formats import class_name, cost, number
 
 FIRST_WAIT = timedelta(minutes=5)
@@ -98,7 +99,13 @@ class Policies:
         today = self._live().filter(started_at__gte=midnight, started_at__lt=self._next_midnight)
         unknown = Count("pk", filter=Q(cost_nano_usd=None, outcome__in=COUNTED))
         found = today.aggregate(known=Sum("cost_nano_usd"), unknown=unknown)
-        return Spend(int(found["known"] or 0), found["unknown"])
+        # A run that began on an earlier day notes what it has spent on each later one.
+        day = str(day_of(self.now))
+        tags = RunTag.objects.filter(project=self.project, digest=digest("spent_on", day))
+        earlier = tags.filter(started_at__lt=midnight, run__imported=False)
+        activities = earlier.values_list("run__activity", flat=True)
+        carried_on = sum(activity.get(f"spent_on={day}", 0) for activity in activities)
+        return Spend(int(found["known"] or 0) + carried_on, found["unknown"])
 
     @cached_property
     def over_budget(self) -> Pause | None:
@@ -157,7 +164,7 @@ class Policies:
         return max(last_failure, row.trial_at or since) + wait
 
     def _failures_since_success(self, task: str) -> list[_Failure]:
-        runs = self._live().filter(task=task)
+        runs = self._live().filter(Selection(self.project).in_rates(), task=task)
         times = ("counted_at", "last_contact_at")
         successes = runs.filter(outcome="succeeded").values_list(*times)[:_OVERLAPPING_RUNS]
         # A sender's clock can be ahead, so nothing counts as later than its arrival.

@@ -6,7 +6,7 @@ from datetime import date
 from typing import NamedTuple
 
 from metrics.models import Rollup
-from metrics.rollups.tallies import PARTS, Part, Tally, without_zeros
+from metrics.rollups.tallies import PARTS, Part, Tally, entries_of, without_zeros
 from runs.access.models import Project
 from runs.days import day_of
 from runs.facts import DIMENSIONS, LABEL_PREFIX, Change, RunFacts, digest
@@ -108,7 +108,7 @@ def add_up(changes: Iterable[Change]) -> dict[Bucket, Tallies]:
         day = day_of(run.started_at)
         tallies = alike[tuple(Bucket(day, *each) for each in dimension_sets_of(run))]
         for part, tally in tallies.items():
-            for key, amount in PARTS[part](run):
+            for key, amount in entries_of(run, part):
                 tally[key] = tally.get(key, 0) + sign * amount
     buckets: dict[Bucket, Tallies] = defaultdict(_no_tallies)
     for some, tallies in alike.items():

@@ -22,7 +22,7 @@ from metrics.rollups.dimensions import (
     facts_of,
     is_label,
 )
-from metrics.rollups.tallies import PARTS, Part, Tally, without_zeros
+from metrics.rollups.tallies import Part, Tally, as_rated, entries_of, has_unrated, without_zeros
 from metrics.rollups.update import fold, follows_another_zone
 from runs.access.models import Project
 from runs.days import ONE_DAY, day_of, start_of
@@ -75,7 +75,9 @@ def tally_by_project(projects: Sequence[Project], since: date) -> dict[int, Tall
     days = defaultdict(list)
     rollups = Rollup.objects.filter(project__in=projects, cut="", day__gte=since)
     for key, figures in rollups.values_list("project", Cast("figures", TextField())):
-        days[key].append(from_json(figures))
+        days[key].append(stored := from_json(figures))
+        if has_unrated(stored):
+            behind.add(key)
     return {
         p.pk: tally(Selection(p, start_of(since))) if p.pk in behind else sum_tallies(days[p.pk])
         for p in projects
@@ -102,6 +104,20 @@ def daily_tallies(selection: Selection, part: Part, by: str | None) -> Iterator[
     """The addends of a tally. A day and a value can come more than once."""
     wanted = dict(_as_stored(name, value) for name, value in selection.where.items())
     cut = dimensions_covering(wanted.keys() | ({by} if by else set()))
+    for day, value, addend in _stored_cells(selection, cut, wanted, part, by):
+        if has_unrated(addend):
+            yield day, value, as_rated(addend, rates_all=selection.rates_all)
+        else:
+            yield day, value, addend
+
+
+def _stored_cells(
+    selection: Selection,
+    cut: Dimensions | None,
+    wanted: Mapping[str, str],
+    part: Part,
+    by: str | None,
+) -> Iterator[_Cell]:
     first, last = _whole_days(selection)
     if cut is None or (first and last and first > last):
         yield from _from_changes(facts_of(selection), part, by)
@@ -216,6 +232,6 @@ def _from_changes(changes: Iterable[Change], part: Part, by: str | None) -> Iter
     for sign, run in changes:
         if (value := run.value(by) if by else "") is not None:
             cell = cells[day_of(run.started_at), value]
-            for key, amount in PARTS[part](run):
+            for key, amount in entries_of(run, part):
                 cell[key] = cell.get(key, 0) + sign * amount
     return ((day, value, cell) for (day, value), cell in cells.items())

@@ -11,12 +11,14 @@ from math import log
 from typing import Literal
 
 from nexuscore.taxonomy import classes_in
-from runs.facts import COUNTED, Retry, RunFacts
+from runs.facts import COUNTED, UNRATED, Retry, RunFacts
 
 Tally = Counter[str]
 Part = Literal["figures", "groups", "retries", "activity", "tasks", "task_costs"]
 Entries = Iterator[tuple[str, int]]
 
+_ONLY_FOR_SEARCH = ("session=", "call=", "spent_on=")
+_IF_RATED = "+"
 MEASURES = ("duration_ms", "input_tokens", "output_tokens", "cost_nano_usd")
 # The shortest wait, in seconds, of each band that retries are told apart by.
 WAIT_BANDS_S = (0, 1, 2, 4, 8, 16, 32, 64)
@@ -57,6 +59,8 @@ def _figures(run: RunFacts) -> Entries:
             yield key, run.activity[key]
     if run.cost_estimated:
         yield "cost_estimated", 1
+    if "cost_partial" in run.activity:
+        yield f"{'unpriced' if run.cost_nano_usd is None else 'partly_priced'}:{run.outcome}", 1
 
 
 def _groups(run: RunFacts) -> Entries:
@@ -86,7 +90,7 @@ def _retries(run: RunFacts) -> Entries:
 
 def _activity(run: RunFacts) -> Entries:
     for key, amount in run.activity.items():
-        if not key.startswith("session=") and key not in _WITH_FIGURES:
+        if not key.startswith(_ONLY_FOR_SEARCH) and key not in _WITH_FIGURES:
             yield key, amount
     # How long runs needed, beside where those that met a limit stopped.
     ending = "limited" if run.failure_class == "agent_limit" else run.outcome
@@ -135,6 +139,34 @@ PARTS: Mapping[Part, Callable[[RunFacts], Entries]] = {
     "tasks": lambda run: task_entries(run.task, run.outcome, run.failure_class),
     "task_costs": _task_costs,
 }
+
+
+def entries_of(run: RunFacts, part: Part) -> Entries:
+    """An unrated run adds no outcome. What it would add otherwise is kept apart, for `as_rated`."""
+    if UNRATED not in run.activity:
+        yield from PARTS[part](run)
+        return
+    yield _IF_RATED, 1
+    rest: Tally = Counter()
+    for key, amount in PARTS[part](run):
+        rest[key] += amount
+    for key, amount in PARTS[part](run.without_outcome()):
+        rest[key] -= amount
+        yield key, amount
+    yield from ((_IF_RATED + key, amount) for key, amount in rest.items() if amount)
+
+
+def has_unrated(tally: Mapping[str, int]) -> bool:
+    return _IF_RATED in tally
+
+
+def as_rated(tally: Mapping[str, int], *, rates_all: bool) -> Tally:
+    """A stored tally, with its unrated runs' outcomes added or left out."""
+    shown: Tally = Counter()
+    for key, amount in tally.items():
+        if key != _IF_RATED and (rates_all or not key.startswith(_IF_RATED)):
+            shown[key.removeprefix(_IF_RATED)] += amount
+    return shown
 
 
 def without_zeros(tally: Mapping[str, int]) -> Tally:

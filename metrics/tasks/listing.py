@@ -118,6 +118,7 @@ class TaskRow:
     def latest(self) -> list[str]:
         """The results of its last counted runs, oldest first, whatever the range."""
         runs = self.selection.between(None, None).runs().exclude(counted_at=None)
+        runs = runs.filter(self.selection.in_rates())
         rows = list(runs.values_list("outcome", "first_try")[:RECENT_WINDOW])
         return [
             "recovered" if outcome == "succeeded" and not first_try else outcome

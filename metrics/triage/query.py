@@ -126,6 +126,7 @@ def tallied(selection: Selection) -> int | None:
         return None
     rest = sorted(f"{n}={v}" for n, v in selection.where.items() if n not in dimensions.where)
     asked = "&".join(rest) or "runs"
+    dimensions = replace(dimensions, with_unrated="outcome=counted" not in rest)
     for part, keys in _TALLIED.items():
         if keys.fullmatch(asked):
             return tally(dimensions, part=part)["&".join(reversed(rest)) or "runs"]

@@ -28,6 +28,7 @@ from nexuscore.foreign_json import (
     text_of,
     with_status,
 )
+from nexuscore.reporting.usage import tier_of
 from nexuscore.taxonomy import Stream
 
 _MODEL_USAGE = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
@@ -35,6 +36,8 @@ _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_cre
 _NOT_A_MODEL = "<synthetic>"
 _DENIED = re.compile(r"requested permissions? to|(requires|needs) approval|Permission to use \w+")
 _INTERACTIVE = ("cli", "claude-vscode", "claude-desktop")
+_NOT_AN_ANSWER = ("thinking", "redacted_thinking", "server_tool_use")
+_UNFINISHED = ("tool_use", "pause_turn", "max_tokens")
 _NO_PROMPT = ("<command-", "<local-command-", "<task-notification", "<bash-")
 _SWITCHES = (
     "-p --print -c --continue --verbose --dangerously-skip-permissions --fork-session --bare "
@@ -62,8 +65,12 @@ class ClaudeTranscript(Transcript):
     _opened_at: float | None = None
 
     @classmethod
+    def folders(cls, launch: Launch) -> list[Path]:
+        return [launch.folder("CLAUDE_CONFIG_DIR", ".claude") / "projects"]
+
+    @classmethod
     def paths(cls, launch: Launch, session_id: str | None) -> Iterable[Path]:
-        projects = launch.folder("CLAUDE_CONFIG_DIR", ".claude") / "projects"
+        [projects] = cls.folders(launch)
         if session_id:
             return projects.glob(f"*/{session_id}.jsonl")
         return (projects / re.sub(r"[^A-Za-z0-9]", "-", str(launch.cwd))).glob("*.jsonl")
@@ -108,8 +115,9 @@ class ClaudeTranscript(Transcript):
             _read_answer(summary, record, span, is_main=is_main)
         elif kind == "system":
             error, wait_s = mapping(record.get("error")), seconds(record.get("retryInMs"))
-            said = text(error.get("formatted")) or text(error.get("message")) or json.dumps(error)
-            said = with_status(f"API Error: {said}", error.get("status"))
+            words = _words_in(error) or _words_in(mapping(record.get("cause")))
+            words = words or ("no message" if error.get("status") else "Connection error")
+            said = with_status(f"API Error: {words}", error.get("status"))
             summary.will_retry(said, span, wait_s, text(record.get("uuid")))
             self.advance(span[1] and span[1] + (wait_s or 0))
         elif not _read_tool_results(summary, record, span[1]) and is_main:
@@ -124,7 +132,8 @@ class ClaudeTranscript(Transcript):
         self.summary.version = text(record.get("version")) or self.summary.version
         self.cwd = self.cwd or text(record.get("cwd"))
         self.context["branch"] = text(record.get("gitBranch"))
-        self.is_interactive |= record.get("entrypoint") in _INTERACTIVE
+        if entrypoint := record.get("entrypoint"):
+            self.is_interactive = self.is_interactive or entrypoint in _INTERACTIVE
 
 
 class ClaudeCode(Reader):
@@ -268,6 +277,7 @@ def _observe_call(record: Record) -> Observation:
     return replace(
         call,
         tokens=(total(fresh, read, written), output, read, written),
+        key=record.text("gen_ai.response.id"),
         cost_usd=dollars(record.attributes.get("cost_usd")),
         is_last=stop not in ("tool_use", "pause_turn") if stop else None,
     )
@@ -288,16 +298,51 @@ def _read_answer(summary: AgentSummary, record: Event, span: Span, *, is_main: b
     if not message.get("stop_reason") and "session_id" in record:
         # On stdout, a message that has not ended has only a placeholder here.
         tokens = replace(tokens, output=None)
+    _read_side_calls(summary, key, model, mapping(usage), span)
     summary.steps.model_answered(key, model, tokens, span, extras=_priced_extras(mapping(usage)))
+    _read_server_tools(summary, blocks, span[1])
     calls = [block for block in blocks if block.get("type") == "tool_use"]
     for call in calls:
         name, arguments = text(call.get("name")), mapping(call.get("input"))
         summary.steps.tool_started(text(call.get("id")), name, arguments, span[1])
     if is_main:
-        goes_on = calls or message.get("stop_reason") == "tool_use"
+        is_mid_thought = blocks and blocks[-1].get("type") in _NOT_AN_ANSWER
+        goes_on = calls or is_mid_thought or message.get("stop_reason") in _UNFINISHED
         summary.model, summary.error = summary.model or model, None
         summary.answer = None if goes_on else text_of(blocks)
     return len(calls)
+
+
+def _read_side_calls(
+    summary: AgentSummary, key: str | None, model: str | None, usage: Event, span: Span
+) -> None:
+    """A message's own counts leave out the advisor that it asked, and a compaction."""
+    for number, part in enumerate(map(mapping, items(usage.get("iterations")))):
+        if part.get("type") in ("advisor_message", "compaction"):
+            name, tokens = text(part.get("model")) or model, _tokens(part, _USAGE)
+            own_key = key and f"{key}:{number}"
+            summary.steps.model_answered(own_key, name, tokens, span, extras=_priced_extras(part))
+
+
+def _read_server_tools(summary: AgentSummary, blocks: list[Event], at: float | None) -> None:
+    """Tools that the provider runs within a message, such as a web search."""
+    for block in blocks:
+        if block.get("type") == "server_tool_use":
+            summary.steps.tool_started(text(block.get("id")), text(block.get("name")), {}, at)
+            summary.steps.tool_ended(text(block.get("id")), "succeeded", at)
+        elif str(mapping(block.get("content")).get("type")).endswith("_error"):
+            summary.steps.tool_ended(text(block.get("tool_use_id")), "failed", at)
+
+
+def _words_in(error: Event) -> str | None:
+    """Older versions keep the whole response, with the provider's words deep inside."""
+    for _ in range(4):
+        if words := text(error.get("formatted")) or text(error.get("message")):
+            return words
+        if not (inner := mapping(error.get("error")) or mapping(error.get("cause"))):
+            break
+        error = inner
+    return text(error.get("code")) or text(error.get("type"))
 
 
 def _read_tool_results(summary: AgentSummary, record: Event, at: float | None) -> bool:
@@ -313,14 +358,15 @@ def _read_tool_results(summary: AgentSummary, record: Event, at: float | None) -
     return bool(results)
 
 
-def _priced_extras(usage: Event) -> dict[str, int]:
+def _priced_extras(usage: Event) -> dict[str, int | str]:
     amounts = {
         "cache_write_1h_tokens": mapping(usage.get("cache_creation")).get(
             "ephemeral_1h_input_tokens"
         ),
         "web_searches": mapping(usage.get("server_tool_use")).get("web_search_requests"),
     }
-    return {name: amount for name, value in amounts.items() if (amount := count(value))}
+    counts = {name: amount for name, value in amounts.items() if (amount := count(value))}
+    return {**counts, **tier_of(usage)}
 
 
 def _has_failed(result: Event) -> bool:

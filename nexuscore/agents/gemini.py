@@ -43,6 +43,10 @@ class GeminiTranscript(Transcript):
     folder = ".gemini/tmp"
 
     @classmethod
+    def folders(cls, launch: Launch) -> list[Path]:
+        return [launch.folder("GEMINI_CLI_HOME") / cls.folder]
+
+    @classmethod
     def paths(cls, launch: Launch, session_id: str | None) -> Iterable[Path]:
         home, folder = launch.folder("GEMINI_CLI_HOME") / ".gemini", "*"
         if not session_id:
@@ -84,7 +88,8 @@ class GeminiTranscript(Transcript):
                 self.advance(at)
                 if is_main and said and not said.startswith(("<session_context>", "/")):
                     # It does not note its mode, so a second prompt is the only sign of a person.
-                    self.is_interactive |= self.prompt not in (None, said[:2000])
+                    is_another = self.prompt not in (None, said[:2000])
+                    self.is_interactive = self.is_interactive or is_another
                     self.prompted(said)
             case "error" if is_main:
                 summary.error = said or None
@@ -106,7 +111,8 @@ class GeminiTranscript(Transcript):
                 summary.steps.tool_ended(call_key, status, moment(call.get("timestamp")))
         if is_main:
             summary.model, summary.error = summary.model or model, None
-            summary.answer = None if calls else text_of(message.get("content"))
+            said = text_of(message.get("content"))
+            summary.answer = None if calls or (message.get("thoughts") and not said) else said
 
 
 class GeminiCli(Reader):

@@ -1,24 +1,24 @@
 """Turn an agent's summary of its work into an attempt's fields, or into a whole report."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from nexuscore.agents.steps import Span, Step, Tokens
+from nexuscore.agents.steps import Span, Step, Tokens, digest_of
 from nexuscore.agents.summary import NO_WORK, AgentSummary
 from nexuscore.diagnosis.classify import class_of
-from nexuscore.reporting.usage import estimate_calls_usd, estimate_usd
+from nexuscore.reporting.usage import estimate_usd
 from nexuscore.reporting.values import is_session_id
 from nexuscore.reporting.wire import MAX_SENT_STEPS, MAX_SUMMARY_CHARS, SESSION_RUN, kept_steps
 
 Redact = Callable[[str], str]
 _MAX_ERROR_CHARS = 2000
-_HALF_HOUR_S = 1800
+_MAX_USD = 10**6
 
 
 def session_report(agent: str, summary: AgentSummary, span: Span, redact: Redact) -> dict[str, Any]:
-    """A session that Nexus did not start, as a run of one attempt."""
+    """A session that Nexus did not start, as a run of one attempt with all its steps."""
     last_call = summary.steps.last_error()
     error = summary.error
     if last_call and not last_call.will_retry and summary.answer is None:
@@ -44,24 +44,45 @@ def session_report(agent: str, summary: AgentSummary, span: Span, redact: Redact
     }
 
 
-def usage_fields(
-    summary: AgentSummary, redact: Redact, model: str | None = None, *, priced: bool = True
-) -> dict[str, Any]:
-    """`model` stands in where the agent names none. Without `priced`, nothing is estimated."""
+def usage_fields(summary: AgentSummary, redact: Redact, model: str | None = None) -> dict[str, Any]:
+    """`model` stands in where the agent names none."""
     model = main_model(summary) or model
     by_model = {name: used.fields() for name, used in summary.tokens.items() if name}
+    cost, unpriced = _cost(summary, model)
     facts = summary.facts | {"models": by_model or None}
-    steps = [_step_fields(step, model, redact) for step in summary.steps]
+    if cost:
+        facts["unpriced_models"] = {n: used.fields() for n, used in unpriced.items() if n} or None
     return {
         "model": model,
         **sum(summary.tokens.values(), Tokens()).fields(),
-        **(cost_fields(summary, model) if priced else {}),
+        **cost,
         "turns": summary.turns,
         "internal_retries": _retries_made(summary),
         "session_id": summary.session_id if is_session_id(summary.session_id or "") else None,
-        "steps": kept_steps(steps, MAX_SENT_STEPS) or None,
+        "steps": step_list(summary, redact, model) or None,
         "details": {name: fact for name, fact in facts.items() if fact is not None} or None,
     }
+
+
+def step_list(summary: AgentSummary, redact: Redact, model: str | None) -> list[dict[str, Any]]:
+    return [_step_fields(step, summary, model, redact) for step in summary.steps]
+
+
+def within_step_limit(attempt: dict[str, Any]) -> dict[str, Any]:
+    """With the steps that one report has no room for counted, and not listed."""
+    if len(steps := attempt.get("steps") or []) <= MAX_SENT_STEPS:
+        return attempt
+    kept = kept_steps(steps, MAX_SENT_STEPS)
+    listed = set(map(id, kept))
+    sums: dict[tuple[str, str, str | None], Counter[str]] = defaultdict(Counter)
+    for step in (step for step in steps if id(step) not in listed):
+        alike = sums[step["type"], step["status"], step.get("name")]
+        alike["count"] += 1
+        if "started_at" in step and "finished_at" in step:
+            began, ended = (datetime.fromisoformat(step[n]) for n in ("started_at", "finished_at"))
+            alike.update(timed=1, duration_ms=max(round((ended - began).total_seconds() * 1e3), 0))
+    omitted = [{"type": k[0], "status": k[1], "name": k[2], **each} for k, each in sums.items()]
+    return attempt | {"steps": kept, "omitted_steps": omitted[:MAX_SENT_STEPS]}
 
 
 def _retries_made(summary: AgentSummary) -> int | None:
@@ -80,36 +101,48 @@ def main_model(summary: AgentSummary) -> str | None:
 
 
 def cost_fields(summary: AgentSummary, model: str | None) -> dict[str, Any]:
-    """Each call has its own price, and a sum that lacks one of them is no cost at all."""
+    """The agent's own figure, else the sum over the calls whose price is known."""
+    return _cost(summary, model)[0]
+
+
+def _cost(
+    summary: AgentSummary, model: str | None
+) -> tuple[dict[str, Any], dict[str | None, Tokens]]:
+    """With the tokens, by model, that it leaves out."""
     if summary.cost_usd is not None:
-        return {"cost_usd": summary.cost_usd}
-    calls = [step for step in summary.steps if step.tokens != Tokens()]
+        return {"cost_usd": summary.cost_usd}, {}
+    calls = [s for s in summary.steps if s.tokens != Tokens() or s.cost_usd is not None]
     in_calls = sum((call.tokens for call in calls), Tokens())
-    if in_calls.input != sum(summary.tokens.values(), Tokens()).input:
-        used = summary.tokens.items()
-        costs = [estimate_usd(t.fields(), name or model, is_total=True) for name, t in used]
-        calls = []
+    if in_calls.input == sum(summary.tokens.values(), Tokens()).input:
+        parts = [(call.name or model, call.tokens, _call_usd(call, model)) for call in calls]
+        is_stated = all(call.cost_usd is not None for call in calls)
     else:
-        unpriced = [call for call in calls if not call.cost_usd]
-        costs = [*filter(None, (call.cost_usd for call in calls)), *_estimates(unpriced, model)]
-    if not costs or None in costs:
-        return {}
-    is_stated = calls and all(call.cost_usd for call in calls)
-    cost = {"cost_usd": round(sum(filter(None, costs)), 9)}
-    return cost if is_stated else cost | {"cost_estimated": True}
+        used = [(name or model, tokens) for name, tokens in summary.tokens.items()]
+        parts = [(name, t, estimate_usd(t.fields(), name, is_total=True)) for name, t in used]
+        is_stated = False
+    unpriced: dict[str | None, Tokens] = defaultdict(Tokens)
+    for name, tokens, usd in parts:
+        if usd is None and (tokens.input or tokens.output):
+            unpriced[name] += tokens
+    if not (costs := [usd for _, _, usd in parts if usd is not None]):
+        return {}, unpriced
+    flags = {"cost_estimated": not is_stated, "cost_partial": bool(unpriced)}
+    cost = {"cost_usd": min(round(sum(costs), 9), _MAX_USD)}
+    return cost | {name: True for name, is_set in flags.items() if is_set}, unpriced
 
 
-def _estimates(calls: list[Step], model: str | None) -> Iterator[float | None]:
-    """Prices can change with the time of day, so calls are priced by the half hour."""
-    alike = defaultdict(list)
-    for call in calls:
-        usage = {**call.tokens.fields(), **call.extras}
-        alike[call.name or model, call.at - call.at % _HALF_HOUR_S].append(usage)
-    for (name, at), usages in alike.items():
-        yield estimate_calls_usd(usages, name, at=datetime.fromtimestamp(at, UTC) if at else None)
+def _call_usd(call: Step, model: str | None) -> float | None:
+    if call.cost_usd is not None:
+        return call.cost_usd
+    at = datetime.fromtimestamp(call.at, UTC) if call.at else None
+    return estimate_usd({**call.tokens.fields(), **call.extras}, call.name or model, at=at)
 
 
-def _step_fields(step: Step, model: str | None, redact: Redact) -> dict[str, Any]:
+def _step_fields(
+    step: Step, summary: AgentSummary, model: str | None, redact: Redact
+) -> dict[str, Any]:
+    is_priced_by_call = summary.cost_usd is None and step.type == "model"
+    usd = _call_usd(step, model) if is_priced_by_call else step.cost_usd
     fields: dict[str, Any] = {
         "type": step.type,
         "name": step.name or (model if step.type == "model" else None),
@@ -117,7 +150,10 @@ def _step_fields(step: Step, model: str | None, redact: Redact) -> dict[str, Any
         "started_at": _time(step.started_at),
         "finished_at": _time(step.finished_at),
         "wait_s": step.wait_s,
-        "cost_usd": step.cost_usd,
+        "cost_usd": usd and min(round(usd, 9), _MAX_USD),
+        "cost_estimated": usd != step.cost_usd or None,
+        "digest": step.id and digest_of(step.id, step.session_id or summary.session_id),
+        "session_id": step.session_id if is_session_id(step.session_id or "") else None,
         "summary": step.summary and redact(step.summary)[:MAX_SUMMARY_CHARS],
         **step.tokens.fields(),
     }

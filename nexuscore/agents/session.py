@@ -103,6 +103,9 @@ def joined(output: AgentSummary, transcript: Transcript | None, *, since: float)
     if any(0 < step.at < since for step in record.steps):
         # After a resume, an agent's totals include the earlier turns.
         summary.tokens, summary.cost_usd, summary.turns = {}, None, None
+    elif any(step.session_id for step in own):
+        # Its totals leave out the subagents that are sessions of their own.
+        summary.tokens = {}
     return with_totals(summary)
 
 
@@ -113,7 +116,8 @@ def with_totals(summary: AgentSummary) -> AgentSummary:
     summary = replace(summary, steps=steps)
     if not any(tokens.input for tokens in summary.tokens.values()) and steps.tokens_by_model():
         summary.tokens, summary.cost_usd = steps.tokens_by_model(), summary.cost_usd or None
-    if summary.turns is None and calls:
+    if calls:
+        # An agent's own count can be of something else, such as its tools' results.
         summary.turns = len(calls)
     denied = [step.name or "a tool" for step in steps if step.status == "denied"]
     summary.denied_tools = list(dict.fromkeys([*summary.denied_tools, *denied]))

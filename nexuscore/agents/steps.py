@@ -1,5 +1,6 @@
 """An agent's model calls and tool calls, whichever source told of them. Times are epoch seconds."""
 
+import hashlib
 import time
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ _SUMMARY_ARGUMENTS = (
     "notebook_path",
 )
 _MAX_TEXT_CHARS = 4000
+_UNIQUE_ID_CHARS = 16
 
 
 def total(*amounts: int | None) -> int | None:
@@ -50,8 +52,8 @@ class Step:
     started_at: float | None = None
     finished_at: float | None = None
     tokens: Tokens = Tokens()
-    extras: Mapping[str, int] = field(default_factory=dict)
-    """What else has a price, such as `web_searches`."""
+    extras: Mapping[str, int | str] = field(default_factory=dict)
+    """What else decides its price, such as `web_searches` and `service_tier`."""
     cost_usd: float | None = None
     error: str | None = None
     error_class: str | None = None
@@ -59,6 +61,10 @@ class Step:
     will_retry: bool = False
     wait_s: float | None = None
     summary: str | None = None
+    id: str | int | None = None
+    """The provider's or the agent's, or its digest."""
+    session_id: str | None = None
+    """If it is a subagent's, which has a session of its own."""
 
     @property
     def at(self) -> float:
@@ -80,6 +86,7 @@ class Steps:
     def add(self, key: Hashable, step: Step) -> None:
         if earlier := self.by_key.get(key):
             step.started_at = earlier.started_at
+        step.id = key if isinstance(key, str | int) else None
         self.by_key[key or object()] = step
 
     def model_answered(
@@ -114,6 +121,11 @@ class Steps:
         calls = self.of_type("model")
         return calls[-1] if calls and calls[-1].status == "failed" else None
 
+    def note_answer(self, model: str | None) -> None:
+        """The work succeeded. Some output shows only failed calls, and not the answer to them."""
+        if self.last_error():
+            self.model_answered(None, model, Tokens(), just_now())
+
     def tokens_by_model(self) -> dict[str | None, Tokens]:
         used: dict[str | None, Tokens] = {}
         for step in self:
@@ -123,6 +135,14 @@ class Steps:
 
 
 Span = tuple[float | None, float | None]
+
+
+def digest_of(call_id: str | int, session_id: str | None) -> int:
+    """A number that JSON holds exactly. A short id is a counter, unique only in its session."""
+    if isinstance(call_id, int):
+        return call_id
+    name = call_id if len(call_id) >= _UNIQUE_ID_CHARS else f"{session_id} {call_id}"
+    return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:7]) >> 3
 
 
 def command_or_path(arguments: Mapping[str, Any]) -> str | None:

@@ -25,10 +25,12 @@ class Observation:
     is_span: bool = False
     status: Status = "succeeded"
     name: str | None = None
-    key: str | None = None
+    key: str | int | None = None
     """Records with the same key are about the same call."""
     tokens: Sequence[int | None] = ()
     """The fields of `Tokens`."""
+    tier: str | None = None
+    """The provider's service tier."""
     cost_usd: float | None = None
     error: str | None = None
     summary: str | None = None
@@ -149,4 +151,6 @@ def _add_step(summary: AgentSummary, seen: Observation) -> None:
     if seen.status == "failed":
         steps.model_failed(seen.name, seen.error, span)
     else:
-        steps.model_answered(None, seen.name, Tokens(*seen.tokens), span, cost_usd=seen.cost_usd)
+        extras = {"service_tier": seen.tier} if seen.tier else {}
+        tokens, cost_usd = Tokens(*seen.tokens), seen.cost_usd or None
+        steps.model_answered(seen.key, seen.name, tokens, span, cost_usd=cost_usd, extras=extras)

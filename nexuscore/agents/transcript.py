@@ -1,20 +1,25 @@
 """The record that an agent keeps of a session, read as it grows. Nexus never writes to one."""
 
 import glob
+import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import BinaryIO, ClassVar, Self
 
-from nexuscore.agents.steps import Span
+from nexuscore.agents.steps import Span, digest_of
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.foreign_json import Event, parse
 
 MAX_RECORD_BYTES = 16 * 1024 * 1024
 _MAX_DOCUMENT_BYTES = 256 * 1024 * 1024
 _IDENTIFYING_LINES = 200
+
+
+class Damaged(Exception):
+    """A compressed transcript cannot be unpacked."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,21 @@ class Transcript:
         self.cwd: str | None = None
         self.context: dict[str, str | None] = {}
         """Its `repo`, `branch` and `commit`."""
-        self.is_interactive = False
+        self.is_interactive: bool | None = None
+        """None if the transcript does not say."""
+        self.subagents: dict[Path, Transcript] = {}
+        """Those that are sessions of their own, and whose steps it has taken in."""
         self.parent_id: str | None = None
         self.first_at: float | None = None
         self.last_at: float | None = None
         self._offsets: dict[Path, int] = {}
         self._clocks: dict[Path, float | None] = {}
         self._file = path
+
+    @classmethod
+    def folders(cls, launch: Launch) -> list[Path]:
+        """Where the agent keeps the transcripts that can be imported."""
+        return []
 
     @classmethod
     def candidates(cls, launch: Launch, session_id: str | None) -> Iterable[Self]:
@@ -90,6 +103,16 @@ class Transcript:
                 if any(marker in line for marker in self.markers) and (record := parse(line)):
                     self.read_record(record)
 
+    def include(self, other: "Transcript") -> None:
+        """Take in the steps of a subagent, or of another file of this session."""
+        is_apart = other.summary.session_id != self.summary.session_id
+        for key, step in other.summary.steps.by_key.items():
+            step.session_id = step.session_id or (other.summary.session_id if is_apart else None)
+            if is_apart and step.id:
+                key = digest_of(step.id, step.session_id)
+            if is_apart or key not in self.summary.steps.by_key:
+                self.summary.steps.by_key[key] = step
+
     def identify(self) -> bool:
         """Read just enough to know the session and its parent. False if the file is not one."""
         is_ours = False
@@ -106,6 +129,10 @@ class Transcript:
     def new_lines(self, path: Path) -> Iterator[bytes]:
         """A last line that is still being written is left for the next call."""
         with suppress(OSError), path.open("rb") as file:
+            if path.suffix.lower() == ".zst":
+                # Only a finished session is compressed, so it is read once.
+                yield from _decompressed_lines(file)
+                return
             file.seek(self._offsets.get(path, 0))
             if path.suffix.lower() == ".json":
                 # Older versions keep one document. It is only ever imported, and so read once.
@@ -130,3 +157,15 @@ class Transcript:
         self.prompt = self.prompt or (prompt and prompt[:2000])
         self.summary.answer = self.summary.error = None
         self.summary.is_rewound = False
+
+
+def _decompressed_lines(file: BinaryIO) -> Iterator[bytes]:
+    import zstandard
+
+    unpacked = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+    try:
+        with io.BufferedReader(unpacked) as lines:
+            while line := lines.readline(MAX_RECORD_BYTES):
+                yield line
+    except zstandard.ZstdError as error:
+        raise Damaged(str(error)) from error

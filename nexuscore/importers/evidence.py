@@ -70,6 +70,7 @@ def read(source: Source) -> Iterator[Item]:
         "run_id": index.run_id,
         "task": index.task,
         "status": status,
+        "failures_only": True,
         "finished_at": max((f.finished_at for f in index.attempts if f.finished_at), default=None),
         "attempts": attempts,
     }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from nexuscore.agents.claude import ClaudeCode
-from nexuscore.agents.report import session_report
+from nexuscore.agents.report import session_report, within_step_limit
 from nexuscore.agents.session import joined
 from nexuscore.agents.steps import Span
 from nexuscore.agents.summary import AgentSummary
@@ -45,7 +45,10 @@ def read(source: Source, launch: Launch | None = None) -> Iterator[Item]:
         summary.steps.forget_summaries()
     span = _span(summary, last_at or source.path.stat().st_mtime)
     redact = partial(redact_sensitive_text, known_secrets=environment_secrets())
-    yield Record(session_report(reader.name, summary, span, redact), is_partial=True)
+    report = session_report(reader.name, summary, span, redact)
+    yield Record(
+        report | {"attempts": [*map(within_step_limit, report["attempts"])]}, is_partial=True
+    )
 
 
 def _span(summary: AgentSummary, ended_at: float) -> Span:

@@ -34,7 +34,7 @@ FORMATS = (
     "reports",
     "table",
 )
-_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".txt")
+_DATA_SUFFIXES = (".json", ".jsonl", ".jsonl.zst", ".ndjson", ".xml", ".csv", ".tsv", ".txt")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 _FOREIGN_FOLDERS = {".git", ".venv", "node_modules"}
 _REQUEST_TIMEOUT_S = 120.0
@@ -68,6 +68,7 @@ class ImportCounts:
     formats: Counter[str] = field(default_factory=Counter)
     problems: int = 0
     skipped_files: int = 0
+    skipped_sessions: int = 0
 
 
 @dataclass
@@ -152,6 +153,8 @@ class Import:
         redact = partial(redact_sensitive_text, known_secrets=self._secrets)
         transcripts = sessions.Sessions(redact, with_commands=self._options.with_commands)
         done = 0
+        for folder in sessions.left_out_beside(paths):
+            yield folder, Note("holds more sessions; name it too, or name no path"), done
         for source in self._sources(paths):
             if transcripts.add(source.path):
                 continue
@@ -159,12 +162,17 @@ class Import:
                 yield from (
                     (source.path, each, done + source.bytes_read) for each in self._items(source)
                 )
+            elif ".jsonl" in source.path.suffixes:
+                self.counts.skipped_files += 1
+                yield source.path, Note("is not a transcript; passed over"), done
             done += _size(source.path)
         for files, item in transcripts.read():
             done += sum(map(_size, files))
             if isinstance(item, Record):
                 self.counts.formats[sessions.NAME] += len(files)
-            if item:
+                yield from ((files[0], part, done) for part in sessions.in_parts(item))
+            else:
+                self.counts.skipped_sessions += isinstance(item, Note)
                 yield files[0], item, done
 
     def _prepare(self, record: Record, place: str, run_ids: RunIds) -> _Sending | None:
@@ -226,6 +234,8 @@ class Import:
             self.counts.skipped_files += 1
             if suffix in (".csv", ".tsv"):
                 yield Note("has no columns run_id and status; passed over")
+            else:
+                yield Note("is in no known format; passed over")
         elif not source.head.strip():
             yield Note("is empty")
         elif source.looks_misread:

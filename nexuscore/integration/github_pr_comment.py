@@ -22,6 +22,7 @@ class _Fields(TypedDict, total=False):
     files_changed: int | None
     cost_usd: float | None
     cost_estimated: bool | None
+    cost_partial: bool | None
 
 
 _FIELDS = tuple(_Fields.__annotations__)
@@ -66,7 +67,9 @@ def _rows(run: Mapping[str, Any]) -> dict[str, str]:
         "Exec Time": _number(run["duration_s"], "{:.1f}s"),
         "Retry": _number(run["retry_count"], "{:d}"),
         "Files Changed": _number(run["files_changed"], "{:d}"),
-        "Cost": _cost(run["cost_usd"], estimated=run["cost_estimated"]),
+        "Cost": _cost(
+            run["cost_usd"], estimated=run["cost_estimated"], partial=run["cost_partial"]
+        ),
     }
     if run["retry_count"]:
         rows["Last Error"] = cell(run["last_error_class"] or _UNKNOWN)
@@ -81,9 +84,10 @@ def _number(value: float | None, form: str) -> str:
     return _UNKNOWN if value is None else form.format(value)
 
 
-def _cost(cost_usd: float | None, *, estimated: bool | None) -> str:
+def _cost(cost_usd: float | None, *, estimated: bool | None, partial: bool | None) -> str:
     if cost_usd is None:
         return _UNKNOWN
     under = "under " if 0 < cost_usd < _SMALLEST_COST_USD else ""
     shown = _SMALLEST_COST_USD if under else cost_usd
-    return f"{under}${shown:.4f} USD" + (" (estimate)" if estimated else "")
+    bound = "at least " if partial and not under else under
+    return f"{bound}${shown:.4f} USD" + (" (estimate)" if estimated else "")

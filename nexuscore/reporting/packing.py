@@ -66,6 +66,9 @@ def redacted(document: Document, redact: Redactor, *, depth: int = 3) -> Documen
     free_text = {key: value for key, value in document.items() if key not in verbatim}
     # Redact first: cutting could leave an unrecognisable half of a secret.
     clean: Document = _bound(redact.json(free_text), depth)
+    for step, original in zip(clean.get("steps") or (), document.get("steps") or (), strict=True):
+        if "session_id" in original:
+            step["session_id"] = original["session_id"]
     if "details" in clean and (size := len(_encode(clean["details"]))) > MAX_PART_BYTES:
         clean["details"] = {"omitted": f"{size:,} bytes of details were too many to send"}
     if "change" in document:

@@ -1,14 +1,19 @@
 """Read the usage from an SDK's response, and estimate its cost from bundled prices."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime
-from math import isclose
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
+
+# The day on which the oldest genai-prices that Nexus accepts was its latest. Raise them together.
+PRICES_AS_OF = date(2026, 12, 30)
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 # Names such as `openai/gpt-4o`, Bedrock's and embedding models' are found only under these.
 _PROVIDERS = (None, "litellm", "aws", "openai")
 _PRICED = (*_TOKENS, "cache_write_1h_tokens", "web_searches")
+# These choose among a model's prices, as `fast` and `priority` do.
+_TIER_NAMES = ("service_tier", "speed")
 # No provider's price for long prompts begins below this.
 _BASE_TIER_TOKENS = 32_000
 _EXTRAS = {
@@ -86,12 +91,19 @@ def usage_of(response: object, *, model: str | None = None) -> dict[str, Any]:
         fields["cost_usd"] = cost
     names = (_find(response, "model"), _find(response, "model_version"), model)
     model = next((name for name in names if name and isinstance(name, str)), None)
-    extras = {name: _count(usage, path) for name, path in _EXTRAS.items()}
+    extras: dict[str, Any] = {name: _count(usage, path) for name, path in _EXTRAS.items()}
     output = _find(response, "output")
     kinds = [_find(item, "type") for item in output] if isinstance(output, list) else []
     extras["web_searches"] = extras["web_searches"] or kinds.count("web_search_call")
+    extras |= tier_of(response) | tier_of(usage)
     priced = with_cost(fields | {name: n for name, n in extras.items() if n}, model)
     return {name: value for name, value in priced.items() if name not in extras} | {"model": model}
+
+
+def tier_of(holder: object) -> dict[str, str]:
+    """The service tier and the speed that a response, its usage or some settings name."""
+    found = {name: _find(holder, name) for name in _TIER_NAMES}
+    return {name: value for name, value in found.items() if value and isinstance(value, str)}
 
 
 def _count(usage: object, path: str) -> int | None:
@@ -134,40 +146,37 @@ def estimate_usd(
         return None
     calls = 2 ** (tokens["input_tokens"] // _BASE_TIER_TOKENS).bit_length() if is_total else 1
     if calls > 1:
+        # Halving is exact, so the cached tokens never come to exceed the input.
         tokens = {name: amount / calls for name, amount in tokens.items()}
+    tier = tuple((name, usage[name]) for name in _TIER_NAMES if name in usage)
+    at = at or datetime.now(UTC)
+    # Prices can change with the time of day, but only on the half hour.
+    half_hour = at.replace(minute=at.minute // 30 * 30, second=0, microsecond=0)
+    usd = _price_usd(model, tuple(tokens.items()), tier, half_hour)
+    return usd and usd * calls
+
+
+# A running agent's calls are priced again each time that its cost is looked at.
+@lru_cache(maxsize=20_000)
+def _price_usd(
+    model: str,
+    tokens: tuple[tuple[str, Any], ...],
+    tier: tuple[tuple[str, str], ...],
+    at: datetime,
+) -> float | None:
     # Imported here because loading the price list takes longer than a whole short run.
     import genai_prices
 
     for provider in _PROVIDERS:
         try:
             price = genai_prices.calc_price(
-                genai_prices.Usage(**tokens),
+                genai_prices.Usage(**dict(tokens)),
                 model,
                 provider_id=provider,
                 genai_request_timestamp=at,
+                price_context=dict(tier),
             )
         except (LookupError, ValueError):
             continue
-        return float(price.total_price * calls)
+        return float(price.total_price)
     return None
-
-
-def estimate_calls_usd(
-    calls: Sequence[Mapping[str, int]], model: str | None, *, at: datetime | None = None
-) -> float | None:
-    """The sum of the calls' prices. Calls in one tier are priced together, which is far quicker."""
-    if not all("input_tokens" in call for call in calls):
-        return None
-    calls = sorted(calls, key=lambda call: call["input_tokens"])
-
-    def per_token(call: Mapping[str, int]) -> float:
-        tokens = call["input_tokens"] or 1
-        return (estimate_usd({"input_tokens": tokens}, model, at=at) or 0) / tokens
-
-    if len(calls) > 1 and not isclose(per_token(calls[0]), per_token(calls[-1])):
-        halves = calls[: len(calls) // 2], calls[len(calls) // 2 :]
-        return sum(estimate_calls_usd(half, model, at=at) or 0 for half in halves)
-    names = {name for call in calls for name in call}
-    mean = {name: sum(call.get(name, 0) for call in calls) / len(calls) for name in names}
-    price = estimate_usd(mean, model, at=at)
-    return price and price * len(calls)

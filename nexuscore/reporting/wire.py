@@ -95,7 +95,8 @@ class Usage(WireModel):
     cache_write_tokens: LargeCount | None = None
     cost_usd: Dollars | None = None
     cost_estimated: bool | None = Field(None, description="The cost comes from a price list.")
-    turns: Count | None = None
+    cost_partial: bool | None = Field(None, description="The cost covers only some of the calls.")
+    turns: Count | None = Field(None, description="Model calls that were answered.")
     internal_retries: Count | None = Field(
         None, description="Retries that an agent made by itself. They are not in retry_count."
     )
@@ -147,8 +148,27 @@ class Step(WireModel):
     cache_read_tokens: LargeCount | None = None
     cache_write_tokens: LargeCount | None = None
     cost_usd: Dollars | None = None
+    cost_estimated: bool | None = None
     error: StepError | None = None
+    digest: Int64 | None = Field(
+        None, description="A hash of the call's id, by which Nexus knows it when it comes again."
+    )
+    session_id: SessionId | None = Field(None, description="If it is not the attempt's.")
+    signal: Literal["logs", "spans"] | None = Field(
+        None, description="The kind of telemetry that it was read from, if any."
+    )
     summary: Text | None = Field(None, description="A tool's command or path, guarded as logs are.")
+
+
+class OmittedSteps(WireModel):
+    """Like steps that a list had no room for."""
+
+    type: StepType
+    status: StepStatus
+    name: Text | None = None
+    count: Count
+    timed: Count = Field(0, description="How many of them have a known duration.")
+    duration_ms: LargeCount = 0
 
 
 def kept_steps(steps: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
@@ -185,6 +205,7 @@ class Attempt(Usage):
     session_id: SessionId | None = Field(None, description="The agent's own.")
     resumed: bool | None = Field(None, description="It continued an earlier session.")
     steps: list[Step] | None = None
+    omitted_steps: Annotated[list[OmittedSteps], Field(max_length=MAX_SENT_STEPS)] | None = None
     logs: list[Log] | None = None
     details: JsonObject | None = None
 
@@ -263,6 +284,9 @@ class Report(Usage):
         None, description="Short sentences from the runner about the run. They accumulate."
     )
     imported: bool | None = Field(None, description="History, which raises no alert.")
+    failures_only: bool | None = Field(
+        None, description="It is imported from a record that leaves out clean successes."
+    )
     labels: Annotated[dict[Text, Text | None], Field(max_length=MAX_LABELS)] | None = None
     details: JsonObject | None = None
     attempts: Annotated[list[Attempt], Field(max_length=MAX_ATTEMPTS)] | None = None

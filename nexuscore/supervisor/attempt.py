@@ -14,7 +14,7 @@ from typing import Any
 
 from nexuscore.agents.listener import AUTO, NONE, Listener
 from nexuscore.agents.program import program_index
-from nexuscore.agents.report import usage_fields
+from nexuscore.agents.report import usage_fields, within_step_limit
 from nexuscore.agents.session import Session
 from nexuscore.agents.steps import just_now
 from nexuscore.agents.summary import NO_WORK, AgentSummary
@@ -64,10 +64,18 @@ class AttemptRunner:
         """`report` gets an agent's progress. `spent_usd` counts towards the stage's cost limit."""
         with Spool() as spool:
             result = self._with_verdict(self._run(command, start, spool, spent_usd, report), spool)
-        usage = (
-            usage_fields(result.summary, self.redact, self.stage.model) if result.summary else {}
-        )
+        if result.summary and result.status == "succeeded":
+            result.summary.steps.note_answer(result.summary.model or self.stage.model)
+        usage = self._usage(result.summary) if result.summary else {}
         return replace(result, usage=usage, was_stopped=bool(self.signals.stop))
+
+    def _usage(self, summary: AgentSummary) -> dict[str, Any]:
+        return within_step_limit(usage_fields(summary, self.redact, self.stage.model))
+
+    def _progress(self, summary: AgentSummary, listener: Listener) -> dict[str, Any]:
+        """It names the agent too, in case the runner is killed before it can say so of the run."""
+        facts = {"agent": listener.agent and listener.agent.name, "agent_version": summary.version}
+        return self._usage(replace(summary, facts=summary.facts | facts))
 
     def _run(
         self,
@@ -90,7 +98,7 @@ class AttemptRunner:
             stage,
             session,
             spent_usd,
-            lambda summary: report(usage_fields(summary, self.redact, stage.model, priced=False)),
+            lambda summary: report(self._progress(summary, listener)),
         )
         watching_out: list[Sink] = [out.feed, partial(listener.feed, "stdout"), monitor.saw_output]
         watching_err: list[Sink] = [err.feed, partial(listener.feed, "stderr"), monitor.saw_output]

@@ -40,7 +40,7 @@ class Monitor:
         )
         self._poll_s = _POLL_WITH_LIMITS_S if stage.options.has_limits else _POLL_S
         self._active_at = self._polled_at = self._reported_at = time.monotonic()
-        self._progress: object = (0, 0)
+        self._progress: object = None
         self._has_news = False
         self._work = _Work()
         self.ending: Diagnosis | None = None

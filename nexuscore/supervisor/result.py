@@ -251,4 +251,10 @@ def run_cost(results: Sequence[StageResult]) -> dict[str, Any]:
     """The cost of these stages, for a card that is written without the server."""
     attempts = [each for result in results for each in result.attempts]
     is_estimated = any(each.usage.get("cost_estimated") for each in attempts)
-    return {"cost_usd": spent_usd(attempts), "cost_estimated": is_estimated}
+    unpriced = (a.usage.get("input_tokens") and "cost_usd" not in a.usage for a in attempts)
+    is_partial = any(unpriced) or any(each.usage.get("cost_partial") for each in attempts)
+    return {
+        "cost_usd": spent_usd(attempts),
+        "cost_estimated": is_estimated,
+        "cost_partial": is_partial,
+    }

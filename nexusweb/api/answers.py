@@ -107,6 +107,7 @@ class Summary(BaseModel):
     successes: Successes
     internal_retries: InternalRetries
     families: dict[str, FamilyCounts]
+    cost_partial: bool = Field(description="Some tokens have no price, so the true cost is higher.")
     cost_usd: Costs
 
 

@@ -16,6 +16,7 @@ from nexuscore.reporting.wire import MAX_BODY_BYTES, MAX_JSON_DEPTH, MAX_JSON_VA
 from nexusweb.api.problems import Problem, unprocessable
 
 _TOO_LARGE = f"The body must be at most {MAX_BODY_BYTES // 2**20} MiB, after decompression."
+_LARGE = 4 * 2**20
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 # A small body can unpack to the limit, so each process unpacks one at a time.
 _UNPACKING = Lock()
@@ -26,7 +27,7 @@ def read_json(request: HttpRequest) -> Any:
     try:
         with _UNPACKING:
             _check_values(body)
-            return json.loads(body)
+            return json.loads(body, object_hook=_sharing_texts() if len(body) > _LARGE else None)
     except RecursionError:
         detail = f"The body nests too deeply; a report may be {MAX_JSON_DEPTH} levels deep"
         raise unprocessable([{"pointer": "#", "detail": detail}]) from None
@@ -34,6 +35,19 @@ def read_json(request: HttpRequest) -> Any:
         raise Problem(400, f"The body must be UTF-8; byte {error.start} is not.") from None
     except ValueError as error:
         raise Problem(400, f"The body must be JSON. {error}.") from None
+
+
+def _sharing_texts() -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """Half a million steps repeat a few words, and a copy for each would double their size."""
+    seen: dict[str, str] = {}
+
+    def share(fields: dict[str, Any]) -> dict[str, Any]:
+        for name in fields.keys() & ("type", "status", "name"):
+            if isinstance(text := fields[name], str):
+                fields[name] = seen.setdefault(text, text)
+        return fields
+
+    return share
 
 
 def read_body(request: HttpRequest) -> bytes:

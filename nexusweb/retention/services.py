@@ -13,7 +13,7 @@ from runs.access.models import Project
 from runs.changes.services import keep_without_runs
 from runs.days import day_of, start_of, today
 from runs.ingestion.store import writing
-from runs.models import Attempt, LogArtifact, Run
+from runs.models import Attempt, LogArtifact, Run, SessionStep
 from runs.records import LOGS_EXPIRED
 from runs.selectors.batches import BATCH_RUNS, batches
 from runs.steps import without_summaries
@@ -96,6 +96,9 @@ def _remove_logs(run_keys: list[int]) -> int:
     Attempt.objects.bulk_create(
         attempts, update_conflicts=True, unique_fields=["pk"], update_fields=columns
     )
+    told = SessionStep.objects.exclude(summary="")
+    told.filter(home__run__in=run_keys).update(summary="")
+    told.filter(attempt__run__in=run_keys).update(summary="")
     return logs.delete()[0]
 
 

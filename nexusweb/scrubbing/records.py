@@ -9,8 +9,8 @@ from nexusweb.scrubbing.erasers import Eraser
 from runs.grouping import group_of
 from runs.ingestion.classify import MAX_CAUSE_CHARS
 from runs.models import FACET_CHARS, ClassifiedError, LogArtifact
-from runs.records import INVOCATIONS, AttemptRecord, RunRecord, Stated
-from runs.steps import STEP_COUNTS, Step
+from runs.records import INVOCATIONS, REPORTED, AttemptRecord, RunRecord, Stated
+from runs.steps import OTHER_SESSIONS, STEP_COUNTS, Step
 
 # These were checked against a fixed form when they arrived, and must keep it.
 _FIXED_FORM = {"status", "kind", "action", "stream", "started_at", "finished_at"}
@@ -43,6 +43,8 @@ def _scrubbed_field(name: str, value: Any, eraser: Eraser) -> Any:
         return {eraser.text(key): amount for key, amount in value.items()}
     if name == "session_id":
         return eraser.name(value)
+    if name == OTHER_SESSIONS:
+        return [eraser.name(each) for each in value]
     if name == INVOCATIONS:
         return {key: _scrubbed_fields(each, eraser) for key, each in value.items()}
     if name in ("notices", "changed_tests", "paths"):
@@ -50,7 +52,7 @@ def _scrubbed_field(name: str, value: Any, eraser: Eraser) -> Any:
     if isinstance(value, dict):
         return (
             _scrubbed_fields(value, eraser)
-            if name in ("error", "stated", "change")
+            if name in ("error", "stated", "change", REPORTED)
             else eraser.data(value)
         )
     return eraser.text(value) if isinstance(value, str) and name not in _FIXED_FORM else value
@@ -90,6 +92,8 @@ def _scrub_attempt(item: AttemptRecord, eraser: Eraser) -> None:
 
 def _scrubbed_step(step: Step, eraser: Eraser) -> Step:
     texts = {name: eraser.text(step[name]) for name in ("name", "summary") if name in step}
+    if "session_id" in step:
+        texts["session_id"] = eraser.name(step["session_id"])
     if "message" in step.get("error", ()):
         texts["error"] = step["error"] | {"message": eraser.text(step["error"]["message"])}
     return step | texts

@@ -89,7 +89,7 @@ class TablesScrub:
     def _scrubbed(self, column: "models.Field[Any, Any]", value: Any) -> Any:
         if isinstance(column, _JSON):
             return self.eraser.data(value)
-        text = self.eraser.text(value)
+        text = (self.eraser.name if column.name == "session_id" else self.eraser.text)(value)
         return text if text == value else text[: column.max_length]
 
 

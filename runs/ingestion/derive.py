@@ -9,13 +9,30 @@ from typing import Any, NamedTuple
 from nexuscore.reporting.values import MAX_INT64, lower_case
 from nexuscore.reporting.wire import DOUBTS_DESPITE_A_CHECK, OUTCOME_OF_STATUS
 from nexuscore.taxonomy import FAILURE_CLASSES, LOST, UNKNOWN
-from runs.facts import COUNTED, DIMENSIONS, LAST_RETRY_NUMBER, Retry, dimension_value, facet
+from runs.days import day_of
+from runs.facts import (
+    COUNTED,
+    DIMENSIONS,
+    LAST_RETRY_NUMBER,
+    UNRATED,
+    Retry,
+    dimension_value,
+    facet,
+)
 from runs.grouping import Group, group_of
 from runs.ingestion.classify import MAX_CAUSE_CHARS, Links, known_class
 from runs.models import COMMIT_CHARS, ClassifiedError, Run
 from runs.prices.estimates import Prices, cost_fields, estimate_of_run, price_attempts
-from runs.records import AttemptRecord, RunRecord, Stated, duration_ms_of, summary_of, time_of
-from runs.steps import STEP_COUNTS
+from runs.records import (
+    AttemptRecord,
+    RunRecord,
+    Stated,
+    duration_ms_of,
+    sessions_of,
+    summary_of,
+    time_of,
+)
+from runs.steps import DAY_SHARES, FIRST_CALL, STEP_COUNTS
 
 MISSED_BEATS = 10
 SILENCE_WITHOUT_HEARTBEAT = timedelta(hours=24)
@@ -53,10 +70,15 @@ def derive(record: RunRecord, prices: Prices, links: Links) -> None:
     run.imported = run.stated.get("imported", False)
     _derive_times(run)
     _derive_dimensions(run, attempts)
-    _derive_usage(record, attempts, prices)
+    parts = _derive_usage(record, attempts, prices)
     _derive_errors(record, attempts, links)
     run.retries = _retries(attempts)
-    run.activity = _activity(record, attempts)
+    run.activity = _activity(record, attempts) | _spending(record, parts)
+    is_skewed = run.imported and run.stated.get("failures_only")
+    is_attended = run.labels.get("interactive") == "true"
+    run.is_unrated = bool(is_skewed or is_attended) and run.outcome in COUNTED
+    if run.is_unrated:
+        run.activity[UNRATED] = 1
 
 
 def _derive_times(run: Run) -> None:
@@ -85,6 +107,11 @@ def _derive_dimensions(run: Run, attempts: list[AttemptRecord]) -> None:
     models = [record.stated["model"] for record in attempts if "model" in record.stated]
     if models and not run.model:
         run.model = dimension_value(models[-1])
+    # A run whose runner was killed has only what its attempt told on the way.
+    for details in (a.stated.get("details", {}) for a in attempts if a.attempt.status == "running"):
+        for name in ("agent", "agent_version"):
+            if not getattr(run, name) and isinstance(details.get(name), str):
+                setattr(run, name, dimension_value(details[name]))
     run.repo = dimension_value(run.stated.get("repo"))
     run.pr_number = run.stated.get("pr_number")
     run.commit = run.stated.get("commit", "").lower()[:COMMIT_CHARS] or None
@@ -92,7 +119,8 @@ def _derive_dimensions(run: Run, attempts: list[AttemptRecord]) -> None:
     run.labels = {facet(name): facet(value) for name, value in labels.items() if name and value}
 
 
-def _derive_usage(record: RunRecord, attempts: list[AttemptRecord], prices: Prices) -> None:
+def _derive_usage(record: RunRecord, attempts: list[AttemptRecord], prices: Prices) -> list[Stated]:
+    """Return the costs that were added up: the run's own, or else each attempt's."""
     run = record.run
     run.input_tokens = record.total("input_tokens")
     run.output_tokens = record.total("output_tokens")
@@ -102,6 +130,29 @@ def _derive_usage(record: RunRecord, attempts: list[AttemptRecord], prices: Pric
     costs = [cost for part in parts if (cost := _cost_nano_usd(part)) is not None]
     run.cost_nano_usd = min(sum(costs), MAX_INT64) if costs else None
     run.cost_estimated = any(part.get("cost_estimated") for part in parts)
+    if own:
+        return [own]
+    used = (a.stated.get("input_tokens") or a.stated.get("output_tokens") for a in attempts)
+    return [
+        part or {"cost_partial": bool(tokens)} for part, tokens in zip(parts, used, strict=True)
+    ]
+
+
+def _spending(record: RunRecord, parts: list[Stated]) -> dict[str, int]:
+    """Whether tokens went unpriced, and what was spent on the days after the run's first."""
+    run, spent = record.run, Counter[str]()
+    for item in record.attempts.values():
+        at = time_of(item.stated, "finished_at") or run.finished_at or run.last_contact_at
+        nano_usd = _cost_nano_usd(cost_fields(item.stated)) or 0
+        for day, share in (item.stated.get(DAY_SHARES) or {str(day_of(at)): 1}).items():
+            spent[day] += round(nano_usd * share)
+    if unplaced := max((run.cost_nano_usd or 0) - spent.total(), 0):
+        spent[str(day_of(run.finished_at or run.last_contact_at))] += unplaced
+    first_day = str(day_of(run.started_at))
+    facts = {f"spent_on={day}": n for day, n in spent.items() if n and day > first_day}
+    has_no_cost = run.cost_nano_usd is None and (run.input_tokens or run.output_tokens)
+    is_partial = has_no_cost or any(part.get("cost_partial") for part in parts)
+    return facts | ({"cost_partial": 1} if is_partial else {})
 
 
 def _cost_nano_usd(cost: Stated) -> int | None:
@@ -231,7 +282,8 @@ def _activity(record: RunRecord, attempts: list[AttemptRecord]) -> dict[str, int
     for key in list(counts):
         if name := _FILTER_OF_SUM.get(":".join(key.split(":")[:2])):
             counts[f"{name}={key.split(':', 2)[2]}"] = 1
-    if retries := record.total("internal_retries"):
+    in_steps = sum(n for key, n in counts.items() if key.startswith("internal:retries:"))
+    if retries := max(record.total("internal_retries") or 0, in_steps):
         counts.update({"internal_retries": retries, "internal_retry=any": 1})
     is_honest = DOUBTS_DESPITE_A_CHECK.isdisjoint(run.stated.get("warnings", ()))
     if run.outcome == "succeeded" and run.stated.get("verified") and is_honest:
@@ -241,8 +293,9 @@ def _activity(record: RunRecord, attempts: list[AttemptRecord]) -> dict[str, int
     if (turns := record.total("turns")) and run.outcome in COUNTED:
         counts["turns"] = turns
     for item in attempts:
-        if "session_id" in item.stated:
-            counts[f"session={item.stated['session_id']}"] = 1
+        counts |= Counter(f"session={name}" for name in sessions_of(item.stated))
+        if FIRST_CALL in item.stated:
+            counts[f"call={item.stated[FIRST_CALL]}"] = 1
     _count_resumptions(counts, attempts)
     return dict(counts)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from nexuscore.diagnosis import Rule
 from nexuscore.reporting.values import lower_case
+from runs.access.models import Project
 from runs.ingestion import invocations
 from runs.ingestion.classify import reclassify
 from runs.ingestion.parse import ParsedReport
@@ -15,7 +16,20 @@ from runs.records import (
     AttemptRecord,
     RunRecord,
     Stated,
+    restore,
 )
+
+
+def empty_record(project: Project, report: ParsedReport) -> RunRecord:
+    run = Run(
+        project=project,
+        run_id=report.run_id,
+        revision=report.revision,
+        received_at=report.received_at,
+        started_at=report.started_at,
+        stated={},
+    )
+    return RunRecord(run)
 
 
 def merge(record: RunRecord, sent: ParsedReport, *, rules: Sequence[Rule]) -> bool:
@@ -60,6 +74,9 @@ def _merged_run(run: Run, sent: ParsedReport) -> tuple[Stated, bool]:
     if run.stated and "imported" not in run.stated:
         # A run that was reported live stays live when its evidence is imported too.
         stated.pop("imported", None)
+    elif run.stated.get("failures_only") and sent.attempts and "imported" not in sent.stated:
+        # Its evidence came first.
+        stated.pop("imported", None)
     return stated, is_current
 
 
@@ -69,6 +86,10 @@ def _merged(old: Stated, new: Stated, newer_by: int) -> Stated:
     merged = weaker | stronger
     if UNKNOWN_FIELDS in old and UNKNOWN_FIELDS in new:
         merged[UNKNOWN_FIELDS] = weaker[UNKNOWN_FIELDS] | stronger[UNKNOWN_FIELDS]
+    if "cost_usd" in stronger:
+        # These describe a cost, and go with it.
+        for name in {"cost_estimated", "cost_partial"} - stronger.keys():
+            merged.pop(name, None)
     if "notices" in merged:
         merged["notices"] = invocations.notices_of([weaker, stronger])
     if "session_id" in merged and merged["status"] != "failed" and "error" not in stronger:
@@ -93,7 +114,8 @@ def _merge_attempts(stored: RunRecord, sent: ParsedReport, rules: Sequence[Rule]
 
 
 def _merge_attempt(stored: AttemptRecord, sent: AttemptRecord, rules: Sequence[Rule]) -> bool:
-    before = stored.stated
+    before = dict(stored.stated)
+    restore(stored.stated)
     logs_changed = _merge_logs(stored, sent)
     steps_changed = _merge_steps(stored.attempt, sent.attempt)
     newer_by = sent.attempt.revision - stored.attempt.revision

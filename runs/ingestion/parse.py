@@ -22,12 +22,12 @@ from nexuscore.text import plain_text
 from runs.ingestion.classify import diagnosis_of, known_class
 from runs.models import Attempt, LogArtifact
 from runs.records import UNKNOWN_FIELDS, AttemptRecord, ErrorSummary, Stated, time_of
-from runs.steps import MAX_STORED_STEPS, STEP_COUNTS, Step, counts_of, totals_of
+from runs.steps import MAX_STORED_STEPS, Step, figures_of, links_of, models_of, retried_calls
 
 # These have columns or rows of their own, or only serve to merge the report.
 _STORED_APART = {
     *("run_id", "revision", "invocation", "sent_at", "attempts"),
-    *("stage", "call", "number", "logs", "steps"),
+    *("stage", "call", "number", "logs", "steps", "omitted_steps"),
 }
 _MAX_NAME_CHARS = 100
 MAX_LISTED_ERRORS = 20
@@ -76,6 +76,7 @@ class ParsedReport:
 def parse(raw: Any, *, rules: Sequence[Rule], now: datetime) -> ParsedReport:
     """May raise `ReportRefused`. The rules find the line that a long log must keep."""
     report = _validate(raw, now=now)
+    sent_attempts = zip(report.attempts or (), raw.get("attempts") or (), strict=True)
     stated = _stated(report)
     if notices := stated.pop("notices", None):
         cleaned = (_clean_value(each).strip()[: wire.MAX_NOTICE_CHARS] for each in notices)
@@ -90,8 +91,8 @@ def parse(raw: Any, *, rules: Sequence[Rule], now: datetime) -> ParsedReport:
         received_at=now,
         stated=stated,
         attempts=[
-            _attempt_record(attempt, report, position, rules)
-            for position, attempt in enumerate(report.attempts or ())
+            _attempt_record(attempt, _steps_in(fields, position), report, position, rules)
+            for position, (attempt, fields) in enumerate(sent_attempts)
         ],
     )
 
@@ -109,13 +110,37 @@ def _validate(raw: Any, *, now: datetime) -> wire.Report:
     ]:
         problem = f"nests too deeply; a report may be {wire.MAX_JSON_DEPTH} levels deep"
         raise ReportRefused(field_error([name], problem) for name in too_deep)
-    report = _as_model(wire.Report, raw)
+    report = _as_model(wire.Report, _without_steps(raw))
     if not report.attempts:
         _as_model(ErrorSummary, report.model_extra)
         _as_model(ErrorSummary, report.details or {}, at=["details"])
     if errors := list(_broken_rules(report, now)):
         raise ReportRefused(errors)
     return report
+
+
+def _without_steps(raw: dict[str, Any]) -> dict[str, Any]:
+    """Steps are checked one at a time, since as models they take several times the memory."""
+    if not isinstance(attempts := raw.get("attempts"), list):
+        return raw
+    return raw | {"attempts": [a | {"steps": None} if _listed_steps(a) else a for a in attempts]}
+
+
+def _listed_steps(attempt: Any) -> list[Any]:
+    steps = attempt.get("steps") if isinstance(attempt, dict) else None
+    return steps if isinstance(steps, list) else []
+
+
+def _steps_in(attempt: Any, position: int) -> Iterator[wire.Step]:
+    errors: list[FieldError] = []
+    for index, raw in enumerate(_listed_steps(attempt)):
+        try:
+            yield _as_model(wire.Step, raw, at=["attempts", position, "steps", index])
+        except ReportRefused as refusal:
+            if len(errors := errors + refusal.errors) >= MAX_LISTED_ERRORS:
+                break
+    if errors:
+        raise ReportRefused(errors)
 
 
 def _exceeds(value: Any, depth: int) -> bool:
@@ -183,7 +208,11 @@ def zoned(moment: datetime) -> datetime:
 
 
 def _attempt_record(
-    sent: wire.Attempt, report: wire.Report, position: int, rules: Sequence[Rule]
+    sent: wire.Attempt,
+    sent_steps: Iterable[wire.Step],
+    report: wire.Report,
+    position: int,
+    rules: Sequence[Rule],
 ) -> AttemptRecord:
     assert sent.stage and sent.call and sent.number  # noqa: PT018
     revision, invocation = report.revision or 0, _digest(sent.invocation or report.invocation)
@@ -198,12 +227,13 @@ def _attempt_record(
         position=position,
         stated=_stated(sent),
     )
-    if sent.steps:
-        add_steps(attempt, sent.steps)
+    steps = add_steps(attempt, sent_steps, sent.omitted_steps or ())
     # An id often looks random, and would be masked.
     if sent.session_id and not holds_credential(sent.session_id):
         attempt.stated["session_id"] = sent.session_id
     record = AttemptRecord(attempt, unsaved=True)
+    if report.run_id == f"{wire.SESSION_RUN}{sent.session_id}" and len(report.attempts or ()) == 1:
+        record.sent_steps = steps
     streams = {log.stream: Captured.of(log.text) for log in sent.logs or ()}
     cause = _cause_in_long_logs(attempt.stated, streams, rules)
     for raw in sent.logs or ():
@@ -220,13 +250,24 @@ def _attempt_record(
     return record
 
 
-def add_steps(attempt: Attempt, sent: Iterable[wire.Step]) -> None:
-    steps = [_clean_step(step) for step in sent]
-    attempt.stated = totals_of(steps) | attempt.stated | {STEP_COUNTS: counts_of(steps)}
+def add_steps(
+    attempt: Attempt, sent: Iterable[wire.Step], omitted: Iterable[wire.OmittedSteps] = ()
+) -> list[Step]:
+    """Return all the steps, of which the attempt may keep only some."""
+    if not (steps := [_clean_step(step) for step in sent]):
+        return steps
+    figures = figures_of([*steps, *map(_clean_step, omitted)], list(retried_calls(steps)))
+    if "cost_usd" in attempt.stated:
+        figures = {name: value for name, value in figures.items() if not name.startswith("cost_")}
+    elif "cost_partial" in figures:
+        unpriced = models_of(step for step in steps if "cost_usd" not in step)
+        attempt.stated.setdefault("details", {}).setdefault("unpriced_models", unpriced)
+    attempt.stated = figures | attempt.stated | links_of(steps)
     attempt.steps = wire.kept_steps(steps, MAX_STORED_STEPS)
+    return steps
 
 
-def _clean_step(sent: wire.Step) -> Step:
+def _clean_step(sent: wire.Step | wire.OmittedSteps) -> Step:
     """Unknown fields are dropped, since they might hold a prompt."""
     step = {name: value for name, value in vars(sent).items() if value is not None}
     for name in step.keys() & ("started_at", "finished_at"):
@@ -234,7 +275,9 @@ def _clean_step(sent: wire.Step) -> Step:
     for name, most in (("name", _MAX_NAME_CHARS), ("summary", wire.MAX_SUMMARY_CHARS)):
         if name in step:
             step[name] = _clean_value(step[name])[:most]
-    if error := sent.error:
+    if "session_id" in step and holds_credential(step["session_id"]):
+        del step["session_id"]
+    if error := step.get("error"):
         message = _clean_value(error.message or "")[: wire.MAX_SUMMARY_CHARS]
         error_class = known_class(error.error_class or "", FAILURE_CLASSES) or class_of(message)
         step["error"] = {"class": error_class} | ({"message": message} if message else {})

@@ -13,14 +13,13 @@ from django.utils import timezone
 
 from runs.access.models import AuditEntry, Project
 from runs.facts import RunFacts
-from runs.ingestion.classify import Links, reclassify, rules_of
-from runs.ingestion.derive import derive, silence_allowed
-from runs.ingestion.merge import merge, merge_heartbeat
+from runs.ingestion.classify import reclassify, rules_of
+from runs.ingestion.derive import silence_allowed
+from runs.ingestion.merge import empty_record, merge, merge_heartbeat
 from runs.ingestion.parse import FieldError, ParsedReport, ReportRefused, field_error, parse
-from runs.ingestion.sessions import count_sessions_once
-from runs.ingestion.store import save, save_heartbeat, writing
+from runs.ingestion.sessions.service import add_session_report, is_session_report, recount_wrapped
+from runs.ingestion.store import derive_and_save, save_heartbeat, writing
 from runs.models import LogArtifact, Run
-from runs.prices.estimates import prices_of
 from runs.records import RunRecord, load_records
 
 # Bounds how long one transaction keeps other writers waiting, and how much is held in memory.
@@ -72,7 +71,7 @@ def _in_transactions(accepted: Iterable[_Accepted]) -> Iterator[list[_Accepted]]
     part, rows = [], 0
     for item in accepted:
         part.append(item)
-        rows += 1 + len(item[0].attempts)
+        rows += 1 + sum(1 + len(attempt.sent_steps) for attempt in item[0].attempts)
         if rows >= _ROWS_PER_TRANSACTION:
             yield part
             part, rows = [], 0
@@ -83,19 +82,24 @@ def _in_transactions(accepted: Iterable[_Accepted]) -> Iterator[list[_Accepted]]
 def _store(project: Project, accepted: Sequence[_Accepted]) -> None:
     run_ids = {report.run_id for report, _ in accepted}
     runs = {run.run_id: run for run in project.runs.filter(run_id__in=run_ids)}
-    accepted = list(_without_heartbeats(project, runs, accepted))
-    known = _load(runs, [report for report, _ in accepted])
-    changed = _merge_all(project, known, accepted)
-    replaced = count_sessions_once(project, known, changed)
-    for report, receipt in accepted:
-        if receipt.run and report.run_id in replaced:
-            receipt.run, receipt.created = replaced[report.run_id], False
-    # Under the lock, or a run could slip past a change of price.
-    prices, links = prices_of(project), Links(project)
-    for record in changed.values():
-        derive(record, prices, links)
-    save(project, list(changed.values()))
-    _audit_violations(project, changed.values())
+    of_sessions: list[_Accepted] = []
+    others: list[_Accepted] = []
+    for each in accepted:
+        is_read = is_session_report(each[0], runs.get(each[0].run_id))
+        (of_sessions if is_read else others).append(each)
+    others = list(_without_heartbeats(project, runs, others))
+    known = _load(runs, [report for report, _ in others])
+    changed = list(_merge_all(project, known, others).values())
+    derive_and_save(project, changed)
+    _audit_violations(project, changed)
+    recount_wrapped(project, changed)
+    for report, receipt in of_sessions:
+        if project.is_sealed(report.started_at) or (
+            report.run_id in runs and _is_sealed(project, report, runs[report.run_id])
+        ):
+            receipt.errors = [_sealed_error(project)]
+        else:
+            receipt.run, receipt.created = add_session_report(project, report)
 
 
 def _without_heartbeats(
@@ -126,7 +130,7 @@ def _merge_all(
     """Fill in the receipts, add new runs to `known`, and return the records that changed."""
     rules, changed = rules_of(project), {}
     for report, receipt in accepted:
-        record = known.get(report.run_id) or _empty_record(project, report)
+        record = known.get(report.run_id) or empty_record(project, report)
         try:
             if _is_sealed(project, report, record.run):
                 raise ReportRefused([_sealed_error(project)])
@@ -138,18 +142,6 @@ def _merge_all(
             receipt.run, receipt.created = record.run, report.run_id not in known
             known[report.run_id] = record
     return changed
-
-
-def _empty_record(project: Project, report: ParsedReport) -> RunRecord:
-    run = Run(
-        project=project,
-        run_id=report.run_id,
-        revision=report.revision,
-        received_at=report.received_at,
-        started_at=report.started_at,
-        stated={},
-    )
-    return RunRecord(run)
 
 
 def _is_sealed(project: Project, report: ParsedReport, run: Run) -> bool:

@@ -13,6 +13,8 @@ from runs.access.models import Project
 from runs.changes.services import save_changes
 from runs.facts import Change, RunFacts, digest, encode_changes
 from runs.grouping import VERSION
+from runs.ingestion.classify import Links
+from runs.ingestion.derive import derive
 from runs.models import (
     Attempt,
     ClassifiedError,
@@ -22,6 +24,7 @@ from runs.models import (
     RunChange,
     RunTag,
 )
+from runs.prices.estimates import prices_of
 from runs.records import RunRecord
 
 Row = TypeVar("Row", bound=models.Model)
@@ -38,6 +41,14 @@ def writing(project: Project) -> Iterator[None]:
         locked = Project.objects.select_for_update(no_key=True).filter(pk=project.pk)
         project.sealed_before = locked.values_list("sealed_before", flat=True).get()
         yield
+
+
+def derive_and_save(project: Project, records: Sequence[RunRecord]) -> None:
+    # Under the lock, or a run could slip past a change of price.
+    prices, links = prices_of(project), Links(project)
+    for record in records:
+        derive(record, prices, links)
+    save(project, records)
 
 
 def save(project: Project, records: Sequence[RunRecord]) -> None:

@@ -13,6 +13,7 @@ from runs.models import LogArtifact, Run
 from runs.prices.estimates import cost_fields
 from runs.records import AttemptRecord, RunRecord, duration_ms_of, time_of
 from runs.steps import STEP_COUNTS, Step, step_ms
+from runs.templatetags.formats import at_least
 
 # So that an instant attempt still shows.
 _NARROWEST_BAR = 0.6
@@ -74,7 +75,7 @@ class AttemptRow:
     @property
     def cost_nano_usd(self) -> float | None:
         cost = cost_fields(self.record.stated)
-        return cost["cost_usd"] * 1e9 if cost else None
+        return at_least(cost["cost_usd"] * 1e9, cost.get("cost_partial")) if cost else None
 
     @property
     def cost_estimated(self) -> bool:

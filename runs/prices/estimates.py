@@ -27,10 +27,11 @@ def prices_of(project: Project) -> Prices:
 
 
 def cost_fields(stated: Stated) -> Stated:
-    """`cost_usd` and `cost_estimated` as a report states them, else as estimated, else neither."""
-    if "cost_usd" in stated:
-        return {name: stated[name] for name in ("cost_usd", "cost_estimated") if name in stated}
-    return _as_estimate(stated.get(PRICED_USD))
+    """The cost and its flags as a report states them, with what the project's prices add."""
+    if PRICED_USD in stated:
+        return _as_estimate(min(round(stated.get("cost_usd", 0) + stated[PRICED_USD], 9), _MAX_USD))
+    names = ("cost_usd", "cost_estimated", "cost_partial") if "cost_usd" in stated else ()
+    return {name: stated[name] for name in names if name in stated}
 
 
 def price_attempts(record: RunRecord, prices: Prices) -> None:
@@ -55,27 +56,33 @@ def _as_estimate(usd: float | None) -> Stated:
 
 
 def _estimate_usd(stated: Stated, default_model: str | None, prices: Prices) -> float | None:
-    """A sum that lacks one model's price is no cost at all."""
-    model = stated.get("model", default_model)
-    if "cost_usd" in stated or "input_tokens" not in stated or not model:
-        return None
-    usd = Decimal(0)
-    for name, tokens in (_tokens_by_model(stated) or {model: stated}).items():
+    """The cost of the tokens that have none, if each of their models has a price."""
+    unpriced, usd = unpriced_tokens(stated, default_model), Decimal(0)
+    for name, tokens in unpriced.items():
         if not (price := prices(name)):
             return None
         usd += _cost_usd(tokens, price)
-    return float(round(usd, 9)) if usd <= _MAX_USD else None
+    return float(round(usd, 9)) if unpriced and usd <= _MAX_USD else None
 
 
-def _tokens_by_model(stated: Stated) -> dict[str, Stated]:
+def unpriced_tokens(stated: Stated, default_model: str | None) -> dict[str, Stated]:
+    """By model: the tokens that the stated cost, if there is one, leaves out."""
+    if "cost_usd" in stated:
+        return _tokens_by_model(stated, "unpriced_models") if stated.get("cost_partial") else {}
+    if "input_tokens" not in stated or not (model := stated.get("model", default_model)):
+        return {}
+    models = _tokens_by_model(stated, "models")
+    adds_up = sum(each.get("input_tokens", 0) for each in models.values()) == stated["input_tokens"]
+    return models if models and adds_up else {model: stated}
+
+
+def _tokens_by_model(stated: Stated, key: str) -> dict[str, Stated]:
     """An agent that used several models lists each one's tokens in its details."""
     try:
-        listed = stated["details"]["models"].items()
-        models = {name: Usage.model_validate(tokens).to_wire() for name, tokens in listed}
+        listed = stated["details"][key].items()
+        return {name: Usage.model_validate(tokens).to_wire() for name, tokens in listed}
     except (KeyError, AttributeError, ValidationError):
         return {}
-    adds_up = sum(each.get("input_tokens", 0) for each in models.values()) == stated["input_tokens"]
-    return models if adds_up else {}
 
 
 def _cost_usd(tokens: Stated, price: ModelPrice) -> Decimal:

@@ -60,4 +60,7 @@ def _advance(repricing: Repricing) -> None:
 
 def _uncosted(record: RunRecord) -> bool:
     parts = (record.run.stated, *(item.stated for item in record.attempts.values()))
-    return any("input_tokens" in stated and "cost_usd" not in stated for stated in parts)
+    return any(
+        stated.get("cost_partial") or ("input_tokens" in stated and "cost_usd" not in stated)
+        for stated in parts
+    )

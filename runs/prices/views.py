@@ -1,6 +1,7 @@
 """The settings page on which an admin prices models."""
 
 from collections import Counter
+from importlib.metadata import version
 from typing import Any
 
 from django import forms
@@ -11,15 +12,17 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.translation import gettext_lazy as _
 
 from nexuscore.redaction import holds_credential
+from nexuscore.reporting.usage import PRICES_AS_OF
 from runs.access.forms import posted
 from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view
-from runs.models import FACET_CHARS
+from runs.models import FACET_CHARS, Attempt, Run
+from runs.prices.estimates import unpriced_tokens
 from runs.prices.services import remove_price, set_price
 
 AMOUNTS = ("input_usd", "output_usd", "cache_read_usd", "cache_write_usd")
 _SURVEYED_RUNS = 1000
-_SUGGESTIONS = 10
+_SUGGESTIONS = 50
 
 
 def _dollars(label: Any, *, required: bool = True) -> forms.DecimalField:
@@ -74,6 +77,7 @@ def prices(request: ProjectRequest, project: Project) -> HttpResponse:
         "form": form,
         "prices": listed.values(),
         "uncosted": [model for model in _uncosted_models(project) if model not in listed],
+        "price_list": {"version": version("genai-prices"), "day": PRICES_AS_OF},
         "is_repricing": project.repricings.exists(),
     }
     return render(request, "prices/prices.html", context)
@@ -90,8 +94,10 @@ def remove(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
 
 
 def _uncosted_models(project: Project) -> list[str]:
-    """The commonest among recent runs that have tokens but no cost."""
-    recent = project.runs.order_by("-started_at", "-pk")[:_SURVEYED_RUNS]
-    rows = recent.values_list("model", "input_tokens", "cost_nano_usd")
-    counts = Counter(name for name, used, cost in rows if name and used and cost is None)
+    """The models whose tokens went unpriced in recent runs, the commonest first."""
+    recent = project.runs.order_by("-started_at", "-pk").values_list("pk", "activity")
+    keys = [key for key, activity in recent[:_SURVEYED_RUNS] if "cost_partial" in activity]
+    runs = Run.objects.filter(pk__in=keys).values_list("stated", "model")
+    attempts = Attempt.objects.filter(run__in=keys).values_list("stated", "run__model")
+    counts = Counter(name for each in (*runs, *attempts) for name in unpriced_tokens(*each))
     return [model for model, _count in counts.most_common(_SUGGESTIONS)]

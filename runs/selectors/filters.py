@@ -117,6 +117,7 @@ FILTERS: dict[str, Filter] = {
     ),
     "pr_number": Filter("a number", r"\d{1,14}", lambda value: Q(pr_number=int(value))),
     "outcome": Filter(*_one_of(*dict.fromkeys(OUTCOME_OF_STATUS.values()), "counted"), _outcome),
+    "rated": _flag(Q(is_unrated=False)),
     "first_try": _flag(Q(first_try=True)),
     "recovered": _flag(Q(outcome="succeeded", first_try=False)),
     **{name: _tagged_flag(name) for name in ("verified", "doubtful", "resumed")},

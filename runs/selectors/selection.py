@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from difflib import get_close_matches
+from functools import cached_property
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, Q, QuerySet
 from django.http import QueryDict
 from pydantic import TypeAdapter, ValidationError
 
@@ -45,6 +46,8 @@ class Selection:
     since: datetime | None = None
     until: datetime | None = None
     where: Mapping[str, str] = field(default_factory=dict)
+    with_unrated: bool = False
+    """For counts that are no rates, and so leave no run out."""
 
     @classmethod
     def parse(
@@ -64,6 +67,25 @@ class Selection:
 
     def between(self, since: datetime | None, until: datetime | None) -> "Selection":
         return replace(self, since=since, until=until)
+
+    @property
+    def asks_for_unrated(self) -> bool:
+        asks = {"rated": "false", "label.interactive": "true"}.items() & self.where.items()
+        return self.with_unrated or bool(asks) or "session" in self.where
+
+    @cached_property
+    def rates_all(self) -> bool:
+        """Whether unrated runs count after all: a filter asks for them, or there are no others."""
+        return self.asks_for_unrated or not self._rated_runs().exists()
+
+    def in_rates(self) -> Q:
+        """As `rates_all`, within a query."""
+        if self.asks_for_unrated:
+            return Q()
+        return Q(is_unrated=False) | Q(~Exists(self._rated_runs()))
+
+    def _rated_runs(self) -> QuerySet[Run]:
+        return self.project.runs.filter(counted_at__isnull=False, is_unrated=False)
 
     def runs(self) -> QuerySet[Run]:
         """Newest first. Compare with `at` and `key`, which follow the index that is in use."""
@@ -91,7 +113,8 @@ class Selection:
         elif self.where:
             self.project.refresh_from_db(fields=["longest_run_s"])
             last_end = latest[0][1] + timedelta(seconds=self.project.longest_run_s)
-        runs = runs.filter(counted_at__isnull=False).order_by("-counted_at", "-run_id")
+        runs = runs.filter(self.in_rates(), counted_at__isnull=False)
+        runs = runs.order_by("-counted_at", "-run_id")
         # Given two upper bounds, SQLite may search its index by the looser one.
         ends = (min(filter(None, (at, last_end)), default=None) for at in times)
         return [runs.filter(counted_at__lte=end) if end else runs for end in ends]
@@ -126,6 +149,8 @@ class Selection:
             assert chosen, name
             conditions.append(chosen.condition(value))
             tags += filter(None, [chosen.tag(value)])
+        if self.where.get("outcome") == "counted":
+            conditions.append(self.in_rates())
         return conditions, tags
 
     def _range(self) -> Q:

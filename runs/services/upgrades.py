@@ -26,6 +26,19 @@ def derive_missing_activity() -> None:
         revise(project, runs.filter(stated | Q(pk__in=attempts.values("run"))), lambda record: True)
 
 
+def derive_cost_and_rating() -> None:
+    """Release 0.2 noted neither tokens without a cost, nor sessions that rates leave out."""
+    attempts = Attempt.objects.alias(text=Cast("stated", TextField()))
+    uncosted = attempts.filter(text__contains='"input_tokens":').exclude(
+        text__contains='"cost_usd":'
+    )
+    lacks_cost = Q(cost_nano_usd=None, input_tokens__gt=0) | Q(pk__in=uncosted.values("run"))
+    is_attended = Q(labels_text__contains='"interactive":"true"', is_unrated=False)
+    for project in Project.objects.all():
+        runs = project.runs.alias(labels_text=Cast("labels", TextField()))
+        revise(project, runs.filter(lacks_cost | is_attended), lambda record: True)
+
+
 def read_raw_steps() -> None:
     """Release 0.2 kept a list with one bad step in `details`, commands and all."""
     attempts = Attempt.objects.alias(text=Cast("stated", TextField()))

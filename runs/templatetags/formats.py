@@ -77,10 +77,22 @@ def duration(ms: float | None) -> str:
     return _("%(hours)s h %(minutes)d min") % {"hours": number(hours), "minutes": minutes}
 
 
+class _LowerBound(float):
+    """A cost that leaves out some calls."""
+
+
+@register.filter
+def at_least(nano_usd: float | None, is_partial: object) -> float | None:
+    """Marks a partial cost, so that `cost` says "at least" wherever it is shown."""
+    return _LowerBound(nano_usd) if is_partial and nano_usd is not None else nano_usd
+
+
 @register.filter
 def cost(nano_usd: float | None) -> str:
     if nano_usd is None:
         return UNKNOWN
+    if isinstance(nano_usd, _LowerBound):
+        return _("at least %(cost)s") % {"cost": cost(float(nano_usd))}
     usd = nano_usd / 1e9
     if 0 < usd < 0.00005:
         return "<$0.0001"

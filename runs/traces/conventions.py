@@ -30,6 +30,9 @@ _ROLES: dict[str, tuple[Role, str]] = {
 _NAMES = {"tool": ("gen_ai.tool.name", "tool.name"), "agent": ("gen_ai.agent.name", "agent.name")}
 _MODEL = ("gen_ai.response.model", "llm.model_name", "embedding.model_name")
 _REQUESTED_MODEL = "gen_ai.request.model"
+_SERVICE_TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
+# LangGraph raises these to wait for a person, or to hand over to another graph.
+_NOT_ERRORS = ("GraphInterrupt", "NodeInterrupt", "ParentCommand")
 _TOKENS = {
     "input_tokens": (
         "gen_ai.usage.input_tokens",
@@ -43,11 +46,18 @@ _TOKENS = {
     ),
     "cache_read_tokens": (
         "gen_ai.usage.cache_read.input_tokens",
+        "gen_ai.usage.cache_read_tokens",
+        "gen_ai.usage.cache_read_input_tokens",
+        "ai.usage.inputTokenDetails.cacheReadTokens",
+        "ai.usage.cachedInputTokens",
         "llm.token_count.prompt_details.cache_read",
     ),
     "cache_write_tokens": (
         "gen_ai.usage.cache_creation.input_tokens",
         "gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_write_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
         "llm.token_count.prompt_details.cache_write",
     ),
 }
@@ -74,6 +84,10 @@ def read_span(sent: SentSpan) -> Span:
     model = _name(attributes, *_MODEL) or requested_model
     counts = {field: _number(attributes, *names) for field, names in _TOKENS.items()}
     tokens = {field: int(count) for field, count in counts.items() if count is not None}
+    cached = tokens.get("cache_read_tokens", 0) + tokens.get("cache_write_tokens", 0)
+    if cached > tokens.get("input_tokens", cached):
+        # This sender's input leaves out what was cached, as Anthropic's API does.
+        tokens["input_tokens"] += cached
     return Span(
         span_id=sent.span_id,
         start_us=sent.start_us,
@@ -87,6 +101,7 @@ def read_span(sent: SentSpan) -> Span:
         model=model,
         requested_model=requested_model,
         tokens=tokens,
+        tier=_name(attributes, *_SERVICE_TIER),
         cost_usd=_number(attributes, "llm.cost.total", most=10**6),
         resends=int(_number(attributes, "http.request.resend_count") or 0),
         error=error_of(sent),
@@ -123,6 +138,8 @@ def _role(sent: SentSpan) -> tuple[Role | None, str]:
 def error_of(sent: SentSpan) -> dict[str, str] | None:
     stated_type = str(sent.attributes.get("error.type", ""))
     if sent.status == "ok" or (sent.status == "unset" and not stated_type):
+        return None
+    if str(sent.exception.get("exception.type") or stated_type).endswith(_NOT_ERRORS):
         return None
     http_status = _name(sent.attributes, "http.response.status_code", "http.status_code")
     if stated_type.isdigit():

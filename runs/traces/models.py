@@ -33,3 +33,4 @@ class StoredSpan(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["trace", "span_id"], name="one_span")]
+        indexes = [models.Index(fields=["trace", "id"], name="span_by_arrival")]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, zip_longest
 from typing import Any
 
-from nexuscore.agents.report import cost_fields, usage_fields
+from nexuscore.agents.report import usage_fields, within_step_limit
 from nexuscore.agents.session import with_totals
 from nexuscore.agents.steps import Status, Step, Steps, Tokens
 from nexuscore.agents.summary import AgentSummary
@@ -18,7 +18,6 @@ STAGE = "trace"
 _LABELS = ("service", "environment")
 # Each resend becomes a step, and its count is only a sender's word.
 _MAX_RESENDS = 100
-_MAX_USD = 10**6
 
 
 def report_of(
@@ -97,7 +96,7 @@ def _usage(calls: Sequence[Span]) -> Document:
             wait_s = round(then.started_at - call.finished_at, 3)
             call.wait_s = min(wait_s, 10**9) if wait_s >= 0 else None
     model = next((call.name for call in reversed(model_calls) if call.name), None)
-    return usage_fields(summary, str, model, priced=False) | _cost(model_calls, model)
+    return within_step_limit(usage_fields(summary, str, model))
 
 
 def _steps_of(call: Span) -> Iterator[Step]:
@@ -119,20 +118,10 @@ def _steps_of(call: Span) -> Iterator[Step]:
         started_at,
         finished_at,
         Tokens(**{name.removesuffix("_tokens"): count for name, count in call.tokens.items()}),
+        extras={"service_tier": call.tier} if call.tier else {},
         cost_usd=call.cost_usd,
         error=_headline(call.error),
     )
-
-
-def _cost(calls: Sequence[Step], model: str | None) -> Document:
-    """A stated cost stands even if it is zero. The other calls' is estimated."""
-    stated = [call.cost_usd for call in calls if call.cost_usd is not None]
-    others = Steps(call for call in calls if call.cost_usd is None and call.tokens != Tokens())
-    if others:
-        cost = cost_fields(with_totals(AgentSummary(steps=others)), model)
-    else:
-        cost = {"cost_usd": 0} if stated else {}
-    return cost and cost | {"cost_usd": min(round(cost["cost_usd"] + sum(stated), 9), _MAX_USD)}
 
 
 def _headline(error: Mapping[str, str] | None) -> str | None:

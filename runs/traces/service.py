@@ -11,16 +11,19 @@ from django.utils import timezone
 
 from runs.access.models import Project
 from runs.ingestion.service import ingest
+from runs.ingestion.sessions.matching import in_chunks
 from runs.ingestion.store import writing
 from runs.models import Attempt, LogArtifact
 from runs.traces.conventions import read_span
 from runs.traces.models import StoredSpan, Trace
 from runs.traces.reports import STAGE, Document, report_of
-from runs.traces.sessions import agent_behind, is_session, read_record, report_of_session
+from runs.traces.sessions import NoSession, agent_behind, is_session, read_record, report_of_session
 from runs.traces.spans import SentSpan, Span, moment
 
 MAX_TRACE_SPANS = 20_000
 TRACES_PER_TRANSACTION = 100
+# With each batch of a session, so many earlier records are read again, to tell how it stands.
+_RECENT_RECORDS = 30
 PATIENCE = timedelta(hours=1)
 SPANS_KEPT_FOR = timedelta(days=7)
 _MAX_AHEAD = timedelta(days=1)
@@ -47,9 +50,14 @@ def ingest_spans(
     traces: dict[str, Spans] = defaultdict(dict)
     for span in sent:
         if agent := agent_behind(span):
-            if (fault := _fault_in_times(span, now)) and not span.is_log:
+            try:
+                kept = read_record(agent, span)
+            except NoSession as reason:
+                rejected[str(reason)] += 1
+                continue
+            if (fault := _fault_in_times(span, now)) and (kept or not span.is_log):
                 rejected[fault] += 1
-            elif not fault and (kept := read_record(agent, span)):
+            elif kept:
                 traces[kept[0]][kept[1].span_id] = kept[1]
         elif span.is_log:
             continue
@@ -82,7 +90,7 @@ def _fault_in_times(span: SentSpan, now: datetime) -> str | None:
 
 def _store(project: Project, sent: Mapping[str, Spans], now: datetime) -> Counter[str]:
     known = project.traces.filter(trace_id__in=list(sent))
-    updates = {update.trace.trace_id: update for update in _load(known)}
+    updates = {update.trace.trace_id: update for update in _load(known, sent)}
     rejected: Counter[str] = Counter()
     for trace_id, spans in sent.items():
         update = updates.setdefault(trace_id, Update(Trace(project=project, trace_id=trace_id), {}))
@@ -96,17 +104,32 @@ def _store(project: Project, sent: Mapping[str, Spans], now: datetime) -> Counte
     return rejected
 
 
-def _load(traces: Iterable[Trace]) -> list[Update]:
+def _load(traces: Iterable[Trace], sent: Mapping[str, Spans]) -> list[Update]:
+    """All of a trace's spans. Of a session, only the latest, and any that are sent again."""
     updates = {trace.pk: Update(trace, {}) for trace in traces}
-    rows = StoredSpan.objects.filter(trace__in=list(updates))
-    for key, facts in rows.values_list("trace__pk", "facts"):
-        updates[key].stored[facts["span_id"]] = Span.of(facts)
+    queries, whole = [], []
+    for key, update in updates.items():
+        spans, stored = sent.get(update.trace.trace_id), StoredSpan.objects.filter(trace=key)
+        if spans and not is_session(spans):
+            whole.append(key)
+            continue
+        latest = stored.order_by("-pk")[:_RECENT_RECORDS]
+        if not (spans or any("observed" in row.facts for row in latest)):
+            whole.append(key)
+        queries += [latest, *(stored.filter(span_id__in=ids) for ids in in_chunks(spans or ()))]
+    for rows in (*queries, StoredSpan.objects.filter(trace__in=whole)):
+        for key, facts in rows.values_list("trace", "facts"):
+            updates[key].stored[facts["span_id"]] = Span.of(facts)
     return list(updates.values())
 
 
 def _admit(project: Project, update: Update, spans: Spans) -> Counter[str]:
     """Note which of `spans` are news, and return the reasons why others are turned away."""
     news = [span for span in spans.values() if span != update.stored.get(span.span_id)]
+    if is_session(spans):
+        # Its earlier calls are stored as steps, so it can be of any length, and go on at any time.
+        update.new = {span.span_id: span for span in news}
+        return Counter()
     if update.trace.state == Trace.State.CLOSED:
         return Counter({"the trace had been silent for so long that it was closed": len(news)})
     started_at = moment(min(span.start_us for span in (*spans.values(), *update.stored.values())))
@@ -147,7 +170,7 @@ def _rebuild(project: Project, updates: Sequence[Update], *, gave_up: bool = Fal
     for (update, report), receipt in zip(reports, receipts, strict=True):
         if not receipt.run:
             update.refusal = receipt.errors[0]["detail"]
-        # A session that a wrapped run holds has no run of its own.
+        # A session has no run of its own while other runs have all its calls.
         elif receipt.run.run_id == report["run_id"]:
             update.trace.run = receipt.run
 
@@ -210,7 +233,7 @@ def _in_batches(due: QuerySet[Trace], act: Callable[[Project, QuerySet[Trace]], 
 
 def _give_up(project: Project, traces: QuerySet[Trace]) -> None:
     traces.filter(run=None).delete()
-    _rebuild(project, _load(traces), gave_up=True)
+    _rebuild(project, _load(traces, {}), gave_up=True)
     traces.update(state=Trace.State.ENDED)
 
 

@@ -50,6 +50,8 @@ class Span:
     model: str = ""
     requested_model: str = ""
     tokens: dict[str, int] = field(default_factory=dict)
+    tier: str = ""
+    """The provider's service tier."""
     cost_usd: float | None = None
     resends: int = 0
     resent_after: list[dict[str, str]] = field(default_factory=list)

@@ -21,7 +21,8 @@ HOME = "/home/ci"
 PROMPT = "Fix the failing tests"
 COMMANDS = {
     "claude": ["claude", "-p", PROMPT, "--model", "claude-sonnet-4-5", "--allowedTools", "Bash"],
-    "codex": ["codex", "exec", "-m", "gpt-4.1", "-s", "danger-full-access", PROMPT],
+    # With its default model, which calls its tools from a script.
+    "codex": ["codex", "exec", "-s", "danger-full-access", PROMPT],
     "gemini": ["gemini", "-p", PROMPT, "-m", "gemini-2.5-flash", "--skip-trust", "--yolo"],
     "opencode": [
         *("opencode", "run", "--pure", "--title", "t", "-m", "anthropic/claude-sonnet-4-5", PROMPT)

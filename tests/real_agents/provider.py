@@ -46,7 +46,7 @@ class Provider(ThreadingHTTPServer):
         """Agents hang up when they are killed."""
 
     def next_move(self, request):
-        if self.needs_tools and not request.get("tools"):
+        if self.needs_tools and not offered_tools(request):
             return "say A title"
         move = self.script[min(len(self.calls), len(self.script) - 1)]
         move = move.replace("{n}", str(len(self.calls)))
@@ -117,6 +117,12 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(text.encode())
 
 
+def offered_tools(request):
+    """In code mode, Codex lists its tools among the input."""
+    listed = (item for item in request.get("input", ()) if isinstance(item, dict))
+    return request.get("tools") or [i for i in listed if i.get("type") == "additional_tools"]
+
+
 def tool_call(verb, rest, request):
     """The tool's name and arguments, or None for an answer."""
     if verb == "call":
@@ -124,7 +130,9 @@ def tool_call(verb, rest, request):
         return name, json.loads(arguments)
     if verb != "run":
         return None
-    offered = json.dumps(request.get("tools"))
+    offered = json.dumps(offered_tools(request))
+    if '"name": "exec"' in offered:
+        return "exec", f"text((await tools.exec_command({json.dumps({'cmd': rest})})).output)"
     name = next(name for name in SHELL_TOOLS if f'"name": "{name}"' in offered)
     described = {"description": "A step"} if name != "exec_command" else {}
     return name, {SHELL_TOOLS[name]: rest, **described}
@@ -155,7 +163,12 @@ def responses(request, key, text, call):
     item = {"type": "message", "id": f"msg_{key}", "role": "assistant", "content": content}
     if call:
         item = {"type": "function_call", "id": f"fc_{key}", "call_id": f"call_{key}"}
-        item |= {"name": call[0], "arguments": json.dumps(call[1])}
+        namespace, _, name = call[0].rpartition(".")
+        item |= {"name": name} | ({"namespace": namespace} if namespace else {})
+        if isinstance(call[1], str):
+            item |= {"type": "custom_tool_call", "input": call[1]}
+        else:
+            item["arguments"] = json.dumps(call[1])
     usage = {"input_tokens": FRESH + CACHED, "output_tokens": OUTPUT}
     usage |= {"total_tokens": sum(usage.values()), "output_tokens_details": {"reasoning_tokens": 0}}
     usage["input_tokens_details"] = {"cached_tokens": CACHED}

@@ -63,10 +63,18 @@ def _scenario(run, *arguments, **options):
 
 
 _REFUSED, _LOOPING = ["run echo hi", "401"], ["run echo {n}"]
+_DELEGATING = [
+    "run ls /no/such/dir",
+    'call exec "throw new Error()"',
+    'call collaboration.spawn_agent {"task_name": "helper", "message": "Go"}',
+    # One each for the agent and its subagent.
+    *("run sleep 1", "run sleep 2", "say Done."),
+]
 _library = partial(_scenario, with_library)
 SCENARIOS = {
     **{f"{a}-{mode}": _scenario(_bare, a, mode, recovering_script(a)) for a, mode in CELLS},
     **{f"{a}-refused": _scenario(_bare, a, "text", _REFUSED, retries=0) for a in CLIS[:3]},
+    "codex-subagent": _scenario(_bare, "codex", "json", _DELEGATING),
     "claude-limited": _scenario(_bare, "claude", "stream", _LOOPING, "--max-turns", "2"),
     **{f"otlp-{a}": _scenario(with_telemetry, a, recovering_script(a)) for a in CLIS},
     **{f"otlp-{a}-refused": _scenario(with_telemetry, a, _REFUSED, retries=0) for a in CLIS},

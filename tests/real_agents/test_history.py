@@ -76,7 +76,7 @@ def test_a_session_that_has_grown_is_brought_up_to_date(api, tmp_path):
     assert (run["outcome"], run["turns"], len(run["attempts"])) == ("succeeded", 3, 1)
 
 
-def test_copied_messages_count_once_and_subagents_belong_to_their_session(tmp_path):
+def test_copied_messages_count_once_and_subagents_belong_to_their_session(api, tmp_path):
     path = claude_transcript(tmp_path)
     text, other_id = path.read_text(), path.stem[::-1]
     answer = next(line for line in text.splitlines() if '"Done."' in line)
@@ -85,12 +85,14 @@ def test_copied_messages_count_once_and_subagents_belong_to_their_session(tmp_pa
     subagent.write_text(
         json.dumps(json.loads(answer.replace("msg_", "sub_")) | {"isSidechain": True})
     )
+    later = json.loads(answer.replace("msg_", "new_")) | {"timestamp": "2026-12-29T23:00:00Z"}
     (resumed := path.with_stem(other_id)).write_text(
-        (text + answer.replace("msg_", "new_")).replace(path.stem, other_id)
+        (text + json.dumps(later)).replace(path.stem, other_id)
     )
-    os.utime(resumed, (2 * 10**9, 2 * 10**9))
+    os.utime(resumed, (10**9, 10**9))
     (path.parent / "tool-output.csv").write_text("run_id,status\nprivate,failed\n")
-    turns = {each["run_id"]: each["attempts"][0]["turns"] for each in reports_in(path.parent)}
+    api.batch(reports_in(path.parent))
+    turns = {run_id: api.run(run_id)["turns"] for run_id in api.run_ids(since="2026-01-01")}
     assert turns == {f"session-{path.stem}": 4, f"session-{other_id}": 1}
 
 

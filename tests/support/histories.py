@@ -105,6 +105,7 @@ def recount(runs, *, since=0, until=2**40):
             family: {"failed_runs": count}
             for family, count in Counter(ALL_CLASSES[n].family for n in endings.elements()).items()
         },
+        "cost_partial": False,
         "cost_usd": {
             "total": _cost(runs),
             "failed_runs": _cost([run for run in runs if OUTCOMES[run["status"]] == "failed"]),

@@ -24,7 +24,10 @@ _PLAIN_PROGRESS_S = 10.0
 
 def command(
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="FILE...", help="Files, or folders to search.")
+        list[Path] | None,
+        typer.Argument(
+            metavar="[FILE]...", help="Files, or folders to search. By default, your agents' own."
+        ),
     ] = None,
     hook: Annotated[
         bool,
@@ -62,8 +65,7 @@ def command(
 
     options = Options(_known_encoding(encoding), date_order, decimal, with_commands, is_live=hook)
     files = [*(files or ()), *(_named_by_hook() if hook else ())]
-    if not (files or hook):
-        raise typer.BadParameter("name at least one file or folder", param_hint="FILE")
+    files = files or _agents_folders()
     dry_run |= show
     settings, verb = Settings.from_environment(), "Would import" if dry_run else "Imported"
     url = trouble = None
@@ -92,6 +94,21 @@ def command(
         say(f"{trouble}. Run the same command again once that is mended; no run counts twice.")
     if trouble or job.counts.problems or (job.counts.skipped_files and not job.counts.outcomes):
         raise typer.Exit(1)
+
+
+def _agents_folders() -> list[Path]:
+    from nexuscore.importers.sessions import usual_folders
+
+    found: list[Path] = []
+    for agent, folders in usual_folders().items():
+        there = [folder for folder in folders if folder.is_dir()]
+        listed = " and ".join(map(str, there or folders))
+        say(f"{agent}: reading {listed}" if there else f"{agent}: nothing at {listed}")
+        found += there
+    if not found:
+        say("no agent's transcripts were found; name a file or a folder")
+        raise typer.Exit(1)
+    return found
 
 
 def _named_by_hook() -> list[Path]:
@@ -151,6 +168,8 @@ def _summary(counts: "ImportCounts", verb: str) -> str:
     sentences = [summary]
     if counts.skipped_files:
         sentences.append(f"Passed over {plural(counts.skipped_files, 'file')} in no known format")
+    if counts.skipped_sessions:
+        sentences.append(f"Passed over {plural(counts.skipped_sessions, 'session')}")
     if counts.problems:
         sentences.append(f"Met {plural(counts.problems, 'problem')}")
     return ". ".join(sentences) + "."

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from nexuscore.agents.claude import ClaudeTranscript
+from nexuscore.agents.report import within_step_limit
 from nexuscore.agents.transcript import Launch
 from nexuscore.cli.messages import say, usage_errors
 from nexuscore.cli.options import ReportOptions, WithCommands, with_options
@@ -51,8 +53,10 @@ def command(
     with_commands: WithCommands = False,
 ) -> None:
     """Report the latest session in these files as a run of this job, and not as history."""
-    items = _read(paths, since, Options(with_commands=with_commands))
-    sessions = [item.report for item in items if isinstance(item, Record)]
+    options = Options(with_commands=with_commands)
+    sessions = _reports(paths, since, options)
+    if not sessions and since and outcome != JobStatus.SUCCESS:
+        sessions = _reports(_claudes_transcripts(since), since, options)
     run = max(sessions, key=lambda each: each["revision"], default=None) or _absent(outcome, since)
     attempts = run.pop("attempts")
     if run["status"] == "cancelled" and outcome == JobStatus.FAILURE:
@@ -66,14 +70,24 @@ def command(
         )
     for attempt in attempts:
         is_doubtful = bool(run.get("warnings"))
-        opened.recorder.record(Attempt.model_validate(attempt), is_doubtful=is_doubtful)
+        recorded = Attempt.model_validate(within_step_limit(attempt))
+        opened.recorder.record(recorded, is_doubtful=is_doubtful)
     say(f"the run has {run['status']}")
     opened.checkout = Checkout.as_of(since) if since and attempts else None
     if url := opened.close(run["status"], **opened.work_fields()).url:
         say(url)
 
 
-def _read(paths: list[Path], since: float, options: Options) -> Iterator[Item | None]:
+def _claudes_transcripts(since: float) -> list[Path]:
+    """Those of this folder. A claude-code-action step that times out writes no execution file."""
+    return list(ClaudeTranscript.paths(Launch((), os.environ, Path.cwd(), since), None))
+
+
+def _reports(paths: list[Path], since: float, options: Options) -> list[dict[str, Any]]:
+    return [item.report for item in _read(paths, since, options) if isinstance(item, Record)]
+
+
+def _read(paths: list[Path], since: float, options: Options) -> Iterator[Item]:
     redact = Redactor.from_environment()
     transcripts = Sessions(redact, with_commands=options.with_commands)
     for path in paths:

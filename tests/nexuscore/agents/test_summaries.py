@@ -125,11 +125,11 @@ def test_geminis_fatal_error_is_found_on_stderr():
     assert reader.summary.error == "Slow down (HTTP 429)"
 
 
-def test_a_cost_is_unknown_if_one_of_the_models_has_no_price():
+def test_a_cost_is_partial_if_one_of_the_models_has_no_price():
     summary = json.loads(said.GEMINI)
     summary["stats"]["models"]["in-house"] = {"tokens": {"prompt": 5, "candidates": 5}}
     assert figures(hear(said.GEMINI), "cost_estimated") == (True,)
-    assert figures(hear(json.dumps(summary)), "input_tokens", "cost_usd") == (705, None)
+    assert figures(hear(json.dumps(summary)), "cost_usd", "cost_partial") == (0.000381, True)
 
 
 def test_aider_sums_its_messages_and_takes_the_last_running_cost():

@@ -37,7 +37,8 @@ def test_junit_history_and_csv_each_import_twice_and_count_once(site, workspace)
 
     for folder in ("files", "copy"):
         done = workspace.nexus("import", folder)
-        assert (done.returncode, done.stderr) == (0, "")
+        passed_over = f"nexus: {folder}/package.json: note: is in no known format; passed over\n"
+        assert (done.returncode, done.stderr) == (0, passed_over)
         assert done.stdout.startswith(b"Imported 153 runs (151 succeeded, 2 failed) from 3 files")
         summary = site.get("/api/v1/metrics/summary", token).json()
         assert (summary["runs"]["total"], summary["retries"]["total"]) == (153, 150)

@@ -6,7 +6,7 @@ from nexuscore.agents.report import cost_fields
 from nexuscore.agents.session import with_totals
 from nexuscore.agents.steps import Tokens
 from nexuscore.agents.summary import AgentSummary
-from nexuscore.reporting.usage import estimate_calls_usd, estimate_usd, usage_of
+from nexuscore.reporting.usage import estimate_usd, usage_of
 
 SONNET = "claude-sonnet-4-5"
 
@@ -23,13 +23,37 @@ def test_many_short_calls_are_not_priced_as_one_long_one():
     assert estimate_usd(total, "gpt-5.4") > 30 * one
 
 
+def cost_of(*calls):
+    summary = AgentSummary()
+    for model, tokens, *extras in calls:
+        summary.steps.model_answered(None, model, tokens, (None, None), extras=dict(extras))
+    return cost_fields(with_totals(summary), None)
+
+
 @pytest.mark.parametrize("model", ["gpt-5.4", SONNET, "gemini-2.5-pro", "gpt-4.1"])
-def test_calls_priced_together_cost_what_they_do_one_by_one(model):
-    calls = [{"input_tokens": n * 9001, "output_tokens": n % 7 * 90} for n in range(50)]
-    calls += [{"input_tokens": n * 70_001, "cache_read_tokens": n * 70_001} for n in range(9)]
-    one_by_one = sum(estimate_usd(call, model) for call in calls)
-    assert estimate_calls_usd(calls, model) == pytest.approx(one_by_one)
-    assert estimate_calls_usd(calls, "home-made") is None
+def test_calls_cost_what_they_do_one_by_one_also_with_no_fresh_input(model):
+    calls = [Tokens(n * 9001, n % 7 * 90) for n in range(50)]
+    calls += [Tokens(a + b, 25, a, b) for a, b in ((67611, 2431), (58271, 1144), (65455, 2129))]
+    for some in (calls, calls[-3:]):
+        one_by_one = sum(estimate_usd(call.fields(), model) for call in some)
+        assert cost_of(*((model, call) for call in some))["cost_usd"] == pytest.approx(one_by_one)
+
+
+def test_a_cost_that_lacks_a_call_is_partial():
+    unknown = ("home-made", Tokens(900_000, 10))
+    partial = {"cost_usd": 0.003, "cost_estimated": True, "cost_partial": True}
+    assert (cost_of(unknown), cost_of(unknown, (SONNET, Tokens(1000, 0)))) == ({}, partial)
+
+
+@pytest.mark.parametrize(
+    ("model", "tier"),
+    [("gpt-5.4", ("service_tier", "priority")), ("claude-opus-4-8", ("speed", "fast"))],
+)
+def test_a_faster_tier_has_its_own_price(model, tier):
+    usual = cost_of((model, Tokens(1000, 100)))["cost_usd"]
+    assert cost_of((model, Tokens(1000, 100), tier))["cost_usd"] == pytest.approx(2 * usual)
+    response = {"model": model, "usage": dict([tier], input_tokens=1000, output_tokens=100)}
+    assert usage_of(response)["cost_usd"] == pytest.approx(2 * usual)
 
 
 def test_a_cache_write_that_litellm_states_twice_counts_once():

@@ -34,7 +34,8 @@ def test_a_trace_counts_as_the_same_calls_sent_as_steps(api):
 
     assert steps(run) == steps(twin)
     assert (run["outcome"], run["recovered"], run["retry_count"]) == ("succeeded", False, 0)
-    assert api.summary() | {"cost_usd": None} == other.summary() | {"cost_usd": None}
+    no_cost = {"cost_usd": None, "cost_partial": None}
+    assert api.summary() | no_cost == other.summary() | no_cost
     assert api.summary()["internal_retries"]["by_class"] == {"rate_limit": 1}
     assert api.run_ids(tool_failed="search") == [TRACE]
 
@@ -180,3 +181,22 @@ def test_order_repeats_and_splits_of_spans_change_nothing(api, seed):
         assert export(piecemeal, *spans[:size]) is None
         del spans[:size]
     assert comparable(piecemeal) == comparable(api)
+
+
+@pytest.mark.parametrize(
+    ("name", "sent_tokens"),
+    [
+        ("gen_ai__usage__cache_read_tokens", 100_000),
+        ("ai__usage__cachedInputTokens", 100_000),
+        ("gen_ai__usage__cache_read__input_tokens", 20_000),
+    ],
+)
+def test_cached_tokens_have_their_price_under_any_name(api, name, sent_tokens):
+    call = chat(1, None, 1, 2, model="claude-sonnet-4-5", tokens=sent_tokens, **{name: 80_000})
+    assert traced(api, call)["cost_usd"] == pytest.approx(0.084)
+
+
+def test_an_interrupt_in_a_tool_is_no_failure(api):
+    pause = tool(3, 1, 3, 4, error="approve?", error__type="langgraph.errors.GraphInterrupt")
+    run = traced(api, agent(1), chat(2, 1, 1, 2), pause)
+    assert (run["outcome"], steps(run)[-1]) == ("succeeded", ("search", "succeeded"))

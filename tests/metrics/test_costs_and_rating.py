@@ -1,0 +1,86 @@
+"""Partial costs, runs that rates leave out, and the day on which a cost counts."""
+
+import pytest
+from django.utils import timezone
+
+from metrics.dashboards.figures import Figures
+from metrics.policy.selectors import Policies
+from metrics.rollups.update import fold
+from runs.days import ONE_DAY, start_of, today
+from runs.prices.services import set_price
+from runs.selectors.selection import Selection
+from runs.templatetags.formats import cost
+from tests.support.reports import failed, report, succeeded
+from tests.support.sessions import CALL_USD, calls, telemetry
+
+PERSON = {"labels": {"interactive": "true"}, "cost_usd": 1}
+
+
+def test_a_cost_that_lacks_an_attempt_is_a_lower_bound(api):
+    unpriced = failed(model="home-made", input_tokens=900_000)
+    run = api.send(report(attempts=[unpriced, succeeded(cost_usd=0.01)]))
+    figures = Figures.of(Selection(api.project))
+    assert (run["cost_usd"], run["cost_partial"], api.summary()["cost_partial"]) == (
+        0.01,
+        True,
+        True,
+    )
+    assert {cost(figures.spent), cost(figures.spent_per_success), figures.cost.text} == {
+        "at least $0.0100"
+    }
+
+
+def test_a_projects_price_completes_a_partial_cost(api):
+    call = {"type": "model", "status": "succeeded", "input_tokens": 10**6}
+    steps = [call | {"name": "known", "cost_usd": 1}, call | {"name": "home-made"}]
+    assert api.send(report(attempts=[succeeded(steps=steps)]))["cost_partial"]
+    set_price(api.project, "home-made", actor="test", input_usd=2, output_usd=2)
+    run = api.run()
+    assert (run["cost_usd"], run["cost_partial"], api.summary()["cost_partial"]) == (
+        3,
+        False,
+        False,
+    )
+
+
+@pytest.mark.parametrize("is_folded", [False, True])
+def test_rates_leave_out_sessions_and_evidence_unless_there_is_nothing_else(api, is_folded):
+    def rates(**filters):
+        if is_folded:
+            fold(api.project)
+        summary = api.summary(**filters)
+        shown = Figures.of(Selection(api.project, where=filters)).success.rate
+        assert (shown.value, summary["first_try_rate"]) == (summary["recent"]["rate"],) * 2
+        assert len(api.run_ids(outcome="counted", **filters)) == summary["recent"]["counted"]
+        return summary["recent"]["counted"], summary["recent"]["rate"]
+
+    api.batch([report(f"chat-{n}", **PERSON) for n in range(3)])
+    assert rates() == (3, 1)
+    api.send(
+        report("night", "failed"), report("found", "failed", imported=True, failures_only=True)
+    )
+    assert (rates(), rates(**{"label.interactive": "true"})) == ((1, 0), (3, 1))
+    summary = api.summary()
+    assert (summary["runs"]["succeeded"], summary["cost_usd"]["total"]) == (3, 3)
+    api.send(report("found", "failed", attempts=[failed()]))
+    assert rates() == (2, 0)
+
+
+def test_a_cost_counts_towards_the_budget_of_the_day_that_it_was_spent(api):
+    midnight = start_of(today())
+    made = calls(2, start=midnight - ONE_DAY) + calls(3, name="b", start=midnight, every_s=1)
+    api.post(telemetry("session-1", made), "/v1/logs")
+    api.send(report(started_at=str(midnight - ONE_DAY), finished_at=str(midnight), cost_usd=50))
+    spent_usd = Policies(api.project, timezone.now()).spend.nano_usd / 1e9
+    assert spent_usd == pytest.approx(50 + 3 * CALL_USD)
+
+
+def test_retries_of_no_known_class_are_in_the_classes_too(api):
+    api.send(report(attempts=[succeeded(internal_retries=2)]))
+    assert api.summary()["internal_retries"]["by_class"] == {"unknown": 2}
+
+
+def test_a_run_whose_runner_was_killed_has_its_agent_and_its_cost(api):
+    told = {"status": "running", "cost_usd": 2, "details": {"agent": "codex", "agent_version": "1"}}
+    run = api.send(report(status="lost", attempts=[told]))
+    assert (run["agent"], run["agent_version"], run["cost_usd"]) == ("codex", "1", 2)
