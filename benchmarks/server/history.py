@@ -20,7 +20,7 @@ _KEYS = {
     "runs_runtag": ("id", "run_id"),
 }
 _STRIDE = 10**6
-_TALLIES = ("figures", "groups", "retries", "activity")
+_TALLIES = ("figures", "groups", "retries", "activity", "tasks", "task_costs")
 
 
 @contextmanager

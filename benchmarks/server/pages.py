@@ -67,6 +67,7 @@ def _pages(site: Site, token: str) -> dict[str, str]:
         "Retries": f"{PROJECT}/retries/",
         "Tools and limits": f"{PROJECT}/tools/",
         "Compare": f"{PROJECT}/compare/",
+        "Tasks": f"{PROJECT}/tasks/",
         "Run list": f"{PROJECT}/runs/",
         "Summary": "/api/v1/metrics/summary",
     }

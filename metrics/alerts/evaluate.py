@@ -49,7 +49,7 @@ def listening_channels() -> QuerySet[Channel]:
 def check(watch: Watch, *, now: datetime) -> None:
     """All that it changes is in one transaction, which is void if another write came first."""
     memory, rules = AlertState.model_validate(watch.memory), rules_with(watch.rules)
-    if not memory.awake_since or (watch.checked_at and now - watch.checked_at > _AWAY_AFTER):
+    if watch.checked_at and now - watch.checked_at > _AWAY_AFTER:
         memory.awake_since = now
     snapshot = take_snapshot(watch, memory, now=now)
     memory.heard_at = snapshot.heard_at

@@ -34,9 +34,9 @@ def take_snapshot(watch: Watch, memory: AlertState, *, now: datetime) -> Project
     failures = _live(_latest(rated.filter(outcome="failed"), "started_at"))
     contacts = _latest(project.runs.all(), "started_at").values_list("last_contact_at", flat=True)
     heard = [memory.heard_at, *contacts[:1], *(run.arrived_at for run in runs)]
-    heard_at, awake_since = max(filter(None, heard), default=None), memory.awake_since or now
+    heard_at = max(filter(None, heard), default=None)
     snapshot = ProjectSnapshot(
-        now, project.target_rate, watch.since, runs, failures, heard_at, awake_since
+        now, project.target_rate, watch.since, runs, failures, heard_at, memory.awake_since
     )
     keys = sorted({run.failure_group for run in failures if snapshot.is_recent(run)})
     groups = summarise(Selection(project), keys, Counter()) if keys else []

@@ -51,7 +51,7 @@ class ProjectSnapshot:
     runs: Sequence[LiveRun]  # The latest to finish comes first.
     failures: Sequence[LiveRun]  # Likewise. On a busy project they reach further back.
     heard_at: datetime | None  # The last live report of any outcome.
-    awake_since: datetime  # Before this the server was away, and could hear nothing.
+    awake_since: datetime | None  # Before this the server was away, and could hear nothing.
     groups: Mapping[str, GroupSummary] = field(default_factory=dict)
     pauses: Sequence[Pause] = ()
     spending: Spending = field(default_factory=Spending)

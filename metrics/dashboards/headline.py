@@ -62,7 +62,7 @@ def last_shift(
         before, after = (days[start] if start else None, days[stop]), (days[step], None)
         found = judge(results.between(*after), results.between(*before), comparisons=looks)
         dip = day_span(days[stop], days[step - 1]) if stop < step else ""
-        return found and Shift(days[step], level(*before), level(*after), found, dip)
+        return Shift(days[step], level(*before), level(*after), found, dip) if found else None
 
     if not (found := last_change(rates)):
         # A change of mix can hide a change within tasks.

@@ -10,7 +10,7 @@ from math import ceil
 from operator import attrgetter
 from typing import NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
@@ -171,7 +171,7 @@ def _windows(selection: Selection, ends: list[tuple[int, str]]) -> list[Window]:
     first = Run.objects.only("run_id", "counted_at").filter(pk=ends[0][0]).first()
     lead_in = list(selection.recent(ending_with=first).values_list("pk", "outcome"))[:0:-1]
     keys, outcomes = zip(*lead_in, *ends, strict=True)
-    successes = [0, *accumulate(outcome == "succeeded" for outcome in outcomes)]
+    successes: list[int] = [0, *accumulate(outcome == "succeeded" for outcome in outcomes)]
 
     def rate(stop: int) -> float:
         size = min(stop, RECENT_WINDOW)
@@ -201,7 +201,7 @@ def _sampled_windows(selection: Selection) -> list[Window]:
     starts = list(failed.reverse().values_list("started_at", flat=True))
     edges = [first + (last - first) * n / _SAMPLED_POINTS for n in range(_SAMPLED_POINTS + 1)]
     lows = {until: list(_likely_lows(starts, since, until)) for since, until in pairwise(edges)}
-    chosen = failed.filter(at__in=set().union(*lows.values()), counted_at__lte=last)
+    chosen = failed.filter(Q(at__in=set().union(*lows.values())), counted_at__lte=last)
     end_of = dict(chosen.values_list("started_at", "counted_at"))
     intervals = [[end_of.get(at) or until for at in lows[until]] or [until] for until in lows]
     intervals.append([last])

@@ -6,6 +6,8 @@ are recounted when the upgrade finishes.
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterable
+from typing import Any
 
 from django.db import migrations
 from django.utils import timezone
@@ -17,7 +19,7 @@ EXTERNAL = ("rate_limit", "timeout", "connection", "server_error", "auth", "perm
 OUTCOMES = ("succeeded", "failed", "skipped", "cancelled", "running")
 
 
-def count_tasks(apps, schema_editor):
+def count_tasks(apps: Any, schema_editor: Any) -> None:
     rollups = apps.get_model("metrics", "Rollup").objects
     sealed = rollups.filter(sealed=True)
     for project, day in list(sealed.values_list("project", "day").distinct()):
@@ -47,7 +49,7 @@ def count_tasks(apps, schema_editor):
     )
 
 
-def _by_task(task, figures):
+def _by_task(task: str, figures: Counter[str]) -> tuple[dict[str, int], dict[str, int]]:
     external = sum(figures[f"failure_class={name}"] for name in EXTERNAL)
     results = {
         "counted": figures["outcome=counted"],
@@ -65,7 +67,7 @@ def _by_task(task, figures):
     return dict(+Counter(results)), dict(+Counter(costs))
 
 
-def _setup_rollup(model, row, values):
+def _setup_rollup(model: Any, row: Any, values: list[str]) -> Any:
     key = hashlib.blake2b("\x00".join([*SETUP, *values]).encode(), digest_size=8).digest()
     return model(
         project_id=row.project_id,
@@ -78,7 +80,7 @@ def _setup_rollup(model, row, values):
     )
 
 
-def _add(total, row, parts):
+def _add(total: Any, row: Any, parts: Iterable[str]) -> None:
     for part in parts if total else ():
         setattr(total, part, dict(Counter(getattr(total, part)) + Counter(getattr(row, part))))
 

@@ -91,8 +91,8 @@ def _next_beat(times: list[float], period: int) -> Expectation | None:
     offset += median(error for _, error in on_beat[:5])
     ahead = (beat for beat in count(max(filled) + 1) if beat % (_WEEK_S // period) not in idle)
     due = next(at for beat in ahead if (at := offset + beat * period) > times[0])
-    at = datetime.fromtimestamp(round(due / _MINUTE_S) * _MINUTE_S, UTC)
-    return Expectation(at, at + _grace(timedelta(seconds=period)))
+    expected = datetime.fromtimestamp(round(due / _MINUTE_S) * _MINUTE_S, UTC)
+    return Expectation(expected, expected + _grace(timedelta(seconds=period)))
 
 
 def _idle_beats(filled: set[int], period: int) -> set[int] | None:

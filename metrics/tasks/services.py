@@ -1,6 +1,6 @@
 """Keep tasks in step with their runs, and change what an admin sets for them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -41,17 +41,17 @@ def scrub_tasks(project: Project, erase: Callable[[str], str]) -> None:
         if (name := facet(erase(task.name))) != task.name:
             with transaction.atomic():
                 settings = {key: value for key in _SETTINGS if (value := getattr(task, key))}
-                _save(project, name, settings.items())
+                _save(project, name, settings)
                 task.delete()
 
 
 @transaction.atomic
-def _change(project: Project, name: str, settings: dict[str, object], **entry: str) -> None:
-    _save(project, name, settings.items())
+def _change(project: Project, name: str, settings: Mapping[str, object], **entry: str) -> None:
+    _save(project, name, settings)
     audit(project, **entry)
 
 
-def _save(project: Project, name: str, settings: Iterable[tuple[str, object]]) -> None:
+def _save(project: Project, name: str, settings: Mapping[str, object]) -> None:
     project.tasks.update_or_create(name=name, defaults=dict(settings, changed_at=timezone.now()))
 
 

@@ -288,6 +288,7 @@ def test_the_weekly_report_prints_on_one_page(page):
         ("/", False),
         (f"{STORY}?days=10", False),
         (f"{STORY}compare/", False),
+        (f"{STORY}tasks/", False),
         (f"{STORY}weekly/", False),
         (f"{STORY}runs/?days=3&retries=1-", False),
         (f"{STORY}runs/?days=7&failure_class=invalid_output", True),

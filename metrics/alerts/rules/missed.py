@@ -16,6 +16,8 @@ from runs.templatetags.formats import moment
 
 # After the server was away, runners need a while to send what they kept.
 _GRACE = timedelta(minutes=30)
+# A task that stopped this long before anyone was listening is no news.
+_HISTORY_AFTER = timedelta(days=7)
 _SATURDAY = 5
 
 
@@ -46,13 +48,14 @@ class Missed(AlertRule):
     page = "tasks"
 
     def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:
-        if snapshot.now < snapshot.awake_since + _GRACE:
+        if snapshot.awake_since and snapshot.now < snapshot.awake_since + _GRACE:
             return
+        earliest = snapshot.since - _HISTORY_AFTER
         for task in snapshot.tasks:
             if (
                 task.expected_at
-                and task.overdue_at
-                and snapshot.since <= task.overdue_at <= snapshot.now
+                and task.expected_at >= earliest
+                and task.is_missed_at(snapshot.now)
             ):
                 times = {"at": task.expected_at, "since": task.last_live_at or task.expected_at}
                 yield Finding(rule=self.name, subject=_subject(task), cause=task.title, **times)

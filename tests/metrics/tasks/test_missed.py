@@ -107,6 +107,15 @@ def test_missed_tasks_send_one_alert_and_one_recovery(project):
     assert watched.kinds == ["fired", "recovered"]
 
 
+def test_a_new_channel_hears_of_a_task_that_died_this_week_but_not_of_older_ones(project):
+    nightly(project, 4)
+    nightly(project, 20, task="long-gone")
+    watched = Watched(project)
+    watched.wait(MINUTE)
+    [alert] = watched.messages
+    assert (alert["cause"], len(alert["lines"])) == ("nightly", 1)
+
+
 def test_retiring_a_missed_task_claims_no_recovery(project):
     watched = Watched(project)
     watched.now -= HOUR
