@@ -99,6 +99,10 @@ def decode_changes(entries: Iterable[list[Any]]) -> Iterator[Change]:
         yield sign, RunFacts(datetime.fromisoformat(started_at), *rest)
 
 
+def is_interactive(labels: Mapping[str, str]) -> bool:
+    return labels.get("interactive") == "true"
+
+
 def facet(text: str) -> str:
     """Text short enough to index. Different texts stay different."""
     if len(text) <= FACET_CHARS:

@@ -29,7 +29,7 @@ _WITH_FIGURES = ("verified=true", "doubtful=true", "internal_retries", "internal
 
 # The starts of the keys that end in a task. They are short, since a day can have thousands.
 SUCCEEDED, FAILED, EXTERNAL, UNCOUNTED = "s:", "f:", "e:", "u:"
-COST, PRICED_SUCCESSES, PRICED_OTHERS = "c:", "p:", "o:"
+COST, PRICED_SUCCESSES, PRICED_OTHERS, UNPRICED = "c:", "p:", "o:", "l:"
 # The failures that an outage brings.
 EXTERNAL_CLASSES = frozenset([*classes_in("provider"), *classes_in("account")])
 
@@ -113,6 +113,8 @@ def task_entries(task: str, outcome: str, failure_class: str) -> Entries:
 
 
 def _task_costs(run: RunFacts) -> Entries:
+    if "cost_partial" in run.activity:
+        yield UNPRICED + run.task, 1
     if run.cost_nano_usd is not None:
         yield COST + run.task, run.cost_nano_usd
         yield (PRICED_SUCCESSES if run.outcome == "succeeded" else PRICED_OTHERS) + run.task, 1

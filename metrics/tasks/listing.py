@@ -15,7 +15,7 @@ from metrics.dashboards.figures import Share
 from metrics.dashboards.wording import Name, Sentence
 from metrics.models import Task
 from metrics.rollups.query import daily_tallies
-from metrics.rollups.tallies import COST, PRICED_OTHERS, PRICED_SUCCESSES, UNCOUNTED
+from metrics.rollups.tallies import COST, PRICED_OTHERS, PRICED_SUCCESSES, UNCOUNTED, UNPRICED
 from metrics.statistics import Rate, change
 from metrics.tasks.results import Judgement, Results, judge
 from metrics.tasks.selectors import tasks_of
@@ -23,7 +23,7 @@ from runs.days import today
 from runs.facts import UNSTATED, dimension_value
 from runs.selectors.selection import RECENT_WINDOW, Selection
 from runs.selectors.urls import page_url, runs_url
-from runs.templatetags.formats import moment, number, percent
+from runs.templatetags.formats import at_least, moment, number, percent
 
 _NO_RUNS = Rate(0, 0)
 _FEWEST_FAILURES_FOR_A_FALL = 3
@@ -112,7 +112,8 @@ class TaskRow:
     @property
     def spent_per_success(self) -> float | None:
         known = self.costs[PRICED_SUCCESSES] if self.costs else 0
-        return (self.spent or 0) / known if known else None
+        each = (self.spent or 0) / known if known else None
+        return at_least(each, self.costs and self.costs[UNPRICED])
 
     @cached_property
     def latest(self) -> list[str]:
@@ -164,7 +165,8 @@ class TaskList:
         tasks = {task.name: task for task in tasks_of(self.selection.project, wanted)}
         for row in rows:
             row.task = row.task or tasks.get(row.name) or Task(name=row.name)
-            keys = {kind: kind + row.name for kind in (COST, PRICED_SUCCESSES, PRICED_OTHERS)}
+            kinds = (COST, PRICED_SUCCESSES, PRICED_OTHERS, UNPRICED)
+            keys = {kind: kind + row.name for kind in kinds}
             row.costs = Counter({k: sum(d.get(key, 0) for d in days) for k, key in keys.items()})
         return rows
 

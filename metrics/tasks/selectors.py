@@ -11,7 +11,7 @@ from metrics.models import Task
 from metrics.tasks.expectation import Expectation, by_rhythm, by_schedule
 from nexuscore.reporting.schedule import Schedule
 from runs.access.models import Project
-from runs.facts import decode_changes
+from runs.facts import decode_changes, is_interactive
 from runs.models import RunChange
 
 _RUNS_FOR_RHYTHM = 600
@@ -52,11 +52,12 @@ def missed_by_project(projects: Sequence[Project]) -> dict[int, list[Task]]:
 
 
 def derive(task: Task) -> None:
-    """Set the fields that follow from the task's latest runs. Imported runs expect nothing."""
+    """Set the fields that follow from the task's latest runs. Imported runs set no rhythm."""
     runs = task.project.runs.filter(task=task.name).order_by("-started_at", "-pk")
-    latest = list(runs.values_list("started_at", "imported")[:_RUNS_FOR_RHYTHM])
+    latest = list(runs.values_list("started_at", "imported", "labels")[:_RUNS_FOR_RHYTHM])
     task.last_run_at = latest[0][0] if latest else None
-    starts = [started_at for started_at, imported in latest if not imported]
+    # Nor do a person's own sessions, however regular.
+    starts = [at for at, imported, labels in latest if not imported and not is_interactive(labels)]
     task.last_live_at = starts[0] if starts else None
     live = runs.filter(imported=False, started_at__gte=starts[-1]) if starts else runs.none()
     details = list(live.values_list("stated", "duration_ms")[:_RUNS_FOR_SCHEDULE])

@@ -18,6 +18,7 @@ from runs.facts import (
     Retry,
     dimension_value,
     facet,
+    is_interactive,
 )
 from runs.grouping import Group, group_of
 from runs.ingestion.classify import MAX_CAUSE_CHARS, Links, known_class
@@ -75,8 +76,7 @@ def derive(record: RunRecord, prices: Prices, links: Links) -> None:
     run.retries = _retries(attempts)
     run.activity = _activity(record, attempts) | _spending(record, parts)
     is_skewed = run.imported and run.stated.get("failures_only")
-    is_attended = run.labels.get("interactive") == "true"
-    run.is_unrated = bool(is_skewed or is_attended) and run.outcome in COUNTED
+    run.is_unrated = bool(is_skewed or is_interactive(run.labels)) and run.outcome in COUNTED
     if run.is_unrated:
         run.activity[UNRATED] = 1
 

@@ -118,7 +118,7 @@ def _load(traces: Iterable[Trace], sent: Mapping[str, Spans]) -> list[Update]:
             whole.append(key)
         queries += [latest, *(stored.filter(span_id__in=ids) for ids in in_chunks(spans or ()))]
     for rows in (*queries, StoredSpan.objects.filter(trace__in=whole)):
-        for key, facts in rows.values_list("trace", "facts"):
+        for key, facts in rows.values_list("trace__pk", "facts"):
             updates[key].stored[facts["span_id"]] = Span.of(facts)
     return list(updates.values())
 
