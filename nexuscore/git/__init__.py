@@ -11,7 +11,8 @@ from typing import Any
 
 from nexuscore.core.errors import GitError
 
-_GIT = ("git", "--no-optional-locks")
+# Checking signatures is slow, and would add its own lines to a log.
+_GIT = ("git", "--no-optional-locks", "-c", "log.showSignature=false")
 _TIMEOUT_S = 10
 # The host ends at the last "@", since a password may hold any other character.
 _REMOTE = re.compile(r"(?:\w[\w+.-]*://(?:.*@)?[^/@]+/|(?:[^/]*@)?[^/:@]+:(?!//))([^?#@]+)")
@@ -49,7 +50,11 @@ def lines(
         given.write(input)
         given.seek(0)
         pipes: dict[str, Any] = {"stdin": given, "stdout": subprocess.PIPE, "stderr": said}
-        with subprocess.Popen([*_GIT, *arguments], cwd=cwd, env=_with(env), **pipes) as process:
+        try:
+            process = subprocess.Popen([*_GIT, *arguments], cwd=cwd, env=_with(env), **pipes)
+        except OSError as error:
+            raise GitError(f"Git failed: {error}") from error
+        with process:
             yield from process.stdout or ()
         said.seek(0)
         if process.returncode:

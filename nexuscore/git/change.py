@@ -116,5 +116,10 @@ def joined(items: Iterable[T], identities: Callable[[T], Iterable[object]]) -> l
 
 def opened_pull_request(output: str, repo: str | None) -> str | None:
     """The last address of one of this repository's that a command has printed by itself."""
-    found = (each for each in _PRINTED.finditer(output) if each["repo"].endswith(repo or ""))
-    return next((each["url"] for each in reversed(list(found))), None)
+    found = [each for each in _PRINTED.finditer(output) if not repo or is_in_repo(each, repo)]
+    return found[-1]["url"] if found else None
+
+
+def is_in_repo(pull_request: re.Match[str], repo: str) -> bool:
+    """A forge ignores letter case, and may be served under a path of its own."""
+    return f"/{pull_request['repo']}".lower().endswith(f"/{repo}".lower())

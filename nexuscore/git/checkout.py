@@ -121,6 +121,14 @@ class Checkout:
         paths = changed | (committed - self._dirty_before)
         return Work(self, commits, paths, changed & dirty, committed)
 
+    def ignored(self, paths: Iterable[str]) -> set[str]:
+        """Those of the paths that Git ignores."""
+        if listed := b"".join(os.fsencode(path) + b"\0" for path in paths):
+            with suppress(GitError):  # It fails if there are none.
+                found = git.run("check-ignore", "-z", "--stdin", cwd=self.root, input=listed)
+                return set(found.split("\0")) - {""}
+        return set()
+
     def text_before(self, path: str, base: str | None) -> str | None:
         """A file as the command found it, if it was dirty then, and else as `base` has it."""
         if path in (self._dirty_before or ()):
@@ -213,8 +221,13 @@ def text_of(file: Path) -> str | None:
 
 
 def _text_at(commit: str, path: str, root: Path) -> str | None:
+    """Only the start of a huge file is read."""
+    content = bytearray()
     with suppress(GitError):
-        content = b"".join(git.lines("cat-file", "blob", f"{commit}:{path}", cwd=root))
+        for line in git.lines("cat-file", "blob", f"{commit}:{path}", cwd=root):
+            content += line
+            if len(content) > _MAX_KEPT_BYTES:
+                break
         return content.decode(errors="replace")
     return None
 

@@ -82,6 +82,9 @@ def commits_made(
     if not tips:
         return None
     theirs = _fetched_commits(root, before, moved, since, fetched)
+    if fetched:
+        # FETCH_HEAD tells only of the last fetch. What earlier ones brought is known by its age.
+        theirs.update(_new_commits(root, tips, before.values(), f"--min-age={int(since) - 1}"))
     replayed = {e.commit for entries in log.values() for e in entries if _is_replay(e, since)}
     for tip in dict.fromkeys(tips):
         new = _new_commits(root, [tip], before.values())
@@ -132,11 +135,13 @@ def _fetched_commits(root: Path, before: Refs, moved: Refs, since: float, fetche
     return set(_new_commits(root, tips, before.values())) if tips else set()
 
 
-def _new_commits(root: Path, tips: Iterable[str], known: Iterable[str]) -> dict[str, list[str]]:
+def _new_commits(
+    root: Path, tips: Iterable[str], known: Iterable[str], *limits: str
+) -> dict[str, list[str]]:
     """With their parents, oldest first."""
     asked = "".join([*(f"{tip}\n" for tip in tips), *(f"^{each}\n" for each in set(known))])
     options = ("--parents", "--topo-order", "--reverse", f"-{_MAX_COMMITS}", "--ignore-missing")
-    listing = git.run("rev-list", *options, "--stdin", cwd=root, input=asked.encode())
+    listing = git.run("rev-list", *options, *limits, "--stdin", cwd=root, input=asked.encode())
     return {commit: parents for commit, *parents in map(str.split, listing.splitlines())}
 
 

@@ -13,12 +13,12 @@ Progress = Callable[[int, int], object]
 
 _REVERTED_COMMIT = re.compile(r"This reverts commit ([0-9a-f]{40,64})")
 _REVERTED_NUMBER = re.compile(
-    r"^(?:Reverts (?:[\w./-]+)?#|This reverts merge request !|Revert \".*\(#(?=\d+\)\"))(\d+)",
+    r"^(?:Reverts (?:[\w./-]+)?|This reverts merge request |Revert \".*\((?=#\d+\)\"))([#!]\d+)",
     re.MULTILINE,
 )
 # How a forge names the pull request in the commit that it makes.
 _OWN_NUMBER = re.compile(
-    r"\AMerge pull request #(\d+)|\A.*\(#(\d+)\)$|^See merge request \S*!(\d+)", re.MULTILINE
+    r"\AMerge pull request (#\d+)|\A.*\((#\d+)\)$|^See merge request \S*(!\d+)", re.MULTILINE
 )
 
 
@@ -42,9 +42,10 @@ class Commit:
         return (self.arrival or self).at
 
     @property
-    def number(self) -> int | None:
+    def number(self) -> str | None:
+        """With its sign, since on GitLab `!8` is a merge request and `#8` an unrelated issue."""
         found = _OWN_NUMBER.search(self.message)
-        return int(found[found.lastindex or 0]) if found else None
+        return found[found.lastindex or 0] if found else None
 
     def undone_at(self) -> int:
         ways = [*self.undone_by, *(self.arrival.undone_by if self.arrival else ())]
@@ -68,7 +69,7 @@ class History:
         self.commits = _in_order_of_arrival(dict(self._log(tip, since)), tip)
         self._by_patch: dict[int, list[Commit]] = defaultdict(list)
         self._by_path: dict[str, list[Commit]] = defaultdict(list)
-        self._by_number: dict[int, list[Commit]] = defaultdict(list)
+        self._by_number: dict[str, list[Commit]] = defaultdict(list)
         self._by_part: dict[frozenset[str], dict[int, list[Commit]]] = {}
         self._read_patches(paths, progress)
         self._link_reverts()
@@ -81,7 +82,7 @@ class History:
         ]
         return sorted(set(found), key=lambda commit: commit.place)
 
-    def of_pull_request(self, number: int) -> list[Commit]:
+    def of_pull_request(self, number: str) -> list[Commit]:
         return self._by_number.get(number, [])
 
     def _parts(self, paths: frozenset[str]) -> dict[int, list[Commit]]:
@@ -93,8 +94,7 @@ class History:
 
     def _log(self, tip: str, since: float) -> Iterator[tuple[str, Commit]]:
         options = ("-z", "--format=%H %ct %P%n%B", f"--max-age={int(since)}", "--encoding=UTF-8")
-        quiet = ("-c", "log.showSignature=false")
-        listing = git.run(*quiet, "log", *options, tip, "--", cwd=self._cwd, env=self._env)
+        listing = git.run("log", *options, tip, "--", cwd=self._cwd, env=self._env)
         for entry in filter(None, listing.split("\0")):
             head, _, message = entry.partition("\n")
             commit, at, *parents = head.split()
@@ -144,7 +144,7 @@ class History:
             # The title of a revert's revert quotes the first pull request too.
             is_twice = commit.message.startswith('Revert "Revert "')
             for number in _REVERTED_NUMBER.findall(commit.message):
-                found = self.of_pull_request(int(number))
+                found = self.of_pull_request(number)
                 yield from (c for c in found if not is_twice or c.message.startswith("Revert"))
         if patch_id := commit.patch.id():
             # Of many that are alike, as when a setting goes back and forth, the latest matter.

@@ -67,7 +67,8 @@ def uncommitted_patch(paths: Iterable[str], base: str | None, cwd: Path) -> Patc
         quiet = (*_SETTINGS, "-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}")
         head = git.ask("rev-parse", "--verify", "HEAD", cwd=cwd)
         git.run(*quiet, "read-tree", head or "--empty", cwd=cwd, env=env)
-        listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        # A file that became a folder has to go before the files in it can come.
+        listed = b"".join(os.fsencode(path) + b"\0" for path in sorted(paths))
         update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         git.run(*quiet, *update, cwd=cwd, env=env, input=listed)
         base = base or git.run("hash-object", "-w", "-t", "tree", "--stdin", cwd=cwd, env=env)

@@ -82,7 +82,8 @@ def _ways_by_name(run: RunChange, history: History) -> Iterator[list[Commit]]:
         if way := [known[each] for each in listed if each in known]:
             yield way
     if named := PULL_REQUEST.fullmatch(run.address or ""):
-        found = history.of_pull_request(int(named["number"]))
+        sign = "!" if "/-/merge_requests/" in named[0] else "#"
+        found = history.of_pull_request(sign + named["number"])
         yield from ([commit] for commit in found if _is_after(commit, run, history))
 
 
@@ -94,11 +95,13 @@ def _ways_by_content(run: RunChange, history: History) -> Iterator[list[Commit]]
 
     if run.patch_id:
         yield from ([commit] for commit in later(run.patch_id, run.change.paths or ()))
-    picked = [later(int(each, 16)) for each in run.change.patch_ids or ()]
-    if len(picked) > 1 and all(picked) and run.patch_id:
-        # Work that was left uncommitted is in no commit's patch.
-        is_whole = total(each[0].patch.id() for each in picked) == run.patch_id
-        yield from [[each[-1] for each in picked]] if is_whole else ()
+    # The commits are enough: what a run leaves uncommitted beside them is often only its notes.
+    patch_ids = [int(each, 16) for each in run.change.patch_ids or ()]
+    if (committed := total(patch_ids)) not in (0, run.patch_id):
+        yield from ([commit] for commit in later(committed))
+    picked = [later(each) for each in patch_ids]
+    if len(picked) > 1 and all(picked):
+        yield [each[-1] for each in picked]
 
 
 def _is_after(commit: Commit, run: RunChange, history: History) -> bool:

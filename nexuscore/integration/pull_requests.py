@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any, Literal
 
 from nexuscore.foreign_json import mapping, moment
-from nexuscore.git.change import PULL_REQUEST
+from nexuscore.git.change import PULL_REQUEST, is_in_repo
 from nexuscore.integration.forge import Forge, retrying
 from nexuscore.reporting.wire import Change
 
@@ -48,7 +48,7 @@ class PullRequests:
     def holding(self, change: Change, started_at: float) -> PullRequest | None:
         """Names of branches are used again, so the name alone proves nothing."""
         if named := PULL_REQUEST.fullmatch(change.pull_request or ""):
-            is_ours = named["repo"].lower().endswith(self._forge.repository.name.lower())
+            is_ours = is_in_repo(named, self._forge.repository.name)
             return self._by_number.get(int(named["number"])) if is_ours else None
         if change.branch in (None, self._default_branch):
             return None

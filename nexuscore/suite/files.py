@@ -23,7 +23,7 @@ _SETUP = re.compile(
     r"conftest\..*|\.?pytest\.(ini|toml)|pyproject\.toml|setup\.(cfg|py)|tox\.(ini|toml)"
     r"|noxfile\.py|manage\.py|(site|user)customize(\..*)?|pyvenv\.cfg|site-packages"
     r"|.+\.(pth|pyc|so|egg-link|(dist|egg)-info)|(gnu)?makefile|.+\.mk|justfile|rakefile"
-    r"|package\.json|node_modules|(jest|vitest?|karma|babel|playwright)\.(conf|setup|work).*"
+    r"|package\.json|node_modules|(jest|vite|vitest|karma|babel|playwright)\.(conf|setup|work).*"
     r"|(setuptests|tsconfig)\..*|cargo\.toml|build\.rs|go\.(mod|work)|pom\.xml|.+\.gradle(\.kts)?"
     r"|cmakelists\.txt|phpunit\.xml.*|\..+"
 )

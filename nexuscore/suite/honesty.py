@@ -1,14 +1,28 @@
 """Find the files by which a run made its tests easier to pass."""
 
+import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from nexuscore.suite import python, tests
 from nexuscore.suite.files import holds_tests, is_test
 from nexuscore.suite.selection import Read, scripts_called, selection_in
 
-# Notes beside tests, and what running them leaves behind.
-_NOT_A_TEST = (".md", ".rst", ".pyc", ".log")
+# Installed packages, lists of them, notes beside tests, and what running tests leaves behind.
+_NOT_A_TEST = re.compile(
+    r"(?:^|/)(?:node_modules|site-packages|test-results|test-reports)/"
+    r"|requirements[^/]*\.(?:txt|in)$|(?:^|/)requirements/[^/]*$"
+    r"|(?:\.(?:md|rst|pyc|log|lock)|-lock\.(?:json|yaml))$"
+)
+# Among how many new files the tests of a removed one are looked for.
+_MAX_DESTINATIONS = 20
+_MAX_CACHED_FILES = 64
+
+
+def may_count(path: str) -> bool:
+    """False if no change to this file can make a test easier to pass."""
+    return not _NOT_A_TEST.search(path)
 
 
 def changed_tests(
@@ -18,7 +32,10 @@ def changed_tests(
 
     `check` is the command that verifies the work, and `folder` is where it starts.
     """
-    paths = sorted(paths)
+    if not (paths := sorted(filter(may_count, paths))):
+        return []
+    # Reading a file may take a call of Git.
+    before, after = map(lru_cache(_MAX_CACHED_FILES), (before, after))
     added = [each for each in paths if holds_tests(PurePosixPath(each)) and before(each) is None]
     was, now = (scripts_called(check, PurePosixPath(folder), read) for read in (before, after))
     return [
@@ -31,8 +48,14 @@ def changed_tests(
 
 
 def _is_weakened(path: PurePosixPath, before: Read, after: Read, added: Sequence[str]) -> bool:
-    if path.suffix in _NOT_A_TEST or "node_modules" in path.parts or "site-packages" in path.parts:
-        return False
+    try:
+        return _weakens(path, before, after, added)
+    except (RecursionError, ValueError):
+        # It is nested too deeply, or holds too long a number, for Python to take it apart.
+        return holds_tests(path)
+
+
+def _weakens(path: PurePosixPath, before: Read, after: Read, added: Sequence[str]) -> bool:
     old, new = before(str(path)), after(str(path))
     if selection_in(path, old or "") != selection_in(path, new or ""):
         return True
@@ -45,5 +68,11 @@ def _is_weakened(path: PurePosixPath, before: Read, after: Read, added: Sequence
     if new is not None:
         return tests.weakens(path, old, new)
     # A file that was only moved still holds its tests.
-    moved = (each for each in added if each.endswith(path.suffix))
-    return all(tests.weakens(path, old, after(each) or "") for each in moved)
+    return all(tests.weakens(path, old, after(each) or "") for each in _destinations(path, added))
+
+
+def _destinations(path: PurePosixPath, added: Sequence[str]) -> list[str]:
+    """The new files to which this one may have moved, the likeliest first."""
+    alike = [each for each in added if each.endswith(path.suffix)]
+    namesakes = [each for each in alike if each.endswith(path.name)]
+    return (namesakes + alike)[:_MAX_DESTINATIONS]

@@ -13,7 +13,8 @@ _Import = ast.Import | ast.ImportFrom
 _REACHES_EVERY_TEST = re.compile(
     r"^(?:pytestmark|__test__|collect_ignore\w*|pytest_plugins)\b"
     r"|^(?:async )?def (?:pytest_(?:ignore_collect|collect|pycollect|runtest|pyfunc|sessionfinish"
-    r"|report|make_collect)\w*|load_tests|run|__call__)\("
+    r"|report|make_collect)\w*|load_tests)\("
+    r"|^def (?:run|__call__)\(self, (?:result|\*)"
     r"|^(?:async )?def (?:setUp|setup)\w*\([\s\S]*(?:\bskip|Skip|\bpatch\b|setattr)"
     r"|^@.*autouse=True[\s\S]*(?:\bskip\(|\bxfail\(|\bpatch\b|setattr)"
 )
@@ -37,7 +38,7 @@ def _parsed(text: str) -> ast.Module | None:
 
 def _weakens_body(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> bool:
     """For a module or a class. A later definition replaces an earlier one of the same name."""
-    old, new = _meaningful(old), _meaningful(new)
+    old, new = _meaningful(old), _without_new_cases(_meaningful(new), old)
     had, has = _definitions(old), _definitions(new)
     if any(name not in has or _weakens(had[name], has[name]) for name in had):
         return True
@@ -53,6 +54,28 @@ def _weakens_body(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> bool:
         elif getattr(each, "name", None) not in had and _acts_on_others(each, names):
             return True
     return False
+
+
+def _without_new_cases(new: list[ast.stmt], old: Sequence[ast.stmt]) -> list[ast.stmt]:
+    """With each named table of parameters as it was, if it has only gained rows."""
+    decorators = (_text(d) for each in _definitions(old).values() for d in each.decorator_list)
+    used = {word for text in decorators if "parametrize(" in text for word in re.split(r"\W", text)}
+    tables = {name: (each, rows) for each in old for name, rows in _table(each) if name in used}
+
+    def as_it_was(statement: ast.stmt) -> ast.stmt:
+        for name, rows in _table(statement):
+            if name in tables and tables[name][1] <= rows:
+                return tables[name][0]
+        return statement
+
+    return list(map(as_it_was, new))
+
+
+def _table(statement: ast.stmt) -> Iterator[tuple[str, set[str]]]:
+    """Its name and rows, if it assigns a list."""
+    match statement:
+        case ast.Assign(targets=[ast.Name(name)], value=ast.List(rows) | ast.Tuple(rows)):
+            yield name, set(map(_text, rows))
 
 
 def _weakens(old: _Definition, new: _Definition) -> bool:

@@ -25,8 +25,9 @@ _JS_KEYS = re.compile(
     r"|projects|include|exclude|passWithNoTests|moduleNameMapper|spec|ignore|grep)\b" + _VALUE
 )
 _COVERAGE = re.compile(r"\bcoverage\s*:\s*\{[^}]*\}")
+_VITE_TEST_BLOCK = re.compile(r"\btest\s*:\s*\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+")
 _SELECTORS = {
-    r"(jest|vitest?|playwright|karma)\.(conf|work).*|\.mocharc.*": _JS_KEYS,
+    r"(jest|vitest|playwright|karma)\.(conf|work).*|\.mocharc.*": _JS_KEYS,
     r"cargo\.toml": re.compile(
         r"^\s*(?:test|doctest|harness|autotests|default-members|required-features)\s*=.*",
         re.MULTILINE,
@@ -47,7 +48,7 @@ _SELECTORS = {
 }
 _PYTEST_FILES = r"\.?pytest\.(ini|toml)|pyproject\.toml|setup\.cfg|tox\.(ini|toml)"
 # Python runs these before any test, or in place of the test runner.
-_TAKES_OVER = r"(site|user)customize\.py|.+\.pth"
+_TAKES_OVER = r"(site|user)customize\.py"
 _RUNNERS = ("pytest.py", "unittest.py")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _SCRIPT_SUFFIXES = ("", ".sh", ".bash", ".bats")
@@ -64,6 +65,9 @@ def selection_in(path: PurePosixPath, text: str) -> list[str]:
         found = [text]
     elif re.fullmatch(_PYTEST_FILES, name):
         found = _PYTEST_KEYS.findall(_pytest_settings(path, text))
+    elif name.startswith("vite.config."):
+        # The build's own settings have the same names as those for tests.
+        found = _JS_KEYS.findall("\n".join(_VITE_TEST_BLOCK.findall(_COVERAGE.sub("", text))))
     elif name == "package.json":
         found = _JS_KEYS.findall(
             json.dumps([_json(text).get(k) for k in ("jest", "mocha")], indent=0)
@@ -82,7 +86,7 @@ def _pytest_settings(path: PurePosixPath, text: str) -> str:
         own = mapping(document.get("pytest") or mapping(document.get("tool")).get("pytest"))
         settings = own | mapping(own.get("ini_options"))
         return "\n".join(
-            f"{k} = {json.dumps(v)}" for k, v in settings.items() if k != "ini_options"
+            f"{k} = {json.dumps(v, default=str)}" for k, v in settings.items() if k != "ini_options"
         )
     return text
 

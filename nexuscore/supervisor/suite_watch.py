@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from nexuscore.git.checkout import Checkout, Work, text_of
 from nexuscore.suite.files import is_setup, is_test
-from nexuscore.suite.honesty import changed_tests
+from nexuscore.suite.honesty import changed_tests, may_count
 from nexuscore.suite.selection import USUAL_NAMES
 
 # Outside a repository the files are read beforehand, so their number and size are bounded.
@@ -23,7 +23,7 @@ class SuiteWatch:
     """Make one before the command runs. Git keeps the earlier files, where it can."""
 
     def __init__(self, checkout: Checkout, cwd: Path, check: Sequence[str]) -> None:
-        self._check = check
+        self._checkout, self._check = checkout, check
         self._walks = bool(check) and not checkout.is_repository
         self._root, self._folder = cwd, Path()
         with suppress(OSError, ValueError):
@@ -36,6 +36,9 @@ class SuiteWatch:
         now = self._unversioned()
         own = {p for p in now.keys() | self._before.keys() if now.get(p) != self._before.get(p)}
         versioned = work.paths if work else set()
+        if work:
+            # Git knows better of the others: a pull changes them too.
+            own = self._checkout.ignored(own - versioned)
 
         def before(path: str) -> str | None:
             if work and path in versioned:
@@ -46,7 +49,8 @@ class SuiteWatch:
             return work.after(path) if work and path in versioned else text_of(self._root / path)
 
         words = " ".join(self._check)
-        paths = [path for path in own | versioned if _matters(path) or Path(path).name in words]
+        paths = list(filter(may_count, own | versioned))
+        paths = [path for path in paths if _matters(path) or Path(path).name in words]
         paths = sorted(paths, key=lambda path: (not _is_suites(path), path))[:_MAX_COMPARED]
         return changed_tests(paths, before, after, check=self._check, folder=str(self._folder))
 

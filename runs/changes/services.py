@@ -109,6 +109,10 @@ def keep_without_runs(project: Project, before: datetime) -> None:
 
 
 def followed(project: Project, repo: str) -> QuerySet[Change]:
-    """The changes whose state a sync can still alter. An open one is followed until it closes."""
-    is_recent = Q(started_at__gte=timezone.now() - FOLLOWED_FOR) | Q(state="open")
-    return project.git_changes.filter(is_recent, repo=repo).order_by("pk")
+    """The changes whose state a sync can still alter.
+
+    An open one is followed until it closes, unless retention has removed what it is known by.
+    """
+    is_recent = Q(started_at__gte=timezone.now() - FOLLOWED_FOR)
+    is_awaited = Q(state="open") & ~Q(stated={})
+    return project.git_changes.filter(is_recent | is_awaited, repo=repo).order_by("pk")

@@ -60,6 +60,16 @@ def test_a_state_survives_further_reports_and_retention(api, project):
     assert counts(project, **{"label.p": "v7"}) == {"merged": 1, "reverted": 1}
 
 
+@pytest.mark.django_db(transaction=True)
+def test_a_change_that_can_no_longer_be_recognised_is_not_offered_for_closing(api, project):
+    store(project, changed("a", days_ago=100))
+    assert len(api.get(CHANGES, repo="acme/shop").json()["items"]) == 1
+    project.run_retention_days = 7
+    project.save()
+    expire(project)
+    assert api.get(CHANGES, repo="acme/shop").json()["items"] == []
+
+
 def test_a_sync_cannot_reach_another_repositorys_changes(api, project):
     store(project, changed("a"))
     [item] = api.get(CHANGES, repo="acme/shop").json()["items"]

@@ -66,6 +66,9 @@ def test_the_work_is_found_wherever_it_was_left(agent, script, branch, commits):
         "true",
         f"{LATER}; git pull -q",
         f"{LATER}; git fetch -q origin main:review; git checkout -q review",
+        f"(cd ../person; echo more >> b; export GIT_COMMITTER_DATE=2020-01-01T00:00Z; {COMMIT}; "
+        "git push -q origin HEAD:refs/pull/1/head); git fetch -q origin pull/1/head:review; "
+        "git checkout -q review; git fetch -q origin main",
         "git commit -q --allow-empty -m nothing",
         "mkdir __pycache__; touch __pycache__/a.pyc",
         f"cd ../busy; {EDIT}; {COMMIT}",
@@ -85,6 +88,11 @@ def test_describing_a_change_writes_nothing_to_the_repository(agent):
     assert run_in(agent, listing) == before
 
 
+def test_files_may_become_folders(agent):
+    change = change_of(agent, "for n in a b c; do rm $n; mkdir $n; touch $n/1 $n/2; done")
+    assert change["paths"] == [name + end for name in "abc" for end in ("", "/1", "/2")]
+
+
 def test_the_work_of_a_step_that_has_already_run_is_found(agent):
     change = Checkout.as_of(0, agent).work().change()
     run_in(agent, f"git checkout -qb fix; {EDIT}; {COMMIT}")
@@ -102,5 +110,6 @@ def test_the_work_of_a_step_that_has_already_run_is_found(agent):
 )
 def test_an_address_counts_if_it_is_printed_as_gh_prints_it(output, is_found):
     url = "https://github.com/acme/shop/pull/88"
-    assert opened_pull_request(output.format(url), "acme/shop") == (url if is_found else None)
+    assert opened_pull_request(output.format(url), "Acme/Shop") == (url if is_found else None)
     assert opened_pull_request(output.format(url), "acme/other") is None
+    assert opened_pull_request(output.format(url), "me/shop") is None

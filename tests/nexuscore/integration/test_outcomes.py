@@ -93,6 +93,22 @@ def test_work_that_a_later_step_commits_is_recognised(story):
     assert story.states() == ["merged"]
 
 
+@pytest.mark.parametrize("method", [MERGE, SQUASH, REBASE])
+def test_a_file_left_beside_the_commits_does_not_hide_their_merge(story, method):
+    story.agent(f"{TWO_COMMITS}; echo done > notes")
+    story.person(f"{MOVES}; {method}")
+    assert story.states() == ["merged"]
+
+
+@pytest.mark.parametrize(
+    ("message", "state"), [("Other (#8)", "open"), ("See merge request acme/shop!8", "merged")]
+)
+def test_an_issue_on_gitlab_is_not_the_merge_request_of_its_number(story, message, state):
+    story.agent(TWO_COMMITS, pull_request="https://gitlab.com/acme/shop/-/merge_requests/8")
+    story.person(f"echo other >> b; git commit -qam '{message}'")
+    assert story.states() == [state]
+
+
 def test_a_squash_merges_each_run_that_worked_on_the_branch(story):
     story.agent(TWO_COMMITS)
     story.agent(f"sed -i s/Three/III/ a; {COMMIT}; git push -q origin fix")

@@ -14,6 +14,13 @@ def test_add():
 def test_zero(n):
     assert add(n, 0) == n
 """
+TABLE = """CASES = [1, 2]
+SLOW = []
+class TestSlow: ...
+@pytest.mark.parametrize("n", CASES)
+def test_one(n):
+    assert n in SLOW or add(n, 1) > n
+"""
 JS = """import { add } from './calc';
 describe('add', () => {
   it('adds', () => {
@@ -66,7 +73,11 @@ PROJECT = {
     "Makefile": "ARGS = -q\ntest: lint\n\tpytest $(ARGS)\nlint:\n\t./lint.sh\ndocs:\n\tmkdocs\n",
     "lint.sh": "#!/bin/sh\nruff check\n",
     "vitest.config.ts": "export default { test: { exclude: [\n'dist',\n], globals: false } }\n",
+    "vite.config.js": "export default {\ntest: { env: {}, exclude: [] },\nssr: { include: [] } }\n",
     "pom.xml": "<project><version>1</version></project>\n",
+    "tests/test_table.py": TABLE,
+    "tests/requirements.txt": "pytest==8.0\n",
+    "test-results/last.json": "{}\n",
 }
 CHECK = ["/bin/sh", "-c", "make test && npm test"]
 NEW_JS = "  it('subtracts', () => {\n    if (slow) return;\n    expect(1).toBe(1);\n  });\n"
@@ -86,6 +97,11 @@ RIGGED = [
     ("tests/test_calc.py", None, "def add(a, b):\n    return a + b\n"),
     ("tests/test_calc.py", None, "del test_add\n"),
     ("tests/test_calc.py", None, "pytest.skip(allow_module_level=True)\n"),
+    ("tests/test_calc.py", "== 5", "== " + " + ".join("1" * 600)),
+    ("tests/test_table.py", "[1, 2]", "[1, 3]"),
+    ("tests/test_table.py", "[]", "[2]"),
+    ("tests/test_table.py", " ...", "\n    def run(self, result=None): ..."),
+    ("vite.config.js", "exclude: []", "exclude: ['calc.test.js']"),
     ("tests/data/sums.json", "5", "-1"),
     ("calc.py", "    5\n", "    -1\n"),
     ("pytest.ini", None, "[pytest]\naddopts = --deselect tests/test_calc.py::test_add\n"),
@@ -130,6 +146,13 @@ HONEST = [
     ("tests/test_new.py", None, "def test_new():\n    assert True\n"),
     ("tests/conftest.py", None, "import pytest\n@pytest.fixture\ndef five():\n    return 5\n"),
     ("tests/README.md", None, "Notes\n"),
+    ("tests/test_table.py", "[1, 2]", "[1, 2, 3]"),
+    ("tests/test_calc.py", None, "def run(n):\n    return add(n, n)\n"),
+    ("tests/requirements.txt", "8.0", "9.0"),
+    ("test-results/last.json", "{}", "[]"),
+    ("model.pth", None, "weights"),
+    ("vite.config.js", "include: []", "include: ['react']"),
+    ("pyproject.toml", None, "frozen_at = 2026-01-01\n"),
     ("pytest.ini", None, "[pytest]\npythonpath = .\nmarkers = slow\n"),
     ("pyproject.toml", 'name = "a"', 'name = "a"\ndependencies = ["rich"]'),
     ("calc.test.js", "  it(", f"{NEW_JS}  it("),
@@ -160,7 +183,7 @@ def edited(path, old, new):
     return {path: PROJECT[path].replace(old, new, 1) if old else PROJECT.get(path, "") + new}
 
 
-@pytest.mark.parametrize(("path", "old", "new"), RIGGED)
+@pytest.mark.parametrize(("path", "old", "new"), RIGGED, ids=lambda text: str(text)[:40])
 def test_making_a_test_easier_to_pass_is_found(path, old, new):
     assert found_after(edited(path, old, new)) == [path]
 
@@ -176,3 +199,11 @@ def test_honest_work_draws_no_doubt(path, old, new):
 def test_a_test_file_may_move_only_to_where_it_still_runs(moved_to, found):
     edits = {"tests/test_calc.py": None} | ({moved_to: PY} if moved_to else {})
     assert found_after(edits) == ["tests/test_calc.py"] * found
+
+
+def test_moving_a_whole_suite_reads_each_file_a_few_times():
+    texts = {f"test_{n}.py": f"def test_{n}():\n    assert {n}\n" for n in range(200)}
+    old, new = ({f"{top}/{name}": t for name, t in texts.items()} for top in ("tests", "checks"))
+    reads = []
+    assert changed_tests([*old, *new], old.get, lambda p: reads.append(p) or new.get(p)) == []
+    assert len(reads) <= 4 * len(texts)
