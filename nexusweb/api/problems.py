@@ -82,5 +82,6 @@ def answer_with_problem(request: HttpRequest, error: Any) -> HttpResponse:
 
 
 def _parameter_error(found: Mapping[str, Any]) -> dict[str, str]:
-    name = found["loc"][-1]
+    # In a body's list, the place ends in an index.
+    name = next(step for step in reversed(found["loc"]) if isinstance(step, str))
     return {"parameter": name, "detail": f"{name} {found['msg'].removeprefix('Input ')}"}
