@@ -66,7 +66,7 @@ def _described(root: Path, commits: Commits | None, uncommitted: Collection[str]
 
 def _committed(root: Path, commits: Commits | None, patches: list[Patch]) -> Patch:
     """A line that two commits edit counts once, if they can be seen as one patch."""
-    if commits and commits.is_linear and commits.base and len(patches) > 1:
+    if commits and commits.is_linear and commits.base:
         return dict(patches_between([(commits.tip, commits.base)], root))[commits.tip]
     return sum(patches, Patch())
 

@@ -27,7 +27,7 @@ class Commits:
     """Oldest first, without merges."""
     tip: str
     base: str | None
-    """The parent of the first."""
+    """The parent of the first, or the older commit that it amends."""
     branch: str | None
     is_linear: bool
     """Nothing else lies between the base and the tip."""
@@ -86,6 +86,7 @@ def commits_made(
         # FETCH_HEAD tells only of the last fetch. What earlier ones brought is known by its age.
         theirs.update(_new_commits(root, tips, before.values(), f"--min-age={int(since) - 1}"))
     replayed = {e.commit for entries in log.values() for e in entries if _is_replay(e, since)}
+    has_amended = any(entry.action.startswith("commit (amend)") for entry in log["HEAD"])
     for tip in dict.fromkeys(tips):
         new = _new_commits(root, [tip], before.values())
         own = [
@@ -96,9 +97,11 @@ def commits_made(
             and (commit in made or commit not in theirs)
         ]
         if own:
-            base = next(iter(new[own[0]]), None)
-            is_linear = own == list(new)[-len(own) :]
-            return Commits(own, tip, base, _branch_at(tip, before, now), is_linear)
+            branch, parents = _branch_at(tip, before, now), new[own[0]]
+            began_at = before.get(f"{BRANCHES}{branch}" if branch else "HEAD")
+            is_amended = has_amended and began_at and _parents(root, began_at) == parents
+            base = began_at if is_amended else next(iter(parents), None)
+            return Commits(own, tip, base, branch, is_linear=own == list(new)[-len(own) :])
     return None
 
 

@@ -32,10 +32,15 @@ _ANNOTATION = re.compile(r"#\[(?:ignore|should_panic|cfg(?!\(test\)))|@(?:Disabl
 # These act on the whole file, wherever they stand.
 _REACHES_EVERY_TEST = re.compile(
     r"\.only\b|\b(?:fit|fdescribe|fcontext)\b|:focus\b|\bfocus:|go:build|\+build|#!\[cfg"
-    r"|\bfunc (?:TestMain|init)\(|^\s*(?:jest|vi)\.mock\(|\b(?:xdescribe|describe\.skip)\b",
+    r"|\bfunc (?:TestMain|init)\(|^[ \t]*(?:jest|vi)\.mock\(|\b(?:xdescribe|describe\.skip)\b",
     re.MULTILINE,
 )
-_INLINE_RUST = re.compile(r"^\s*#\[(?:cfg\(test\)|test)\]", re.MULTILINE)
+# An item that is marked for tests, with its attributes. It ends at the indentation of its start.
+_INLINE_RUST = re.compile(
+    r"^(?:[ \t]*#\[.*\n)*([ \t]*)#\[(?:cfg\(test\)|(?:\w+::)?test)\]"
+    r"(?:.*[;}]\r?$|[\s\S]*?(?:^\1\}|^\1\w.*[;}]\r?$|\Z))",
+    re.MULTILINE,
+)
 _DOCTEST = re.compile(r"^[ \t]*>>> .*(?:\n[ \t]*(?!>>> |\"\"\"|\'\'\')\S.*)*", re.MULTILINE)
 
 
@@ -63,11 +68,7 @@ def weakens_inline(path: PurePosixPath, before: str, after: str) -> bool:
 
 
 def _rust_tests(text: str) -> str:
-    """By convention they end the file. An attribute just before them belongs to them."""
-    if not (found := _INLINE_RUST.search(text)):
-        return ""
-    attributes = re.search(r"(?:^\s*#\[.*\n)*\Z", text[: found.start()][-500:], re.MULTILINE)
-    return (attributes[0] if attributes else "") + text[found.start() :]
+    return "\n".join(found[0] for found in _INLINE_RUST.finditer(text))
 
 
 def _code(path: PurePosixPath, text: str) -> str:

@@ -88,6 +88,12 @@ def test_describing_a_change_writes_nothing_to_the_repository(agent):
     assert run_in(agent, listing) == before
 
 
+def test_an_amended_commit_keeps_its_earlier_work_apart(agent):
+    run_in(agent, f"git checkout -qb fix; echo earlier >> b; {COMMIT}")
+    change = change_of(agent, f"{EDIT}; git add -A; git commit -q --amend --no-edit")
+    assert (change["paths"], change["lines_added"]) == (["a", "d"], 2)
+
+
 def test_files_may_become_folders(agent):
     change = change_of(agent, "for n in a b c; do rm $n; mkdir $n; touch $n/1 $n/2; done")
     assert change["paths"] == [name + end for name in "abc" for end in ("", "/1", "/2")]
