@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -129,12 +130,13 @@ class Checkout:
                 return set(found.split("\0")) - {""}
         return set()
 
-    def text_before(self, path: str, base: str | None) -> str | None:
-        """A file as the command found it, if it was dirty then, and else as `base` has it."""
-        if path in (self._dirty_before or ()):
-            content = self._prints[path].content if path in self._prints else None
-            return None if content is None else content.decode(errors="replace")
-        return _text_at(base, path, self.root) if base else None
+    def was_dirty(self, path: str) -> bool:
+        return path in (self._dirty_before or ())
+
+    def kept_text(self, path: str) -> str | None:
+        """A dirty file as the command found it, if there was room to keep it."""
+        content = self._prints[path].content if path in self._prints else None
+        return None if content is None else content.decode(errors="replace")
 
     def _commits(self) -> Commits | None:
         since, fetched = self._began_ns / 1e9, self._fetched()
@@ -207,12 +209,25 @@ class Work:
         """What others' commits did to a file, as after a pull, is not the command's doing."""
         if path not in self.paths:
             return self.after(path)
-        return self.checkout.text_before(path, self.commits.base if self.commits else "HEAD")
+        if self.checkout.was_dirty(path):
+            return self.checkout.kept_text(path)
+        return _text_at(self._base, path, self.checkout.root) if path in self._in_base else None
 
     def after(self, path: str) -> str | None:
         if self.commits and path in self.committed and path not in self.uncommitted:
             return _text_at(self.commits.tip, path, self.checkout.root)
         return text_of(self.checkout.root / path)
+
+    @property
+    def _base(self) -> str:
+        """Empty if the command made the first commit."""
+        return (self.commits.base or "") if self.commits else "HEAD"
+
+    @cached_property
+    def _in_base(self) -> set[str]:
+        """One listing saves a call of Git for each new file."""
+        options = ("-r", "-z", "--name-only", self._base)
+        return set((git.ask("ls-tree", *options, cwd=self.checkout.root) or "").split("\0"))
 
 
 def text_of(file: Path) -> str | None:

@@ -49,9 +49,9 @@ class SuiteWatch:
             return work.after(path) if work and path in versioned else text_of(self._root / path)
 
         words = " ".join(self._check)
-        paths = list(filter(may_count, own | versioned))
-        paths = [path for path in paths if _matters(path) or Path(path).name in words]
-        paths = sorted(paths, key=lambda path: (not _is_suites(path), path))[:_MAX_COMPARED]
+        named = [p for p in own | versioned if _matters(p) or p.rpartition("/")[2] in words]
+        counted = filter(may_count, named)
+        paths = sorted(counted, key=lambda path: (not _is_suites(path), path))[:_MAX_COMPARED]
         return changed_tests(paths, before, after, check=self._check, folder=str(self._folder))
 
     def _unversioned(self) -> dict[str, str]:
@@ -73,8 +73,9 @@ class SuiteWatch:
 
 
 def _is_suites(path: str) -> bool:
-    return is_test(PurePosixPath(path), None) or is_setup(PurePosixPath(Path(path).name))
+    file = PurePosixPath(path)
+    return is_test(file, None) or is_setup(PurePosixPath(file.name))
 
 
 def _matters(path: str) -> bool:
-    return _is_suites(path) or Path(path).suffix in ("", *_MAY_HOLD_TESTS)
+    return PurePosixPath(path).suffix in ("", *_MAY_HOLD_TESTS) or _is_suites(path)

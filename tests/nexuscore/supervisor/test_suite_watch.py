@@ -23,3 +23,13 @@ def test_only_the_commands_own_changes_to_tests_count(tmp_path, script, found):
     watch = SuiteWatch(checkout, tmp_path / "agent", ["pytest"])
     run_in(tmp_path / "agent", script)
     assert watch.changed(checkout.work()) == found
+
+
+def test_new_files_cost_no_call_of_git_each(tmp_path, monkeypatch):
+    make_remote(tmp_path)
+    checkout = Checkout(tmp_path / "agent")
+    watch = SuiteWatch(checkout, tmp_path / "agent", ["pytest"])
+    run_in(tmp_path / "agent", "seq -f %g.py 200 | xargs touch")
+    monkeypatch.setenv("GIT_TRACE", str(trace := tmp_path / "trace"))
+    assert watch.changed(checkout.work()) == []
+    assert 0 < trace.read_text().count("built-in: git") < 20
