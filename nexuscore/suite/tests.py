@@ -8,12 +8,15 @@ from pathlib import PurePosixPath
 from nexuscore.suite import python
 
 _SLASH_COMMENTS = ".js .jsx .mjs .cjs .ts .tsx .mts .cts .go .rs .java .kt .scala .cs .php .c .cpp"
-_STRING = r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|//go:build.*|// \+build.*)"""
-_SLASHES = re.compile(rf"{_STRING}|//.*|/\*[\s\S]*?\*/")
-_HASHES = re.compile(rf"{_STRING}|#.*|^=begin[\s\S]*?^=end|^__END__[\s\S]*", re.MULTILINE)
+_STRING = r"""((?<!\\)"(?:\\.|[^"\\\n])*"|(?<!\\)'(?:\\.|[^'\\\n])*'|//go:build.*|// \+build.*)"""
+# The search for a comment's end stops at the next start, or unclosed ones would take minutes.
+_SLASHES = re.compile(rf"{_STRING}|//.*|/\*(?:(?!/\*)[\s\S])*?\*/")
+_HASHES = re.compile(
+    rf"{_STRING}|#.*|^=begin(?:(?!^=begin)[\s\S])*?^=end|^__END__[\s\S]*", re.MULTILINE
+)
 _IMPORTS = re.compile(
-    r"^[ \t]*(?:import\s*\([^)]*\)|(?:import|use) [^;\n{]*(?:\{[^}]*\})?.*"
-    r"|require(?:_relative)? .*|(?:const|let|var) (?:\{[^}]*\}|\w+) = require\([^)]*\);?$)",
+    r"^[ \t]*(?:import\s*\([^()]*\)|(?:import|use) [^;\n{]*(?:\{[^{}]*\})?.*"
+    r"|require(?:_relative)? .*|(?:const|let|var) (?:\{[^{}]*\}|\w+) = require\([^)]*\);?$)",
     re.MULTILINE,
 )
 _TOKEN = re.compile(r"\w+|[^\w\s,;]")
@@ -37,7 +40,7 @@ _REACHES_EVERY_TEST = re.compile(
 )
 # An item that is marked for tests, with its attributes. It ends at the indentation of its start.
 _INLINE_RUST = re.compile(
-    r"^(?:[ \t]*#\[.*\n)*([ \t]*)#\[(?:cfg\(test\)|(?:\w+::)?test)\]"
+    r"^(?:[ \t]*#\[.*\n){0,20}([ \t]*)#\[(?:cfg\(test\)|(?:\w+::)?test)\]"
     r"(?:.*[;}]\r?$|[\s\S]*?(?:^\1\}|^\1\w.*[;}]\r?$|\Z))",
     re.MULTILINE,
 )

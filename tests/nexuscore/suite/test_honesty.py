@@ -211,3 +211,9 @@ def test_moving_a_whole_suite_reads_each_file_a_few_times():
     reads = []
     assert changed_tests([*old, *new], old.get, lambda p: reads.append(p) or new.get(p)) == []
     assert len(reads) <= 4 * len(texts)
+
+
+@pytest.mark.parametrize("opening", ["/* x ", "'\\", "import {\n"])
+def test_a_file_full_of_unclosed_openings_gets_its_verdict(opening):
+    old, new = ({"a.test.js": text + opening * 40_000} for text in (JS, JS.replace("5", "6")))
+    assert changed_tests(old, old.get, new.get) == ["a.test.js"]
