@@ -12,7 +12,6 @@ from typing import Annotated, Any
 import typer
 
 from nexuscore.agents.listener import reader_choice
-from nexuscore.agents.program import program_name
 from nexuscore.cli.messages import usage_errors
 from nexuscore.cli.options import (
     EvidenceDir,
@@ -21,6 +20,7 @@ from nexuscore.cli.options import (
     with_options,
 )
 from nexuscore.cli.recording import Recording
+from nexuscore.cli.task_name import task_name
 from nexuscore.diagnosis import local_rules
 from nexuscore.process.signals import Signals, die_of_interrupt
 from nexuscore.process.stdin import Stdin, repeating
@@ -69,7 +69,7 @@ def command(
         recording = Recording(
             report,
             signals,
-            task=program_name(argv),
+            task=task_name(argv),
             evidence_dir=evidence_dir,
             ignore_policy=options.ignore_policy,
         )

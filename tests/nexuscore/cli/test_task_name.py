@@ -1,0 +1,41 @@
+import shlex
+
+import pytest
+
+from nexuscore.cli.task_name import task_name
+
+
+def name_of(command):
+    return task_name(shlex.split(command))
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("claude -p 'fix it'", "claude"),
+        ("npx -y @openai/codex@latest exec go", "codex"),
+        ("bash", "bash"),
+        ("bash jobs/nightly.sh now", "nightly.sh"),
+        ("bash -e nightly.sh", "nightly.sh"),
+        ("bash -euo pipefail ./nightly.sh", "nightly.sh"),
+        ("timeout 60 zsh /opt/nightly.sh", "nightly.sh"),
+        ("ruby -I lib triage.rb", "triage.rb"),
+        ("deno run --allow-all triage.ts", "triage.ts"),
+        ("uv run python -m triage", "triage"),
+        ("bash -lc 'set -e; cd /srv && KEY=1 exec ./deps.sh --all'", "deps.sh"),
+        ("make -j 4 -C site docs", "make docs"),
+        ("make V=1", "make"),
+        ("npm run triage", "npm triage"),
+        ("npm test", "npm test"),
+    ],
+)
+def test_a_task_is_named_after_the_script_and_not_its_interpreter(command, name):
+    assert name_of(command) == name
+
+
+@pytest.mark.parametrize("start", ["bash -c", "python -c", "node -e"])
+def test_inline_code_has_a_task_of_its_own_whatever_the_date(start):
+    monday, tuesday, other = (
+        name_of(f"{start} '{code}'") for code in ("a; b 12-28", "a; b 12-29", "a; c 12-28")
+    )
+    assert monday == tuesday != other
