@@ -77,6 +77,9 @@ inputs:
   base-delay:
     description: "The first wait in seconds, which doubles each time; 1 by default."
     default: ""
+  class-delay:
+    description: "The first wait after one class of error. One CLASS=SECONDS on each line."
+    default: ""
   max-delay:
     description: "The longest wait, in seconds."
     default: ""

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from random import Random
 
 import benchmarks.with_django  # noqa: F401
-from runs.grouping import group_of
+from nexuscore.diagnosis.grouping import group_of
 
 VARIANTS = 30
 WORDS = ["login", "cache", "parser", "upload", "search", "export", "theme", "retry"]

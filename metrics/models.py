@@ -43,7 +43,7 @@ class RollupState(models.Model):
 
 
 class Task(models.Model):
-    """What an admin set for a task, and when its runs say that it is next expected."""
+    """What an admin set for a task, and what its runs say: when it is due, and if paused."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="tasks", db_index=False)
     name = models.CharField(max_length=FACET_CHARS, blank=True)
@@ -58,6 +58,12 @@ class Task(models.Model):
     stated_schedule = models.TextField(blank=True)
     expected_at = models.DateTimeField(null=True)
     overdue_at = models.DateTimeField(null=True)
+    # When its failures paused it. The four fields below count only while this is set.
+    paused_at = models.DateTimeField(null=True)
+    pause_group = models.CharField(max_length=16, blank=True)
+    pause_class = models.CharField(max_length=32, blank=True)
+    pause_failures = models.PositiveIntegerField(default=0)
+    last_failure_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_task")]

@@ -17,6 +17,7 @@ urlpatterns = [
     path("projects/<str:slug>/weekly/", views.weekly, name="weekly"),
     path("projects/<str:slug>/weekly.md", views.weekly_as_markdown, name="weekly-markdown"),
     path("projects/<str:slug>/filter-menu/", views.filter_menu, name="filter-menu"),
+    path("projects/<str:slug>/pauses/", policy.pauses, name="pauses"),
     path("projects/<str:slug>/settings/policy/", policy.settings, name="project-policy"),
     path("projects/<str:slug>/settings/policy/act/", policy.act, name="policy-act"),
     path(_RUNS, run_list.run_list, name="runs"),

@@ -46,7 +46,7 @@ _CLASSES = (
     ),
     _class(
         "timeout", "Timed out", "provider", "retry",
-        "The model call took too long.",
+        "A model call, a tool or a command took too long.",
         "Try again. If it keeps happening, raise the timeout, stream the answer or ask for less.",
     ),
     _class(

@@ -9,9 +9,9 @@ from typing import Any
 from django.db.models import QuerySet
 from pydantic import BaseModel
 
+from nexuscore.diagnosis.grouping import Group
 from nexuscore.reporting.values import MAX_INT64, Count, Text
 from runs.facts import RunFacts
-from runs.grouping import Group
 from runs.models import Attempt, ClassifiedError, LogArtifact, Run
 from runs.steps import OTHER_SESSIONS, Step
 

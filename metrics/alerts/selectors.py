@@ -11,6 +11,7 @@ from django.db.models import Q, QuerySet
 from metrics.alerts.incidents import AlertState
 from metrics.alerts.models import Watch
 from metrics.alerts.rules.missed import Missed
+from metrics.alerts.rules.paused import Paused
 from metrics.alerts.snapshot import MOST_RUNS, LiveRun, ProjectSnapshot, Spending
 from metrics.models import Task
 from metrics.policy.selectors import Policies
@@ -47,7 +48,15 @@ def take_snapshot(watch: Watch, memory: AlertState, *, now: datetime) -> Project
         pauses=policies.pauses(),
         spending=_spending(policies),
         tasks=_tasks(watch, memory, now),
+        task_names=_task_names(policies, memory),
     )
+
+
+def _task_names(policies: Policies, memory: AlertState) -> list[str]:
+    if not any(incident.first.rule == Paused.name for incident in memory.incidents):
+        return []
+    have_run = policies.project.tasks.values_list("name", flat=True)
+    return [*have_run, *(name for name in policies.rows if name is not None)]
 
 
 def _tasks(watch: Watch, memory: AlertState, now: datetime) -> list[Task]:

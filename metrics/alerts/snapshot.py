@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from metrics.models import Task
-from metrics.policy.selectors import Pause
+from metrics.policy.selectors import Pause, pause_key
 from metrics.statistics import Rate, is_due_to_mix, within_tasks
 from metrics.triage.groups import GroupSummary
 from runs.facts import digest
@@ -56,6 +56,11 @@ class ProjectSnapshot:
     pauses: Sequence[Pause] = ()
     spending: Spending = field(default_factory=Spending)
     tasks: Sequence[Task] = ()  # Those that are overdue, and those that an open alert may name.
+    task_names: Sequence[str] = ()  # All of them, while an alert about a pause is open.
+
+    @cached_property
+    def pause_by_key(self) -> Mapping[str, Pause]:
+        return {pause_key(pause.kind, pause.task): pause for pause in self.pauses}
 
     @cached_property
     def task_by_digest(self) -> Mapping[int, Task]:
@@ -89,6 +94,11 @@ class ProjectSnapshot:
         if not found or (found.value > 0 and found.is_clear()):
             return False
         return is_due_to_mix(found, rate(recent), rate(earlier))
+
+    @property
+    def runs_a_day(self) -> float:
+        span = self.runs[0].finished_at - self.runs[-1].finished_at if self.runs else timedelta()
+        return len(self.runs) / (max(span, timedelta(minutes=1)) / timedelta(days=1))
 
     def is_recent(self, run: LiveRun) -> bool:
         return run.finished_at >= max(self.since, self.now - RECENT_FOR)

@@ -50,7 +50,7 @@ def edit_rule(request: ProjectRequest, project: Project, name: str) -> HttpRespo
     form = rule.Form(posted(request), initial=rule.settings)
     if not form.is_valid():
         return render(request, "alerts/rule.html", {"project": project, "rule": rule, "form": form})
-    services.save_rule(project, name, form.cleaned_data, actor=request.user.username)
+    services.save_rule(project, name, form.changes, actor=request.user.username)
     messages.success(request, _("Saved."))
     return _back(project)
 

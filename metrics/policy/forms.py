@@ -1,9 +1,13 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
-from nexuscore.core.retry.policy import RetryPolicy, parse_class_limits
+from nexuscore.core.retry.policy import RetryPolicy, parse_class_delays, parse_class_limits
+from runs.access.forms import KeepsOthersChanges
+
+Parsed = TypeVar("Parsed")
 
 
 class LimitsForm(forms.Form):
@@ -12,6 +16,27 @@ class LimitsForm(forms.Form):
         required=False,
         help_text=_("Such as “invalid_output=0, timeout=1”. It only ever lowers a runner’s limit."),
     )
+    class_delays = forms.CharField(
+        label=_("First wait by class, in seconds"),
+        required=False,
+        help_text=_("Such as “rate_limit=16”. It only ever lengthens a wait."),
+    )
+
+    def clean_class_limits(self) -> dict[str, int]:
+        return self._by_class("class_limits", parse_class_limits)
+
+    def clean_class_delays(self) -> dict[str, float]:
+        return self._by_class("class_delays", parse_class_delays)
+
+    def _by_class(self, name: str, parse: Callable[[list[str]], Parsed]) -> Parsed:
+        text = "=".join(part.strip() for part in self.cleaned_data[name].split("="))
+        try:
+            return parse(text.replace(",", " ").split())
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class PolicyForm(KeepsOthersChanges, LimitsForm):
     base_delay = forms.FloatField(
         label=_("First wait, in seconds"),
         required=False,
@@ -19,19 +44,6 @@ class LimitsForm(forms.Form):
         max_value=RetryPolicy.max_delay,
         help_text=_("For runners that set none. It only ever lengthens a wait."),
     )
-
-    def clean_class_limits(self) -> dict[str, int]:
-        text = "=".join(part.strip() for part in self.cleaned_data["class_limits"].split("="))
-        try:
-            return parse_class_limits(text.replace(",", " ").split())
-        except ValueError as error:
-            raise forms.ValidationError(str(error)) from None
-
-    def clean_base_delay(self) -> float | None:
-        return self.cleaned_data["base_delay"] or None
-
-
-class PolicyForm(LimitsForm):
     pause_after = forms.IntegerField(
         label=_("Pause a task after this many runs fail in the same way"),
         required=False,
@@ -52,6 +64,9 @@ class PolicyForm(LimitsForm):
         ),
     )
 
+    def clean_base_delay(self) -> float | None:
+        return self.cleaned_data["base_delay"] or None
+
     def clean_pause_after(self) -> int | None:
         return self.cleaned_data["pause_after"] or None
 
@@ -59,5 +74,5 @@ class PolicyForm(LimitsForm):
         return self.cleaned_data["daily_budget_usd"] or None
 
 
-def limits_text(limits: Mapping[str, int]) -> str:
-    return ", ".join(f"{name}={limit}" for name, limit in limits.items())
+def limits_text(limits: Mapping[str, float]) -> str:
+    return ", ".join(f"{name}={limit:g}" for name, limit in limits.items())

@@ -6,13 +6,14 @@ from runs.models import FACET_CHARS
 
 
 class Policy(models.Model):
-    """The settings of one task or, with none, of the whole project. Pauses are derived."""
+    """The settings of one task or, with none, of the whole project."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="policies")
     task = models.CharField(max_length=FACET_CHARS, null=True)  # noqa: DJ001
     class_limits = JsonTextField(default=dict)
     base_delay = models.FloatField(null=True)
-    # When advice was last applied, and the two settings as they were before.
+    class_delays = JsonTextField(default=dict)
+    # When advice was last applied, and the settings as they were before.
     advised_at = models.DateTimeField(null=True)
     before_advice = JsonTextField(default=dict)
 

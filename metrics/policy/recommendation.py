@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from metrics.policy.forms import limits_text
+from metrics.policy.forms import LimitsForm, limits_text
 from metrics.policy.selectors import Policies
 from metrics.policy.services import flags_of
 from nexuscore.core.retry.policy import ProjectPolicy, RetryPolicy
@@ -80,9 +80,9 @@ def _divided(retries: Iterable[Retry], policy: ProjectPolicy) -> tuple[list[Retr
 
 
 def _longer_by_ms(retry: Retry, policy: ProjectPolicy) -> int:
-    if not policy.base_delay or retry.wait_ms is None:
+    if not (first_s := policy.class_delays.get(retry.after_class)) or retry.wait_ms is None:
         return 0
-    wait_s = min(policy.base_delay * 2 ** (retry.number - 2), RetryPolicy.max_delay)
+    wait_s = min(first_s * 2 ** (retry.number - 2), RetryPolicy.max_delay)
     return max(int(wait_s * 1000) - retry.wait_ms, 0)
 
 
@@ -109,8 +109,9 @@ class Recommendation:
             )
             words = some if limit else _("Stop retrying “%(class)s”.")
             changes.append(words % {"class": class_name(name), "count": limit})
-        if delay := self.policy.base_delay:
-            changes.append(_("Wait %(seconds)d s before the first retry.") % {"seconds": delay})
+        for name, delay in self.policy.class_delays.items():
+            words = _("Wait %(seconds)d s before the first retry of “%(class)s”.")
+            changes.append(words % {"class": class_name(name), "seconds": delay})
         return changes
 
     @cached_property
@@ -121,22 +122,20 @@ class Recommendation:
     def is_applied(self) -> bool:
         wanted, held = self.policy, self._in_force
         has_limits = wanted.class_limits.items() <= held.class_limits.items()
-        return bool(self.changes) and has_limits and wanted.base_delay in (None, held.base_delay)
+        has_delays = wanted.class_delays.items() <= held.class_delays.items()
+        return bool(self.changes) and has_limits and has_delays
 
     @property
     def fields(self) -> dict[str, str]:
-        limits, delay = self.policy.class_limits, self.policy.base_delay
-        return {"class_limits": limits_text(limits), "base_delay": str(delay or "")}
+        return {name: limits_text(getattr(self.policy, name)) for name in LimitsForm.base_fields}
 
     def snippets(self) -> dict[str, str]:
         keys, arguments = [], []
-        if limits := self.policy.class_limits:
-            table = ", ".join(f"{name} = {limit}" for name, limit in limits.items())
-            keys.append(f"class_limit = {{ {table} }}")
-            arguments.append(f"class_limits={json.dumps(limits)}")
-        if delay := self.policy.base_delay:
-            keys.append(f"base_delay = {delay:g}")
-            arguments.append(f"base_delay={delay:g}")
+        for setting in LimitsForm.base_fields:
+            if by_class := getattr(self.policy, setting):
+                table = ", ".join(f"{name} = {amount:g}" for name, amount in by_class.items())
+                keys.append(f"{setting.removesuffix('s')} = {{ {table} }}")
+                arguments.append(f"{setting}={json.dumps(by_class)}")
         return {
             "flags": flags_of(self.policy),
             "pipeline": "\n".join(keys),

@@ -1,31 +1,29 @@
-"""A project's policy as it stands. It reads the runs themselves, so no report is missed."""
+"""A project's policy as it stands."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from django.db.models import Count, Q, QuerySet, Sum
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
+from metrics.models import Task
 from metrics.policy.models import Policy
+from metrics.tasks.selectors import task_named, tasks_of
 from nexuscore.core.retry.policy import ProjectPolicy
 from runs.access.models import Project
 from runs.days import ONE_DAY, day_of, start_of
 from runs.facts import COUNTED, digest
-from runs.models import FailureGroup, Run, RunTag
-from runs.selectors.selection import Selection
+from runs.models import Run, RunTag
 from runs.templatetags.formats import class_name, cost, number
 
 FIRST_WAIT = timedelta(minutes=5)
 _LONGEST_WAIT = timedelta(days=1)
 _MOST_DOUBLINGS = 10
-_MOST_FAILURES = 2000
-# Runs are indexed by their start, and one that started earlier can finish later.
-_OVERLAPPING_RUNS = 50
 
 PauseKind = Literal["manual", "budget", "failures"]
 
@@ -41,17 +39,16 @@ class Pause:
     trial_due: bool = False
 
 
+def pause_key(kind: PauseKind, task: str | None) -> str:
+    """Alerts store it, so it holds no reported text."""
+    return str(digest(kind, repr(task)))
+
+
 class Spend(NamedTuple):
     """What today's live runs have cost, and how many of them finished without a known cost."""
 
     nano_usd: int
     unknown_runs: int
-
-
-class _Failure(NamedTuple):
-    at: datetime
-    group: str
-    error_class: str
 
 
 class Policies:
@@ -70,7 +67,8 @@ class Policies:
     def limits(self, task: str | None) -> ProjectPolicy:
         own, shared = self.row(task), self.shared
         limits = shared.class_limits | own.class_limits
-        return ProjectPolicy(limits, own.base_delay or shared.base_delay)
+        delays = shared.class_delays | own.class_delays
+        return ProjectPolicy(limits, own.base_delay or shared.base_delay, delays)
 
     def pause(self, task: str) -> Pause | None:
         return self._by_hand(None) or self._by_hand(task) or self.over_budget or self._failing(task)
@@ -78,10 +76,8 @@ class Policies:
     def pauses(self) -> list[Pause]:
         found = [self.over_budget, *map(self._by_hand, self.rows)]
         if self.shared.pause_after:
-            failed = self._live().filter(outcome="failed").values_list("task", flat=True)
-            tasks = Counter(failed[:_MOST_FAILURES])
-            suspects = (task for task, runs in tasks.items() if runs >= self.shared.pause_after)
-            found += map(self._failing, suspects)
+            tasks = tasks_of(self.project, Q(paused_at__isnull=False))
+            found += map(self._after_failures, sorted(tasks, key=attrgetter("name")))
         return [pause for pause in found if pause]
 
     def pauses_of(self, task: str | None) -> list[Pause]:
@@ -136,47 +132,41 @@ class Policies:
         since = self.row(task).paused_at
         return Pause("manual", task, _("An admin paused it."), since) if since else None
 
-    def _failing(self, task: str) -> Pause | None:
-        if not (limit := self.shared.pause_after):
+    def _failing(self, name: str) -> Pause | None:
+        task = task_named(self.project, name) if self.shared.pause_after else None
+        return self._after_failures(task) if task else None
+
+    def _after_failures(self, task: Task) -> Pause | None:
+        if not (since := task.paused_at):
             return None
-        failures, seen = self._failures_since_success(task), Counter[str]()
-        for failure in failures:
-            seen[failure.group] += 1
-            if seen[failure.group] == limit:
-                break
-        else:
-            return None
-        count = sum(each.group == failure.group for each in failures)
         reason = ngettext(
             "%(count)s run has failed (%(class)s), with no success since.",
             "%(count)s runs have failed in the same way (%(class)s), with no success since.",
-            count,
-        ) % {"count": number(count), "class": class_name(failure.error_class)}
-        until = self._next_trial(task, failure.at, failures[-1].at)
-        return Pause("failures", task, reason, failure.at, until, failure.group, until <= self.now)
+            task.pause_failures,
+        ) % {"count": number(task.pause_failures), "class": class_name(task.pause_class)}
+        until = self._next_trial(task.name, since, task.last_failure_at or since)
+        is_due = until <= self.now
+        return Pause("failures", task.name, reason, since, until, task.pause_group, is_due)
 
     def _next_trial(self, task: str, since: datetime, last_failure: datetime) -> datetime:
         """A claim holds while its run is running. If that never reports, it lapses."""
         row, trials = self.row(task), self.trials(task, since)
         wait: timedelta = min(FIRST_WAIT * 2 ** min(trials, _MOST_DOUBLINGS), _LONGEST_WAIT)
-        if trials and self.project.runs.filter(run_id=row.trial_run_id, outcome="running").exists():
+        if trials and row.trial_run_id in self._running_trials:
             return self.now + wait
         return max(last_failure, row.trial_at or since) + wait
 
-    def _failures_since_success(self, task: str) -> list[_Failure]:
-        runs = self._live().filter(Selection(self.project).in_rates(), task=task)
-        times = ("counted_at", "last_contact_at")
-        successes = runs.filter(outcome="succeeded").values_list(*times)[:_OVERLAPPING_RUNS]
-        # A sender's clock can be ahead, so nothing counts as later than its arrival.
-        resets = [*map(min, successes), self.shared.resumed_at, self.row(task).resumed_at]
-        since = max(filter(None, resets), default=None)
-        ignored = self.project.groups.filter(state=FailureGroup.State.IGNORED).values("key")
-        failed = runs.filter(outcome="failed").exclude(failure_group__in=ignored)
-        if since:
-            failed = failed.filter(started_at__gte=since - timedelta(0, self.project.longest_run_s))
-        rows = failed.values_list(*times, "failure_group", "failure_class")[:_MOST_FAILURES]
-        found = sorted(_Failure(min(ended, arrived), *cause) for ended, arrived, *cause in rows)
-        return [failure for failure in found if not since or failure.at > since]
+    @cached_property
+    def _running_trials(self) -> set[str]:
+        claimed = self.project.policies.values("trial_run_id")
+        running = self.project.runs.filter(run_id__in=claimed, outcome="running")
+        return set(running.values_list("run_id", flat=True))
 
     def _live(self) -> QuerySet[Run]:
         return self.project.runs.filter(imported=False).order_by("-started_at", "-id")
+
+
+def corrections_of(project: Project) -> dict[str, str]:
+    """The classes that people have given whole failure groups, by each key that leads to one."""
+    corrected = project.links.exclude(group__original_class="")
+    return dict(corrected.values_list("key", "group__error_class"))

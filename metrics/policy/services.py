@@ -8,13 +8,22 @@ from django.utils import timezone
 
 from metrics.policy.models import Policy
 from metrics.policy.selectors import Pause, Policies
+from metrics.tasks.selectors import tasks_of
+from metrics.tasks.services import mark_changed
 from nexuscore.core.retry.policy import ProjectPolicy
 from runs.access.audit import audit
 from runs.access.models import Project
 from runs.days import day_of
 from runs.ingestion.store import writing
 
-SETTINGS = ("class_limits", "base_delay", "pause_after", "daily_budget_usd")
+FLAGS = {
+    "class_limits": "--class-limit",
+    "class_delays": "--class-delay",
+    "base_delay": "--base-delay",
+    "pause_after": "--pause-after",
+    "daily_budget_usd": "--daily-budget",
+}
+"""The settings, with their options in `nexusweb policy`. `nexus run` takes the first three."""
 _PAUSE_NAMES = {
     "manual": "ended the pause by hand",
     "budget": "lifted the daily budget",
@@ -26,12 +35,18 @@ class SeveralPauses(Exception):
     """More than one pause is in force, and none was named."""
 
 
+class NoSuchTask(Exception):
+    """Only a task whose name differs in letter case exists. The argument is that name."""
+
+
 def flags_of(row: Policy | ProjectPolicy) -> str:
-    """The settings as options of `nexusweb policy`, of which `nexus run` takes the first two."""
-    limits = [f"--class-limit {name}={limit}" for name, limit in row.class_limits.items()]
-    names = zip(SETTINGS[1:], ("base-delay", "pause-after", "daily-budget"), strict=True)
-    amounts = [f"--{flag} {n:g}" for name, flag in names if (n := getattr(row, name, None))]
-    return " ".join([*limits, *amounts])
+    words = []
+    for name, flag in FLAGS.items():
+        if isinstance(value := getattr(row, name, None), Mapping):
+            words += [f"{flag} {key}={amount:g}" for key, amount in value.items()]
+        elif value:
+            words.append(f"{flag} {value:g}")
+    return " ".join(words)
 
 
 def change(project: Project, task: str | None, settings: Mapping[str, Any], *, actor: str) -> None:
@@ -43,15 +58,18 @@ def change(project: Project, task: str | None, settings: Mapping[str, Any], *, a
                     row.advised_at, row.before_advice = None, {}
                 if name == "daily_budget_usd":
                     row.budget_lifted_on = None
+                if name == "pause_after":
+                    mark_changed(project.tasks.all())
 
 
 def apply_advice(project: Project, task: str | None, advice: ProjectPolicy, *, actor: str) -> None:
     """Other limits stay: a class that is no longer retried gives no evidence either way."""
     with _editing(project, task, actor, "policy.advice_applied") as row:
-        after = row.class_limits | dict(advice.class_limits), advice.base_delay or row.base_delay
-        if after != (row.class_limits, row.base_delay):
-            row.before_advice = {"class_limits": row.class_limits, "base_delay": row.base_delay}
-            row.class_limits, row.base_delay = after
+        before = {"class_limits": row.class_limits, "class_delays": row.class_delays}
+        after = {name: held | dict(getattr(advice, name)) for name, held in before.items()}
+        if after != before:
+            row.class_limits, row.class_delays = after.values()
+            row.before_advice = before
             row.advised_at = timezone.now()
 
 
@@ -84,6 +102,7 @@ def resume(project: Project, task: str | None, kind: str | None, *, actor: str) 
                 row.budget_lifted_on = day_of(policies.now)
             case "failures":
                 row.resumed_at = policies.now
+                mark_changed(project.tasks.filter(name=task))
         row.save()
         detail = f"{_scope(task)}: {_PAUSE_NAMES[ended.kind]}"
         audit(project, actor=actor, action="policy.resumed", detail=detail)
@@ -115,10 +134,20 @@ def scrub_names(project: Project, clean: Callable[[str], str]) -> None:
 def _editing(project: Project, task: str | None, actor: str, action: str) -> Iterator[Policy]:
     with writing(project):
         row = Policies(project, timezone.now()).row(task)
+        if task and not row.pk:
+            _check_spelling(project, task)
         yield row
         row.save()
-        detail = f"{_scope(task)}: {flags_of(row) or 'no limits'}"
+        limits = "" if action == "policy.paused" else f": {flags_of(row) or 'no limits'}"
+        detail = _scope(task) + limits
         audit(project, actor=actor, action=action, detail=detail)
+
+
+def _check_spelling(project: Project, name: str) -> None:
+    """A task that has not run yet may be named, but not the near miss of one that has."""
+    alike = [task.name for task in tasks_of(project) if task.name.casefold() == name.casefold()]
+    if alike and name not in alike:
+        raise NoSuchTask(alike[0])
 
 
 def _scope(task: str | None) -> str:

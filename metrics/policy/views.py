@@ -2,6 +2,7 @@
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest
+from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -21,15 +22,17 @@ from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view
 from runs.facts import dimension_value
 
+_PAGE_PAUSES = 50
+
 
 @project_view(Role.ADMIN)
 def settings(request: ProjectRequest, project: Project) -> HttpResponse:
     policies = Policies(project, timezone.now())
-    initial = {name: getattr(policies.shared, name) for name in services.SETTINGS}
-    initial["class_limits"] = limits_text(initial["class_limits"])
+    initial = {name: getattr(policies.shared, name) for name in services.FLAGS}
+    initial |= {name: limits_text(initial[name]) for name in LimitsForm.base_fields}
     form = PolicyForm(posted(request), initial=initial)
     if form.is_valid():
-        services.change(project, None, form.cleaned_data, actor=request.user.username)
+        services.change(project, None, form.changes, actor=request.user.username)
         messages.success(request, _("Saved."))
         return redirect("project-policy", project.slug)
     own = {task: services.flags_of(row) for task, row in policies.rows.items() if task is not None}
@@ -38,10 +41,27 @@ def settings(request: ProjectRequest, project: Project) -> HttpResponse:
     return render(request, "policy/settings.html", context)
 
 
+@project_view(Role.VIEWER)
+def pauses(request: ProjectRequest, project: Project) -> HttpResponse:
+    in_force = Policies(project, timezone.now()).pauses()
+    page = Paginator(in_force, _PAGE_PAUSES).get_page(request.GET.get("page"))
+    context = {"project": project, "page": page, "may_resume": request.role.is_admin}
+    return render(request, "policy/all_pauses.html", context)
+
+
 @project_view(Role.ADMIN)
 @require_POST
 def act(request: ProjectRequest, project: Project) -> HttpResponse:
     """Without a `task`, it acts on the whole project."""
+    try:
+        return _act(request, project)
+    except services.NoSuchTask as error:
+        words = _("Nothing was changed: there is no such task. Did you mean “%(task)s”?")
+        messages.error(request, words % {"task": error})
+        return _back(request)
+
+
+def _act(request: ProjectRequest, project: Project) -> HttpResponse:
     actor, named = request.user.username, request.POST.get("task", "").strip()
     task = dimension_value(redact_sensitive_text(storable(named))) if named else None
     match request.POST.get("action"):
@@ -60,7 +80,8 @@ def act(request: ProjectRequest, project: Project) -> HttpResponse:
         case "undo":
             services.undo_advice(project, task, actor=actor)
         case "clear":
-            services.change(project, task, {"class_limits": {}, "base_delay": None}, actor=actor)
+            none: dict[str, object] = {"class_limits": {}, "class_delays": {}, "base_delay": None}
+            services.change(project, task, none, actor=actor)
         case _:
             raise BadRequest("action must be pause, resume, undo, clear, or apply with limits")
     messages.success(request, _("Runners follow this from their next run."))

@@ -92,13 +92,12 @@ def _activity(run: RunFacts) -> Entries:
     for key, amount in run.activity.items():
         if not key.startswith(_ONLY_FOR_SEARCH) and key not in _WITH_FIGURES:
             yield key, amount
-    # How long runs needed, beside where those that met a limit stopped.
-    ending = "limited" if run.failure_class == "agent_limit" else run.outcome
-    if run.outcome in COUNTED and (turns := run.activity.get("turns")):
-        yield f"turns:{ending}:{float(f'{turns:.2g}'):.0f}", 1
-    if run.outcome in COUNTED and (ms := _duration_ms(run)) is not None:
+    # What successes needed, to be held against the limits.
+    if run.outcome == "succeeded" and (turns := run.activity.get("turns")):
+        yield f"turns:succeeded:{float(f'{turns:.2g}'):.0f}", 1
+    if run.outcome == "succeeded" and (ms := _duration_ms(run)) is not None:
         band = round(log(max(ms, 1), _DURATION_BAND))
-        yield f"took:{ending}:{round(_DURATION_BAND**band)}", 1
+        yield f"took:succeeded:{round(_DURATION_BAND**band)}", 1
 
 
 def task_entries(task: str, outcome: str, failure_class: str) -> Entries:

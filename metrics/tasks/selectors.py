@@ -8,6 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from metrics.models import Task
+from metrics.policy.streaks import derive_pause
 from metrics.tasks.expectation import Expectation, by_rhythm, by_schedule
 from nexuscore.reporting.schedule import Schedule
 from runs.access.models import Project
@@ -21,18 +22,26 @@ _LONGEST_ALLOWANCE = timedelta(hours=12)
 
 def tasks_of(project: Project, only: Q | None = None) -> list[Task]:
     """Those that the worker has yet to update are worked out here, and pass any condition."""
-    # In this order, a change that is being folded is met in one place or in both.
-    entries = project.changes.values_list("entries", flat=True)
-    pending = {run.task for each in entries for _, run in decode_changes(each)}
+    pending = _pending(project)
     wanted = only | Q(changed_at__isnull=False) | Q(name__in=pending) if only else Q()
+    return _up_to_date(project, wanted, pending)
+
+
+def task_named(project: Project, name: str) -> Task | None:
+    return next(iter(_up_to_date(project, Q(name=name), _pending(project) & {name})), None)
+
+
+def _pending(project: Project) -> set[str]:
+    """Read before the tasks, so that a change that is being folded is met in one place or both."""
+    entries = project.changes.values_list("entries", flat=True)
+    return {run.task for each in entries for _, run in decode_changes(each)}
+
+
+def _up_to_date(project: Project, wanted: Q, pending: set[str]) -> list[Task]:
     tasks = {task.name: task for task in project.tasks.filter(wanted)}
     for name in pending | {name for name, task in tasks.items() if task.changed_at}:
         derive(tasks.setdefault(name, Task(project=project, name=name)))
     return [task for task in tasks.values() if not task.is_empty]
-
-
-def task_named(project: Project, name: str) -> Task | None:
-    return next((task for task in tasks_of(project, Q(name=name)) if task.name == name), None)
 
 
 def missed_tasks(project: Project) -> list[Task]:
@@ -65,6 +74,7 @@ def derive(task: Task) -> None:
     expected = None if task.is_retired else _expectation(task, starts)
     task.expected_at = expected.at if expected else None
     task.overdue_at = expected.overdue_at + _longest(ms for _, ms in details) if expected else None
+    derive_pause(task)
 
 
 def _expectation(task: Task, starts: Sequence[datetime]) -> Expectation | None:

@@ -13,13 +13,21 @@ from runs.access.models import Project
 from runs.facts import UNSTATED, facet
 from runs.selectors.batches import in_batches
 
-_DERIVED = ("last_run_at", "last_live_at", "stated_schedule", "expected_at", "overdue_at")
+_DERIVED = (
+    *("last_run_at", "last_live_at", "stated_schedule", "expected_at", "overdue_at"),
+    *("paused_at", "pause_group", "pause_class", "pause_failures", "last_failure_at"),
+)
 _SETTINGS = ("schedule", "scheduled_at", "retired_at")
 
 
 def update_tasks() -> None:
     """The worker's job."""
     _update(Task.objects.filter(changed_at__isnull=False, project__is_deleted=False))
+
+
+def mark_changed(tasks: QuerySet[Task]) -> None:
+    """Something other than their runs has changed what follows from those."""
+    tasks.update(changed_at=timezone.now())
 
 
 def set_schedule(project: Project, name: str, schedule: str, *, actor: str) -> None:

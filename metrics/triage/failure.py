@@ -16,6 +16,7 @@ from metrics.dashboards.trends import Trends
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.periods import periods
 from metrics.rollups.query import sum_tallies, tally_by_day
+from metrics.tasks.services import mark_changed
 from metrics.triage.groups import GroupSummary, summarise
 from metrics.triage.traits import DAY, Trait, traits_of
 from nexuscore.taxonomy import ERROR_CLASSES
@@ -28,6 +29,7 @@ from runs.pages.summary import guidance
 from runs.selectors.lists import page_of
 from runs.selectors.selection import Selection
 from runs.selectors.urls import carried, page_url, runs_url, selecting
+from runs.services.groups import runs_in
 from runs.templatetags.formats import number
 from runs.templatetags.navigation import filter_name
 
@@ -85,6 +87,8 @@ def set_state(request: ProjectRequest, selection: Selection, key: str) -> HttpRe
     group.earlier_resolutions = [[at.isoformat() for at in times] for times in resolved]
     group.state, group.state_changed_at = state, timezone.now()
     group.save(update_fields=["state", "state_changed_at", "earlier_resolutions"])
+    # Ignored failures pause no task.
+    mark_changed(selection.project.tasks.filter(name__in=runs_in(group).values("task")))
     return redirect(page_url("failure", selection, key))
 
 

@@ -136,12 +136,12 @@ def retried_classes(selection: Selection) -> list[RetriedClass]:
 
 
 def advised_policy(classes: Sequence[RetriedClass]) -> ProjectPolicy:
-    """A limit for each class whose retries are wasted, and the longest wait that helps any."""
+    """A limit for each class whose retries are wasted, and a wait for each that one helps."""
     limits = {each.name: each.limit.at_most for each in classes if each.limit.at_most is not None}
     retried = (each for each in classes if limits.get(each.name) != 0)
-    waits = [each.wait.wait_s for each in retried if each.wait and each.wait.helps]
-    longest = max(waits, default=0)
-    return ProjectPolicy(limits, longest if longest > RetryPolicy.base_delay else None)
+    waits = {each.name: each.wait.wait_s for each in retried if each.wait and each.wait.helps}
+    longer = {name: wait_s for name, wait_s in waits.items() if wait_s > RetryPolicy.base_delay}
+    return ProjectPolicy(limits, class_delays=longer)
 
 
 @project_view(Role.VIEWER)

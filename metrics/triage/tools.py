@@ -1,8 +1,13 @@
 """Which tools fail or are denied, and are the limits on turns and time high enough?"""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext as _
@@ -14,11 +19,16 @@ from metrics.statistics import Rate, percentile
 from runs.access.models import Role
 from runs.access.permissions import project_view
 from runs.facts import UNSTATED
+from runs.models import ClassifiedError
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url, selecting
 from runs.templatetags.formats import number
 
-_MOST_ROWS = 25
+_PAGE_ROWS = 25
+_SAMPLED_STOPS = 50
+_LIMIT = "agent_limit"
+_TURNS = re.compile(r"(?i)(\b|_)(turn|iteration|step|recursion)")
+_TIME = re.compile(r"(?i)(\b|_)(time|deadline|duration)")
 _FEWEST_SUCCESSES = 10
 
 
@@ -34,7 +44,7 @@ class ToolRow(NamedTuple):
 
 
 class Needs(NamedTuple):
-    """Of turns or of milliseconds: what successes needed, and where limited runs stopped."""
+    """Of turns or of milliseconds: what successes needed, and where that limit stopped runs."""
 
     median: int | None
     most: int | None  # Enough for 95% of the successes.
@@ -42,37 +52,69 @@ class Needs(NamedTuple):
     successes: int
 
     @classmethod
-    def of(cls, counts: Tally, measure: str) -> "Needs":
-        succeeded, limited = (
-            {int(value): runs for value, runs in under(counts, f"{measure}:{ending}").items()}
-            for ending in ("succeeded", "limited")
-        )
+    def of(cls, counts: Tally, measure: str, stops: Sequence[int]) -> "Needs":
+        succeeded = {int(n): runs for n, runs in under(counts, f"{measure}:succeeded").items()}
         median, most = (percentile(succeeded, share) for share in (0.5, 0.95))
-        return cls(median, most, percentile(limited, 0.5), sum(succeeded.values()))
+        return cls(median, most, percentile(Counter(stops), 0.5), sum(succeeded.values()))
+
+    def advice(self, raise_it: str, keep_it: str) -> str:
+        if not self.stopped_at:
+            return ""
+        if self.successes < _FEWEST_SUCCESSES:
+            return _("Too few runs to tell.")
+        # If successes reach nearly to the limit, some of the stopped runs were on their way.
+        return raise_it if (self.most or 0) >= 0.8 * self.stopped_at else keep_it
+
+
+@dataclass
+class TaskLimits:
+    selection: Selection
+    """The task's runs that met a limit."""
+    task: str
+    limited_runs: int
+    counts: Tally
 
     @property
-    def is_tight(self) -> bool:
-        """Successes reach nearly to the limit, so some of the stopped runs were on their way."""
-        return bool(self.most and self.stopped_at and self.most >= 0.8 * self.stopped_at)
+    def limited(self) -> Link:
+        return Link(number(self.limited_runs), runs_url(self.selection))
 
+    @property
+    def turns(self) -> Needs:
+        return Needs.of(self.counts, "turns", self._stops["turns"])
 
-class TaskLimits(NamedTuple):
-    task: str
-    limited: Link
-    limited_runs: int
-    turns: Needs
-    time: Needs
+    @property
+    def time(self) -> Needs:
+        return Needs.of(self.counts, "took", self._stops["took"])
 
     @property
     def advice(self) -> str:
         if not self.limited_runs:
             return _("No run met a limit.")
-        needs = self.turns if self.turns.stopped_at else self.time
-        if needs.successes < _FEWEST_SUCCESSES or not needs.stopped_at:
-            return _("Too few runs to tell.")
-        if needs.is_tight:
-            return _("Raise the limit: successes come close to it.")
-        return _("Keep the limit: successes end well before it.")
+        on_turns = self.turns.advice(
+            _("Raise the limit on turns: successes come close to it."),
+            _("Keep the limit on turns: successes end well before it."),
+        )
+        on_time = self.time.advice(
+            _("Raise the time limit: successes come close to it."),
+            _("Keep the time limit: successes end well before it."),
+        )
+        said = " ".join(dict.fromkeys(filter(None, (on_turns, on_time))))
+        return said or _("The runs do not show that turns or time ran out.")
+
+    @cached_property
+    def _stops(self) -> dict[str, list[int]]:
+        """Where the latest runs were stopped, by the kind of limit that their errors name."""
+        runs = list(self.selection.runs()[:_SAMPLED_STOPS]) if self.limited_runs else []
+        errors = ClassifiedError.objects.filter(attempt__run__in=runs, error_class=_LIMIT)
+        rules = dict(errors.values_list("attempt__run__pk", "rule"))
+        stops: dict[str, list[int]] = {"turns": [], "took": []}
+        for run in runs:
+            words = f"{rules.get(run.pk, '')} {run.cause}"
+            if _TURNS.search(words):
+                stops["turns"] += filter(None, [run.activity.get("turns")])
+            elif _TIME.search(words):
+                stops["took"] += filter(None, [run.duration_ms])
+        return stops
 
 
 @project_view(Role.VIEWER)
@@ -80,9 +122,10 @@ class TaskLimits(NamedTuple):
 def tools(request: HttpRequest, selection: Selection) -> HttpResponse:
     rows = sorted(_tools(selection), key=lambda row: (-row.troubles, -row.failing.of, row.name))
     limits = sorted(_limits(selection), key=lambda row: (-row.limited_runs, row.task))
-    context = {"selection": selection, "answer": _answer(rows)}
-    lists = {"tools": rows[:_MOST_ROWS], "limits": limits[:_MOST_ROWS]}
-    return render(request, "triage/tools.html", context | lists)
+    context: dict[str, object] = {"selection": selection, "answer": _answer(rows)}
+    for name, items in (("tools", rows), ("limits", limits)):
+        context[name] = Paginator(items, _PAGE_ROWS).get_page(request.GET.get("page"))
+    return render(request, "triage/tools.html", context)
 
 
 def _tools(selection: Selection) -> Iterator[ToolRow]:
@@ -103,11 +146,10 @@ def _tools(selection: Selection) -> Iterator[ToolRow]:
 def _limits(selection: Selection) -> Iterator[TaskLimits]:
     figures = tally_by(selection, "task")
     for task, counts in tally_by(selection, "task", part="activity").items():
-        limited = figures.get(task, Tally())["failure_class=agent_limit"]
+        limited = figures.get(task, Tally())[f"failure_class={_LIMIT}"]
         if limited or counts["turns"]:
-            url = runs_url(selection, task=task or UNSTATED, failure_class="agent_limit")
-            needs = Needs.of(counts, "turns"), Needs.of(counts, "took")
-            yield TaskLimits(task or UNSTATED, Link(number(limited), url), limited, *needs)
+            stopped = selection.narrowed({"task": task or UNSTATED, "failure_class": _LIMIT})
+            yield TaskLimits(stopped, task or UNSTATED, limited, counts)
 
 
 def _answer(rows: list[ToolRow]) -> Sentence:

@@ -29,6 +29,7 @@ class _Options(TypedDict, total=False):
     max_delay: float
     jitter: float
     class_limits: Mapping[str, int] | None
+    class_delays: Mapping[str, float] | None
     deadline: float | None
     stage: str | None
     sleep: Callable[[float], object] | None
@@ -45,6 +46,7 @@ def retry_with_context(
     max_delay: float = RetryPolicy.max_delay,
     jitter: float = RetryPolicy.jitter,
     class_limits: Mapping[str, int] | None = None,
+    class_delays: Mapping[str, float] | None = None,
     deadline: float | None = None,
     stage: str | None = None,
     sleep: Callable[[float], object] | None = None,
@@ -62,6 +64,7 @@ def retry_with_context(
         max_delay=max_delay,
         jitter=jitter,
         class_limits=dict(class_limits or {}),
+        class_delays=dict(class_delays or {}),
         deadline=deadline,
     )
     kinds = _exception_types(retry_on)

@@ -45,6 +45,8 @@ def local_rules(path: str | Path | None = None) -> tuple[Rule, ...]:
 @lru_cache(maxsize=256)
 def parse_rules(toml_text: str) -> tuple[Rule, ...]:
     """The `[[rule]]` tables of a TOML document, checked and compiled."""
+    if not toml_text:
+        return ()
     # Imported here, so that a program which only retries never loads pydantic.
     from nexuscore.diagnosis.rule_table import rule_of
 

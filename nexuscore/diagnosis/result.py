@@ -23,6 +23,8 @@ class Diagnosis:
     retry_after_s: float | None = None
     stream: Stream | None = None
     line: int | None = None
+    corrected_from: tuple[str, str] | None = None
+    """The class and rule that were found, if a person has given this failure another class."""
 
     @property
     def retryable(self) -> bool:
@@ -31,6 +33,11 @@ class Diagnosis:
     @property
     def advice(self) -> str:
         return advice_for(self.error_class, self.rule)
+
+
+def with_type(type_name: str, message: str) -> str:
+    """An exception's cause, as it is stored."""
+    return message if type_name in message else f"{type_name}: {message}".removesuffix(": ")
 
 
 def cut_short(exit_code: int | None) -> bool:

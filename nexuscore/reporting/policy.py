@@ -2,12 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from nexuscore.core.retry.policy import NO_POLICY, ProjectPolicy
+from nexuscore.core.retry.policy import NO_POLICY, ProjectClasses, ProjectPolicy
+from nexuscore.diagnosis import Rule, RuleError, parse_rules
 from nexuscore.foreign_json import count, dollars, mapping, text
 from nexuscore.redaction import Redactor
 from nexuscore.reporting.client import Client, ServerError, keep_trying
@@ -44,7 +45,7 @@ class Answer:
     @property
     def details(self) -> dict[str, Any]:
         """What the run records of it."""
-        applied = {**vars(self.policy), "trial": self.is_trial}
+        applied = {**vars(self.policy), "classes": None, "trial": self.is_trial}
         stated = {name: value for name, value in applied.items() if value}
         return {"policy": stated} if stated else {}
 
@@ -59,15 +60,29 @@ def ask_policy(settings: Settings, task: object, run_id: str, waiting: Waiting) 
     document = _fetch(settings, names, waiting)
     if isinstance(document, str):
         return Answer(trouble=printable(redact(document)))
-    stated = mapping(document.get("class_limits")).items()
-    limits = {name: n for name, n in stated if name in ERROR_CLASSES and count(n) is not None}
-    policy = ProjectPolicy(limits, dollars(document.get("base_delay")))
+    policy = _policy_in(document)
     if not (paused := mapping(document.get("paused"))):
         return Answer(policy)
     if paused.get("trial_due") and _claim_trial(settings, names):
         return Answer(policy, is_trial=True)
     pause = RunPausedError(_line(paused.get("reason")) or "", _line(paused.get("until")))
     return Answer(policy, pause, is_run_id_taken=bool(paused.get("run_id_taken")))
+
+
+def _policy_in(document: Mapping[str, Any]) -> ProjectPolicy:
+    """What this runner cannot read is left out."""
+
+    def by_class(name: str, read: Callable[[object], Any]) -> dict[str, Any]:
+        stated = mapping(document.get(name)).items()
+        return {key: n for key, n in stated if key in ERROR_CLASSES and read(n) is not None}
+
+    rules: Sequence[Rule] = ()
+    with contextlib.suppress(RuleError):
+        rules = parse_rules(text(document.get("rules")) or "")
+    corrections = mapping(document.get("corrections")).items()
+    classes = ProjectClasses(rules, {k: v for k, v in corrections if text(v) in ERROR_CLASSES})
+    limits, delays = by_class("class_limits", count), by_class("class_delays", dollars)
+    return ProjectPolicy(limits, dollars(document.get("base_delay")), delays, classes)
 
 
 def _fetch(settings: Settings, names: Mapping[str, str], waiting: Waiting) -> dict[str, Any] | str:

@@ -123,9 +123,10 @@ class Error(WireModel):
     @classmethod
     def of(cls, diagnosis: Diagnosis) -> Self:
         wait_s = diagnosis.retry_after_s and min(diagnosis.retry_after_s, 10**9)
-        fields = {
-            name: getattr(diagnosis, name) for name in ("error_class", "rule", "stream", "line")
-        }
+        # The server applies a correction itself, so that it can also be undone.
+        error_class, rule = diagnosis.corrected_from or (diagnosis.error_class, diagnosis.rule)
+        fields: dict[str, Any] = {"error_class": error_class, "rule": rule}
+        fields |= {"stream": diagnosis.stream, "line": diagnosis.line}
         return cls(**fields, message=diagnosis.cause, retry_after_s=wait_s)
 
 

@@ -160,6 +160,7 @@ class AttemptRunner:
         killed = exit.timed_out or was_killed_inside(result.stderr.text)
         if result.summary and not exit.timed_out:
             diagnosis = _with_last_call(result.summary, diagnosis)
+        diagnosis = self.stage.policy.classes.corrected(diagnosis)
         failure = Failure(diagnosis, killed, obstacle=self._obstacle(result, diagnosis))
         return replace(result, logs=logs, verdict=failure)
 

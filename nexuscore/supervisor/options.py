@@ -8,6 +8,7 @@ from nexuscore.core.retry.policy import (
     ProjectPolicy,
     RetryPolicy,
     default_timeout_s,
+    parse_class_delays,
     parse_class_limits,
 )
 from nexuscore.options import SECONDS, WHOLE, Amount, Form, Options, Whole
@@ -29,6 +30,12 @@ _LIMITS = Form(
     "CLASS=N",
     "a table of retries by class, such as { timeout = 1 }",
     parse_class_limits,
+    is_repeatable=True,
+)
+_DELAYS = Form(
+    "CLASS=SECONDS",
+    "a table of first waits by class, such as { rate_limit = 16 }",
+    parse_class_delays,
     is_repeatable=True,
 )
 
@@ -61,6 +68,9 @@ class StageOptions(Options):
     )
     base_delay: Annotated[Amount | None, SECONDS] = Field(
         None, description="The first wait in seconds, which doubles each time; 1 by default."
+    )
+    class_delay: Annotated[dict[str, Amount], _DELAYS] = Field(
+        {}, description="The first wait after one class of error. Repeatable."
     )
     max_delay: Annotated[Amount, SECONDS] = Field(
         RetryPolicy.max_delay, description="The longest wait, in seconds."
@@ -97,6 +107,7 @@ class StageOptions(Options):
             max_retries=RetryPolicy.max_retries if self.max_retries is None else self.max_retries,
             class_limits=self.class_limit,
             base_delay=RetryPolicy.base_delay if self.base_delay is None else self.base_delay,
+            class_delays=self.class_delay,
             max_delay=self.max_delay,
             retry_timeouts=self.retry_timeouts,
             wait_for_reset=self.wait_for_reset,

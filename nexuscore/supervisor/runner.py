@@ -50,7 +50,8 @@ class StageRunner:
         is_reported = self.run.checkout and _is_an_agents(stage)
         if not checkout and (stage.may_retry or stage.options.has_checks or is_reported):
             checkout = Checkout(stage.commands[0].cwd)
-        return _StageRun(self.run, self.rules, stage, checkout).to_its_end()
+        rules = [*self.rules, *stage.policy.classes.rules]
+        return _StageRun(self.run, rules, stage, checkout).to_its_end()
 
 
 class _StageRun:

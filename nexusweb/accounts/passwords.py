@@ -95,6 +95,11 @@ class ResetConfirmView(views.PasswordResetConfirmView):
     template_name = "accounts/password_reset_confirm.html"
     success_url = reverse_lazy("login")
 
+    def get_user(self, uidb64: str) -> Any:
+        """A new password would not let a disabled account in, so its links do not work."""
+        user = super().get_user(uidb64)
+        return user if user and user.is_active else None
+
     def form_valid(self, form: Any) -> HttpResponse:
         audit(None, actor=form.user.username, action="password.reset")
         messages.success(self.request, _("Your password is set. Sign in with it."))

@@ -67,6 +67,9 @@ def change(request: SignedInRequest, key: int) -> HttpResponse:
 @never_cache
 def reset_link(request: SignedInRequest, key: int) -> HttpResponse:
     person = get_object_or_404(User, pk=key)
+    if not person.is_active:
+        messages.error(request, _("This account is disabled. Enable it, and then make the link."))
+        return redirect("people")
     audit(None, actor=request.user.username, action="password.link_made", detail=person.username)
     context = {"person": person, "link": absolute_url(reset_path(person), request)}
     return show_secret(request, "accounts/reset_link.html", context)

@@ -192,6 +192,9 @@ class RunPause(PauseItem):
 class PolicyAnswer(BaseModel):
     class_limits: dict[str, int]
     base_delay: float | None
+    class_delays: dict[str, float]
+    rules: str = Field(description="The project's diagnosis rules, as TOML.")
+    corrections: dict[str, str] = Field(description="Classes, by the key of a failure group.")
     paused: RunPause | None
 
 
@@ -215,7 +218,7 @@ class AdviceEffect(BaseModel):
 class Advice(BaseModel):
     classes: dict[str, RetriesOfClass]
     class_limits: dict[str, int]
-    base_delay: float | None
+    class_delays: dict[str, float]
     flags: str
     is_applied: bool
     effect: AdviceEffect | None = Field(description="Null if there is nothing to change.")

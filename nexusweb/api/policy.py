@@ -6,7 +6,7 @@ from django.utils import timezone
 from ninja import Router
 from pydantic import BaseModel, Field
 
-from metrics.policy.selectors import Policies
+from metrics.policy.selectors import Policies, corrections_of
 from metrics.policy.services import claim_trial
 from nexuscore.redaction import redact_sensitive_text
 from nexuscore.reporting.values import MAX_NAME_CHARS, storable
@@ -29,6 +29,7 @@ def get_policy(request: ApiRequest, task: str = "", run_id: str = "") -> dict[st
     project, task = request.auth.project, _as_stored(task)
     policies = Policies(project, timezone.now())
     answer: dict[str, Any] = vars(policies.limits(task)) | {"paused": None}
+    answer |= {"rules": project.rules_toml, "corrections": corrections_of(project)}
     if pause := policies.pause(task):
         is_taken = project.runs.filter(run_id=storable(run_id)).exists()
         answer["paused"] = vars(pause) | {"run_id_taken": is_taken}

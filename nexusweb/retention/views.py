@@ -7,7 +7,7 @@ from django.shortcuts import redirect, render
 from django.utils.translation import gettext_lazy as _
 
 from nexusweb.retention.services import older_runs, older_runs_with_logs
-from runs.access.forms import posted
+from runs.access.forms import KeepsOthersChanges, posted
 from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view
 from runs.access.projects import save_settings
@@ -16,7 +16,7 @@ from runs.selectors.selection import MAX_DAYS
 _AFFECTED = {"log_retention_days": older_runs_with_logs, "run_retention_days": older_runs}
 
 
-class RetentionForm(forms.Form):
+class RetentionForm(KeepsOthersChanges):
     log_retention_days = forms.IntegerField(
         label=_("Days to keep raw logs"),
         required=False,
@@ -42,7 +42,7 @@ def retention(request: ProjectRequest, project: Project) -> HttpResponse:
     context = {"project": project, "form": form}
     if not form.is_valid():
         return render(request, "retention/settings.html", context)
-    changed = {name: form.cleaned_data[name] for name in form.changed_data}
+    changed = form.changes
     doomed = {
         name: _AFFECTED[name](project, days).count() for name, days in changed.items() if days
     }

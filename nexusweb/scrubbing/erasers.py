@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from nexuscore.diagnosis.grouping import group_of
 from nexuscore.redaction import (
     holds_credential,
     holds_known_secret,
@@ -13,7 +14,6 @@ from nexuscore.redaction import (
 )
 from nexuscore.reporting import wire
 from nexuscore.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
-from runs.grouping import group_of
 from runs.records import ErrorSummary
 
 SHORTEST_VALUE = 6

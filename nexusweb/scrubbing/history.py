@@ -9,11 +9,11 @@ from metrics.policy.services import scrub_names
 from metrics.rollups.dimensions import bucket_digest, dimensions_name
 from metrics.rollups.update import fold, rollups_locked
 from metrics.tasks.services import scrub_tasks
+from nexuscore.diagnosis.grouping import Group, group_of
 from nexusweb.scrubbing.erasers import Eraser
 from nexusweb.scrubbing.records import scrub_record
 from runs.access.models import Project
 from runs.facts import LABEL_PREFIX, digest, facet
-from runs.grouping import Group, group_of
 from runs.ingestion.classify import Links
 from runs.ingestion.derive import errors_of, failure_of
 from runs.ingestion.store import writing

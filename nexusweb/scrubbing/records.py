@@ -4,9 +4,9 @@ from collections.abc import Container
 from itertools import count
 from typing import Any
 
+from nexuscore.diagnosis.grouping import group_of
 from nexuscore.evidence.truncate import cut
 from nexusweb.scrubbing.erasers import Eraser
-from runs.grouping import group_of
 from runs.ingestion.classify import MAX_CAUSE_CHARS
 from runs.models import FACET_CHARS, ClassifiedError, LogArtifact
 from runs.records import INVOCATIONS, REPORTED, AttemptRecord, RunRecord, Stated

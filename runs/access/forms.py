@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy as _
 
 from nexuscore.diagnosis import RuleError, parse_rules
 from runs.access.models import Project, Role, Scope
-from runs.access.projects import find_project, slug_for
+from runs.access.projects import is_name_taken, slug_for
 from runs.access.tokens import DEFAULT_SCOPES
 
 _EXAMPLE_RULE = """[[rule]]
@@ -49,6 +49,19 @@ def posted(request: HttpRequest) -> QueryDict | None:
     return request.POST if request.method == "POST" else None
 
 
+class KeepsOthersChanges(forms.Form):
+    """Sends back the values that it showed, so that saving it undoes nothing that was set since."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name, field in self.fields.items():
+            field.show_hidden_initial = not self.is_bound or f"initial-{name}" in self.data
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return {name: self.cleaned_data[name] for name in self.changed_data}
+
+
 class NewProjectForm(forms.Form):
     name = forms.CharField(
         label=_("Name"),
@@ -59,12 +72,12 @@ class NewProjectForm(forms.Form):
 
     def clean_name(self) -> str:
         name: str = self.cleaned_data["name"]
-        if find_project(name):
+        if is_name_taken(name):
             raise ValidationError(_("A project with this name exists. Choose another."))
         return name
 
 
-class ProjectSettingsForm(forms.Form):
+class ProjectSettingsForm(KeepsOthersChanges):
     """Its fields are named after the project's."""
 
     name = forms.CharField(
@@ -98,7 +111,7 @@ class ProjectSettingsForm(forms.Form):
 
     def clean_name(self) -> str:
         name: str = self.cleaned_data["name"]
-        if name != self.project.name and find_project(name) not in (None, self.project):
+        if name != self.project.name and is_name_taken(name, by_other_than=self.project):
             raise ValidationError(_("A project with this name exists. Choose another."))
         return name
 

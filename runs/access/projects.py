@@ -1,5 +1,7 @@
 """Creating, changing and deleting projects."""
 
+from itertools import chain, count
+
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils.text import slugify
@@ -21,18 +23,26 @@ def slug_for(name: str) -> str:
     return slug
 
 
-def find_project(name: str) -> Project | None:
-    """By slug, else by name: a renamed project keeps its first slug."""
-    projects = Project.objects.filter(is_deleted=False)
-    return projects.filter(slug=slug_for(name)).first() or projects.filter(name=name).first()
+def is_name_taken(name: str, *, by_other_than: Project | None = None) -> bool:
+    """Names that differ only in case or punctuation are too easily confused."""
+    others = (each for each in Project.objects.filter(is_deleted=False) if each != by_other_than)
+    return slug_for(name) in (slug_for(each.name) for each in others)
 
 
 @transaction.atomic
 def find_or_create_project(name: str, *, actor: str) -> Project:
-    name = name.strip()
-    if found := find_project(name):
-        return found
-    project, is_new = Project.objects.get_or_create(slug=slug_for(name), defaults={"name": name})
+    """By name, else by slug: a renamed project keeps its first slug."""
+    name, projects = name.strip(), Project.objects.filter(is_deleted=False)
+    found = projects.filter(name=name).first() or projects.filter(slug=slug_for(name)).first()
+    return found or create_project(name, actor=actor)
+
+
+@transaction.atomic
+def create_project(name: str, *, actor: str) -> Project:
+    slug = slug_for(name)
+    numbered = (f"{slug[: _MAX_NAME_LENGTH - 5]}-{n}" for n in count(2))
+    free = next(s for s in chain([slug], numbered) if not Project.objects.filter(slug=s).exists())
+    project, is_new = Project.objects.get_or_create(slug=free, defaults={"name": name})
     if is_new:
         audit(project, actor=actor, action="project.created", detail=name)
     return project

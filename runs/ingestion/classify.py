@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import cast
 
 from nexuscore.diagnosis import Diagnosis, Rule, RuleError, diagnose, parse_rules
+from nexuscore.diagnosis.grouping import group_of
+from nexuscore.diagnosis.result import with_type
 from nexuscore.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 from runs.access.models import Project
-from runs.grouping import group_of
 from runs.models import Attempt, ClassifiedError
 from runs.records import LOGS_EXPIRED, AttemptRecord, Stated
 
@@ -21,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 def rules_of(project: Project) -> Sequence[Rule]:
     try:
-        return parse_rules(project.rules_toml) if project.rules_toml else ()
+        return parse_rules(project.rules_toml)
     except RuleError as error:
         # The settings page refuses these, but no way of storing one may cost a run.
         logger.warning("The rules of %s are ignored: %s", project.slug, error)
@@ -104,16 +105,12 @@ def diagnosis_of(stated: Stated, texts: Mapping[str, str], rules: Sequence[Rule]
     sent = stated.get("error", {})
     message = sent.get("message", "").strip()
     sent_class = known_class(sent.get("error_class", ""))
-    headline = _with_type(sent.get("type", ""), message)
+    headline = with_type(sent.get("type", ""), message)
     if sent_class and message and "\n" not in headline:
         found = Diagnosis(error_class=sent_class, cause=headline[:MAX_CAUSE_CHARS], rule="")
     else:
         found = _diagnose(stated, headline, texts, rules)
     return _located(found, sent, texts)
-
-
-def _with_type(type_name: str, message: str) -> str:
-    return message if type_name in message else f"{type_name}: {message}".removesuffix(": ")
 
 
 def _diagnose(
@@ -172,8 +169,12 @@ class Links:
 
     def follow(self, error: ClassifiedError) -> None:
         """A stored error stays in its group. Only one that has just been classified moves."""
-        if error._state.adding:
-            error.group_key, corrected = self.target(error.group_key)
-            if corrected:
-                error.error_class, error.rule = corrected, ""
-                error.source = ClassifiedError.Source.PERSON.value
+        if not error._state.adding:
+            return
+        key, corrected = self.target(error.group_key)
+        if error.is_corrected and corrected not in ("", error.error_class):
+            return  # What a person said of this one run goes before what was said of its group.
+        error.group_key = key
+        if corrected:
+            error.error_class, error.rule = corrected, ""
+            error.source = ClassifiedError.Source.PERSON.value

@@ -6,6 +6,7 @@ from datetime import timedelta
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from nexuscore.diagnosis.grouping import Group, group_of
 from nexuscore.reporting.values import MAX_INT64, lower_case
 from nexuscore.reporting.wire import DOUBTS_DESPITE_A_CHECK, OUTCOME_OF_STATUS
 from nexuscore.taxonomy import FAILURE_CLASSES, LOST, UNKNOWN
@@ -20,7 +21,6 @@ from runs.facts import (
     facet,
     is_interactive,
 )
-from runs.grouping import Group, group_of
 from runs.ingestion.classify import MAX_CAUSE_CHARS, Links, known_class
 from runs.models import COMMIT_CHARS, ClassifiedError, Run
 from runs.prices.estimates import Prices, cost_fields, estimate_of_run, price_attempts
@@ -56,9 +56,13 @@ class Cause(NamedTuple):
         return cls(error.error_class, error.cause, error.group_key)
 
     @classmethod
-    def linked(cls, error_class: str, cause: str, links: Links) -> "Cause":
-        key, corrected = links.target(group_of(error_class, cause).key)
-        return cls(corrected or error_class, cause, key)
+    def linked(cls, error_class: str, cause: str, links: Links, *, by_hand: str) -> "Cause":
+        """`by_hand` is the class that a person gave this one run, if any."""
+        own = group_of(by_hand or error_class, cause).key
+        key, corrected = links.target(own)
+        if by_hand and corrected not in ("", by_hand):
+            return cls(by_hand, cause, own)
+        return cls(by_hand or corrected or error_class, cause, key)
 
     @property
     def group(self) -> Group:
@@ -191,7 +195,8 @@ def errors_of(run: Run, attempts: list[AttemptRecord], links: Links) -> list[Cau
         return [Cause.of(a.error) for a in attempts if a.error]
     summary = summary_of(run.stated)
     if sent := known_class(summary.last_error_class or ""):
-        return [Cause.linked(run.corrected_class or sent, _last_line(summary.error_summary), links)]
+        cause = _last_line(summary.error_summary)
+        return [Cause.linked(sent, cause, links, by_hand=run.corrected_class)]
     return []
 
 
@@ -228,8 +233,9 @@ def failure_of(run: Run, attempts: list[AttemptRecord], errors: list[Cause], lin
         found = Cause(UNKNOWN, _last_line(summary), "")
     sent = known_class(run.stated.get("failure_class", ""), FAILURE_CLASSES)
     error_class = corrected or sent or found.error_class
-    is_unchanged = found.key and error_class == found.error_class
-    return found if is_unchanged else Cause.linked(error_class, found.cause, links)
+    if found.key and error_class == found.error_class:
+        return found
+    return Cause.linked(error_class, found.cause, links, by_hand=corrected)
 
 
 def _last_line(summary: Any) -> str:

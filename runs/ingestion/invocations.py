@@ -9,11 +9,13 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import reduce
 from itertools import takewhile
 from typing import Self
 
 from pydantic import ValidationError
 
+from nexuscore.git import patches
 from nexuscore.reporting.values import MAX_INT32
 from nexuscore.reporting.wire import MAX_LABELS, MAX_NOTICES
 from runs.ingestion.parse import ParsedReport, ReportRefused, field_error
@@ -91,9 +93,27 @@ def combined(invocations: Mapping[str, Invocation]) -> Stated:
         stated["labels"] = dict([*stated["labels"].items()][-MAX_LABELS:])
     if "notices" in stated:
         stated["notices"] = notices_of(parts)
+    if "change" in stated:
+        stated["change"] = reduce(
+            _continued, (part["change"] for part in parts if "change" in part)
+        )
     if tally := _tally(ordered):
         stated["details"] = stated.get("details", {}) | tally
     return stated | {INVOCATIONS: stored}
+
+
+def _continued(earlier: Stated, later: Stated) -> Stated:
+    """Work that builds on an earlier invocation's commits is one change with them."""
+    if [later.get("base")] != earlier.get("commits", [])[-1:]:
+        return later
+    whole = earlier | later | {"base": earlier.get("base")}
+    for name in whole.keys() & ("commits", "paths", "patch_ids"):
+        whole[name] = list(dict.fromkeys([*earlier.get(name, ()), *later.get(name, ())]))
+    for name in whole.keys() & ("lines_added", "lines_removed"):
+        whole[name] = earlier.get(name, 0) + later.get(name, 0)
+    ids = (int(each.get("patch_id", "0"), 16) for each in (earlier, later))
+    whole["patch_id"] = patches.as_text(patches.total(ids))
+    return {name: value for name, value in whole.items() if value is not None}
 
 
 def _earliest_first(invocations: Mapping[str, Invocation]) -> dict[str, Invocation]:

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from django.db import models, transaction
 
+from nexuscore.diagnosis.grouping import VERSION
 from nexuscore.taxonomy import UNEXPECTED
 from runs.access.models import Project
 from runs.changes.services import save_changes
 from runs.facts import Change, RunFacts, digest, encode_changes
-from runs.grouping import VERSION
 from runs.ingestion.classify import Links
 from runs.ingestion.derive import derive
 from runs.models import (
@@ -94,6 +94,9 @@ def _save_groups(project: Project, records: Sequence[RunRecord]) -> None:
         old = stored.get(key)
         if old and old.last_attempt_at and old.last_attempt_at >= at:
             continue
+        if old and group.pattern and not old.pattern:
+            # It was erased with the group's last run.
+            project.groups.filter(key=key).update(pattern=group.pattern)
         if old and old.error_class == UNEXPECTED != group.error_class:
             # An older group that no rule knew takes the class of its new errors.
             unknown = project.groups.filter(key=key, error_class=UNEXPECTED)

@@ -14,7 +14,7 @@ from nexuscore.taxonomy import ERROR_CLASSES
 from runs.access.audit import audit
 from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view
-from runs.models import FailureGroup
+from runs.models import Attempt, FailureGroup, Run
 from runs.selectors.selection import Selection
 from runs.selectors.urls import carried
 from runs.services.corrections import correct_class
@@ -32,6 +32,7 @@ def correct(request: ProjectRequest, project: Project, key: int) -> HttpResponse
     if named and named not in failed:
         raise BadRequest("attempt must be a failed attempt of this run")
     attempt = failed.get(named)
+    before = _class_of(run, attempt)
     if attempt and "whole_group" in request.POST:
         if attempt.corrected_class:
             correct_class(run, "", attempt=attempt)
@@ -39,9 +40,16 @@ def correct(request: ProjectRequest, project: Project, key: int) -> HttpResponse
         correct_whole_group(request, project.groups.get(key=group_key), error_class)
     else:
         correct_class(run, error_class, attempt=attempt)
-        _announce(request, error_class)
+        _announce(request, before, _class_of(run, attempt))
     query = carried(request.GET) | ({"attempt": named} if named else {})
     return redirect(f"{run.get_absolute_url()}?{urlencode(query)}")
+
+
+def _class_of(run: Run, attempt: Attempt | None) -> str:
+    if attempt:
+        return str(run.attempts.values_list("error__error_class", flat=True).get(pk=attempt.pk))
+    run.refresh_from_db()
+    return run.failure_class or run.last_error_class
 
 
 def posted_class(request: ProjectRequest) -> str:
@@ -57,13 +65,16 @@ def correct_whole_group(request: ProjectRequest, group: FailureGroup, error_clas
     if group.error_class != before:
         detail = f"{group.key}: {before} → {group.error_class}"
         audit(group.project, actor=request.user.username, action="failure.corrected", detail=detail)
-    _announce(request, error_class)
+    _announce(request, before, group.error_class)
 
 
-def _announce(request: ProjectRequest, error_class: str) -> None:
-    done = _("The class is now “%(name)s”. Statistics have been updated.")
-    name = {"name": class_name(error_class)}
-    messages.success(request, done % name if error_class else _("The change was undone."))
+def _announce(request: ProjectRequest, before: str, after: str) -> None:
+    name = {"name": class_name(after)}
+    if after == before:
+        messages.info(request, _("The class is still “%(name)s”.") % name)
+    else:
+        done = _("The class is now “%(name)s”. Statistics have been updated.")
+        messages.success(request, done % name)
 
 
 @project_view(Role.ADMIN)

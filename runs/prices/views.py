@@ -18,6 +18,7 @@ from runs.access.models import Project, Role
 from runs.access.permissions import ProjectRequest, project_view
 from runs.models import FACET_CHARS, Attempt, Run
 from runs.prices.estimates import unpriced_tokens
+from runs.prices.models import ModelPrice
 from runs.prices.services import remove_price, set_price
 
 AMOUNTS = ("input_usd", "output_usd", "cache_read_usd", "cache_write_usd")
@@ -61,16 +62,18 @@ class PriceForm(forms.Form):
 @project_view(Role.ADMIN)
 def prices(request: ProjectRequest, project: Project) -> HttpResponse:
     listed = {price.model: price for price in project.prices.order_by("model")}
-    initial = {"model": (chosen := request.GET.get("model"))}
+    initial: dict[str, Any] = {"model": (chosen := request.GET.get("model", ""))}
     if chosen in listed:
         initial |= zip(AMOUNTS, listed[chosen].amounts, strict=True)
     form = PriceForm(posted(request), initial=initial)
+    is_renamed = form.is_valid() and chosen in listed and chosen != form.cleaned_data["model"]
+    if is_renamed and form.cleaned_data["model"] in listed:
+        form.add_error("model", _("That model has a price already. Edit or remove it first."))
     if form.is_valid():
         set_price(project, actor=request.user.username, **form.cleaned_data)
-        if chosen in listed and chosen != form.cleaned_data["model"]:
-            # The model's name was corrected.
-            remove_price(listed[chosen], actor=request.user.username)
         messages.success(request, _("Saved the price of “%(model)s”.") % form.cleaned_data)
+        if is_renamed:
+            _remove(request, listed[chosen])
         return redirect("project-prices", project.slug)
     context = {
         "project": project,
@@ -88,9 +91,13 @@ def remove(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
     price = get_object_or_404(project.prices, pk=key)
     if request.method != "POST":
         return render(request, "prices/remove.html", {"project": project, "price": price})
+    _remove(request, price)
+    return redirect("project-prices", project.slug)
+
+
+def _remove(request: ProjectRequest, price: ModelPrice) -> None:
     remove_price(price, actor=request.user.username)
     messages.success(request, _("Removed the price of “%(model)s”.") % {"model": price.model})
-    return redirect("project-prices", project.slug)
 
 
 def _uncosted_models(project: Project) -> list[str]:

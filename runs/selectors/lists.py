@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from django.db.models import Q, QuerySet
 
-from runs.models import ClassifiedError, LogArtifact, Run
+from runs.models import Attempt, ClassifiedError, LogArtifact, Run
 from runs.selectors.selection import BadSelection, Selection
 
 Row = TypeVar("Row")
@@ -54,9 +54,9 @@ def search(
     size: int = PAGE_RUNS,
     clock: Callable[[], float] = time.monotonic,
 ) -> Page:
-    """Runs whose id, commit, task, branch, causes or logs hold `text`, in any letter case.
+    """Runs whose id, commit, task, branch, session, causes, commands or logs hold `text`.
 
-    A run whose id is exactly `text` comes first, however old it is.
+    Letter case does not count. A run whose id is exactly `text` comes first, however old it is.
     """
     deadline = clock() + SEARCH_BUDGET_S
     found = [] if cursor else list(selection.runs().filter(run_id=text))
@@ -84,14 +84,7 @@ def filters_matching(selection: Selection, text: str) -> list[str]:
 def matching(runs: Sequence[Run], text: str, *, in_logs: bool) -> list[Run]:
     # In Python: logs are compressed, and the two databases fold letter case differently.
     wanted = text.casefold()
-    found = {
-        run.pk
-        for run in runs
-        if wanted
-        in "\n".join(
-            (run.run_id, run.stated.get("commit", ""), run.task, run.branch, run.cause)
-        ).casefold()
-    }
+    found = {run.pk for run in runs if wanted in "\n".join(_names_of(run)).casefold()}
     of_runs = Q(attempt__run__in=[run.pk for run in runs])
     causes = ClassifiedError.objects.filter(of_runs).values_list("attempt__run__pk", "cause")
     found |= {key for key, cause in causes if wanted in cause.casefold()}
@@ -100,7 +93,19 @@ def matching(runs: Sequence[Run], text: str, *, in_logs: bool) -> list[Run]:
         for key, compressed in logs:
             if key not in found and wanted in LogArtifact.unpack(compressed).casefold():
                 found.add(key)
+        attempts = Attempt.objects.filter(run__in=[run.pk for run in runs if run.pk not in found])
+        found |= {each.run_id for each in attempts if wanted in _commands_of(each).casefold()}
     return [run for run in runs if run.pk in found]
+
+
+def _names_of(run: Run) -> list[str]:
+    sessions = [key.removeprefix("session=") for key in run.activity if key.startswith("session=")]
+    return [run.run_id, run.stated.get("commit", ""), run.task, run.branch, run.cause, *sessions]
+
+
+def _commands_of(attempt: Attempt) -> str:
+    summaries = (step.get("summary", "") for step in attempt.steps or ())
+    return "\n".join([attempt.stated.get("command", ""), *summaries])
 
 
 def _cursor(run: Run) -> str:

@@ -9,7 +9,7 @@ from runs.facts import RunFacts, digest
 from runs.ingestion.classify import Links, reclassify, rules_of
 from runs.ingestion.derive import derive, final_failure
 from runs.ingestion.store import forget_last_attempts, note_changes, save, writing
-from runs.models import Attempt, LogArtifact, Run, RunTag
+from runs.models import Attempt, FailureGroup, LogArtifact, Run, RunTag
 from runs.prices.estimates import prices_of
 from runs.records import RunRecord, load_records
 from runs.selectors.batches import batches
@@ -53,10 +53,15 @@ def delete_runs(project: Project, runs: QuerySet[Run]) -> int:
 
 
 def _forget_groups(project: Project, keys: set[str]) -> None:
-    """Remove the groups that no run has any more, since a pattern can quote a leaked secret."""
+    """A pattern can quote a leaked secret, so it goes with the group's last run.
+
+    What people have said of a group is kept, in case its failure comes back.
+    """
     forget_last_attempts(project, keys)
     unused = unused_groups(project, keys)
-    project.groups.filter(Q(key__in=unused) | Q(moved_to__in=unused)).delete()
+    groups = project.groups.filter(Q(key__in=unused) | Q(moved_to__in=unused))
+    groups.filter(state=FailureGroup.State.OPEN, original_class="").delete()
+    groups.update(pattern="")
 
 
 def unused_groups(project: Project, keys: Iterable[str]) -> list[str]:

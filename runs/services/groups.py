@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from django.db.models import Exists, OuterRef, QuerySet
 
+from nexuscore.diagnosis.grouping import VERSION, Group, group_of
 from nexuscore.taxonomy import UNEXPECTED
 from runs.access.models import Project
 from runs.facts import digest
-from runs.grouping import VERSION, Group, group_of
 from runs.ingestion.classify import Links, reclassify, rediagnosed, rules_of
 from runs.models import ClassifiedError, FailureGroup, GroupLink, LogArtifact, Run, RunTag
 from runs.records import AttemptRecord, RunRecord, load_records
@@ -66,21 +66,40 @@ def _link(group: FailureGroup, keys: set[str]) -> None:
 def correct_group(group: FailureGroup, error_class: str) -> None:
     """Set the class of all the group's errors, past and future. "" removes the override."""
     project, original = group.project, group.original_class or group.error_class
+    if group.original_class:
+        project.links.filter(group=group, key__in=_twin_keys(group)).delete()
     group.error_class = error_class or original
     group.original_class = original if group.error_class != original else ""
     group.save(update_fields=["error_class", "original_class"])
-    _link(group, {group.key})
+    twins = _twin_keys(group) if group.original_class else set()
+    project.links.filter(key__in=twins).delete()
+    members = {group.key, *twins}
+    _link(group, members)
 
     def correct(record: RunRecord) -> bool:
         keys = {group_of(original, record.run.cause).key} if not record.attempts else set()
         for item in record.attempts.values():
-            if item.error and item.error.group_key == group.key:
+            if item.error and item.error.group_key in members:
                 reclassify(item, rules_of(project))
-                keys.add(item.error.group_key)
+                if item.error.error_class == original:
+                    keys.add(item.error.group_key)
         _link(group, keys)
         return True
 
-    revise(project, runs_in(group), correct)
+    tags = RunTag.objects.filter(project=project, digest__in=[digest("group", k) for k in members])
+    revise(project, project.runs.filter(pk__in=tags.values("run")), correct)
+    project.groups.filter(key__in=unused_groups(project, twins)).update(moved_to=group.key)
+
+
+def _twin_keys(group: FailureGroup) -> set[str]:
+    """The keys of the group's causes under its present class. Apart, they would look the same."""
+    runs = runs_in(group).order_by("-started_at")[:_SAMPLED_RUNS]
+    errors = ClassifiedError.objects.filter(attempt__run__in=list(runs), group_key=group.key)
+    causes = {*errors.values_list("cause", flat=True)}
+    causes |= {run.cause for run in runs if run.failure_group == group.key}
+    keys = {group_of(group.error_class, cause).key for cause in causes} - {group.key}
+    others = group.project.groups.exclude(original_class="").filter(key__in=keys)
+    return keys - {*others.values_list("key", flat=True)}
 
 
 @dataclass

@@ -85,3 +85,15 @@ def test_these_warnings_outweigh_a_passing_check_and_the_page_names_the_files(pr
     assert (run.is_verified, run.is_doubtful) == (False, True)
     assert all(words in text_of(page) for words in ("test_calc.py", "<b>calc.py", "nexus sync"))
     assert b'href="javascript' not in page.content
+
+
+def test_a_run_id_that_is_used_again_keeps_the_work_that_it_builds_on(api):
+    base, first, second = "a" * 40, "b" * 40, "c" * 40
+    for number, (start, commit) in enumerate([(base, first), (first, second)], 1):
+        change = {"base": start, "commits": [commit], "paths": [f"{number}.py", "both.py"]}
+        change |= {"lines_added": number, "patch_id": f"{number:032x}"}
+        run = api.send(report(invocation=f"step-{number}", revision=number, change=change))
+    whole = {"commits": [first, second], "paths": ["1.py", "both.py", "2.py"], "lines_added": 3}
+    assert whole.items() <= run["change"].items()
+    stated = api.project.git_changes.get().stated
+    assert (stated["base"], stated["patch_id"]) == (base, f"{3:032x}")

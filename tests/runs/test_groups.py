@@ -6,8 +6,8 @@ from django.utils import timezone
 from benchmarks.grouping import mistakes
 from metrics.rollups.query import tally
 from metrics.triage.groups import ranked_keys, summarise
+from nexuscore.diagnosis.grouping import group_of
 from runs.facts import digest
-from runs.grouping import group_of
 from runs.ingestion import classify
 from runs.selectors.selection import Selection
 from runs.services.corrections import revise
@@ -104,3 +104,21 @@ def test_correcting_a_group_covers_past_and_future_runs_until_it_is_undone(api):
     assert states(project) == {key: ("open", 2)}
     correct_group(project.groups.get(), "")
     assert api.summary()["error_classes"] == {"unexpected": {"errors": 2, "failed_runs": 2}}
+
+
+@pytest.mark.parametrize(
+    ("cause", "one", "alike", "other"),
+    [
+        ("[Errno 2] No such file or directory: '{}'", "/a/in.csv", "/b/in.csv", "/a/keys.json"),
+        ("ENOENT: no such file or directory, open '{}'", "d/r-17.md", "d/r-18.md", "d/plan.md"),
+        ("connect ECONNREFUSED {}", "10.0.0.1:5432", "10.0.0.2:5432", "10.0.0.1:6379"),
+        ("connect ECONNREFUSED ::1:{}", 41234, 52345, 6379),
+        ("Failed to connect to db port {}: Connection refused", 41234, 52345, 5432),
+        ("Connect call failed ('127.0.0.1', {})", 41234, 52345, 5432),
+        ("Could not connect to http://localhost:{}/v1", 41234, 52345, 11434),
+        ("ConnectError in {}", "app.py:12", "app.py:345", "db.py:12"),
+    ],
+)
+def test_what_is_a_different_thing_to_fix_is_a_different_group(cause, one, alike, other):
+    keys = [group_of("unexpected", cause.format(each)).key for each in (one, alike, other)]
+    assert keys[0] == keys[1] != keys[2]

@@ -97,3 +97,17 @@ def test_the_last_30_of_a_common_value_include_a_run_that_took_very_long(project
     recent = Selection(project, where={"task": "old"}).recent()
 
     assert [run.run_id for run in recent] == ["slow", "b", "a"]
+
+
+def test_search_finds_a_running_attempts_session_and_for_log_readers_its_commands(project):
+    step = {"type": "tool", "name": "Bash", "status": "running", "summary": "terraform apply"}
+    attempt = {
+        "status": "running",
+        "session_id": "5e55-10n",
+        "command": "deploy.sh",
+        "steps": [step],
+    }
+    run = store(project, report("lost", "running", attempts=[attempt]))
+    for text, is_for_all in (("5E55-10", True), ("terraform", False), ("deploy.sh", False)):
+        assert lists.search(Selection(project), text, in_logs=True).runs == [run]
+        assert lists.search(Selection(project), text, in_logs=False).runs == [run] * is_for_all

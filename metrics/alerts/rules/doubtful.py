@@ -9,9 +9,10 @@ from django.utils.translation import gettext_lazy
 
 from metrics.alerts.rules.rule import AlertRule, Finding
 from metrics.alerts.snapshot import LiveRun, ProjectSnapshot
+from runs.access.forms import KeepsOthersChanges
 
 
-class DoubtfulForm(forms.Form):
+class DoubtfulForm(KeepsOthersChanges):
     min_runs = forms.IntegerField(
         label=gettext_lazy("Doubtful successes in a row"), initial=5, min_value=2, max_value=100
     )

@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy, ngettext
 from metrics.alerts.rules.rule import AlertRule, Finding
 from metrics.alerts.snapshot import ProjectSnapshot
 from metrics.models import Task
+from runs.access.forms import KeepsOthersChanges
 from runs.days import ONE_DAY, day_of, start_of
 from runs.facts import digest
 from runs.templatetags.formats import moment
@@ -21,7 +22,7 @@ _HISTORY_AFTER = timedelta(days=7)
 _SATURDAY = 5
 
 
-class MissedForm(forms.Form):
+class MissedForm(KeepsOthersChanges):
     hours = forms.IntegerField(
         label=gettext_lazy("Hours without a run"),
         required=False,

@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy, ngettext
 from metrics.alerts.rules.rule import AlertRule, Finding
 from metrics.alerts.snapshot import LiveRun, ProjectSnapshot
 from metrics.triage.groups import GroupSummary
+from runs.access.forms import KeepsOthersChanges
 from runs.selectors.selection import RECENT_WINDOW
 from runs.templatetags.formats import class_name
 
@@ -19,7 +20,7 @@ _LONGEST_WAIT = timedelta(hours=3)
 _REGRESSED = "regressed"
 
 
-class NewFailureForm(forms.Form):
+class NewFailureForm(KeepsOthersChanges):
     min_runs = forms.IntegerField(
         label=gettext_lazy("Runs that a new failure must end"),
         initial=2,

@@ -1,6 +1,7 @@
 """The success rate is below the project's target, by more than chance explains."""
 
 from collections.abc import Iterator
+from math import comb
 
 from django import forms
 from django.core.exceptions import ValidationError
@@ -11,13 +12,18 @@ from metrics.alerts.rules.rule import AlertRule, Finding
 from metrics.alerts.snapshot import ProjectSnapshot
 from metrics.statistics import Rate
 from metrics.templatetags.figures import rate_words
+from runs.access.forms import KeepsOthersChanges
 from runs.selectors.selection import RECENT_WINDOW
 from runs.templatetags.formats import percent
 
 _TIPPING_RUNS = 3
+# The rule is asked after every run, so a busier project needs stronger evidence. At 100 runs a day,
+# chance must explain the failures less than once in 10,000 times.
+_CHANCE_A_DAY = 0.01
+_LEAST_CHANCE = 5e-6
 
 
-class RateForm(forms.Form):
+class RateForm(KeepsOthersChanges):
     window = forms.IntegerField(
         label=gettext_lazy("Runs to look at"),
         initial=RECENT_WINDOW,
@@ -82,7 +88,8 @@ class LowRate(AlertRule):
     def explanation(self, snapshot: ProjectSnapshot) -> str:
         return _(
             "Fires when the last %(window)d runs are below the target of %(target)s even at the "
-            "top of their 95%% interval. Recovers at %(recovery)s."
+            "top of their 95%% interval, and bad luck would bring such failures less than once a "
+            "month. Recovers at %(recovery)s."
         ) % {
             "window": self.settings["window"],
             "target": percent(snapshot.target),
@@ -104,8 +111,22 @@ class LowRate(AlertRule):
             return False
         # At the recovery level it must not fire, or it would fire and recover in turns.
         is_below = rate.count / rate.of < self._recovery_level(snapshot)
-        return is_below and rate.interval.high < snapshot.target
+        if not (is_below and rate.interval.high < snapshot.target):
+            return False
+        allowed = max(_CHANCE_A_DAY / snapshot.runs_a_day, _LEAST_CHANCE)
+        return any(chance < allowed for chance in _chances(snapshot))
 
     def _recovery_level(self, snapshot: ProjectSnapshot) -> float:
         level: float | None = self.settings["recovery_percent"]
         return level / 100 if level else snapshot.target
+
+
+def _chances(snapshot: ProjectSnapshot) -> Iterator[float]:
+    """How likely a project at its target is to fail as often, since each of its last failures."""
+    places = (place for place, run in enumerate(snapshot.runs, 1) if run.failure_class)
+    fails = 1 - snapshot.target
+    for failed, runs in enumerate(places, 1):
+        yield sum(
+            comb(runs, n) * fails**n * snapshot.target ** (runs - n)
+            for n in range(failed, runs + 1)
+        )

@@ -7,10 +7,10 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from django import forms
 from pydantic import BaseModel, Field
 
 from metrics.alerts.snapshot import LiveRun, ProjectSnapshot
+from runs.access.forms import KeepsOthersChanges
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -42,7 +42,7 @@ class AlertRule(ABC):
     name: ClassVar[str]
     title: ClassVar["StrOrPromise"]
     recovery: ClassVar["StrOrPromise"] = ""  # The title of the message that says it is over.
-    Form: ClassVar[type[forms.Form]] = forms.Form
+    Form: ClassVar[type[KeepsOthersChanges]] = KeepsOthersChanges
     page = "runs"  # Where its alert leads, unless a finding has filters.
     is_stateful = True  # What it finds is a state that ends, and not a piece of news.
     is_urgent = False  # It calls for an act of its own, so another alert never stands for it.

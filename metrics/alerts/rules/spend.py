@@ -8,6 +8,7 @@ from django.utils.translation import gettext_lazy
 
 from metrics.alerts.rules.rule import AlertRule, Finding
 from metrics.alerts.snapshot import ProjectSnapshot
+from runs.access.forms import KeepsOthersChanges
 from runs.days import day_of, start_of
 from runs.templatetags.formats import cost
 
@@ -15,7 +16,7 @@ from runs.templatetags.formats import cost
 _LEAST_UNUSUAL_NANO_USD = 5 * 10**9
 
 
-class SpendForm(forms.Form):
+class SpendForm(KeepsOthersChanges):
     budget_percent = forms.IntegerField(
         label=gettext_lazy("Share of the daily budget, in percent"),
         initial=80,

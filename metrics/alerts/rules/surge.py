@@ -12,6 +12,7 @@ from metrics.alerts.rules.rule import AlertRule, Finding
 from metrics.alerts.snapshot import LATEST_RUNS, LiveRun, ProjectSnapshot
 from metrics.statistics import Rate, difference
 from nexuscore.taxonomy import ERROR_CLASSES
+from runs.access.forms import KeepsOthersChanges
 from runs.selectors.selection import RECENT_WINDOW
 from runs.templatetags.formats import class_name, percent
 
@@ -21,7 +22,7 @@ _FACTOR = 3
 _FEWEST_RUNS = 2 * RECENT_WINDOW
 
 
-class SurgeForm(forms.Form):
+class SurgeForm(KeepsOthersChanges):
     min_runs = forms.IntegerField(
         label=gettext_lazy("Fewest runs with the class"),
         initial=5,

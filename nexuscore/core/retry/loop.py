@@ -12,7 +12,7 @@ import logging
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, Retrying, retry_if_result
@@ -27,6 +27,7 @@ from nexuscore.core.retry.policy import (
     decide,
     jitter_chance,
 )
+from nexuscore.diagnosis.result import Diagnosis, with_type
 
 T = TypeVar("T")
 
@@ -125,6 +126,8 @@ class _Attempts:
         verdict = self._loop.judge(value) if self._loop.judge else None
         if not isinstance(verdict, Failure):
             return self._end(AttemptEnd(this, "cancelled" if verdict else "succeeded", value))
+        classes = self._loop.policy.classes
+        verdict = replace(verdict, diagnosis=classes.corrected(verdict.diagnosis))
         decision = self._decide(this, verdict)
         return self._end(AttemptEnd(this, "failed", value, None, verdict.diagnosis, decision))
 
@@ -132,20 +135,33 @@ class _Attempts:
         if not isinstance(exception, Exception):
             self._end(AttemptEnd(this, "cancelled", exception=exception))
             raise exception
-        diagnosis = diagnose_exception(exception)
+        found = diagnose_exception(exception)
+        diagnosis = self._as_the_project_classes(this, exception, found)
         origin, spent = given_up(exception, since=this.serial)
-        wanted = False if spent else self._wants(exception, diagnosis.error_class)
+        # The exception's type no longer says what it is, once its class has been changed.
+        kind = type(exception) if diagnosis.error_class == found.error_class else None
+        wanted = False if spent else self._wants(kind, diagnosis.error_class)
         decision = self._decide(this, Failure(diagnosis, retryable=wanted))
         if not decision.continues:
             spent = spent or diagnosis.error_class in self._ever_retried
             _mark(exception, origin or this.serial, spent=spent)
         return self._end(AttemptEnd(this, "failed", None, exception, diagnosis, decision, origin))
 
-    def _wants(self, exception: Exception, error_class: str) -> bool | None:
-        kinds = self._loop.retry_on
-        if kinds is None:
+    def _as_the_project_classes(
+        self, this: AttemptId, exception: Exception, found: Diagnosis
+    ) -> Diagnosis:
+        classes = self._loop.policy.classes
+        found = classes.by_rules(found)
+        if not classes.corrections:
+            return found
+        cause = AttemptEnd[None](this, "failed", None, exception, found).cause
+        return classes.corrected(found, with_type(type(exception).__name__, cause))
+
+    def _wants(self, raised: type[Exception] | None, error_class: str) -> bool | None:
+        if (kinds := self._loop.retry_on) is None:
             return None
-        return isinstance(exception, kinds) or issubclass(EXCEPTION_OF_CLASS[error_class], kinds)
+        types = filter(None, (raised, EXCEPTION_OF_CLASS[error_class]))
+        return any(issubclass(each, kinds) for each in types)
 
     def _decide(self, this: AttemptId, failure: Failure) -> Decision:
         loop, error_class = self._loop, failure.diagnosis.error_class

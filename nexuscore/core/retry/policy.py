@@ -3,11 +3,12 @@
 import math
 import os
 import random
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from nexuscore.diagnosis import Diagnosis
+from nexuscore.diagnosis import Diagnosis, Rule
 from nexuscore.taxonomy import ERROR_CLASSES, Action, Kind
 
 KILLED = "it was killed, perhaps half-way through a change"
@@ -25,6 +26,34 @@ _TIMEOUT_SETTINGS = {
 }
 
 
+@dataclass(frozen=True)
+class ProjectClasses:
+    """How a project classes failures: by its own rules, and by the corrections of its people."""
+
+    rules: Sequence[Rule] = ()
+    corrections: Mapping[str, str] = field(default_factory=dict)
+    """Classes, by the key of the failure group."""
+
+    def by_rules(self, found: Diagnosis) -> Diagnosis:
+        """For an exception. A process's whole output is diagnosed with the rules."""
+        rule = next((rule for rule in self.rules if rule.matches(found.cause)), None)
+        if not rule or found.error_class == _FORBIDDEN:
+            return found
+        return replace(found, error_class=rule.error_class, rule=rule.name)
+
+    def corrected(self, found: Diagnosis, reported_cause: str | None = None) -> Diagnosis:
+        if not self.corrections or found.error_class == _FORBIDDEN:
+            return found
+        # Its patterns take a while to compile, and most runs never fail.
+        from nexuscore.diagnosis.grouping import group_of
+
+        key = group_of(found.error_class, reported_cause or found.cause).key
+        if (error_class := self.corrections.get(key, found.error_class)) == found.error_class:
+            return found
+        was = found.error_class, found.rule
+        return replace(found, error_class=error_class, rule="", corrected_from=was)
+
+
 @dataclass(frozen=True, kw_only=True)
 class RetryPolicy:
     """How often and how patiently to retry. All times are seconds.
@@ -32,7 +61,7 @@ class RetryPolicy:
     A class named in `class_limits` has that many retries of its own; the other classes share
     `max_retries`. Nothing is started after `deadline`, which counts from the first attempt.
     A spent quota is retried if it resets within `wait_for_reset`. `class_caps` can only end the
-    retries of a class sooner.
+    retries of a class sooner. `class_delays` replace `base_delay` for their classes.
     """
 
     max_retries: int = 2
@@ -44,35 +73,41 @@ class RetryPolicy:
     retry_timeouts: bool = False
     wait_for_reset: float = 0.0
     class_caps: Mapping[str, int] = field(default_factory=dict)
+    class_delays: Mapping[str, float] = field(default_factory=dict)
+    classes: ProjectClasses = ProjectClasses()
 
     def __post_init__(self) -> None:
         for name in ("max_retries", "base_delay", "max_delay", "jitter", "wait_for_reset"):
             _check_amount(name, getattr(self, name))
         if self.deadline is not None:
             _check_amount("deadline", self.deadline)
-        for name, limit in self.class_limits.items():
-            if name not in ERROR_CLASSES:
-                raise ValueError(f"class_limits: {name!r} is not one of {', '.join(ERROR_CLASSES)}")
-            _check_amount(f"class_limits[{name!r}]", limit)
+        for option in ("class_limits", "class_delays"):
+            for name, amount in getattr(self, option).items():
+                _check_class(option, name)
+                _check_amount(f"{option}[{name!r}]", amount)
 
 
 @dataclass(frozen=True)
 class ProjectPolicy:
-    """What a project asks of its runners. It can only limit retries and lengthen waits."""
+    """What a project asks of its runners. It can limit retries, lengthen waits and name classes."""
 
     class_limits: Mapping[str, int] = field(default_factory=dict)
     base_delay: float | None = None
+    class_delays: Mapping[str, float] = field(default_factory=dict)
+    classes: ProjectClasses = ProjectClasses()
 
     def applied_to(self, own: RetryPolicy) -> RetryPolicy:
         """A limit or a wait that the caller chose overrides the project's."""
         caps = {name: n for name, n in self.class_limits.items() if name not in own.class_limits}
-        if self.base_delay and own.base_delay == RetryPolicy.base_delay:
-            own = replace(own, base_delay=max(own.base_delay, self.base_delay))
-        return replace(own, class_caps=caps) if caps else own
+        if own.base_delay == RetryPolicy.base_delay:
+            base_delay = max(own.base_delay, self.base_delay or 0)
+            longer = {name: s for name, s in self.class_delays.items() if s > base_delay}
+            own = replace(own, base_delay=base_delay, class_delays=longer | {**own.class_delays})
+        return replace(own, class_caps=caps, classes=self.classes)
 
     def unless_chosen(self, base_delay: float | None) -> "ProjectPolicy":
         """For a caller that can tell a chosen wait from the default, even if they are equal."""
-        return self if base_delay is None else replace(self, base_delay=None)
+        return self if base_delay is None else replace(self, base_delay=None, class_delays={})
 
 
 NO_POLICY = ProjectPolicy()
@@ -126,7 +161,8 @@ def decide(
     if failure.diagnosis.error_class == _FORBIDDEN:
         return Decision("abort", reason="a security violation ends the run")
     left_s = math.inf if policy.deadline is None else policy.deadline - elapsed_s
-    backoff_s = policy.base_delay * 2 ** min(len(retried), _MAX_DOUBLINGS)
+    first_s = policy.class_delays.get(failure.diagnosis.error_class, policy.base_delay)
+    backoff_s = first_s * 2 ** min(len(retried), _MAX_DOUBLINGS)
     backoff_s = min(backoff_s * (1 + policy.jitter * chance), policy.max_delay)
     wait_s = max(backoff_s, failure.diagnosis.retry_after_s or 0.0)
 
@@ -182,6 +218,11 @@ def _why_no_retries_left(
     return CAPPED if is_capped else None
 
 
+def _check_class(option: str, name: str) -> None:
+    if name not in ERROR_CLASSES:
+        raise ValueError(f"{option}: {name!r} is not one of {', '.join(ERROR_CLASSES)}")
+
+
 def _check_amount(name: str, amount: float) -> None:
     if not 0 <= amount < math.inf:
         raise ValueError(f"{name} must be a finite number, zero or more, not {amount!r}")
@@ -204,12 +245,21 @@ def default_timeout_s(kind: Kind) -> float | None:
 
 def parse_class_limits(pairs: Iterable[str]) -> dict[str, int]:
     """From texts such as `timeout=1`. Raises `ValueError`."""
-    limits = {}
+    return {name: int(n) for name, n in _by_class(pairs, "limit", "N", r"[0-9]{1,6}").items()}
+
+
+def parse_class_delays(pairs: Iterable[str]) -> dict[str, float]:
+    """From texts such as `rate_limit=7.5`. Raises `ValueError`."""
+    delays = _by_class(pairs, "delay", "SECONDS", r"[0-9]{1,6}(\.[0-9]+)?")
+    return {name: float(seconds) for name, seconds in delays.items()}
+
+
+def _by_class(pairs: Iterable[str], setting: str, metavar: str, form: str) -> dict[str, str]:
+    amounts = {}
     for pair in pairs:
-        name, _, limit = (part.strip() for part in pair.partition("="))
-        if name not in ERROR_CLASSES:
-            raise ValueError(f"class limit: {name!r} is not one of {', '.join(ERROR_CLASSES)}")
-        if not (limit.isascii() and limit.isdecimal() and len(limit) < 7):
-            raise ValueError(f"a class limit must be CLASS=N, such as {name}=1")
-        limits[name] = int(limit)
-    return limits
+        name, _, amount = (part.strip() for part in pair.partition("="))
+        _check_class(f"class {setting}", name)
+        if not re.fullmatch(form, amount):
+            raise ValueError(f"a class {setting} must be CLASS={metavar}, such as {name}=1")
+        amounts[name] = amount
+    return amounts

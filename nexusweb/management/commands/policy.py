@@ -7,13 +7,13 @@ from django.core.management.base import BaseCommand, CommandError
 from django.utils import timezone
 
 from metrics.policy import services
-from metrics.policy.forms import PolicyForm
+from metrics.policy.forms import LimitsForm, PolicyForm
 from metrics.policy.selectors import Pause, PauseKind, Policies
 from runs.access.audit import COMMAND_LINE
 from runs.access.models import Project
 from runs.facts import UNSTATED, dimension_value
 
-_FLAGS = ("--class-limit", "--base-delay", "--pause-after", "--daily-budget")
+_BY_CLASS = LimitsForm.base_fields
 
 
 class Command(BaseCommand):
@@ -24,11 +24,16 @@ class Command(BaseCommand):
         add = parser.add_argument
         add("project", help="the project's slug")
         add("--task", metavar="NAME", help="limit, pause or resume only this task")
-        add(_FLAGS[0], dest="class_limits", action="append", metavar="CLASS=N", help="repeatable")
-        add("--clear-limits", action="store_true", help="first remove the class limits")
-        add(_FLAGS[1], metavar="SECONDS", help="the first wait")
-        add(_FLAGS[2], metavar="N", help="pause a task once N runs have failed in the same way")
-        add(_FLAGS[3], dest="daily_budget_usd", metavar="USD", help="then pause until midnight")
+        add("--clear-limits", action="store_true", help="first remove the settings by class")
+        for name, metavar, help in (
+            ("class_limits", "CLASS=N", "the most retries of a class; repeatable"),
+            ("class_delays", "CLASS=SECONDS", "the first wait after a class; repeatable"),
+            ("base_delay", "SECONDS", "the first wait"),
+            ("pause_after", "N", "pause a task once N runs have failed in the same way"),
+            ("daily_budget_usd", "USD", "then pause until midnight"),
+        ):
+            action = "append" if name in _BY_CLASS else "store"
+            add(services.FLAGS[name], dest=name, action=action, metavar=metavar, help=help)
         switch = parser.add_mutually_exclusive_group()
         switch.add_argument("--pause", action="store_true", help="pause until resumed")
         switch.add_argument(
@@ -47,14 +52,19 @@ class Command(BaseCommand):
         settings = _settings(options)
         if task is not None and settings.keys() & {"pause_after", "daily_budget_usd"}:
             raise CommandError("--pause-after and --daily-budget are for the whole project.")
-        if "class_limits" in settings or options["clear_limits"]:
-            held = Policies(project, timezone.now()).row(task).class_limits
-            kept = {} if options["clear_limits"] else held
-            settings["class_limits"] = kept | settings.get("class_limits", {})
-        if settings:
-            services.change(project, task, settings, actor=COMMAND_LINE)
-        if options["pause"]:
-            services.pause(project, task, actor=COMMAND_LINE)
+        row = Policies(project, timezone.now()).row(task)
+        for name in _BY_CLASS:
+            if options["clear_limits"]:
+                settings.setdefault(name, {})
+            elif name in settings:
+                settings[name] = getattr(row, name) | settings[name]
+        try:
+            if settings:
+                services.change(project, task, settings, actor=COMMAND_LINE)
+            if options["pause"]:
+                services.pause(project, task, actor=COMMAND_LINE)
+        except services.NoSuchTask as error:
+            raise CommandError(f"There is no task {task!r}. Did you mean {str(error)!r}?") from None
         if options["resume"] is not None:
             _resume(project, task, options["resume"] or None)
         self._show(Policies(project, timezone.now()))
@@ -89,9 +99,9 @@ def _flags_to_end(pause: Pause) -> str:
 
 
 def _settings(options: dict[str, Any]) -> dict[str, Any]:
-    given = {name: options[name] for name in services.SETTINGS if options[name] is not None}
-    form = PolicyForm(given | {"class_limits": " ".join(given.get("class_limits", ()))})
-    for name, flag in zip(services.SETTINGS, _FLAGS, strict=True):
+    given = {name: options[name] for name in services.FLAGS if options[name] is not None}
+    form = PolicyForm(given | {name: " ".join(given.get(name, ())) for name in _BY_CLASS})
+    for name, flag in services.FLAGS.items():
         if name in form.errors:
             raise CommandError(f"{flag}: {form.errors[name][0]}")
     return {name: form.cleaned_data[name] for name in given}

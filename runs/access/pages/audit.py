@@ -9,10 +9,14 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils.functional import lazy
 from django.utils.translation import gettext_lazy as _
 
+from nexuscore.taxonomy import ALL_CLASSES
+from runs.access.audit import COMMAND_LINE
 from runs.access.models import AuditEntry, Project, Role, Scope
 from runs.access.permissions import project_view, site_admin_view
+from runs.templatetags.formats import class_name
 
 _PAGE_SIZE = 50
 ACTIONS = {
@@ -80,6 +84,8 @@ _FIELDS = {
     "times_usual": _("Times the cost of a usual day"),
 }
 _VALUES = {"True": _("Yes"), "False": _("No"), "None": _("Not set")}
+_ACTORS = {COMMAND_LINE: _("command line"), "retention": _("retention"), "runner": _("runner")}
+_CLASS_NAMES = {name: lazy(class_name, str)(name) for name in ALL_CLASSES}
 _RULES = {
     "person": _("A key, a quota or the sandbox needs attention"),
     "rate": _("The success rate is below target"),
@@ -95,7 +101,23 @@ _PHRASES = {
     "by invitation": _("By invitation"),
     "first administrator": _("The first administrator"),
     "Every task": _("Every task"),
+    "Task": _("Task"),
     "no limits": _("No limits"),
+    "input": _("Input"),
+    "output": _("Output"),
+    "cache read": _("Cache read"),
+    "cache write": _("Cache write"),
+    "a million tokens": _("a million tokens"),
+    "Runs": _("Runs"),
+    "Logs of other runs": _("Logs of other runs"),
+    "matching": _("matching"),
+    "Run": _("Run"),
+    "Applied": _("Applied"),
+    "Stopped while applying": _("Stopped while applying"),
+    "today's rules": _("today's rules"),
+    "the removal of one value": _("the removal of one value"),
+    "Changed": _("Changed"),
+    "nothing": _("nothing"),
     "ended the pause by hand": _("ended the pause by hand"),
     "lifted the daily budget": _("lifted the daily budget"),
     "ended the pause after failures": _("ended the pause after failures"),
@@ -109,9 +131,22 @@ _PLACES: dict[str, list[tuple[str, Mapping[str, object]]]] = {
     "invitation": [(r"^\w+", dict(Role.choices))],
     "token.created": [(r"\w+(?=(, \w+)*\)$)", dict(Scope.choices))],
     "account.created": [(r".+", _PHRASES)],
-    "policy.resumed": [(r"^Every task|(?<=: )[a-z ]+$", _PHRASES)],
-    "policy": [(r"^Every task|no limits$", _PHRASES)],
+    "channel": [(r"\w+(?=\)$)", {"email": _("Email"), "slack": "Slack", "webhook": _("Webhook")})],
+    "failure.corrected": [(r"(?<= )\w+", _CLASS_NAMES)],
+    "price.set": [(r"(?<=[:,] )[a-z ]+(?= \$)|a million tokens$", _PHRASES)],
+    "retention.applied": [(r"Runs|Logs of other runs", _PHRASES)],
+    "runs.deleted": [(r"(?<=\d )matching(?= )", _PHRASES)],
+    "sandbox.violation": [(r"^Run", _PHRASES)],
+    "site.scrubbed": [
+        (r"^Applied|^Stopped while applying|today's rules|the removal of one value", _PHRASES),
+        (r"Changed|nothing(?=\.$)", _PHRASES),
+    ],
+    "policy.resumed": [(r"^Every task|^Task|(?<=: )[a-z ]+$", _PHRASES)],
+    "policy": [(r"^Every task|^Task|no limits$", _PHRASES)],
 }
+_TARGET = re.compile(r"(?:^|(?<=; ))target_rate: ([\d.]+)")
+# Release 0.2 noted a task's limits with its pause.
+_LIMITS = re.compile(r": (no limits|--.*)$")
 
 
 @project_view(Role.ADMIN)
@@ -133,7 +168,15 @@ def _listing(request: HttpRequest, entries: QuerySet[AuditEntry]) -> dict[str, A
     page = Paginator(entries.order_by("-id"), _PAGE_SIZE).get_page(request.GET.get("page"))
     return {
         "page": page,
-        "entries": [(entry, action_words(entry.action), detail_words(entry)) for entry in page],
+        "entries": [
+            (
+                each,
+                _ACTORS.get(each.actor, each.actor),
+                action_words(each.action),
+                detail_words(each),
+            )
+            for each in page
+        ],
         "actions": [(name, action_words(name), name == action) for name in actions],
         "chosen": action and action_words(action),
     }
@@ -145,7 +188,9 @@ def action_words(action: str) -> str:
 
 def detail_words(entry: AuditEntry) -> str:
     places = _PLACES.get(entry.action) or _PLACES.get(entry.action.partition(".")[0], [])
-    detail = entry.detail
+    detail = _LIMITS.sub("", entry.detail) if entry.action == "policy.paused" else entry.detail
+    if entry.action == "project.changed":
+        detail = _TARGET.sub(lambda rate: f"target_rate: {float(rate[1]) * 100:.4g}%", detail)
     for pattern, words in reversed(places):
         detail = re.sub(pattern, partial(_in_words, words), detail)
     return detail

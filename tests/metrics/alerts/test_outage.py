@@ -18,7 +18,7 @@ def test_an_outage_in_live_reports_sends_one_alert_and_one_recovery(tmp_path, pa
 
         sign_in(page, site)
         page.goto(f"{site.url}/projects/demo/settings/alerts/")
-        page.get_by_role("switch", name="No runs have come").click()
+        page.get_by_role("switch", name="A task missed its run").click()
         page.get_by_role("link", name="Webhook").click()
         page.get_by_label("Name").fill("Pager")
         page.get_by_label("Webhook address").fill(receiver.url)

@@ -24,8 +24,8 @@ def test_an_alert_recovers_at_its_level_and_each_message_has_one_rate(watched):
     watched.succeed(6)
     watched.wait(MINUTE)
     fired, recovered = watched.messages
-    assert fired["title"] == "The success rate is down to 50%"
-    assert "Recent success rate: 50% (5 of 10)" in fired["lines"]
+    assert fired["title"] == "The success rate is down to 40%"
+    assert "Recent success rate: 40% (4 of 10)" in fired["lines"]
     assert recovered["title"] == "The success rate has recovered"
 
 
@@ -65,4 +65,25 @@ def test_doubtful_successes_in_a_row_raise_an_alert(watched):
     assert [(m["rule"], m["kind"]) for m in watched.messages] == [
         ("doubtful", "alert.fired"),
         ("doubtful", "alert.recovered"),
+    ]
+
+
+def test_a_raised_budget_that_is_spent_again_alerts_again(watched):
+    watched.set("spend", is_on=False)
+    for budget in (1, 2):
+        policy.change(watched.project, None, {"daily_budget_usd": budget}, actor="ada")
+        watched.wait(MINUTE)
+        watched.succeed(1, cost_usd=1)
+    assert watched.kinds == ["fired", "recovered", "fired"]
+
+
+def test_the_end_of_a_pause_names_its_task_and_those_still_paused(watched):
+    for task in ("docs", "deps"):
+        policy.pause(watched.project, task, actor="ada")
+    for task in (None, "docs", "deps"):
+        policy.resume(watched.project, task, None, actor="ada")
+        watched.wait(MINUTE)
+    assert [(each["title"], each["lines"][0]) for each in watched.messages[2:]] == [
+        ("A pause has ended", "Ended for: “docs”. Still paused: “deps”."),
+        ("A pause has ended", "Ended for: “deps”. Nothing is paused now."),
     ]

@@ -1,11 +1,18 @@
+import re
 from datetime import timedelta
 from itertools import count
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.urls import reverse
 from django.utils import timezone
 
 from metrics.policy.models import Policy
+from metrics.policy.selectors import Policies
+from metrics.rollups.rebuild import update_rollups
+from metrics.tasks.services import update_tasks
+from nexuscore.core.retry.policy import Failure, ProjectPolicy, RetryPolicy, decide
+from nexuscore.diagnosis import Diagnosis
 from tests.support.members import admin, viewer
 from tests.support.pages import Shown, runs_on
 from tests.support.reports import failed, report, store, succeeded
@@ -40,15 +47,12 @@ def policy(project):
 
 
 def test_a_project_has_no_policy_until_one_is_set(api, policy):
-    assert asked(api) == {"class_limits": {}, "base_delay": None, "paused": None}
+    assert not any(asked(api).values())
     policy("--class-limit invalid_output=0 --base-delay 4")
     policy("--task fix --class-limit timeout=1")
     assert asked(api)["class_limits"] == {"invalid_output": 0, "timeout": 1}
-    assert asked(api, "other") == {
-        "class_limits": {"invalid_output": 0},
-        "base_delay": 4,
-        "paused": None,
-    }
+    stated = {name: value for name, value in asked(api, "other").items() if value}
+    assert stated == {"class_limits": {"invalid_output": 0}, "base_delay": 4}
 
 
 @pytest.mark.parametrize(
@@ -174,3 +178,72 @@ def test_advice_has_its_effect_and_is_applied_and_undone_with_an_audit(api, proj
         assert asked(api)["class_limits"] == limits
     actions = list(project.audit_entries.order_by("pk").values_list("action", flat=True))
     assert actions == ["policy.advice_applied", "policy.advice_undone"]
+
+
+def test_a_longer_wait_is_advised_and_followed_for_its_class_alone(api, project, admin):
+    for wait_s, then in ((1, failed("rate_limit")), (4, succeeded())):
+        attempts = [failed("rate_limit", wait_s=wait_s), then]
+        store(project, *runs_on(1, succeeded=20, attempts=attempts))
+    advice = api.get("/api/v1/advice").json()
+    assert advice["flags"] == "--class-delay rate_limit=4"
+    admin.post(ACT, {"action": "apply", "class_delays": "rate_limit=4"})
+    assert api.get("/api/v1/advice").json()["is_applied"]
+    followed = ProjectPolicy(class_delays=asked(api)["class_delays"]).applied_to(RetryPolicy())
+    failures = (Failure(Diagnosis(name, "", "")) for name in ("rate_limit", "timeout"))
+    assert [decide(failure, followed).wait_s for failure in failures] == [4, 1]
+
+
+def test_a_form_that_was_opened_earlier_keeps_what_was_set_since(api, policy, admin):
+    path = "/projects/demo/settings/policy/"
+    policy("--base-delay 4")
+    fields = dict(
+        re.findall(r'<input [^>]*?name="([\w-]+)"(?: value="(.*?)")?', Shown(admin, path).html)
+    )
+    policy("--class-limit timeout=1")
+    admin.post(path, fields | {"base_delay": ""})
+    assert (asked(api)["class_limits"], asked(api)["base_delay"]) == ({"timeout": 1}, None)
+
+
+def test_a_near_miss_of_a_task_cannot_be_paused_but_a_new_task_can(api, project, policy, admin):
+    finish(project, "ok")
+    answer = admin.post(ACT, {"action": "pause", "task": "Fix"}, follow=True)
+    assert "Did you mean “fix”?" in answer.text
+    with pytest.raises(CommandError, match="Did you mean 'fix'"):
+        policy("--task FIX --pause")
+    policy("--task later --pause")
+    assert in_force(api) == {("later", "manual")}
+
+
+def test_stored_pauses_are_all_listed_at_the_cost_of_a_few(
+    api, project, policy, viewer, django_assert_max_num_queries
+):
+    policy("--pause-after 1")
+    broken = {"status": "failed", "attempts": [failed("sandbox", "broke")]}
+    store(project, *(report(f"t{n}", task=f"task-{n}", **broken) for n in range(60)))
+    update_rollups()
+    update_tasks()
+    with django_assert_max_num_queries(3):
+        assert len(Policies(project, timezone.now()).pauses()) == 60
+    assert "See all 60 pauses" in Shown(viewer, "/").text
+    assert Shown(viewer, "/projects/demo/pauses/", page=2).text.count("is paused.") == 10
+
+
+def test_a_stored_pause_follows_settings_and_triage(api, project, policy, admin):
+    def is_paused():
+        update_rollups()
+        at_once = bool(asked(api)["paused"])
+        update_tasks()
+        assert bool(asked(api)["paused"]) == bool(in_force(api)) == at_once
+        return at_once
+
+    finish(project, "a", "a")
+    assert not is_paused()
+    policy("--pause-after 2")
+    assert is_paused()
+    for state in ("ignored", "open"):
+        admin.post(
+            reverse("failure-state", args=["demo", project.groups.get().key]), {"state": state}
+        )
+        assert is_paused() is (state == "open")
+    policy("--task fix --resume")
+    assert not is_paused()

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from metrics.dashboards import facets
-from runs.grouping import group_of
+from nexuscore.diagnosis.grouping import group_of
 from tests.support.pages import Shown, runs_on, words
 from tests.support.reports import failed, report, store, succeeded
 

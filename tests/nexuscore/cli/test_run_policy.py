@@ -1,12 +1,14 @@
 """Real runners that follow a real server's policy."""
 
+import re
 import socket
 import time
 from contextlib import closing
 
 import pytest
 
-from nexuscore import RunPausedError, heal, record_run
+from nexuscore import RunPausedError, heal, record_run, retry
+from nexuscore.core.errors import ModelRateLimitError
 from tests.support.commands import IMPATIENT, THROTTLED, Workspace, sh
 from tests.support.postgres import Postgres
 from tests.support.reports import failed, report
@@ -123,3 +125,62 @@ def test_of_twenty_runners_on_two_nodes_one_gets_the_trial(tmp_path):
             assert sorted(each.returncode for each in started) == [0] + [75] * 19
             assert len(list(tmp_path.glob("ran.*"))) == 1
             assert second.get("/api/v1/policy", token, task="fix").json()["paused"] is None
+
+
+@pytest.fixture
+def taught(site, tmp_path, request):
+    """A runner of a project of its own, and that project's name."""
+    slug = re.sub(r"\W+|_", "-", request.node.name)[-40:].strip("-")
+    return runner_of(site, slug, tmp_path), slug
+
+
+def correct(site, slug, error_class):
+    script = (
+        "from runs.models import FailureGroup; from runs.services.groups import correct_group; "
+        f"correct_group(FailureGroup.objects.get(project__slug={slug!r}), {error_class!r})"
+    )
+    site.manage("shell", "-c", script)
+
+
+def test_a_corrected_failure_is_no_longer_retried_until_that_is_undone(site, taught):
+    work, slug = taught
+
+    def tries(run_id):
+        done = work.run(f"--run-id={run_id}", "--", *ALWAYS_THROTTLED)
+        return done.stdout.count(b"tried")
+
+    def stored(run_id):
+        return site.get(f"/api/v1/runs/{run_id}", work.env["NEXUS_TOKEN"]).json()
+
+    assert tries("before") == 3
+    correct(site, slug, "quota")
+    assert (tries("corrected"), stored("corrected")["failure_class"]) == (1, "quota")
+    correct(site, slug, "")
+    assert (tries("undone"), stored("corrected")["failure_class"]) == (3, "rate_limit")
+
+
+def test_a_python_program_follows_a_correction_too(site, taught, monkeypatch):
+    work, slug = taught
+    for name in ("NEXUS_URL", "NEXUS_TOKEN", "NEXUS_POLICY_TIMEOUT_SEC"):
+        monkeypatch.setenv(name, work.env[name])
+
+    def retries(run_id):
+        with pytest.raises(ModelRateLimitError), record_run("fix", run_id=run_id) as run:
+            retry(throttled, base_delay=0)()
+        return run.context.retry_count
+
+    def throttled():
+        raise ModelRateLimitError("Slow down, request 17")
+
+    assert retries("before") == 2
+    correct(site, slug, "quota")
+    assert retries("corrected") == 0
+
+
+def test_the_projects_rules_reach_the_runner(site, taught):
+    work, slug = taught
+    rule = '[[rule]]\nname = "broker"\nclass = "connection"\npattern = "broker said no"'
+    site.sql("UPDATE access_project SET rules_toml = ? WHERE slug = ?", rule, slug)
+    done = work.run("--", *sh("echo tried; echo 'Error: the broker said no' >&2; exit 1"))
+    assert done.stdout == b"tried\n" * 3
+    assert "failed (connection)" in done.stderr

@@ -73,7 +73,7 @@ def test_settings_are_saved_and_only_real_changes_are_audited(root, project):
     save_settings(root, target_rate="99.5", rules_toml="\ufeff" + RULE.replace("\n", "\r\n"))
     project.refresh_from_db()
     assert (project.target_rate, project.rules_toml) == (0.995, RULE)
-    assert "Target success rate: 0.995" in text_of(root.get("/projects/demo/settings/audit/"))
+    assert "Target success rate: 99.5%" in text_of(root.get("/projects/demo/settings/audit/"))
     assert 'value="99.5"' in text_of(root.get("/projects/demo/settings/"))
 
 

@@ -1,5 +1,6 @@
 """Reduce an error's cause to a pattern, so that one fault makes one group."""
 
+import hashlib
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -7,11 +8,10 @@ from typing import NamedTuple
 from nexuscore.diagnosis.log import plain
 from nexuscore.diagnosis.patterns import any_case
 from nexuscore.taxonomy import ALL_CLASSES
-from runs.facts import digest
 
 # Raise it with any change that gives a cause another key. The next upgrade then links the new keys
 # to the existing groups; see runs/services/groups.py.
-VERSION = 2
+VERSION = 3
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[apAP][mM]\b)?(?: [A-Z]{3,4}(?= \d{4}))?"
@@ -49,17 +49,24 @@ _PARTS = {
     r"|(?:[Ee]xit(?:ed with)? (?:code|status):?|Errno|os error|curl:) \(?-?\d+"
     r"|\b[A-Z]{1,3}\d{3,4}\b|\b(?:gpt|claude|gemini|llama|qwen)-?[\w.-]*\d[\w-]*",
     "url": r"\b[a-z]{2,10}://[^\s'\"<>()]+",
+    "port": r"(?:(?<=::)1:|(?<=[\w\]]:)(?<!\.(?:py|js|ts|go|rs|rb):)"
+    r"|(?<=[Pp]ort[ =])|(?<=[Pp]ort: )|(?<=', ))\d{2,5}\b(?![.:]\d)",
     "time": _TIME,
     "path": r"(?<![\w/>])(?:[A-Za-z]:\\|~?\.{0,2}/)[\w.@+-]+(?:[/\\][\w.@+-]+)*"
     r"|(?<![\w./-])(?:[\w.@+-]+[/\\])+[\w@+-]+(?:\.[\w-]+)*\.[A-Za-z]{1,5}\b",
     "word": r"[A-Za-z\d]+(?:(?:[-_]|(?<=\d)[.,](?=\d))[A-Za-z\d]+)*",
 }
 _PART = re.compile("|".join(f"(?P<{name}>{rule})" for name, rule in _PARTS.items()), re.ASCII)
-_URL = re.compile(r"(\w+://)(?:[^/@]*@)?([^/:?#]*)[^/?#]*(/[A-Za-z-]+(?![^/?#]))?(.*)")
+_URL = re.compile(r"(\w+://)(?:[^/@]*@)?([^/:?#]*)(:\d+)?[^/?#]*(/[A-Za-z-]+(?![^/?#]))?(.*)")
+# Where the error is about a file or an address, that says what has to be fixed.
+_ABOUT_A_FILE = any_case(r"no such file|not ?found|enoent|does not exist|cannot (find|open)|eacces")
+_ABOUT_A_PORT = any_case(r"refused|connect|already in use|addrinuse")
+_FIRST_EPHEMERAL_PORT = 32768
 _TEMPORARY = re.compile(r"(?i)[/\\](?:te?mp|_temp|var/folders|\.?cache)[/\\]")
 _SOURCE_FILE = re.compile(
     r"(?:^|[/\\])\.?[^./\\]+$|\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|c|cpp|h|php|sh|exe|toml|ya?ml)$"
 )
+_ANY_FILE = re.compile("")
 _CHUNK = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _NUMBER = re.compile(r"(?<![A-Za-z\d])\d+(?:[.,]\d+)*|(?<=[a-z]{2})\d{2,}$")
 _ID_PREFIXES = ("req", "msg", "resp", "toolu", "call", "chatcmpl", "org", "proj")
@@ -81,6 +88,16 @@ class Group(NamedTuple):
     pattern: str
 
 
+class _Kept(NamedTuple):
+    """The names that a pattern keeps."""
+
+    files: re.Pattern[str] | None
+    ports: bool
+
+    def has_port(self, text: str) -> bool:
+        return self.ports and int(text.rpartition(":")[2][:6]) < _FIRST_EPHEMERAL_PORT
+
+
 @lru_cache(maxsize=4096)
 def group_of(error_class: str, cause: str) -> Group:
     """The group that the current version gives. A project can link its key to an older group."""
@@ -90,9 +107,11 @@ def group_of(error_class: str, cause: str) -> Group:
     names_files &= not (known and known.family == "provider")
     for found, put in _SUBSTITUTIONS if _HAS_CONTEXT.found_in(plain(cause)) else ():
         cause = found.sub(put, cause)
-    pattern = " ".join(_PART.sub(lambda part: _general(part, names_files), cause).split())
-    key = digest(error_class, _standard_form(pattern))
-    return Group(f"{key % 2**64:016x}", error_class, pattern)
+    files = _ANY_FILE if _ABOUT_A_FILE.found_in(plain(cause)) else _SOURCE_FILE
+    kept = _Kept(files if names_files else None, _ABOUT_A_PORT.found_in(plain(cause)))
+    pattern = " ".join(_PART.sub(lambda part: _general(part, kept), cause).split())
+    named = f"{error_class}\0{_standard_form(pattern)}".encode(errors="replace")
+    return Group(hashlib.blake2b(named, digest_size=8).hexdigest(), error_class, pattern)
 
 
 def _standard_form(pattern: str) -> str:
@@ -105,15 +124,18 @@ def _standard_form(pattern: str) -> str:
     return text if not text or _EXCEPTION.match(text) else f"Error: {text}"
 
 
-def _general(part: re.Match[str], names_files: bool) -> str:
+def _general(part: re.Match[str], kept: _Kept) -> str:
     text = part[0]
     match part.lastgroup:
         case "word":
             return _general_word(text)
         case "url" if url := _URL.match(text):
-            scheme, host, service, rest = url.groups("")
-            return f"{scheme}{_general_words(host)}{service}{'/…' * bool(rest)}"
-        case "path" if names_files and _SOURCE_FILE.search(text):
+            scheme, host, port, service, rest = url.groups("")
+            port = port if port and kept.has_port(port) else ""
+            return f"{scheme}{_general_words(host)}{port}{service}{'/…' * bool(rest)}"
+        case "port":
+            return text if kept.has_port(text) else _general_words(text)
+        case "path" if kept.files and kept.files.search(text):
             return _general_path(text)
         case "kept":
             return text
