@@ -18,9 +18,9 @@ from runs.templatetags.formats import percent
 
 _TIPPING_RUNS = 3
 # The rule is asked after every run, so a busier project needs stronger evidence. At 100 runs a day,
-# chance must explain the failures less than once in 10,000 times.
-_CHANCE_A_DAY = 0.01
-_LEAST_CHANCE = 5e-6
+# chance must explain the failures less than once in 4,000 times.
+_CHANCE_A_DAY = 0.025
+_LEAST_CHANCE = 1.5e-5
 
 
 class RateForm(KeepsOthersChanges):

@@ -24,8 +24,8 @@ def test_an_alert_recovers_at_its_level_and_each_message_has_one_rate(watched):
     watched.succeed(6)
     watched.wait(MINUTE)
     fired, recovered = watched.messages
-    assert fired["title"] == "The success rate is down to 40%"
-    assert "Recent success rate: 40% (4 of 10)" in fired["lines"]
+    assert fired["title"] == "The success rate is down to 50%"
+    assert "Recent success rate: 50% (5 of 10)" in fired["lines"]
     assert recovered["title"] == "The success rate has recovered"
 
 
