@@ -11,6 +11,7 @@ import typer
 
 from nexuscore import __version__
 from nexuscore.cli import commands
+from nexuscore.cli.help import Command, Commands
 
 
 def main() -> None:
@@ -29,12 +30,19 @@ def app(wanted: Sequence[str] = ()) -> typer.Typer:
     modules = {m.name.rstrip("_"): m.name for m in pkgutil.iter_modules(commands.__path__)}
     asked = [name for name in wanted if name in modules]
     # Plain tracebacks: Typer's own can print local variables, and so secrets.
-    nexus = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    nexus = typer.Typer(
+        cls=Commands,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"max_content_width": 120},
+    )
     nexus.callback()(_nexus)
     for name in asked or modules:
         module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
         settings = getattr(module, "CONTEXT_SETTINGS", None)
-        nexus.command(name, context_settings=settings)(module.command)
+        nexus.command(name, cls=Command, context_settings=settings)(module.command)
     return nexus
 
 

@@ -18,8 +18,6 @@ from nexuscore.reporting.recorder import LogChoice
 from nexuscore.reporting.schedule import Schedule
 from nexuscore.reporting.wire import MAX_LABELS
 
-_PANEL = "Report"
-
 IgnorePolicy = Annotated[
     bool, typer.Option("--ignore-policy", help="Neither fetch nor follow the server's policy.")
 ]
@@ -44,7 +42,7 @@ RulesFile = Annotated[
 def _option(flag: str, metavar: str, help: str, *, from_environment: bool = True) -> Any:
     name = "NEXUS_" + flag.removeprefix("--").replace("-", "_").upper()
     envvar = name if from_environment else None
-    return typer.Option(flag, metavar=metavar, help=help, envvar=envvar, rich_help_panel=_PANEL)
+    return typer.Option(flag, metavar=metavar, help=help, envvar=envvar)
 
 
 def _check_pr_number(context: typer.Context, text: str | None) -> str | None:
@@ -79,7 +77,6 @@ CronSchedule = Annotated[
         help="When the task runs, so that a missed run is noticed. In UTC, or after TZ=Area/City.",
         envvar="NEXUS_SCHEDULE",
         callback=_check_schedule,
-        rich_help_panel=_PANEL,
     ),
 ]
 PrNumber = Annotated[
@@ -90,7 +87,6 @@ PrNumber = Annotated[
         help="The pull request.",
         envvar="NEXUS_PR_NUMBER",
         callback=_check_pr_number,
-        rich_help_panel=_PANEL,
     ),
 ]
 
@@ -136,9 +132,7 @@ class ReportOptions:
     ] = "failed"
     comment: Annotated[
         bool,
-        typer.Option(
-            "--comment", help="Put the run's card on its pull request.", rich_help_panel=_PANEL
-        ),
+        typer.Option("--comment", help="Put the run's card on its pull request."),
     ] = False
 
     def fields(self, *, warn: Callable[[str], object]) -> dict[str, Any]:
@@ -182,12 +176,12 @@ def _flags(group: Any) -> list[inspect.Parameter]:
 
 def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     """Its value stays text, or None if it is not given, for the model to check."""
-    form = form_of(field)
+    form, default = form_of(field), f"  [default: {field.default}]" if field.default else ""
     option = typer.Option(
         f"--{flag_of(name, field)}",
         metavar=form.metavar or None,
-        help=field.description,
-        show_default=str(field.default) if field.default else False,
+        help=f"{field.description}{default}",
+        show_default=False,
     )
     kind = bool if form is SWITCH else list[str] if form.is_repeatable else str
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]

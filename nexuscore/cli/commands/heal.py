@@ -25,7 +25,7 @@ def _option(metavar: str, help: str) -> Any:
 
 
 def _sandbox(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Sandbox")
+    return typer.Option(metavar=metavar, help=help)
 
 
 @with_options
@@ -48,7 +48,6 @@ def command(
         typer.Option(
             "--allow-unisolated",
             help="Go on without a sandbox where bubblewrap cannot run.",
-            rich_help_panel="Sandbox",
         ),
     ] = False,
 ) -> None:
