@@ -3,9 +3,11 @@ BIND ?= 127.0.0.1:8000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NPM_AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 \
-	opencode-ai@1.19.5
+	opencode-ai@1.19.5 @github/copilot@1.0.102 @mariozechner/pi-coding-agent@0.73.1 \
+	@qwen-code/qwen-code@0.15.10
 PIP_aider := aider-chat==0.86.2
 PIP_mini := mini-swe-agent==2.4.6
+PIP_sdk := claude-agent-sdk==0.2.205
 PIP_senders := anthropic==2.25.0 langchain-openai==1.8.11 langgraph==1.3.6 openai==3.76.1 \
 	openai-agents==0.30.0 'pydantic-ai-slim[openai]==2.84.0' opentelemetry-sdk==1.46.1 \
 	openinference-instrumentation-langchain==0.1.90 openinference-instrumentation-openai==0.1.81 \
@@ -25,7 +27,7 @@ test: .venv/dev
 	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Real agents against a scripted provider. They need Linux, bubblewrap and Node.js 20 or later.
-test-agents: .venv/dev .agents/npm $(patsubst %,.agents/%/installed,aider mini senders)
+test-agents: .venv/dev .agents/npm $(patsubst %,.agents/%/installed,aider mini sdk senders)
 	$(BIN)/pytest --numprocesses 2 -m agents tests/real_agents $(ARGS)
 
 test-agents-core: .venv/dev .agents/npm

@@ -3,12 +3,12 @@
 import json
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from nexuscore.agents.program import flag_value, split_arguments
+from nexuscore.agents.program import Options, flag_value
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Span, Status, Tokens, just_now, total
 from nexuscore.agents.summary import AgentSummary
@@ -39,20 +39,12 @@ _INTERACTIVE = ("cli", "claude-vscode", "claude-desktop")
 _NOT_AN_ANSWER = ("thinking", "redacted_thinking", "server_tool_use")
 _UNFINISHED = ("tool_use", "pause_turn", "max_tokens")
 _NO_PROMPT = ("<command-", "<local-command-", "<task-notification", "<bash-")
-_SWITCHES = (
-    "-p --print -c --continue --verbose --dangerously-skip-permissions --fork-session --bare "
-    "--allow-dangerously-skip-permissions --include-partial-messages --strict-mcp-config --ide "
-    "--include-hook-events --disable-slash-commands --chrome --no-chrome --mcp-debug --brief"
-)
-_LISTS = (
-    "--allowedTools --allowed-tools --disallowedTools --disallowed-tools --tools --add-dir "
-    "--mcp-config --betas --file"
-)
-_REPLACED_ON_RESUME = "-p --print -c --continue -r --resume --session-id --fork-session"
+_ONLY_ITS_OWN = frozenset({"claude_code_version", "total_cost_usd", "modelUsage"})
 
 
 class ClaudeTranscript(Transcript):
     shows_retries = True
+    names_its_process = True
     folder = ".claude/projects"
     markers = (
         b'"assistant"',
@@ -76,14 +68,13 @@ class ClaudeTranscript(Transcript):
         return (projects / re.sub(r"[^A-Za-z0-9]", "-", str(launch.cwd))).glob("*.jsonl")
 
     @classmethod
-    def session_of(cls, launch: Launch, pids: Callable[[], Iterable[int]]) -> str | None:
+    def session_of(cls, launch: Launch) -> str | None:
         notes = launch.folder("CLAUDE_CONFIG_DIR", ".claude") / "sessions"
-        for pid in sorted(pids()):
-            with suppress(OSError):
-                session = mapping(parse((notes / f"{pid}.json").read_bytes()))
-                # An older note is that of an earlier process with the same id.
-                if (moment(session.get("startedAt")) or 0) >= launch.at:
-                    return text(session.get("sessionId"))
+        with suppress(OSError):
+            session = mapping(parse((notes / f"{launch.pid}.json").read_bytes()))
+            # An older note is that of an earlier process with the same id.
+            if (moment(session.get("startedAt")) or 0) >= launch.at:
+                return text(session.get("sessionId"))
         return None
 
     @classmethod
@@ -143,11 +134,41 @@ class ClaudeCode(Reader):
     model_flags = ("--model",)
     session_flags = ("--session-id", "--resume", "-r")
     private_paths = (".claude", ".claude.json")
+    is_imitated = True
     transcript = ClaudeTranscript
     telemetry_sources = (
         "claude-code",
         "com.anthropic.claude_code.events",
         "com.anthropic.claude_code.tracing",
+    )
+    options = Options(
+        switches=(
+            "--allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader --bg "
+            "--background --bare --brief --chrome -c --continue --dangerously-skip-permissions "
+            "--desktop --disable-slash-commands --exclude-dynamic-system-prompt-sections "
+            "--fork-session --forward-subagent-text -h --help --ide --include-hook-events "
+            "--include-partial-messages --no-chrome --no-session-persistence -p --print "
+            "--replay-user-messages --restricted --safe-mode --strict-mcp-config --tmux --verbose "
+            "-v --version --mcp-debug"
+        ),
+        values=(
+            "--agent --agents --append-system-prompt --autocompact --cloud -d --debug "
+            "--debug-file --effort --environment --fallback-model --from-pr --input-format "
+            "--json-schema --max-budget-usd --model -n --name --output-format --permission-mode "
+            "--permission-prompts --plugin-dir --plugin-url --prompt-suggestions --remote-control "
+            "--remote-control-session-name-prefix -r --resume --session-id --setting-sources "
+            "--settings --system-prompt --system-prompt-snapshot --teleport -w --worktree "
+            "--max-turns --resume-session-at --permission-prompt-tool --system-prompt-file "
+            "--append-system-prompt-file --max-thinking-tokens"
+        ),
+        lists=(
+            "--add-dir --allowedTools --allowed-tools --betas --disallowedTools "
+            "--disallowed-tools --file --mcp-config --tools"
+        ),
+        replaced=(
+            "-p --print -c --continue -r --resume --session-id --fork-session --resume-session-at "
+            "-w --worktree --tmux --from-pr --teleport"
+        ),
     )
 
     @classmethod
@@ -173,9 +194,8 @@ class ClaudeCode(Reader):
     def resume(cls, arguments: Sequence[str], session_id: str, prompt: str) -> list[str] | None:
         if flag_value(arguments, "--input-format") == "stream-json":
             return None
-        options, _ = split_arguments(
-            arguments, switches=_SWITCHES, lists=_LISTS, dropped=_REPLACED_ON_RESUME
-        )
+        # A session that began in a worktree goes back to it.
+        options, _ = cls.options.split(arguments)
         return ["-p", prompt, "--resume", session_id, *options]
 
     @classmethod
@@ -211,6 +231,7 @@ class ClaudeCode(Reader):
     def read_event(self, event: Event, stream: Stream) -> None:
         summary = self.summary
         summary.session_id = text(event.get("session_id")) or summary.session_id
+        self.is_certain |= not _ONLY_ITS_OWN.isdisjoint(event)
         match event.get("type"), event.get("subtype"):
             case "system", "init":
                 summary.version = text(event.get("claude_code_version"))
@@ -241,7 +262,9 @@ class ClaudeCode(Reader):
         if result.get("structured_output") is not None:
             summary.answer = json.dumps(result["structured_output"])
         summary.cost_usd = dollars(result.get("total_cost_usd"))
-        summary.turns = count(result.get("num_turns"))
+        # It counts each tool's result as a turn, so only the lowest counts are of model calls.
+        turns = summary.facts["num_turns"] = count(result.get("num_turns"))
+        summary.turns = turns if turns in (0, 1) else None
         summary.facts["duration_ms"] = count(result.get("duration_ms"))
         denials = list(map(mapping, items(result.get("permission_denials"))))
         summary.denied_tools = [text(each.get("tool_name")) or "a tool" for each in denials]

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from nexuscore.agents.program import split_arguments
+from nexuscore.agents.program import Options
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Span, Status, Step, Tokens, just_now
 from nexuscore.agents.telemetry import Observation, Record
@@ -51,17 +51,15 @@ _TOOL_OF_RECORD = {kind.title().replace("_", ""): tool for kind, tool in _TOOL_O
 _PARENT_FIELDS = ("parent_thread_id", "session_id")
 # A UUID of version 7, which sorts by its time.
 _ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
+_ROLLOUT = re.compile(r"rollout-.*-([0-9a-f-]{36})\.jsonl")
 _COPYING_GAP_S = 1
 _DAY_S = 86_400
 _STATUS_OF_ITEM: dict[object, Status] = {"failed": "failed", "declined": "denied"}
-_SWITCHES = (
-    "--json --full-auto --oss --skip-git-repo-check --yolo --search --last --all "
-    "--dangerously-bypass-approvals-and-sandbox --ignore-user-config --ignore-rules"
-)
 
 
 class CodexTranscript(Transcript):
     folder = ".codex/sessions"
+    names_its_process = True
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -85,6 +83,14 @@ class CodexTranscript(Transcript):
     def paths(cls, launch: Launch, session_id: str | None) -> Iterable[Path]:
         sessions = cls.folders(launch)[0]
         return sessions.glob(f"*/*/*/rollout-*-{session_id}.jsonl") if session_id else ()
+
+    @classmethod
+    def session_of(cls, launch: Launch) -> str | None:
+        """It keeps its transcript open, and those of its subagents, which are newer."""
+        from nexuscore.process.descendants import open_files
+
+        names = sorted(path.name for path in open_files(launch.pid)) if launch.pid else []
+        return next((found[1] for name in names if (found := _ROLLOUT.fullmatch(name))), None)
 
     @classmethod
     def recognises(cls, record: Event) -> bool:
@@ -270,6 +276,22 @@ class Codex(Reader):
     telemetry_sources = ("codex_exec", "codex_cli_rs", "codex-tui", "codex-app-server")
     session_attribute = "conversation.id"
     version_attribute = "app.version"
+    options = Options(
+        switches=(
+            "--cloud --strict-config --oss --approve-for-me "
+            "--dangerously-bypass-approvals-and-sandbox --dangerously-bypass-hook-trust "
+            "--worktree --skip-git-repo-check --trust --ephemeral --ignore-user-config "
+            "--ignore-rules --json -h --help -V --version --full-auto --yolo --search --last "
+            "--all"
+        ),
+        values=(
+            "-c --config --enable --disable --env --remote --remote-auth-token-env -m --model "
+            "--local-provider -p --profile -s --sandbox -C --cd --add-dir --thread-source "
+            "--cyber-access-program --output-schema --color -o --output-last-message"
+        ),
+        lists="-i --image",
+        replaced="--last --all -i --image --worktree",
+    )
 
     @classmethod
     def recognises(cls, item: Event | str) -> bool:
@@ -285,11 +307,10 @@ class Codex(Reader):
         place = next((i for i, word in enumerate(arguments) if word in ("exec", "e")), None)
         if place is None:
             return None
-        images = "-i --image"
-        options, words = split_arguments(
-            arguments[place + 1 :], switches=_SWITCHES, lists=images, dropped=f"--last {images}"
-        )
-        resumed = [*arguments[: place + 1], *options, "resume", session_id, prompt]
+        # A session that began in a worktree goes back to it.
+        before = [word for word in arguments[: place + 1] if word != "--worktree"]
+        options, words = cls.options.split(arguments[place + 1 :])
+        resumed = [*before, *options, "resume", session_id, prompt]
         return None if words[:1] == ["review"] else resumed
 
     @classmethod

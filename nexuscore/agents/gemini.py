@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from nexuscore.agents.program import flag_value, split_arguments
+from nexuscore.agents.program import Options, flag_value
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Status, Tokens, just_now, total
 from nexuscore.agents.summary import MAX_ANSWER_CHARS
@@ -31,12 +31,12 @@ from nexuscore.taxonomy import Stream
 _RETRY = re.compile(r"Attempt \d+ failed\b:? ?(.*?)\.* Retrying(?: after (\d+)ms)?[^.]*\.* ?(.*)")
 # In text mode it exits with 0 after one of these.
 _BLOCKED = re.compile(r"\[ERROR\] (The model response was blocked.*|Invalid stream: .*)")
+# Its transcript leaves this out.
+_FAILED_CALL = re.compile(r"Error when talking to Gemini API(?: Full report available at: \S+)?")
 _SUMMARY_KEYS = {"session_id", "response", "stats", "error", "warnings"}
 _EXIT_CODE = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
 # Tools that need approval are not offered to the model at all in a run that nobody watches.
 _DENIED = re.compile(r'denied by policy|Tool "(write_file|replace|run_shell_command)" not found')
-_SWITCHES = "-y --yolo -s --sandbox -d --debug --skip-trust --screen-reader --raw-output"
-_LISTS = "--allowed-tools --allowed-mcp-server-names --include-directories -e --extensions --policy"
 
 
 class GeminiTranscript(Transcript):
@@ -118,12 +118,27 @@ class GeminiTranscript(Transcript):
 class GeminiCli(Reader):
     name = "gemini"
     programs = ("gemini", "gemini-cli")
-    markers = (b'"session_id"', b'"stats"', b'"response"')
+    markers = (b'"session_id"', b'"stats"', b'"response"', b"talking to Gemini API")
     private_paths = (".gemini",)
     transcript = GeminiTranscript
     session_flags = ("--session-id", "--resume", "-r")
     telemetry_sources = ("gemini-cli",)
     version_attribute = ""  # `service.version` is that of Node.js.
+    options = Options(
+        switches=(
+            "-d --debug --skip-trust -s --sandbox -y --yolo --acp --experimental-acp -l "
+            "--list-extensions --list-models --list-sessions --screen-reader --raw-output "
+            "--accept-raw-output-risk -v --version -h --help"
+        ),
+        values=(
+            "-m --model -p --prompt -i --prompt-interactive -w --worktree --approval-mode "
+            "--policy --admin-policy --allowed-mcp-server-names --allowed-tools -e --extensions "
+            "-r --resume --session-file --session-id --delete-session --include-directories -o "
+            "--output-format"
+        ),
+        prompts="-p --prompt",
+        replaced="-r --resume --session-id --session-file",
+    )
 
     def __init__(self) -> None:
         super().__init__()
@@ -131,7 +146,8 @@ class GeminiCli(Reader):
 
     @classmethod
     def recognises(cls, item: Event | str) -> bool:
-        event = mapping(item)
+        if isinstance(event := item, str):
+            return bool(_FAILED_CALL.match(event))
         match event.get("type"):
             case "init":
                 return {"session_id", "model"} <= event.keys()
@@ -150,9 +166,10 @@ class GeminiCli(Reader):
 
     @classmethod
     def resume(cls, arguments: Sequence[str], session_id: str, prompt: str) -> list[str] | None:
-        dropped = "-p --prompt -r --resume --session-id"
-        options, _ = split_arguments(arguments, switches=_SWITCHES, lists=_LISTS, dropped=dropped)
-        return ["-p", prompt, "--resume", session_id, *options]
+        options, _ = cls.options.split(arguments)
+        # Such a session is filed under its worktree, and is not found from here.
+        is_elsewhere = any(word.partition("=")[0] in ("-w", "--worktree") for word in options)
+        return None if is_elsewhere else ["-p", prompt, "--resume", session_id, *options]
 
     @classmethod
     def observe(cls, record: Record) -> Observation | None:
@@ -228,6 +245,8 @@ class GeminiCli(Reader):
             self._know_of_retries(self._retries_in_summary)
         elif stream == "stderr" and (blocked := _BLOCKED.match(line)):
             self.summary.error = blocked[1]
+        elif failed := _FAILED_CALL.match(line):
+            self.summary.printed_error = line[failed.end() :].strip() or failed[0]
 
     def _read_result(self, result: Event) -> None:
         summary, stats = self.summary, mapping(result.get("stats"))

@@ -4,12 +4,13 @@ import importlib
 import json
 import pkgutil
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 from nexuscore import agents
-from nexuscore.agents.program import flag_value, program_name
+from nexuscore.agents.program import flag_value, program_names
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Steps
 from nexuscore.agents.summary import AgentSummary
@@ -34,7 +35,8 @@ def readers() -> dict[str, type[Reader]]:
     found = (
         each for each in Reader.__subclasses__() if each.__module__.startswith(agents.__name__)
     )
-    return {reader.name: reader for reader in sorted(found, key=lambda reader: reader.name)}
+    ordered = sorted(found, key=lambda reader: (reader.is_imitated, reader.name))
+    return {reader.name: reader for reader in ordered}
 
 
 def reader_choice(agent: str | None) -> str:
@@ -44,17 +46,36 @@ def reader_choice(agent: str | None) -> str:
     return NONE if name == NONE else next(known, AUTO)
 
 
+def agent_of(argv: Sequence[str], executable: str = "") -> type[Reader] | None:
+    names = program_names(argv, executable)
+    return next((each for each in readers().values() if not names.isdisjoint(each.programs)), None)
+
+
+@dataclass(frozen=True)
+class Output:
+    """What the output has told of one session."""
+
+    agent: type[Reader]
+    summary: AgentSummary
+    at: float
+    """When it began."""
+
+
 class Listener:
     """Listens to one attempt. `agent` is a reader's name, `auto` or `none`."""
 
     def __init__(self, argv: Sequence[str], agent: str = AUTO) -> None:
         self._argv = argv
-        known = readers().values()
-        named = [r for r in known if agent == r.name]
-        if agent == AUTO:
-            named = [r for r in known if program_name(argv) in r.programs]
-        self._reader = named[0]() if named else None
-        self._candidates = list(known) if agent == AUTO else []
+        own = agent_of(argv)
+        self._named = own if agent == AUTO else readers().get(agent)
+        self.is_an_agent = bool(own) and own is self._named
+        """The command is the agent itself, so all of its output is one session's."""
+        self.is_listening = agent != NONE
+        self._reader = self._named() if self._named else None
+        self._began_at = {self._reader: 0.0} if self._reader else {}
+        self._by_session: dict[str, Reader] = {}
+        known = readers().values() if agent == AUTO else filter(None, [self._named])
+        self._candidates = list(known)
         markers = {marker for reader in self._candidates for marker in reader.markers}
         self._markers = Pattern(*(marker.decode().replace(".", r"\.") for marker in markers))
         self._splitters: dict[Stream, _Splitter] = {"stdout": _Splitter(), "stderr": _Splitter()}
@@ -64,13 +85,19 @@ class Listener:
     def agent(self) -> type[Reader] | None:
         return type(self._reader) if self._reader else None
 
-    def summary(self) -> AgentSummary | None:
-        """A copy of what the output has told so far."""
-        if not (reader := self._reader):
-            return None
+    def outputs(self) -> list[Output]:
+        """A copy of what has been told so far."""
         with self._lock:
-            summary = replace(reader.summary, steps=Steps(reader.summary.steps))
-        if not summary.model and program_name(self._argv) in reader.programs:
+            return [Output(type(r), self._summary_of(r), at) for r, at in self._began_at.items()]
+
+    def summary(self) -> AgentSummary | None:
+        """That of the latest session."""
+        return outputs[-1].summary if (outputs := self.outputs()) else None
+
+    def _summary_of(self, reader: Reader) -> AgentSummary:
+        summary = replace(reader.summary, steps=Steps(reader.summary.steps))
+        summary.agent = reader.name if reader.is_certain or self._named else None
+        if not summary.model and self.is_an_agent:
             summary.model = flag_value(self._argv, *reader.model_flags)
         return summary
 
@@ -101,12 +128,40 @@ class Listener:
         return len(lines) > 1 and self._markers.found_in(lines.decode("latin-1"))
 
     def _read(self, item: Event | str, stream: Stream) -> None:
-        if not self._reader:
-            self._reader = next((r() for r in self._candidates if r.recognises(item)), None)
-        if self._reader and isinstance(item, str):
-            self._reader.read_line(item, stream)
-        elif self._reader and isinstance(item, dict):
-            self._reader.read_event(item, stream)
+        if not self.is_an_agent:
+            self._reader = self._reader_for(item, stream)
+        if reader := self._reader:
+            _pass(item, stream, reader)
+            if session_id := reader.summary.session_id:
+                self._by_session[session_id] = reader
+
+    def _reader_for(self, item: Event | str, stream: Stream) -> Reader | None:
+        """A script's output can hold many sessions, in turn or mixed."""
+        for value in item.values() if isinstance(item, dict) else ():
+            known = self._by_session.get(value) if isinstance(value, str) else None
+            if known and not known.has_ended:
+                return known
+        agent = next((each for each in self._candidates if each.recognises(item)), None)
+        if not agent or (type(self._reader) is agent and not self._is_another(item, stream)):
+            return self._reader
+        self._began_at[reader := agent()] = time.time()
+        return reader
+
+    def _is_another(self, item: Event | str, stream: Stream) -> bool:
+        """Whether this begins another session of the agent that is being read."""
+        assert self._reader
+        so_far, alone = self._reader.summary, type(self._reader)()
+        if isinstance(item, str):
+            return bool(so_far.version or so_far.printed_error or so_far.session_id)
+        _pass(item, stream, alone)
+        return self._reader.has_ended or bool(so_far.session_id and alone.summary.session_id)
+
+
+def _pass(item: Event | str, stream: Stream, reader: Reader) -> None:
+    if isinstance(item, str):
+        reader.read_line(item, stream)
+    else:
+        reader.read_event(item, stream)
 
 
 class _Splitter:

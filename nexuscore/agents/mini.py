@@ -30,7 +30,7 @@ class Trajectory(Transcript):
         folder = Path(launch.env.get("MSWEA_GLOBAL_CONFIG_DIR") or folder)
         named = flag_value(launch.argv, "-o", "--output")
         path = launch.cwd / named if named else folder / "last_mini_run.traj.json"
-        return [path] if path.is_file() and path.stat().st_mtime >= launch.at else []
+        return [path]
 
     def refresh(self) -> None:
         with suppress(OSError):
@@ -55,6 +55,10 @@ class Trajectory(Transcript):
             for action in map(mapping, items(extra.get("actions"))):
                 if _SUBMIT not in str(action.get("command")):
                     steps.tool_started(text(action.get("tool_call_id")), "bash", action, span[1])
+        elif record.get("role") == "exit":
+            ending = text(extra.get("exit_status")) or ""
+            self.summary.error = ending if _ENDING.fullmatch(ending) else None
+            self.summary.answer = self.summary.answer or ending
         elif "returncode" in extra:
             status: Status = "failed" if extra["returncode"] else "succeeded"
             steps.tool_ended(text(record.get("tool_call_id")), status, span[1])

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from nexuscore.agents.program import split_arguments
+from nexuscore.agents.program import Options
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Span, Status, Tokens, total
 from nexuscore.agents.summary import AgentSummary
@@ -32,11 +32,6 @@ _STREAM_ERROR = re.compile(
     r'timestamp=(\S+) .*"stream error".* modelID=(\S+) session\.id=(\S+) small=false'
     r'.* error\.error="?(?:AI_\w+: )?(.*?)"?$'
 )
-_SWITCHES = (
-    "--pure -c --continue --fork --share --print-logs --thinking --auto "
-    "--dangerously-skip-permissions"
-)
-_REPLACED_ON_RESUME = "-c --continue -s --session --fork -f --file --command"
 _LOG_TAIL_BYTES = 1024 * 1024
 _OWN_ROWS = "session_id IN (SELECT id FROM session WHERE :id IN (id, parent_id))"
 
@@ -116,6 +111,18 @@ class Opencode(Reader):
     transcript = OpencodeTranscript
     states_costs = True
     telemetry_sources = ("opencode",)
+    options = Options(
+        switches=(
+            "-h --help -v --version --print-logs --pure -c --continue --fork --thinking -i "
+            "--interactive --auto --share --dangerously-skip-permissions"
+        ),
+        values=(
+            "--log-level --command -s --session -m --model --agent --format --title --attach -p "
+            "--password -u --username --dir --port --variant"
+        ),
+        lists="-f --file",
+        replaced="-c --continue -s --session --fork -f --file --command",
+    )
 
     @classmethod
     def recognises(cls, item: Event | str) -> bool:
@@ -124,10 +131,11 @@ class Opencode(Reader):
 
     @classmethod
     def resume(cls, arguments: Sequence[str], session_id: str, prompt: str) -> list[str] | None:
-        options, words = split_arguments(
-            arguments, switches=_SWITCHES, lists="-f --file", dropped=_REPLACED_ON_RESUME
-        )
-        return ["run", *options, "--session", session_id, prompt] if words[:1] == ["run"] else None
+        if "run" not in arguments:
+            return None
+        place = arguments.index("run")
+        options, _ = cls.options.split([*arguments[:place], *arguments[place + 1 :]])
+        return ["run", *options, "--session", session_id, prompt]
 
     @classmethod
     def observe(cls, record: Record) -> Observation | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from nexuscore.agents.program import Options
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.telemetry import Observation, Record
 from nexuscore.agents.transcript import Transcript
@@ -22,8 +23,12 @@ class Reader:
     model_flags: ClassVar[tuple[str, ...]] = ("--model", "-m")
     session_flags: ClassVar[tuple[str, ...]] = ()
     """Options whose value is the id of the session."""
+    options: ClassVar[Options] = Options()
+    """As its `--help` lists them, for resuming."""
     private_paths: ClassVar[tuple[str, ...]] = ()
     """Where in the home folder it keeps credentials and conversations. The sandbox hides them."""
+    is_imitated: ClassVar[bool] = False
+    """Other programs print the same events, so any other reader that knows them comes first."""
     transcript: ClassVar[type[Transcript] | None] = None
     states_costs: ClassVar[bool] = False
     """It gives the cost of each call as it goes."""
@@ -34,6 +39,10 @@ class Reader:
 
     def __init__(self) -> None:
         self.summary = AgentSummary()
+        self.is_certain = not self.is_imitated
+        """The output has shown that it is this agent's."""
+        self.has_ended = False
+        """For output that names its session only at the end: what follows is another's."""
 
     @classmethod
     def recognises(cls, item: Event | str) -> bool:

@@ -1,7 +1,7 @@
 """Turn an agent's summary of its work into an attempt's fields, or into a whole report."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,6 +15,7 @@ from nexuscore.reporting.wire import MAX_SENT_STEPS, MAX_SUMMARY_CHARS, SESSION_
 Redact = Callable[[str], str]
 _MAX_ERROR_CHARS = 2000
 _MAX_USD = 10**6
+_MOST_SESSIONS = 50
 
 
 def session_report(agent: str, summary: AgentSummary, span: Span, redact: Redact) -> dict[str, Any]:
@@ -50,6 +51,9 @@ def usage_fields(summary: AgentSummary, redact: Redact, model: str | None = None
     by_model = {name: used.fields() for name, used in summary.tokens.items() if name}
     cost, unpriced = _cost(summary, model)
     facts = summary.facts | {"models": by_model or None}
+    if summary.sessions:
+        listed = summary.sessions[-_MOST_SESSIONS:]
+        facts["sessions"] = [_session_fields(each, redact, model) for each in listed]
     if cost:
         facts["unpriced_models"] = {n: used.fields() for n, used in unpriced.items() if n} or None
     return {
@@ -62,6 +66,19 @@ def usage_fields(summary: AgentSummary, redact: Redact, model: str | None = None
         "steps": step_list(summary, redact, model) or None,
         "details": {name: fact for name, fact in facts.items() if fact is not None} or None,
     }
+
+
+def _session_fields(session: AgentSummary, redact: Redact, model: str | None) -> dict[str, Any]:
+    model = main_model(session) or model
+    fields = {
+        "agent": session.agent,
+        "session_id": session.session_id if is_session_id(session.session_id or "") else None,
+        "model": model,
+        "turns": session.turns,
+        "error_class": session.error and class_of(redact(session.error)),
+        **cost_fields(session, model),
+    }
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def step_list(summary: AgentSummary, redact: Redact, model: str | None) -> list[dict[str, Any]]:
@@ -111,6 +128,8 @@ def _cost(
     """With the tokens, by model, that it leaves out."""
     if summary.cost_usd is not None:
         return {"cost_usd": summary.cost_usd}, {}
+    if summary.sessions:
+        return _cost_of_all(summary.sessions, model)
     calls = [s for s in summary.steps if s.tokens != Tokens() or s.cost_usd is not None]
     in_calls = sum((call.tokens for call in calls), Tokens())
     if in_calls.input == sum(summary.tokens.values(), Tokens()).input:
@@ -128,6 +147,27 @@ def _cost(
         return {}, unpriced
     flags = {"cost_estimated": not is_stated, "cost_partial": bool(unpriced)}
     cost = {"cost_usd": min(round(sum(costs), 9), _MAX_USD)}
+    return cost | {name: True for name, is_set in flags.items() if is_set}, unpriced
+
+
+def _cost_of_all(
+    sessions: Sequence[AgentSummary], model: str | None
+) -> tuple[dict[str, Any], dict[str | None, Tokens]]:
+    costs, is_partial = [], False
+    unpriced: dict[str | None, Tokens] = defaultdict(Tokens)
+    for session in sessions:
+        cost, left_out = _cost(session, main_model(session) or model)
+        costs += [cost] if cost else []
+        is_partial |= bool(left_out or (session.turns and not cost))
+        for name, tokens in left_out.items():
+            unpriced[name] += tokens
+    if not costs:
+        return {}, unpriced
+    flags = {
+        "cost_estimated": any("cost_estimated" in c for c in costs),
+        "cost_partial": is_partial,
+    }
+    cost = {"cost_usd": min(round(sum(each["cost_usd"] for each in costs), 9), _MAX_USD)}
     return cost | {name: True for name, is_set in flags.items() if is_set}, unpriced
 
 

@@ -1,82 +1,12 @@
-"""Follow one attempt's session: find its transcript, and join that with its output."""
+"""Join a session's output with its transcript, and add several sessions up."""
 
-import logging
-import re
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
-from nexuscore.agents.listener import Listener
-from nexuscore.agents.program import flag_value
-from nexuscore.agents.reader import Reader
-from nexuscore.agents.steps import Steps
+from nexuscore.agents.steps import Steps, Tokens, total
 from nexuscore.agents.summary import AgentSummary
-from nexuscore.agents.transcript import Launch, Transcript
-
-logger = logging.getLogger("nexuscore.agents")
-
-_SESSION_ID = re.compile(r"(?=.*\d)\w[\w-]{7,}")
-_PROMPT_CHARS = 500
-
-
-class Session:
-    """Make one before the command starts."""
-
-    def __init__(self, listener: Listener, launch: Launch) -> None:
-        self._listener, self._launch = listener, launch
-        self._id: str | None = None
-        self._candidates: dict[object, Transcript] = {}
-        self._older: set[object] = set()
-        self.transcript: Transcript | None = None
-        if (agent := listener.agent) and agent.transcript:
-            self._try(lambda: self._older.update(t.key for t in self._list(agent)))
-            named = flag_value(launch.argv, *agent.session_flags) or ""
-            is_own = _SESSION_ID.fullmatch(named) and "--fork" not in " ".join(launch.argv)
-            self._id = named if is_own else None
-
-    def summary(self, pids: Callable[[], Iterable[int]] = tuple) -> AgentSummary | None:
-        """All that is known by now. `pids` lists the command's processes."""
-        output, agent = self._listener.summary(), self._listener.agent
-        if not (output and agent):
-            return None
-        if output.session_id and _SESSION_ID.fullmatch(output.session_id):
-            self._id = output.session_id
-        if agent.keeps_session(self._launch.argv):
-            self._try(lambda: self._follow(agent, pids))
-        return joined(output, self.transcript, since=self._launch.at)
-
-    def _try(self, read: Callable[[], object]) -> None:
-        """A transcript in a new format costs the steps, and never the run."""
-        try:
-            read()
-        except Exception as error:
-            logger.debug("Nexus could not read a transcript: %s", type(error).__name__)
-
-    def _list(self, agent: type[Reader]) -> Iterable[Transcript]:
-        return agent.transcript.candidates(self._launch, self._id) if agent.transcript else ()
-
-    def _follow(self, agent: type[Reader], pids: Callable[[], Iterable[int]]) -> None:
-        if self._id and self.transcript and self.transcript.summary.session_id == self._id:
-            self.transcript.refresh()
-            return
-        if not self._id and agent.transcript:
-            self._id = agent.transcript.session_of(self._launch, pids)
-        listed = (each for each in self._list(agent) if self._id or each.key not in self._older)
-        found = [self._candidates.setdefault(each.key, each) for each in listed]
-        for each in found:
-            each.refresh()
-        ours = [each for each in found if self._is_ours(each)]
-        self.transcript = ours[0] if len(ours) == 1 else None
-
-    def _is_ours(self, transcript: Transcript) -> bool:
-        """Without an id, it must be in our folder, and begin with a prompt that we passed."""
-        if self._id:
-            return transcript.summary.session_id == self._id
-        if not transcript.prompt or transcript.cwd not in (None, str(self._launch.cwd)):
-            return False
-        prompt = " ".join(transcript.prompt.replace('\\"', '"').split())
-        words = (word.partition("=")[2] if word[:2] == "--" else word for word in self._launch.argv)
-        starts = (" ".join(word.split())[:_PROMPT_CHARS] for word in words)
-        return any(start == prompt or (" " in start and start in prompt) for start in starts)
+from nexuscore.agents.transcript import Transcript
 
 
 def joined(output: AgentSummary, transcript: Transcript | None, *, since: float) -> AgentSummary:
@@ -106,7 +36,52 @@ def joined(output: AgentSummary, transcript: Transcript | None, *, since: float)
     elif any(step.session_id for step in own):
         # Its totals leave out the subagents that are sessions of their own.
         summary.tokens = {}
+    elif not summary.tokens:
+        summary.tokens = record.tokens
     return with_totals(summary)
+
+
+def with_outcome(
+    summary: AgentSummary, transcript: Transcript | None, *, is_command: bool
+) -> AgentSummary:
+    """For a session that is over, and whose output did not say how it ended."""
+    error = summary.error or (transcript and transcript.summary.error)
+    if is_command or summary.answer is not None:
+        return replace(summary, error=error)
+    last_call = summary.steps.last_error()
+    error = error or summary.printed_error
+    if last_call and not error:
+        error = last_call.error or "The last model call failed"
+    is_cut_short = bool(transcript) and not error
+    return replace(summary, error=error, is_unfinished=summary.is_unfinished or is_cut_short)
+
+
+def combined(sessions: Sequence[AgentSummary]) -> AgentSummary | None:
+    """Their steps and figures together, with the outcome of the last."""
+    if len(sessions) <= 1:
+        return sessions[0] if sessions else None
+    last, steps = sessions[-1], []
+    tokens: dict[str | None, Tokens] = defaultdict(Tokens)
+    for each in sessions:
+        for step in each.steps:
+            name = step.name or (each.model if step.type == "model" else None)
+            session_id = step.session_id or (None if each is last else each.session_id)
+            steps.append(replace(step, name=name, session_id=session_id))
+        for model, used in each.tokens.items():
+            tokens[model or each.model] += used
+    addresses = (each.pull_request for each in reversed(sessions))
+    return replace(
+        last,
+        sessions=sessions,
+        steps=Steps(sorted(steps, key=lambda step: step.at)),
+        tokens=dict(tokens),
+        cost_usd=None,
+        turns=total(*(each.turns for each in sessions)),
+        internal_retries=total(*(each.internal_retries for each in sessions)),
+        denied_tools=list(dict.fromkeys(tool for each in sessions for tool in each.denied_tools)),
+        pull_request=next(filter(None, addresses), None),
+        facts={},
+    )
 
 
 def with_totals(summary: AgentSummary) -> AgentSummary:

@@ -1,5 +1,6 @@
 """What an agent tells of its work."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,11 +15,14 @@ NO_WORK = "The agent made no turn, and gave no answer"
 class AgentSummary:
     """An agent's own summary of its work. None means that it did not say."""
 
+    agent: str | None = None
     version: str | None = None
     model: str | None = None
     session_id: str | None = None
     error: str | None = None
     """The failure that ended its work, never one that it got past."""
+    printed_error: str | None = None
+    """One that it printed, and that ended its work unless an answer followed."""
     resets_at: float | None = None
     """When the limit that stopped it resets."""
     answer: str | None = None
@@ -34,6 +38,8 @@ class AgentSummary:
     """The agent has dropped its latest work from the session, so resuming would repeat it."""
     pull_request: str | None = None
     """The address of one that it opened."""
+    sessions: Sequence["AgentSummary"] = ()
+    """If it adds up several, each of them. The last decides the outcome."""
     facts: dict[str, Any] = field(default_factory=dict)
     """Anything else worth keeping, for the attempt's `details`."""
 
@@ -48,15 +54,24 @@ class AgentSummary:
             doubts["tools_denied"] = f"the agent was denied {', '.join(self.denied_tools)}"
         if self.answer is not None and not self.answer.strip():
             doubts["empty_answer"] = "the agent's answer is empty"
-        if self.is_unfinished or any(step.status == "running" for step in self.steps):
+        last = self.sessions[-1] if self.sessions else self
+        if self.is_unfinished or any(step.status == "running" for step in last.steps):
             doubts["unfinished"] = "the agent ended on a tool call, or left work running"
         ended = {step.status for step in self.steps.of_type("tool")} - {"running"}
         if ended and "succeeded" not in ended:
             doubts["tools_failed"] = "none of the agent's tool calls succeeded"
+        if any(each.error for each in self.sessions[:-1]):
+            doubts["agent_failed"] = "an agent inside the command failed, and a later one succeeded"
         return doubts
 
     def tally(self, fact: str, amount: int = 1) -> None:
         self.facts[fact] = self.facts.get(fact, 0) + amount
+
+    def note_call(self) -> None:
+        """For an agent that does not mark its retries: a call follows, so any error was one."""
+        if self.error and (failed := self.steps.last_error()):
+            failed.will_retry, self.internal_retries = True, (self.internal_retries or 0) + 1
+        self.error = None
 
     def will_retry(
         self, error: str | None, span: Span, wait_s: float | None = None, key: str | None = None

@@ -89,7 +89,11 @@ def summary_of(observations: Iterable[Observation]) -> tuple[AgentSummary, bool]
         is_interactive |= each.is_interactive
         if each.type == "end":
             stopped_on_a_tool = summary.answer is None and not summary.steps.last_error()
-            if stopped_on_a_tool and summary.steps and not is_interactive:
+            if each.error:
+                summary.error, summary.answer = each.error, None
+                if last_call := summary.steps.last_error():
+                    last_call.error = each.error
+            elif stopped_on_a_tool and summary.steps and not is_interactive:
                 summary.error = _STOPPED
             has_ended = True
             continue

@@ -2,7 +2,7 @@
 
 import glob
 import io
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -30,6 +30,8 @@ class Launch:
     env: Mapping[str, str]
     cwd: Path
     at: float
+    """It started no earlier."""
+    pid: int | None = None
 
     def folder(self, variable: str, *default: str) -> Path:
         """The folder that `variable` names, else one in the home folder."""
@@ -43,6 +45,8 @@ class Transcript:
     folder: ClassVar[str] = ""
     """Where the agent keeps them by default, under the home folder. Empty if none is imported."""
     shows_retries: ClassVar[bool] = False
+    names_its_process: ClassVar[bool] = False
+    """`session_of` can tell."""
     markers: ClassVar[tuple[bytes, ...]] = (b"{",)
     """Text in every line that matters, so that the others are skipped unparsed."""
 
@@ -72,16 +76,19 @@ class Transcript:
 
     @classmethod
     def candidates(cls, launch: Launch, session_id: str | None) -> Iterable[Self]:
-        """The session with this id or, without one, those that this launch may have begun."""
-        return map(cls, cls.paths(launch, session_id and glob.escape(session_id)))
+        """The session with this id or, without one, those that this launch may have written."""
+        for path in cls.paths(launch, session_id and glob.escape(session_id)):
+            with suppress(OSError):
+                if session_id or path.stat().st_mtime >= launch.at:
+                    yield cls(path)
 
     @classmethod
     def paths(cls, launch: Launch, session_id: str | None) -> Iterable[Path]:
         return ()
 
     @classmethod
-    def session_of(cls, launch: Launch, pids: Callable[[], Iterable[int]]) -> str | None:
-        """The session that one of these processes is running, if the agent notes that anywhere."""
+    def session_of(cls, launch: Launch) -> str | None:
+        """The session that its process is running, if the agent shows that anywhere."""
         return None
 
     @classmethod

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from nexuscore.agents.claude import ClaudeCode
+from nexuscore.agents.listener import readers
 from nexuscore.agents.report import session_report, within_step_limit
 from nexuscore.agents.session import joined
 from nexuscore.agents.steps import Span
@@ -24,7 +25,8 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, launch: Launch | None = None) -> Iterator[Item]:
     """With `launch`, the session's transcript is looked for too, as it has the steps' times."""
-    reader, last_at = ClaudeCode(), None
+    first, last_at = first_object(source), None
+    reader = next((each for each in readers().values() if each.recognises(first)), ClaudeCode)()
     for item in objects(source):
         if isinstance(item, Record):
             reader.read_event(item.report, "stdout")
@@ -35,7 +37,7 @@ def read(source: Source, launch: Launch | None = None) -> Iterator[Item]:
     for step in output.steps:
         # The reader took them for live output, and gave them the present time.
         step.started_at = step.finished_at = None
-    if launch and output.session_id:
+    if launch and output.session_id and reader.transcript:
         transcript = next(iter(reader.transcript.candidates(launch, output.session_id)), None)
         last_at = None
     if transcript:
@@ -46,6 +48,9 @@ def read(source: Source, launch: Launch | None = None) -> Iterator[Item]:
     span = _span(summary, last_at or source.path.stat().st_mtime)
     redact = partial(redact_sensitive_text, known_secrets=environment_secrets())
     report = session_report(reader.name, summary, span, redact)
+    if not reader.is_certain:
+        # Another program's imitation of these events.
+        report |= {"agent": None, "task": source.path.stem}
     yield Record(
         report | {"attempts": [*map(within_step_limit, report["attempts"])]}, is_partial=True
     )

@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from nexuscore.agents.following import Sessions
 from nexuscore.agents.listener import AUTO, NONE, Listener
 from nexuscore.agents.program import program_index
 from nexuscore.agents.report import usage_fields, within_step_limit
-from nexuscore.agents.session import Session
 from nexuscore.agents.steps import just_now
 from nexuscore.agents.summary import NO_WORK, AgentSummary
 from nexuscore.agents.transcript import Launch
@@ -32,7 +32,7 @@ from nexuscore.process.signals import Signals
 from nexuscore.process.stdin import Spool, Stdin
 from nexuscore.redaction import Redactor
 from nexuscore.reporting.logs import cut_streams
-from nexuscore.supervisor.monitor import Monitor, at_timeout
+from nexuscore.supervisor.monitor import COST_RULES, Monitor, at_timeout
 from nexuscore.supervisor.output import (
     check_answer,
     check_output,
@@ -72,9 +72,9 @@ class AttemptRunner:
     def _usage(self, summary: AgentSummary) -> dict[str, Any]:
         return within_step_limit(usage_fields(summary, self.redact, self.stage.model))
 
-    def _progress(self, summary: AgentSummary, listener: Listener) -> dict[str, Any]:
+    def _progress(self, summary: AgentSummary) -> dict[str, Any]:
         """It names the agent too, in case the runner is killed before it can say so of the run."""
-        facts = {"agent": listener.agent and listener.agent.name, "agent_version": summary.version}
+        facts = {"agent": summary.agent, "agent_version": summary.version}
         return self._usage(replace(summary, facts=summary.facts | facts))
 
     def _run(
@@ -93,13 +93,8 @@ class AttemptRunner:
         listener = Listener(command.argv, NONE if deaf else stage.agent)
         out, err = Capture(rules=self.rules), Capture(rules=self.rules)
         spooling = [spool.append] if options.expect_json or stage.save_stdout_to else []
-        session = Session(listener, _launch(command))
-        monitor = Monitor(
-            stage,
-            session,
-            spent_usd,
-            lambda summary: report(self._progress(summary, listener)),
-        )
+        sessions = Sessions(listener, _launch(command))
+        monitor = Monitor(stage, sessions, spent_usd, lambda told: report(self._progress(told)))
         watching_out: list[Sink] = [out.feed, partial(listener.feed, "stdout"), monitor.saw_output]
         watching_err: list[Sink] = [err.feed, partial(listener.feed, "stderr"), monitor.saw_output]
         watching_out += spooling
@@ -117,6 +112,10 @@ class AttemptRunner:
         listener.finish()
         if monitor.ending and monitor.ending.error_class != "timeout":
             exit = replace(exit, code=1)
+        ending, working = monitor.ending, sessions.working
+        summary = sessions.finish(exit.code)
+        if exit.timed_out and not ending:
+            ending = at_timeout(working if sessions.is_script else summary, command.timeout_s or 0)
         return AttemptResult(
             given,
             start,
@@ -124,11 +123,13 @@ class AttemptRunner:
             duration_s,
             out.finish(self.redact),
             err.finish(self.redact),
-            agent=listener.agent.name if listener.agent else None,
-            summary=session.summary(),
-            has_transcript=session.transcript is not None,
+            agent=summary and summary.agent,
+            summary=summary,
+            has_transcript=sessions.has_transcript,
+            is_script=sessions.is_script,
+            shows_agent_output=listener.agent is not None,
             echo=echo_out,
-            ended_for=monitor.ending,
+            ended_for=ending,
         )
 
     def _echoes(self, listener: Listener, *, is_check: bool) -> tuple[Echo | None, Echo | None]:
@@ -158,14 +159,14 @@ class AttemptRunner:
         if diagnosis is None:
             return replace(result, logs=logs, verdict="cancelled" if cancelled else None)
         killed = exit.timed_out or was_killed_inside(result.stderr.text)
-        if result.summary and not exit.timed_out:
+        if result.summary and result.is_agents_outcome and not exit.timed_out:
             diagnosis = _with_last_call(result.summary, diagnosis)
         diagnosis = self.stage.policy.classes.corrected(diagnosis)
         failure = Failure(diagnosis, killed, obstacle=self._obstacle(result, diagnosis))
         return replace(result, logs=logs, verdict=failure)
 
     def _obstacle(self, result: AttemptResult, diagnosis: Diagnosis) -> str | None:
-        if result.ended_for and not diagnosis.retryable:
+        if result.ended_for and result.ended_for.rule in COST_RULES:
             return "it was stopped for its cost"
         if result.exit.timed_out and diagnosis.error_class in (*REFUSALS, "setup"):
             return "it was stuck on an error that retrying cannot help"
@@ -181,6 +182,7 @@ class AttemptRunner:
             return found
         error = result.summary and result.summary.error
         if exit.code or error:
+            agent = result.agent if result.is_agents_outcome else None
             read = partial(
                 diagnose,
                 stdout=result.stdout.text,
@@ -188,10 +190,10 @@ class AttemptRunner:
                 exit_code=exit.code,
                 kind=options.kind,
                 rules=self.rules,
-                command=result.agent or " ".join(result.command.argv[:3]),
+                command=agent or " ".join(result.command.argv[:3]),
             )
             found = read(message=self.redact(error or ""))
-            last_call = result.summary and result.summary.steps.last_error()
+            last_call = result.summary.steps.last_error() if result.summary and agent else None
             if found.rule == UNRECOGNISED and last_call and not last_call.will_retry:
                 # The transcript can have the status that the output leaves out.
                 found = read(message=self.redact(last_call.error or ""))
@@ -204,8 +206,7 @@ class AttemptRunner:
 
     def _ended_by_us(self, result: AttemptResult) -> Diagnosis | None:
         exit = result.exit
-        if exit.timed_out:
-            found = result.ended_for or at_timeout(result.summary, result.command.timeout_s or 0)
+        if exit.timed_out and (found := result.ended_for):
             error_class = "sandbox" if self.stage.options.kind == "sandbox" else found.error_class
             return self._own(error_class, found.cause, found.rule.removeprefix("runner."))
         if stopped := self._stopped(exit):
@@ -218,7 +219,8 @@ class AttemptRunner:
         return None
 
     def _check_json(self, result: AttemptResult, spool: Spool) -> Diagnosis | None:
-        if result.summary and (answer := result.summary.answer) is not None:
+        answer = result.summary.answer if result.summary and result.shows_agent_output else None
+        if answer is not None:
             return check_answer(answer, self.redact(answer))
         return check_output(spool, result.stdout)
 

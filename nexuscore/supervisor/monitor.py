@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from nexuscore.agents.following import Sessions
 from nexuscore.agents.report import cost_fields, main_model
-from nexuscore.agents.session import Session
 from nexuscore.agents.steps import Steps
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.diagnosis import Diagnosis
@@ -14,8 +14,12 @@ from nexuscore.process.tree import ProcessTree
 from nexuscore.supervisor.stage import Stage
 from nexuscore.taxonomy import UNKNOWN
 
+COST_RULES = ("runner.max_cost", "runner.no_price")
+
 _POLL_S = 1.0
 _POLL_WITH_LIMITS_S = 0.2
+# Processes are looked at this often, or less if that would take more than this share of a core.
+_WATCH_S, _SLOWEST_WATCH_S, _WATCH_SHARE_OF_CORE = 0.04, 0.25, 0.02
 # Long lists of steps are sent less often.
 _STEPS_REPORTED_PER_S = 50
 # An agent that only waits for the model still uses a little of a core.
@@ -27,19 +31,16 @@ class Monitor:
     def __init__(
         self,
         stage: Stage,
-        session: Session,
+        sessions: Sessions,
         spent_usd: float,
         report: Callable[[AgentSummary], object],
     ) -> None:
         """`spent_usd` is what the run's earlier attempts cost."""
-        self._stage, self._session, self._spent_usd, self._report = (
-            stage,
-            session,
-            spent_usd,
-            report,
-        )
+        self._stage, self._sessions = stage, sessions
+        self._spent_usd, self._report = spent_usd, report
         self._poll_s = _POLL_WITH_LIMITS_S if stage.options.has_limits else _POLL_S
         self._active_at = self._polled_at = self._reported_at = time.monotonic()
+        self._watch_at = self._polled_at + _WATCH_S
         self._progress: object = None
         self._has_news = False
         self._work = _Work()
@@ -51,14 +52,22 @@ class Monitor:
 
     def must_end(self, tree: ProcessTree) -> bool:
         now = time.monotonic()
+        if now >= self._watch_at:
+            self._watch(tree, now)
         if now - self._polled_at < self._poll_s:
             return False
         self._polled_at = now
-        summary = self._session.summary(lambda: [process.pid for process in tree.processes()])
+        summary = self._sessions.summary()
         if summary:
             self._note_steps(summary, now)
-        self.ending = (summary and self._over_cost(summary)) or self._stalled(summary, tree, now)
+        self.ending = (summary and self._over_cost(summary)) or self._stalled(tree, now)
         return bool(self.ending)
+
+    def _watch(self, tree: ProcessTree, now: float) -> None:
+        began_s = time.thread_time()
+        self._sessions.watch(tree.pid)
+        affordable_s = (time.thread_time() - began_s) / _WATCH_SHARE_OF_CORE
+        self._watch_at = now + min(max(affordable_s, _WATCH_S), _SLOWEST_WATCH_S)
 
     def _note_steps(self, summary: AgentSummary, now: float) -> None:
         steps = summary.steps
@@ -78,13 +87,16 @@ class Monitor:
             return Diagnosis("setup", cause, "runner.no_price")
         return over_cost(self._spent_usd + cost, limit)
 
-    def _stalled(
-        self, summary: AgentSummary | None, tree: ProcessTree, now: float
-    ) -> Diagnosis | None:
+    def _stalled(self, tree: ProcessTree, now: float) -> Diagnosis | None:
         if not (limit_s := self._stage.options.stall_timeout):
             return None
+        sessions, summary = self._sessions, self._sessions.working
         in_a_tool = not summary or any(step.status == "running" for step in summary.steps)
-        if self._work.went_on(tree, is_agent=bool(summary), in_a_tool=in_a_tool):
+        # An agent's own processes are those that it has between tools.
+        agents_own = sessions.agent_pids(with_children=not in_a_tool)
+        if summary and not sessions.is_script:
+            agents_own |= {tree.pid} if in_a_tool else {each.pid for each in tree.processes()}
+        if self._work.went_on(tree, agents_own):
             self._active_at = now
         last = summary and summary.steps.last_error()
         if now - self._active_at < limit_s + ((last and last.wait_s) or 0):
@@ -101,16 +113,13 @@ class _Work:
         self._done: dict[int, tuple[float, int]] = {}
         self._agents_own: set[int] = set()
 
-    def went_on(self, tree: ProcessTree, *, is_agent: bool, in_a_tool: bool) -> bool:
-        """An agent's own processes are those that it has between tools."""
+    def went_on(self, tree: ProcessTree, agents_own: set[int]) -> bool:
         import psutil
 
         before, self._done, worked = self._done, {}, False
         elapsed_s, self._at = time.monotonic() - self._at, time.monotonic()
-        processes = tree.processes()
-        if is_agent:
-            self._agents_own |= {tree.pid} if in_a_tool else {each.pid for each in processes}
-        for process in processes:
+        self._agents_own |= agents_own
+        for process in tree.processes():
             with suppress(psutil.Error):
                 io = process.io_counters() if hasattr(process, "io_counters") else None
                 cpu_s = sum(process.cpu_times()[:4])

@@ -72,12 +72,15 @@ class AttemptResult:
     agent: str | None = None
     summary: AgentSummary | None = None
     has_transcript: bool = False
+    is_script: bool = False
+    """The command is no agent itself, and has started one."""
+    shows_agent_output: bool = False
     usage: Mapping[str, Any] = field(default_factory=dict)
     """The attempt's fields that its agent tells."""
     echo: Echo | None = None
     """That of stdout, which may be holding the output back in case a retry replaces it."""
     ended_for: Diagnosis | None = None
-    """The limit, other than its timeout, at which Nexus ended it."""
+    """The limit at which Nexus ended it."""
     was_stopped: bool = False
     """A signal had asked Nexus to stop by the time it ended."""
     could_not_resume: bool = False
@@ -90,6 +93,11 @@ class AttemptResult:
     @property
     def files_changed(self) -> int:
         return len(self.work.paths) if self.work else 0
+
+    @property
+    def is_agents_outcome(self) -> bool:
+        """A script can fail for its own reasons, after its agent has succeeded."""
+        return not self.is_script or bool(self.summary and self.summary.error)
 
     @property
     def status(self) -> Status:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from nexuscore.agents.listener import AUTO, Listener
+from nexuscore.agents.listener import AUTO, Listener, agent_of
 from nexuscore.agents.program import program_index
 from nexuscore.core.retry.policy import NO_POLICY, ProjectPolicy, RetryPolicy
 from nexuscore.diagnosis import Diagnosis
@@ -91,12 +91,12 @@ class Stage:
 
 def is_an_agent(command: Command) -> bool:
     """Whether the command is a known agent itself, and not a script around one."""
-    return Listener(command.argv).agent is not None
+    return agent_of(command.argv) is not None
 
 
 def resumed(command: Command, resumption: Resumption) -> Command | None:
     """The command that continues a session. An agent inside a script cannot be reached."""
-    agent, after = Listener(command.argv).agent, program_index(command.argv) + 1
+    agent, after = agent_of(command.argv), program_index(command.argv) + 1
     if not agent or not agent.keeps_session(command.argv):
         return None
     prompt = resumption.prompt.replace("\0", "")
@@ -107,7 +107,8 @@ def resumed(command: Command, resumption: Resumption) -> Command | None:
 def _why_cost_is_hidden(argv: Sequence[str], model: str | None) -> str | None:
     listener = Listener(argv, AUTO)
     if not (agent := listener.agent) or not (summary := listener.summary()):
-        return "the command is not an agent whose usage Nexus can follow"
+        # A script's agents show themselves only when it runs.
+        return None
     if not agent.keeps_session(argv):
         return "the command is told to keep no transcript, which is where its usage shows"
     model = summary.model or model

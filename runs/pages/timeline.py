@@ -2,22 +2,26 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from django.core.paginator import Page, Paginator
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
+from nexuscore.taxonomy import ERROR_CLASSES
 from runs.ingestion.derive import final_failure
 from runs.models import LogArtifact, Run
 from runs.prices.estimates import cost_fields
-from runs.records import AttemptRecord, RunRecord, duration_ms_of, time_of
+from runs.records import AttemptRecord, RunRecord, details_of, duration_ms_of, time_of
 from runs.steps import STEP_COUNTS, Step, step_ms
 from runs.templatetags.formats import at_least
 
 # So that an instant attempt still shows.
 _NARROWEST_BAR = 0.6
 ATTEMPTS_PER_PAGE = 50
+_NAME = r"^\S{1,200}$"
 
 
 class TimeSpan(NamedTuple):
@@ -167,6 +171,35 @@ def attempt_holding(attempts: list[AttemptRecord], text: str) -> AttemptRecord |
 def _times(*stated: dict[str, object]) -> list[datetime]:
     moments = (time_of(each, name) for each in stated for name in ("started_at", "finished_at"))
     return [moment for moment in moments if moment]
+
+
+class SessionRow(BaseModel):
+    """One of the sessions that an attempt's command started, as its details list them."""
+
+    # Viewers see these, so they are names and never free text.
+    session_id: str | None = Field(None, pattern=_NAME)
+    agent: str | None = Field(None, pattern=_NAME)
+    model: str | None = Field(None, pattern=_NAME)
+    error_class: Literal[*ERROR_CLASSES] | None = None  # type: ignore[valid-type]
+    turns: int | None = Field(None, ge=0, le=10**9)
+    cost_usd: float | None = Field(None, ge=0, le=10**9)
+    cost_estimated: bool = False
+    cost_partial: bool = False
+
+    @property
+    def cost_nano_usd(self) -> float | None:
+        return None if self.cost_usd is None else at_least(self.cost_usd * 1e9, self.cost_partial)
+
+
+def session_rows(record: AttemptRecord) -> list[SessionRow]:
+    """Any sender can have a detail of this name, which is then shown as other details are."""
+    with suppress(ValidationError):
+        rows = _SESSION_ROWS.validate_python(details_of(record.stated).get("sessions", []))
+        return rows if all(row.model_fields_set for row in rows) else []
+    return []
+
+
+_SESSION_ROWS = TypeAdapter(list[SessionRow])
 
 
 class StepRow(NamedTuple):

@@ -23,6 +23,7 @@ from runs.pages.timeline import (
     attempt_holding,
     default_attempt,
     requested_attempt,
+    session_rows,
     steps_of,
     timeline_of,
 )
@@ -36,7 +37,8 @@ from runs.visibility import visible_part
 
 @project_view(Role.VIEWER)
 def run_page(request: ProjectRequest, project: Project, key: int) -> HttpResponse:
-    record = visible_part(load_record(_run(project, key)), reads_logs=request.role.reads_logs)
+    whole = load_record(_run(project, key))
+    record = visible_part(whole, reads_logs=request.role.reads_logs)
     attempts = record.in_order()
     opened = _attempt_to_open(request, record, attempts)
     context = {
@@ -47,6 +49,7 @@ def run_page(request: ProjectRequest, project: Project, key: int) -> HttpRespons
         "labels": summary.label_facts(record.run),
         "timeline": timeline_of(record, attempts, opened),
         "steps": opened and steps_of(record.run, opened),
+        "sessions": opened and session_rows(whole.attempts[opened.attempt.key]),
         "doubts": summary.doubts(record.run),
         "change": change_card(record.run),
         "guidance": summary.guidance(project, *_class_in_view(record.run, opened)),
@@ -117,10 +120,11 @@ def _raw_output(record: RunRecord, opened: AttemptRecord | None) -> dict[str, An
     raw: dict[str, Any] = {"details": summary.details(record.run.stated, without=in_timeline)}
     if opened:
         message = opened.stated.get("error", {}).get("message", "").strip()
+        in_a_table = ["sessions"] if session_rows(opened) else []
         raw |= {
             "logs": shown_logs(opened),
             "command": opened.stated.get("command"),
             "message": "" if opened.error and message in opened.error.cause else message,
-            "attempt_details": summary.details(opened.stated),
+            "attempt_details": summary.details(opened.stated, without=in_a_table),
         }
     return raw

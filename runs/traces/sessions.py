@@ -37,7 +37,7 @@ def agent_behind(sent: SentSpan) -> type[Reader] | None:
 
 def read_record(agent: type[Reader], sent: SentSpan) -> tuple[str, Span] | None:
     """The id of its session's trace, and what is kept of it. Most records tell nothing."""
-    attributes = {**sent.resource, **sent.attributes}
+    attributes = {**sent.resource, **sent.exception, **sent.attributes}
     session_id = str(attributes.get(agent.session_attribute, ""))
     error = (error_of(sent) or {}).get("message", "") if sent.status == "error" else None
     started_at = None if sent.is_log else sent.start_us / 1e6

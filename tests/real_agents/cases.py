@@ -5,6 +5,7 @@ from tests.real_agents.isolation import COMMANDS, MODES, run_isolated
 from tests.real_agents.provider import CACHED, FRESH, OUTPUT
 
 CLIS = ("claude", "codex", "gemini", "opencode")
+RESUMABLE = (*CLIS, "copilot", "pi", "qwen")
 CELLS = [(agent, mode) for agent in MODES for mode in MODES[agent]]
 WORK = ["run echo hi", "run ls /no/such/dir"]
 
@@ -41,12 +42,14 @@ def assert_usage_is_what_was_served(attempts, moves):
     assert 0 <= sum(a.get("turns") or 0 for a in attempts) - answered <= 1
 
 
-def assert_steps_are_what_was_served(agent, attempt, moves, *, commands=True):
+def assert_steps_are_what_was_served(agent, attempt, moves, *, mode=None, commands=True):
     # Of each three failures, aider shows one.
     steps, moves = attempt["steps"], moves[2:] if agent == "aider" else moves
+    if hides_retries := (agent, mode) == ("copilot", "text"):
+        moves = [move for move in moves if not move.isdigit()]
     calls = [step["status"] for step in steps if step["type"] == "model"]
     assert calls == ["failed" if move.isdigit() else "succeeded" for move in moves]
-    if agent != "mini":
+    if agent != "mini" and not hides_retries:
         assert attempt["internal_retries"] == sum(map(str.isdigit, moves))
     if agent != "aider":
         tools = [step for step in steps if step["type"] == "tool"]

@@ -34,6 +34,9 @@ COMMANDS = {
         "--no-stream",
     ],
     "mini": ["mini", "-m", "openai/gpt-4.1", "-t", PROMPT, "-y", "--exit-immediately"],
+    "copilot": ["copilot", "-p", PROMPT, "--allow-all-tools", "--allow-all-paths"],
+    "pi": ["pi", "--provider", "mock", "--model", "gpt-4.1", "-p", PROMPT],
+    "qwen": ["qwen", "-p", PROMPT, "--yolo"],
 }
 MODES = {
     "claude": {
@@ -46,6 +49,9 @@ MODES = {
     "opencode": {"text": [], "json": ["--format", "json"]},
     "aider": {"text": []},
     "mini": {"text": []},
+    "copilot": {"text": [], "json": ["--output-format", "json"]},
+    "pi": {"text": [], "json": ["--mode", "json"]},
+    "qwen": {"text": [], "json": ["-o", "json"], "stream": ["-o", "stream-json"]},
 }
 
 
@@ -62,7 +68,21 @@ def settings(retries):
         "privacy": {"usageStatisticsEnabled": False},
     }
     opencode = {"provider": {"anthropic": {"options": {"baseURL": f"{URL}/v1"}}}}
+    mock = {"baseUrl": f"{URL}/v1", "api": "openai-completions", "apiKey": "OPENAI_API_KEY"}
+    pi = {"retry": {"maxRetries": retries, "baseDelayMs": 100, "provider": {"maxRetries": 0}}}
+    qwen = {
+        "security": {"auth": {"selectedType": "openai"}},
+        "model": {"generationConfig": {"maxRetries": 0}},
+        "memory": {"enableManagedAutoMemory": False},
+        "privacy": {"usageStatisticsEnabled": False},
+    }
     return {
+        ".pi/agent/models.json": json.dumps(
+            {"providers": {"mock": mock | {"models": [{"id": "gpt-4.1"}]}}}
+        ),
+        ".pi/agent/settings.json": json.dumps(pi),
+        ".qwen/settings.json": json.dumps(qwen),
+        ".qwen/.env": f"OPENAI_BASE_URL={URL}/v1\n",
         ".codex/config.toml": codex,
         ".gemini/settings.json": json.dumps(gemini),
         ".config/opencode/opencode.json": json.dumps(opencode),
@@ -76,12 +96,14 @@ def environment(retries):
     node = Path(shutil.which("node") or "/usr/bin/node").parent
     own = [INSTALLED / name / "bin" for name in ("aider", "mini")]
     path = [Path(sys.executable).parent, INSTALLED / "node_modules/.bin", *own, node]
-    keys = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "NEXUS_TOKEN")
+    providers = ("ANTHROPIC", "OPENAI", "GEMINI", "COPILOT_PROVIDER")
+    keys = (*(f"{name}_API_KEY" for name in providers), "NEXUS_TOKEN")
     switches = (
         "DISABLE_TELEMETRY DISABLE_AUTOUPDATER CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC "
         "GEMINI_CLI_NO_RELAUNCH OPENCODE_DISABLE_AUTOUPDATE OPENCODE_DISABLE_MODELS_FETCH "
         "OPENCODE_DISABLE_DEFAULT_PLUGINS OPENCODE_DISABLE_LSP_DOWNLOAD "
-        "LITELLM_LOCAL_MODEL_COST_MAP MSWEA_CONFIGURED"
+        "LITELLM_LOCAL_MODEL_COST_MAP MSWEA_CONFIGURED COPILOT_OFFLINE PI_OFFLINE "
+        "QWEN_CODE_NO_RELAUNCH"
     )
     return {
         "PATH": os.pathsep.join(map(str, [*path, "/usr/bin", "/bin"])),
@@ -90,7 +112,9 @@ def environment(retries):
         **{name: f"made-up-{secrets.token_hex(8)}" for name in keys},
         **dict.fromkeys(switches.split(), "true"),
         **dict.fromkeys(("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "NEXUS_URL"), URL),
-        "OPENAI_API_BASE": f"{URL}/v1",
+        **dict.fromkeys(("OPENAI_API_BASE", "COPILOT_PROVIDER_BASE_URL"), f"{URL}/v1"),
+        **dict.fromkeys(("OPENAI_MODEL", "COPILOT_MODEL"), "gpt-4.1"),
+        "COPILOT_AUTO_UPDATE": "false",
         "MSWEA_COST_TRACKING": "ignore_errors",
         "CLAUDE_CODE_MAX_RETRIES": str(retries),
     }

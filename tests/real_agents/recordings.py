@@ -19,7 +19,7 @@ from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.real_agents.cases import CELLS, CLIS, recovering_script
+from tests.real_agents.cases import CELLS, CLIS, RESUMABLE, recovering_script
 from tests.real_agents.isolation import COMMANDS, INSTALLED, MODES, ROOT, run_isolated
 from tests.real_agents.telemetry import with_library, with_telemetry
 
@@ -27,6 +27,9 @@ FOLDER = Path(__file__).with_name("recorded")
 _KEPT_FILES = (
     ".claude/projects/*/*.jsonl",
     ".codex/sessions/*/*/*/*.jsonl",
+    ".copilot/session-state/*/events.jsonl",
+    ".pi/agent/sessions/*/*.jsonl",
+    ".qwen/projects/*/chats/*.jsonl",
     ".gemini/projects.json",
     ".gemini/tmp/*/.project_root",
     ".gemini/tmp/*/chats/*.jsonl",
@@ -49,8 +52,10 @@ _AGENTS_OWN_TEXT = {
     "gen_ai.tool.description",
 }
 # Of an agent's hundreds of other spans and records, a few are kept in each export.
-_TELLING_TEXT = re.compile(r"'(claude_code\.|codex\.(api|sse|tool_[dr]|user)|gemini_cli\.|ai\.)")
-_TELLING = re.compile(r"claude_code|api_|tool|user_prompt|^codex\.|^ai\.")
+_TELLING_TEXT = re.compile(
+    r"'(claude_code\.|codex\.(api|sse|tool_[dr]|user)|gemini_cli\.|ai\.|github)"
+)
+_TELLING = re.compile(r"claude_code|api_|tool|user_prompt|^codex\.|^ai\.|^chat |^invoke_agent")
 
 
 def _bare(home, agent, mode, script, *more, retries=3):
@@ -74,6 +79,9 @@ _library = partial(_scenario, with_library)
 SCENARIOS = {
     **{f"{a}-{mode}": _scenario(_bare, a, mode, recovering_script(a)) for a, mode in CELLS},
     **{f"{a}-refused": _scenario(_bare, a, "text", _REFUSED, retries=0) for a in CLIS[:3]},
+    **{f"{a}-refused": _scenario(_bare, a, "json", _REFUSED, retries=0) for a in RESUMABLE[4:]},
+    "otlp-copilot": _scenario(with_telemetry, "copilot", recovering_script("copilot")),
+    "otlp-copilot-refused": _scenario(with_telemetry, "copilot", _REFUSED),
     "codex-subagent": _scenario(_bare, "codex", "json", _DELEGATING),
     "claude-limited": _scenario(_bare, "claude", "stream", _LOOPING, "--max-turns", "2"),
     **{f"otlp-{a}": _scenario(with_telemetry, a, recovering_script(a)) for a in CLIS},

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.real_agents.cases import CLIS, assert_usage_is_what_was_served, wrapped
+from tests.real_agents.cases import CLIS, RESUMABLE, assert_usage_is_what_was_served, wrapped
 from tests.real_agents.isolation import COMMANDS, PROMPT, run_isolated
 
 pytestmark = pytest.mark.agents
@@ -72,7 +72,7 @@ def test_a_resume_that_cannot_start_keeps_the_first_cause(tmp_path):
     assert commits(tmp_path) == 2
 
 
-@pytest.mark.parametrize("agent", [pytest.param("claude", marks=pytest.mark.core), *CLIS[1:]])
+@pytest.mark.parametrize("agent", [pytest.param("claude", marks=pytest.mark.core), *RESUMABLE[1:]])
 def test_a_failed_check_goes_back_to_the_agent_in_its_session(tmp_path, agent):
     check = 'test -e done || { echo "FAILED tests/test_a.py::test_it - no file"; exit 1; }'
     script = [COMMIT, "say Done", "run touch done", "say Done now"]

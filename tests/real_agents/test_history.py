@@ -14,6 +14,7 @@ from tests.support.commands import Workspace
 from tests.support.reports import Api, make_project, report, succeeded
 
 FOLDERS = (".claude/projects", ".codex/sessions", ".gemini/tmp")
+FOLDERS += (".copilot/session-state", ".pi/agent/sessions", ".qwen/projects")
 
 
 def reports_in(*paths, **options):
@@ -34,7 +35,7 @@ def claude_transcript(home, name="claude-text"):
     return path
 
 
-@pytest.mark.parametrize("agent", cases.CLIS[:3])
+@pytest.mark.parametrize("agent", [a for a in cases.RESUMABLE if a != "opencode"])
 def test_a_session_is_a_run_and_says_nothing_of_its_text(api, tmp_path, scenario, agent):
     recording = scenario(f"{agent}-text")
     [sent] = reports_in(*history(tmp_path, recording))
@@ -43,8 +44,8 @@ def test_a_session_is_a_run_and_says_nothing_of_its_text(api, tmp_path, scenario
     assert (run["outcome"], run["agent"], run["task"]) == ("succeeded", agent, "work")
     assert (run["imported"], run["labels"]) == (True, {"interactive": "false"})
     assert run["cost_usd"] > 0
-    assert run["internal_retries"] == (2 if agent == "claude" else None)
-    assert agent == "gemini" or (run["branch"] and run["agent_version"])
+    assert run["internal_retries"] == (2 if agent in ("claude", "pi", "qwen") else None)
+    assert agent in ("gemini", "pi") or (run["branch"] and run["agent_version"])
     cases.assert_usage_is_what_was_served(run["attempts"], recording["moves"])
     [asked] = reports_in(*history(tmp_path, recording), with_commands=True)
     assert "ls /no/such/dir" in json.dumps(asked)
@@ -55,6 +56,7 @@ def test_a_session_is_a_run_and_says_nothing_of_its_text(api, tmp_path, scenario
     [
         ("claude-refused", ("failed", "auth")),
         ("codex-refused", ("failed", "auth")),
+        *((f"{agent}-refused", ("failed", "auth")) for agent in ("copilot", "pi", "qwen")),
         ("claude-limited", ("failed", "agent_limit")),
         # Gemini CLI leaves no word of the error.
         ("gemini-refused", ("cancelled", None)),

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.real_agents import cases
-from tests.real_agents.cases import CELLS, CLIS, wrapped
+from tests.real_agents.cases import CELLS, CLIS, RESUMABLE, WORK, wrapped
+from tests.real_agents.isolation import PROMPT
 
 pytestmark = pytest.mark.agents
 
@@ -26,10 +27,32 @@ def test_calls_retries_tools_and_tokens_are_those_that_were_served(tmp_path, age
 
     assert (outcome.exit_code, run["status"], run["agent"]) == (0, "succeeded", agent)
     assert run["warnings"] == []
-    cases.assert_steps_are_what_was_served(agent, attempt, moves_of(outcome))
+    cases.assert_steps_are_what_was_served(agent, attempt, moves_of(outcome), mode=mode)
 
 
-@pytest.mark.parametrize(("agent", "mode"), cells(CLIS, [("codex", "json")]))
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["claude", "-p", PROMPT, "--allowedTools", "Bash"],
+        ["gemini", "-p", PROMPT, "--skip-trust", "--yolo"],
+        ["opencode", "run", "--pure", "--title", "t", PROMPT],
+    ],
+    ids=lambda argv: argv[0],
+)
+def test_an_agents_default_model_is_named_and_priced(tmp_path, argv):
+    """Codex runs with its default throughout. The others have none with a provider of our own."""
+    outcome, run, [attempt] = wrapped(tmp_path, argv[0], "text", [*WORK, "say Done"], argv=argv)
+
+    assert (run["status"], run["warnings"]) == ("succeeded", [])
+    assert attempt["cost_usd"] > 0
+    assert not attempt.get("cost_partial")
+    assert [step["status"] for step in attempt["steps"] if step["type"] == "tool"] == (
+        ["succeeded", "failed"]
+    )
+    assert attempt["turns"] >= outcome.count("run", "say")
+
+
+@pytest.mark.parametrize(("agent", "mode"), cells(RESUMABLE, [("codex", "json")]))
 def test_a_failed_run_has_its_class_and_its_usage(tmp_path, agent, mode):
     outcome, run, [attempt] = wrapped(tmp_path, agent, mode, ["run echo hi", "400"])
 
@@ -73,5 +96,5 @@ def test_two_agents_in_one_folder_each_get_their_own_steps(tmp_path):
     line = f"{other}nexus run -- {claude} 'Fix the tests'; wait"
     outcome = cases.run_isolated(tmp_path, ["sh", "-c", line], ["run sleep 2"] * 2 + ["say Done"])
 
-    [attempt] = outcome.reports[-1]["attempts"]
+    [attempt] = [report["attempts"] for report in outcome.reports if "attempts" in report][-1]
     assert [step["type"] for step in attempt["steps"]] == ["model", "tool", "model"]

@@ -11,6 +11,8 @@ from runs.traces.service import expire_traces
 from tests.real_agents import cases
 from tests.real_agents.isolation import PROMPT
 
+SENDERS = (*cases.CLIS, "copilot")
+
 
 def exported(api, exports):
     for path, body in exports:
@@ -20,7 +22,7 @@ def exported(api, exports):
     return api.run(run_id)
 
 
-@pytest.mark.parametrize("agent", cases.CLIS)
+@pytest.mark.parametrize("agent", SENDERS)
 @pytest.mark.parametrize("order", [list, reversed])
 def test_a_session_is_one_run_with_its_steps(api, scenario, agent, order):
     recording = scenario(f"otlp-{agent}")
@@ -37,7 +39,7 @@ def test_a_session_is_one_run_with_its_steps(api, scenario, agent, order):
 @pytest.mark.parametrize(
     ("name", "error_class"),
     [
-        *((f"otlp-{agent}-refused", "auth") for agent in cases.CLIS),
+        *((f"otlp-{agent}-refused", "auth") for agent in SENDERS),
         ("otlp-claude-limited", "agent_limit"),
         ("openai-agents-refused", "auth"),
         ("openai-agents-limited", "agent_limit"),

@@ -62,6 +62,18 @@ def test_a_wrapped_session_with_telemetry_is_one_run(tmp_path):
     assert found == [("session", "succeeded", 50), ("wrapped", "succeeded", 50)]
 
 
+def test_a_run_inside_a_wrapped_script_is_paid_for_once(tmp_path):
+    script = f"nexus run --run-id inner -- {CLAUDE} --output-format json; {CLAUDE}"
+    lines = f"nexus run --run-id outer -- sh -c {shlex.quote(script)}"
+    _, runs = with_server(tmp_path, lines, ["run echo hi", "say Done"])
+    found = {run["run_id"]: (run["output_tokens"], run["cost_usd"]) for run in runs}
+    call_usd = 0.00381
+    assert found == {
+        "inner": (100, pytest.approx(2 * call_usd)),
+        "outer": (50, pytest.approx(call_usd)),
+    }
+
+
 @pytest.mark.core
 def test_the_readmes_first_example_works_as_printed(tmp_path):
     example = re.search("```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]

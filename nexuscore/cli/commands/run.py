@@ -84,7 +84,10 @@ def command(
     if result.was_interrupted:
         die_of_interrupt()
     agent_failed = result.last.summary and result.last.summary.error and not signals.stop
-    raise typer.Exit(result.last.exit.code if keep_exit_code and agent_failed else result.exit_code)
+    # A script has chosen what its agent's failure means, unless its work was to be checked.
+    is_unchecked = not (result.last.ended_for or options.has_checks or options.expect_json)
+    keeps_code = agent_failed and (keep_exit_code or (result.last.is_script and is_unchecked))
+    raise typer.Exit(result.last.exit.code if keeps_code else result.exit_code)
 
 
 def _environment() -> dict[str, str]:

@@ -55,3 +55,12 @@ def test_an_agents_error_is_redacted(work):
 def test_a_test_suite_that_quotes_an_agent_is_not_taken_for_one(work):
     result = work.stage(replaying(work, said.lines(OVERLOADED)), kind="sandbox")
     assert (result.status, result.last.agent) == ("succeeded", None)
+
+
+def test_the_sessions_in_a_scripts_output_add_up_and_an_earlier_failure_is_a_warning(work):
+    results = [OVERLOADED | {"session_id": "first-1"}, said.claude_result(session_id="second-2")]
+    result = work.stage(replaying(work, said.lines(*results)))
+    assert (result.status, list(result.doubts())) == ("succeeded", ["agent_failed"])
+    assert result.last.usage["cost_usd"] == 0.5
+    listed = result.last.usage["details"]["sessions"]
+    assert [each.get("error_class") for each in listed] == ["server_error", None]

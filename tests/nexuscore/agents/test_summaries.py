@@ -50,7 +50,7 @@ def test_claude_counts_subagents_and_cached_tokens_once():
     assert (reader.name, reader.summary.version, reader.summary.error) == ("claude", "2.1.9", None)
     assert figures(reader, *TOKENS) == (6510, 340, 5000, 1000)
     assert figures(reader, "model", "cost_usd", "cost_estimated", "turns", "internal_retries") == (
-        ("claude-opus-4-1", 0.25, None, 4, 1)
+        ("claude-opus-4-1", 0.25, None, None, 1)
     )
 
 
@@ -59,6 +59,25 @@ def test_claude_fails_by_is_error_whatever_the_subtype():
     assert hear(json.dumps([result])).summary.error == "Overloaded (HTTP 529)"
     result = said.claude_result(subtype="error_max_turns", errors=["Too many turns"], result=None)
     assert hear(json.dumps(result, indent=2)).summary.error == "Too many turns"
+
+
+def test_claudes_turns_are_its_model_calls_however_many_tools_each_called():
+    def message(key, *content):
+        body = {"id": key, "model": "m", "content": content}
+        return {"type": "assistant", "session_id": "s", "message": body}
+
+    init = {"type": "system", "subtype": "init", "session_id": "s"}
+    calls = [message("m1", {"type": "tool_use", "id": f"t{n}", "name": "Bash"}) for n in range(6)]
+    result = said.claude_result(num_turns=7, session_id="s")
+    assert hear(said.lines(init, *calls, message("m2"), result)).summary.turns == 2
+    assert hear(said.lines(result)).summary.turns is None
+
+
+def test_a_program_that_imitates_claudes_json_is_read_but_not_called_claude():
+    init = {"type": "system", "subtype": "init", "session_id": "s", "model": "GPT-5"}
+    result = {"type": "result", "subtype": "error", "is_error": True, "result": "Out of usage"}
+    summary = hear(said.lines(init, result), argv=["cursor-agent"]).summary
+    assert (summary.agent, summary.error) == (None, "Out of usage")
 
 
 def test_a_stream_that_was_cut_off_leaves_the_figures_unknown():
@@ -187,7 +206,7 @@ def test_other_programs_json_is_no_agents(output):
 @pytest.mark.parametrize("program", ["claude", "gemini"])
 def test_an_answer_in_text_mode_is_not_taken_for_an_event(program):
     answers = said.lines({"error": {"message": "found one"}}, {"type": "result"}, {"stats": {}})
-    assert untimed(hear(answers, argv=[program]).summary) == untimed(AgentSummary())
+    assert untimed(hear(answers, argv=[program]).summary) == untimed(AgentSummary(program))
 
 
 def test_readers_can_be_chosen_or_switched_off():

@@ -119,8 +119,14 @@ def test_a_stalled_command_is_ended(work):
 
 
 def test_a_cost_limit_that_cannot_be_followed_is_refused(work):
-    done = work.run("--max-cost=1", "--", "echo", "ran")
+    done = work.run("--max-cost=1", "--", "claude", "-p", "Fix", "--no-session-persistence")
     assert (done.returncode, done.stdout) == (2, b"")
+
+
+def test_a_cost_limit_on_a_script_that_starts_no_agent_says_so(work):
+    done = work.run("--max-cost=1", "--", "echo", "ran")
+    assert (done.returncode, done.stdout) == (0, b"ran\n")
+    assert "--max-cost did not apply" in str(done.stderr)
 
 
 @pytest.mark.parametrize(
@@ -129,12 +135,23 @@ def test_a_cost_limit_that_cannot_be_followed_is_refused(work):
         ("npx claude -p Fix --model m --resume old", "npx claude -p Go --resume new --model m"),
         ("env A=1 codex exec -m m Fix", "env A=1 codex exec -m m resume new Go"),
         ("codex exec resume --last Fix", "codex exec resume new Go"),
+        ("codex exec --worktree --json Fix", "codex exec --json resume new Go"),
+        ("codex exec --later 'Fix it'", "codex exec --later resume new Go"),
+        ("codex exec --later 'a b' 'Fix it'", "codex exec --later 'a b' resume new Go"),
+        ("claude -p --later 'Fix it'", "claude -p Go --resume new --later"),
+        ("claude -p --later 5 --name 'a b'", "claude -p Go --resume new --later 5 --name 'a b'"),
+        ("claude -p Fix -w x -r old --resume-session-at m1", "claude -p Go --resume new"),
+        ("bun x claude -p Fix", "bun x claude -p Go --resume new"),
+        ("timeout --signal KILL 9 pi -p Fix", "timeout --signal KILL 9 pi --session new -p Go"),
+        ("gemini -e none Fix --session-file f", "gemini -p Go --resume new -e none"),
+        ("copilot -p Fix --allow-tool a b", "copilot -p Go --resume=new --allow-tool a b"),
+        ("qwen Fix --yolo -c", "qwen -p Go --resume new --yolo"),
         ("gemini --yolo Fix", "gemini -p Go --resume new --yolo"),
         ("opencode run -c -m m Fix", "opencode run -m m --session new Go"),
     ],
 )
 def test_a_session_is_resumed_with_the_users_own_options(line, resumed):
-    argv = line.split()
+    argv = shlex.split(line)
     place = program_index(argv)
     arguments = readers()[argv[place]].resume(argv[place + 1 :], "new", "Go")
-    assert [*argv[: place + 1], *arguments] == resumed.split()
+    assert [*argv[: place + 1], *arguments] == shlex.split(resumed)

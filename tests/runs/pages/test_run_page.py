@@ -237,3 +237,22 @@ def test_a_failed_check_is_shown_going_back_to_the_agent(project, viewer):
     attempts = [failed(stage="agent"), succeeded(stage="agent", resumed=True), check]
     _, again, checked = steps(show(viewer, store(project, report(attempts=attempts))))
     assert ("Back to the agent" in checked, "resumed" in again) == (True, True)
+
+
+def test_each_session_of_a_script_is_listed_with_its_cause_and_cost(project, viewer):
+    sessions = [
+        {"agent": "claude", "session_id": "first-1", "error_class": "auth"},
+        {"agent": "codex", "session_id": "second-2", "turns": 3, "cost_usd": 1.5},
+    ]
+    run = store(project, report(attempts=[succeeded(details={"sessions": sessions})]))
+
+    table = re.search('id="sessions".*?</table>', show(viewer, run).html, re.DOTALL)[0]
+
+    assert re.search(r"first-1.*claude.*auth.*second-2.*codex.*>3<.*\$1\.50", table, re.DOTALL)
+
+
+@pytest.mark.parametrize("sessions", [3, ["a"], [{"user": "a"}], [{"agent": "RAW log text"}]])
+def test_a_senders_own_detail_named_sessions_makes_no_table(project, viewer, sessions):
+    run = store(project, report(attempts=[succeeded(details={"sessions": sessions})]))
+
+    assert 'id="sessions"' not in show(viewer, run).html

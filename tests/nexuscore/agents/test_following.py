@@ -1,0 +1,86 @@
+"""A script's agents are found among its processes. A small program stands in for pi."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from nexuscore.process.descendants import Descendants
+from tests.support.commands import Workspace, sh
+
+PI = f"""#!{sys.executable} -S
+import json, os, pathlib, sys, time, uuid
+
+prompt, ending = sys.argv[2:4]
+prompt = sys.stdin.read() if prompt == "-" else prompt
+while ending == "wait" and not os.path.exists("go"):
+    time.sleep(0.05)
+if ending != "wait":
+    time.sleep(0.5)
+    own, now = str(uuid.uuid4()), time.time()
+    answer = dict(role="assistant", model="m", responseId=own, content="Done", stopReason=ending)
+    answer |= dict(errorMessage="401 Invalid API key")
+    answer |= dict(usage=dict(input=10, cost=dict(total=0.25)) if ending == "stop" else dict())
+    records = [dict(type="session", id=own, cwd=os.getcwd())]
+    records += [dict(message=dict(role="user", content=prompt)), dict(message=answer)]
+    lines = (json.dumps(dict(record, timestamp=now)) + "\\n" for record in records)
+    folder = pathlib.Path(os.environ["PI_CODING_AGENT_SESSION_DIR"])
+    (folder / f"t_{{own}}.jsonl").write_text("".join(lines))
+    time.sleep(float(os.environ.get("LINGER_S", 0)))
+"""
+
+
+@pytest.fixture
+def work(tmp_path):
+    work = Workspace(tmp_path)
+    (work.folder / "pi").write_text(PI)
+    (work.folder / "pi").chmod(0o755)
+    (tmp_path / "sessions").mkdir()
+    work.env["PI_CODING_AGENT_SESSION_DIR"] = str(tmp_path / "sessions")
+    return work
+
+
+def test_sessions_add_up_wherever_their_prompts_come_from(work):
+    result = work.stage(
+        sh("./pi -p 'Fix it' error; ./pi -p 'Fix it' stop; echo Go | ./pi -p - stop")
+    )
+
+    assert (result.status, result.last.agent, result.last.usage["cost_usd"]) == (
+        ("succeeded", "pi", 0.5)
+    )
+    assert list(result.doubts()) == ["agent_failed"]
+
+
+def test_the_last_sessions_failure_is_the_runs(work):
+    result = work.stage(sh("./pi -p 'Fix it' stop; ./pi -p 'Test it' error || true"))
+
+    assert (result.diagnosis.error_class, result.last.exit.code) == ("auth", 0)
+
+
+@pytest.mark.parametrize("prompt", ["Fix it", "Something else"])
+def test_a_session_of_someone_else_in_the_same_folder_is_not_taken(work, prompt):
+    line = (
+        f"until [ -e began ]; do sleep 0.05; done; LINGER_S=1.5 ./pi -p '{prompt}' stop; touch go"
+    )
+    with subprocess.Popen(["sh", "-c", line], cwd=work.folder, env=work.env):
+        result = work.stage(sh("touch began; ./pi -p 'Fix it' wait; true"))
+
+    assert len(list(work.folder.glob("sessions/*"))) == 1
+    assert (result.status, result.last.summary) == ("succeeded", None)
+
+
+def test_an_orphan_is_a_descendant_and_a_stranger_is_not():
+    marks = {"NEXUS_RUN_ID": f"run-{os.getpid()}"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    line = "exec 3<&0; (cat <&3 & echo $!); cat"
+    with (
+        subprocess.Popen(["sh", "-c", line], env=os.environ | marks, **pipes) as command,
+        subprocess.Popen(["cat"], **pipes) as stranger,
+    ):
+        orphan = int(command.stdout.readline())
+        descendants = Descendants(command.pid, marks)
+        descendants.scan()
+
+    assert {command.pid, orphan} <= descendants.programs.keys()
+    assert stranger.pid not in descendants.programs
