@@ -80,12 +80,17 @@ class AgentProcess:
         found = [each for each in found if each.prompt and each.cwd in (None, str(launch.cwd))]
         begun = (each for each in found if (each.first_at or math.inf) >= launch.at)
         if ours := [each for each in begun if _has_prompt(launch.argv, each)]:
-            is_shared = any(_has_prompt(argv, ours[0]) for argv in self._rivals)
+            is_shared = any(_is_title(argv) or _has_prompt(argv, ours[0]) for argv in self._rivals)
             return ours if len(ours) == 1 and not is_shared else []
         # Its prompt came on standard input, or it continues an older session.
         active = [each for each in found if (each.last_at or math.inf) >= launch.at]
         is_alone = len(active) == 1 and not (self._rivals or kind.names_its_process)
         return active if is_alone and launch.pid else []
+
+
+def _is_title(argv: Sequence[str]) -> bool:
+    """Some agents write their name over their arguments."""
+    return len(" ".join(argv).split()) == 1
 
 
 def _has_prompt(argv: Sequence[str], transcript: Transcript) -> bool:
@@ -149,10 +154,11 @@ class Sessions:
         marks = {name: env[name] for name in _MARKS if name in env}
         self._descendants = self._descendants or Descendants(pid, marks)
         since, self._scanned_at = self._scanned_at, time.time()
-        for program in self._descendants.scan():
-            self._began(program, since)
+        begun = self._descendants.scan()
         for gone in self._running.keys() - self._descendants.programs.keys():
             self._ended(gone)
+        for program in begun:
+            self._began(program, since)
         for each in self._running.values():
             each.note_session()
 
@@ -167,9 +173,18 @@ class Sessions:
             # A launcher has become the agent, or the agent has put its title over its arguments.
             known.launch = replace(known.launch, env=env, cwd=cwd)
         else:
+            since = self._after_the_previous(agent, since)
             process = AgentProcess(agent, Launch(program.argv, env, cwd, since, program.pid))
             self._processes.append(process)
             self._running[program.pid] = process
+
+    def _after_the_previous(self, agent: type[Reader], since: float) -> float:
+        """A script's previous line can have ended after the last scan. Its session is not ours."""
+        if not agent.transcript or agent.transcript.names_its_process:
+            return since
+        ended = (each for each in self._processes if since <= each.ended_at < math.inf)
+        times = (t.last_at or 0 for each in ended if each.agent is agent for t in each.transcripts)
+        return max(since, math.nextafter(max(times, default=0), math.inf))
 
     def _ended(self, pid: int) -> None:
         """Whatever is added to its session after this is someone else's work."""

@@ -88,9 +88,11 @@ class OpencodeTranscript(Transcript):
             span = moment(times.get("created")), moment(times.get("completed"))
             if row.get("finish"):
                 _read_usage(summary, key, model, row, span)
+                summary.error = None if is_main else summary.error
             elif (error := _error(row)) and mapping(row["error"]).get("name") == "APIError":
                 self._drop_logged(span[1])
                 summary.steps.model_failed(model, error, span, key)
+                summary.error = error if is_main else summary.error
         elif row.get("type") == "tool" or is_main:
             _read_part(summary, row)
 

@@ -45,7 +45,7 @@ def with_outcome(
     summary: AgentSummary, transcript: Transcript | None, *, is_command: bool
 ) -> AgentSummary:
     """For a session that is over, and whose output did not say how it ended."""
-    error = summary.error or (transcript and transcript.summary.error)
+    error = summary.error or (transcript.summary.error if transcript else None)
     if is_command or summary.answer is not None:
         return replace(summary, error=error)
     last_call = summary.steps.last_error()

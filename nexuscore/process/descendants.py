@@ -62,7 +62,7 @@ class Descendants:
 
     def outsiders(self) -> Iterator[Program]:
         """The machine's other processes."""
-        ours = {*self.programs, os.getpid()}
+        ours = set(self.programs)
         listed = list(psutil.process_iter(("ppid", "cmdline", "exe")))
         for process in listed:
             info = process.info

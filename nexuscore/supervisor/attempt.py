@@ -123,7 +123,7 @@ class AttemptRunner:
             duration_s,
             out.finish(self.redact),
             err.finish(self.redact),
-            agent=summary and summary.agent,
+            agent=summary.agent if summary else None,
             summary=summary,
             has_transcript=sessions.has_transcript,
             is_script=sessions.is_script,

@@ -142,7 +142,8 @@ def test_a_program_on_the_agent_sdk_is_followed(tmp_path):
 def test_someone_elses_session_with_the_same_prompt_is_never_taken(tmp_path, agent):
     ours = shlex.join(COMMANDS[agent])
     # Ours waits for its input all the while, and so has no session.
-    idle = f"sleep 8 | timeout 8 {ours}"
+    streams = "--input-format stream-json --output-format stream-json --verbose"
+    idle = f"sleep 8 | timeout 8 {ours} {streams * (agent == 'claude')}"
     line = f"{ours} >/dev/null & nexus run -- sh -c {shlex.quote(idle)}; wait"
     outcome = run_isolated(tmp_path, ["sh", "-c", line], ["run sleep 3", "say Done"])
 
