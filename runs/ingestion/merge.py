@@ -119,7 +119,7 @@ def _merge_attempt(stored: AttemptRecord, sent: AttemptRecord, rules: Sequence[R
     logs_changed = _merge_logs(stored, sent)
     steps_changed = _merge_steps(stored.attempt, sent.attempt)
     newer_by = sent.attempt.revision - stored.attempt.revision
-    stored.attempt.stated = _merged(before, sent.stated, newer_by)
+    stored.attempt.stated = _merged(stored.stated, sent.stated, newer_by)
     stored.attempt.revision = max(stored.attempt.revision, sent.attempt.revision)
     changed = stored.stated != before or newer_by > 0 or logs_changed or steps_changed
     if sent.attempt.first_revision < stored.attempt.first_revision:

@@ -98,3 +98,17 @@ def test_two_agents_in_one_folder_each_get_their_own_steps(tmp_path):
 
     [attempt] = [report["attempts"] for report in outcome.reports if "attempts" in report][-1]
     assert [step["type"] for step in attempt["steps"]] == ["model", "tool", "model"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "mode", "limit", "script"),
+    [
+        ("qwen", "text", ["--max-session-turns", "1"], ["run echo {n}"]),
+        ("copilot", "json", ["--autopilot", "--max-autopilot-continues", "1"], ["say Not yet"]),
+    ],
+)
+def test_an_agents_own_limit_is_named(tmp_path, agent, mode, limit, script):
+    argv = [*cases.COMMANDS[agent], *limit]
+    _, run, [attempt] = wrapped(tmp_path, agent, mode, script, argv=argv)
+
+    assert (run["status"], attempt["error"]["class"]) == ("failed", "agent_limit")

@@ -187,3 +187,13 @@ def test_stored_steps_lose_their_commands_with_the_logs_and_go_with_their_run(ap
     assert "cat notes" not in str([api.send(history), *SessionStep.objects.values()])
     delete_runs(api.project, api.project.runs.all())
     assert (Session.objects.count(), SessionStep.objects.count()) == (0, 0)
+
+
+def test_an_outer_run_that_goes_on_after_its_inner_one_keeps_its_later_calls(api):
+    made = calls(3)
+    api.send(wrapped("inner", PARENT, made[:2], margin_s=1))
+    api.send(wrapped("outer", PARENT, made[:2], margin_s=4) | {"revision": 1})
+    final = wrapped("outer", PARENT, made, margin_s=4) | {"revision": 2}
+    for _ in range(2):
+        api.send(final)
+        assert tokens(api) == {"inner": 2 * made[0].input_tokens, "outer": made[0].input_tokens}
