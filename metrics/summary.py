@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from django.db import connection
 
+from metrics.changes import Changes
 from metrics.rollups.query import tally
 from metrics.rollups.tallies import Tally, under
 from nexuscore.reporting.wire import Outcome
@@ -31,6 +32,7 @@ def summary(selection: Selection) -> dict[str, Any]:
         "successes": successes(figures),
         "internal_retries": _internal_retries(selection, figures),
         "families": {name: {"failed_runs": runs} for name, runs in by_family(figures).items()},
+        "changes": Changes.of(selection).as_json(),
         "cost_partial": is_cost_partial(figures),
         "cost_usd": {
             "total": _cost_usd(figures, *outcomes),

@@ -13,6 +13,7 @@ urlpatterns = [
     path("projects/<str:slug>/tasks/", tasks.tasks, name="tasks"),
     path("projects/<str:slug>/tasks/schedule/", tasks.schedule, name="task-schedule"),
     path("projects/<str:slug>/tasks/retire/", tasks.retire, name="task-retire"),
+    path("projects/<str:slug>/costs/", views.costs, name="costs"),
     path("projects/<str:slug>/compare/", views.compare, name="compare"),
     path("projects/<str:slug>/weekly/", views.weekly, name="weekly"),
     path("projects/<str:slug>/weekly.md", views.weekly_as_markdown, name="weekly-markdown"),

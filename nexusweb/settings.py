@@ -70,6 +70,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "runs.selectors.urls.keep_view",
     "nexusweb.error_pages.DatabaseTroubleMiddleware",
 ]
 TEMPLATES = [

@@ -1,7 +1,6 @@
 """A manager's questions: whose problem, which tasks, at what cost, and how slowly."""
 
 from collections import Counter
-from functools import cached_property
 from typing import NamedTuple
 
 from metrics.dashboards.facets import limited_range
@@ -51,49 +50,43 @@ class Durations(NamedTuple):
     slow_ms: int | None
 
 
-class Breakdown:
-    def __init__(self, whole: Figures, results: Results, trends: TaskTrends) -> None:
-        self.whole, self._results, self._trends = whole, results, trends
+def families_of(whole: Figures) -> list[FamilyRow]:
+    failed = whole.tally["outcome=failed"]
+    return [
+        FamilyRow(
+            name,
+            Share(Rate(runs, failed), whole.url(f"family={name}"), whole.url("outcome=failed")),
+            [ending for ending in whole.endings if ending[0] in classes_in(name)],
+        )
+        for name, runs in Counter(by_family(whole.tally)).most_common()
+    ]
 
-    @cached_property
-    def families(self) -> list[FamilyRow]:
-        whole, failed = self.whole, self.whole.tally["outcome=failed"]
-        return [
-            FamilyRow(
-                name,
-                Share(Rate(runs, failed), whole.url(f"family={name}"), whole.url("outcome=failed")),
-                [ending for ending in whole.endings if ending[0] in classes_in(name)],
-            )
-            for name, runs in Counter(by_family(whole.tally)).most_common()
-        ]
 
-    @cached_property
-    def tasks(self) -> Tasks | None:
-        """Those that do worst. None unless there are several."""
-        selection, rates = self.whole.selection, self._results.by_task
-        if len(rates) < 2:
-            return None
-        target = selection.project.target_rate
+def worst_tasks(selection: Selection, results: Results, trends: TaskTrends) -> Tasks | None:
+    """None unless there are several."""
+    rates, target = results.by_task, selection.project.target_rate
+    if len(rates) < 2:
+        return None
 
-        def rank(name: str) -> tuple[bool, float, str]:
-            share = rates[name].count / rates[name].of
-            return share >= target, worst_first(rates[name]) if share < target else share, name
+    def rank(name: str) -> tuple[bool, float, str]:
+        share = rates[name].count / rates[name].of
+        return share >= target, worst_first(rates[name]) if share < target else share, name
 
-        names = sorted(rates, key=rank)[:_MOST_TASKS]
-        if dimensions_covering({*selection.where, "task"}) is None:
-            selection = limited_range(selection, "task")
-        rows = [
-            TaskRow(
-                name or UNSTATED,
-                Figures.of(selection.narrowed({"task": name or UNSTATED})),
-                self._trends.of(name, comparisons=len(rates)),
-            )
-            for name in names
-        ]
-        return Tasks(selection, rows, len(rates) - len(rows))
+    names = sorted(rates, key=rank)[:_MOST_TASKS]
+    if dimensions_covering({*selection.where, "task"}) is None:
+        selection = limited_range(selection, "task")
+    rows = [
+        TaskRow(
+            name or UNSTATED,
+            Figures.of(selection.narrowed({"task": name or UNSTATED})),
+            trends.of(name, comparisons=len(rates)),
+        )
+        for name in names
+    ]
+    return Tasks(selection, rows, len(rates) - len(rows))
 
-    @cached_property
-    def durations(self) -> Durations:
-        bands = under(tally(self.whole.selection, part="activity"), "took:succeeded")
-        counts = {int(ms): runs for ms, runs in bands.items()}
-        return Durations(percentile(counts, 0.5), percentile(counts, _SLOW_TAIL))
+
+def durations_of(selection: Selection) -> Durations:
+    bands = under(tally(selection, part="activity"), "took:succeeded")
+    counts = {int(ms): runs for ms, runs in bands.items()}
+    return Durations(percentile(counts, 0.5), percentile(counts, _SLOW_TAIL))

@@ -1,6 +1,6 @@
 """Did the new model or prompt help?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -11,7 +11,14 @@ from django.db.models import Subquery
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from metrics.dashboards.facets import is_dimension, limited_range, split, versions_by_agent
+from metrics.changes import Changes
+from metrics.dashboards.facets import (
+    agents_of,
+    is_dimension,
+    limited_range,
+    split,
+    versions_by_agent,
+)
 from metrics.dashboards.figures import Figures, Share
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.rollups.query import sum_tallies
@@ -39,12 +46,14 @@ class Side(NamedTuple):
     def success_at(self, task: str) -> Share:
         url = runs_url(self.figures.selection, task=task or UNSTATED)
         rate = self.results.by_task[task]
-        return Share(rate, f"{url}&outcome=succeeded", f"{url}&outcome=counted")
+        succeeded = f"{url}&outcome=succeeded{self.figures.only_rated}"
+        return Share(rate, succeeded, f"{url}&outcome=counted")
 
 
 class Row(NamedTuple):
     side: Side
     change: Judgement | None  # The baseline has none.
+    changes: Changes
 
     @property
     def name(self) -> str:
@@ -61,7 +70,7 @@ class Comparison:
     sides: list[Side]  # Each has counted runs.
     baseline: Side | None
     newest_first: bool = False
-    left_out: int = 0
+    left_out: Sequence[str] = ()  # The values that have no side, the commonest first.
     dimension: str = ""
     # If several agents have versions: the one whose versions these are, and all of them.
     agent: str = ""
@@ -69,7 +78,15 @@ class Comparison:
 
     @cached_property
     def rows(self) -> list[Row]:
-        return [Row(side, self._change(side)) for side in self.sides]
+        changes = Changes.of_each([side.figures.selection for side in self.sides])
+        return [
+            Row(side, self._change(side), made)
+            for side, made in zip(self.sides, changes, strict=True)
+        ]
+
+    @property
+    def has_changes(self) -> bool:
+        return any(row.changes for row in self.rows)
 
     @cached_property
     def subject(self) -> Row | None:
@@ -315,7 +332,7 @@ def by_version(selection: Selection, *, baseline: str) -> Comparison:
     stored = dimension_value(baseline) if baseline else None
     agent = min(versions, key=lambda each: (stored not in versions[each], len(versions[each]) < 2))
     within = by_dimension(selection.narrowed({"agent": agent}), "agent_version", baseline=baseline)
-    return replace(within, agent=agent, agents=list(versions))
+    return replace(within, agent=agent, agents=agents_of(selection))
 
 
 def by_dimension(asked: Selection, dimension: str, *, baseline: str = "") -> Comparison:
@@ -339,7 +356,8 @@ def by_dimension(asked: Selection, dimension: str, *, baseline: str = "") -> Com
         sides = _newest_first(sides)
     usual = sides[1:2] if is_succession else []
     candidates = [*(side for side in sides if side.name == baseline), *usual, *sides]
-    chosen, left_out = next(iter(candidates), None), len(every) - len(sides)
+    chosen = next(iter(candidates), None)
+    left_out = [side.name for side in every if side.name not in kept]
     return Comparison(selection, sides, chosen, is_succession, left_out, dimension)
 
 

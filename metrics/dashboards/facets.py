@@ -13,11 +13,11 @@ _MOST_LABELS = 12
 _MOST_AGENTS = 12
 
 
-def dimensions_of(selection: Selection) -> list[str]:
+def dimensions_of(selection: Selection, *, most_labels: int | None = _MOST_LABELS) -> list[str]:
     """The fixed dimensions, then the commonest labels of the range's latest runs."""
     in_range = Selection(selection.project, selection.since, selection.until)
     latest = in_range.runs().values_list("labels", flat=True)[:_RUNS_FOR_LABELS]
-    names = Counter(name for labels in latest for name in labels).most_common(_MOST_LABELS)
+    names = Counter(name for labels in latest for name in labels).most_common(most_labels)
     return [*DIMENSIONS, *sorted(LABEL_PREFIX + name for name, _ in names)]
 
 
@@ -59,15 +59,19 @@ def split(selection: Selection, dimension: str) -> dict[str, Tally]:
     }
 
 
+def agents_of(selection: Selection) -> list[str]:
+    """Those with counted runs, the busiest first."""
+    return [agent or UNSTATED for agent in _counted(selection, "agent")]
+
+
 def versions_by_agent(selection: Selection) -> dict[str, set[str]]:
     """The versions with counted runs of each of the busiest agents, the busiest first."""
-
-    def counted(some: Selection, dimension: str) -> list[str]:
-        counts = +count_by(limited_range(some, dimension), dimension, "outcome=counted")
-        return [value for value, _runs in sorted(counts.items(), key=_commonest)]
-
-    agents = [agent or UNSTATED for agent in counted(selection, "agent")[:_MOST_AGENTS]]
     return {
-        agent: set(counted(selection.narrowed({"agent": agent}), "agent_version"))
-        for agent in agents
+        agent: set(_counted(selection.narrowed({"agent": agent}), "agent_version"))
+        for agent in agents_of(selection)[:_MOST_AGENTS]
     }
+
+
+def _counted(selection: Selection, dimension: str) -> list[str]:
+    counts = +count_by(limited_range(selection, dimension), dimension, "outcome=counted")
+    return [value for value, _runs in sorted(counts.items(), key=_commonest)]

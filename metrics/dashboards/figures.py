@@ -70,12 +70,12 @@ class Figures:
         return runs_url(self.selection)
 
     @property
-    def _has_unrated(self) -> bool:
-        return bool(self.tally[f"outcome={UNRATED}"])
+    def only_rated(self) -> str:
+        """What a link needs in order to leave out the runs that these rates leave out."""
+        return "&rated=true" if self.tally[f"outcome={UNRATED}"] else ""
 
     def url(self, key: str) -> str:
-        skips_unrated = self._has_unrated and _OF_AN_OUTCOME.search(key)
-        return f"{self.runs_url}&{key}{'&rated=true' if skips_unrated else ''}"
+        return f"{self.runs_url}&{key}{self.only_rated if _OF_AN_OUTCOME.search(key) else ''}"
 
     def count(self, key: str) -> Link:
         return Link(number(self.tally[key]), self.url(key))
@@ -95,7 +95,7 @@ class Figures:
 
     @property
     def successes(self) -> list[tuple[str, Link]]:
-        return kinds_of_success(self.tally, self.runs_url + "&rated=true" * self._has_unrated)
+        return kinds_of_success(self.tally, self.runs_url + self.only_rated)
 
     def ended_by(self, failure_class: str) -> Share:
         return self.share(f"failure_class={failure_class}")
@@ -132,19 +132,21 @@ class Figures:
 
     @property
     def priced_runs(self) -> int:
-        return sum(n for key, n in under(self.tally, "cost_nano_usd").items() if ":" in key)
+        return _priced_runs(self.tally)
 
     @property
     def spent(self) -> float | None:
-        """By runs of every outcome, in billionths of a dollar."""
-        spent = total_cost(self.tally) if self.priced_runs else None
-        return at_least(spent, is_cost_partial(self.tally))
+        return spent_in(self.tally)
 
     @property
     def spent_on_failures(self) -> float | None:
         is_known = self.tally["cost_nano_usd:failed:known"] or not self.tally["outcome=failed"]
         spent = self.tally["cost_nano_usd:failed"] if is_known and self.priced_runs else None
         return at_least(spent, is_cost_partial(self.tally, "failed"))
+
+    @property
+    def is_cost_partial(self) -> bool:
+        return is_cost_partial(self.tally)
 
     @property
     def failed_url(self) -> str:
@@ -156,6 +158,15 @@ class Figures:
         spent = total_cost(self.tally) - self.tally[f"cost_nano_usd:{UNRATED}"]
         each = spent / self.cost.known if self.cost.known else None
         return at_least(each, is_cost_partial(self.tally))
+
+
+def spent_in(counts: Tally) -> float | None:
+    """By runs of every outcome, in billionths of a dollar."""
+    return at_least(total_cost(counts) if _priced_runs(counts) else None, is_cost_partial(counts))
+
+
+def _priced_runs(counts: Tally) -> int:
+    return sum(n for key, n in under(counts, "cost_nano_usd").items() if ":" in key)
 
 
 def kinds_of_success(counts: Mapping[str, int], url: str) -> list[tuple[str, Link]]:

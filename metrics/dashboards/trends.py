@@ -1,16 +1,15 @@
-"""The project page's charts over time."""
+"""Charts over time."""
 
 from collections.abc import Callable, Sequence
 
 from django.utils.translation import gettext as _
 
 from metrics.charts import Chart, Point, Series, Unit, class_colour
-from metrics.dashboards.figures import Figures, Share
+from metrics.dashboards.figures import Figures
 from metrics.periods import Period
 from metrics.summary import runs_by_retries
-from metrics.templatetags.figures import rate_words
 from nexuscore.taxonomy import ERROR_CLASSES
-from runs.templatetags.formats import OUTCOME_NAMES, class_name, number
+from runs.templatetags.formats import OUTCOME_NAMES, class_name, cost, number
 
 # Runs with this many retries or more are shown together.
 MANY_RETRIES = 3
@@ -35,21 +34,6 @@ class Trends:
     def __init__(self, whole: Figures, periods: Sequence[Period]) -> None:
         self.whole = whole
         self.periods = [(period, Figures(period.selection, period.tally)) for period in periods]
-
-    def success(self) -> Chart:
-        series = [
-            self._rates(_("Succeeded in the end"), "accent", lambda figures: figures.success),
-            self._rates(_("At the first try"), "succeeded", lambda figures: figures.first_try),
-        ]
-        return Chart(
-            "success",
-            _("First-try and eventual success"),
-            series,
-            kind="lines",
-            unit="share",
-            note=_("The gap between the lines is the runs that recovered."),
-            target=self.whole.selection.project.target_rate,
-        )
 
     def outcomes(self) -> Chart:
         parts = (
@@ -98,6 +82,15 @@ class Trends:
         ]
         return self._means("tokens", _("Tokens of a successful run"), "count", measures)
 
+    def spending(self) -> Chart:
+        def read(figures: Figures) -> _Reading:
+            spent = figures.spent
+            return spent and spent / _PER_UNIT["usd"], cost(spent), figures.runs_url
+
+        title = _("Cost of all runs")
+        series = [self._series(title, "accent", read)]
+        return Chart("spending", title, series, unit="usd", nothing=_("No run states its cost."))
+
     def cost(self) -> Chart:
         title = _("Cost of a successful run alone")
         return self._means("cost", title, "usd", [("cost_nano_usd", title, "accent")])
@@ -128,16 +121,6 @@ class Trends:
             return runs or None, number(runs), figures.url(f"retries={band}")
 
         return self._series(retry_band_names()[band], f"retries-{band[0]}", read)
-
-    def _rates(self, name: str, colour: str, share_of: Callable[[Figures], Share]) -> Series:
-        def point(period: Period, share: Share) -> Point:
-            rate = share.rate
-            url = share.of_url if rate else ""
-            return Point(
-                period.label, rate.value, rate_words(rate), url, period.tick, rate.interval
-            )
-
-        return Series(name, colour, [point(p, share_of(figures)) for p, figures in self.periods])
 
     def _means(
         self, id: str, title: str, unit: Unit, measures: list[tuple[str, str, str]]

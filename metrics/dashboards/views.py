@@ -12,10 +12,12 @@ from django.utils.translation import gettext as _
 
 from metrics.dashboards import comparison
 from metrics.dashboards.comparison import BY_DATE
+from metrics.dashboards.costs import Costs
 from metrics.dashboards.facets import dimensions_of, is_dimension, values_of
 from metrics.dashboards.headline import last_shift
 from metrics.dashboards.overview import PAGE_PROJECTS, answer, detail, project_health
 from metrics.dashboards.reliability import Reliability
+from metrics.dashboards.spending import Spending
 from metrics.dashboards.weekly import ONE_WEEK, Week, last_complete_week
 from metrics.dashboards.weekly_markdown import as_markdown
 from metrics.periods import monday_of
@@ -37,15 +39,19 @@ from runs.selectors.selection import Selection, parse_day
 from runs.selectors.urls import selecting
 from runs.templatetags.navigation import address_with, filter_name, query_with
 
-_MOST_VALUES = 12
+_PAGE_VALUES = 12
 
 
 @signed_in
 def overview(request: SignedInRequest) -> HttpResponse:
     if not (ranked := project_health(visible_projects(request.user))):
         return render(request, "metrics/welcome.html")
+    page = Paginator(ranked, PAGE_PROJECTS).get_page(request.GET.get("page"))
+    spending = Spending([health.project for health in ranked])
     context = {
-        "page": Paginator(ranked, PAGE_PROJECTS).get_page(request.GET.get("page")),
+        "page": page,
+        "rows": [(health, spending.of(health.project)) for health in page],
+        "spending": spending,
         "answer": answer(ranked),
         "detail": list(detail(ranked)),
         "administered": {p.pk for p in administered_projects(request.user)},
@@ -66,11 +72,20 @@ def project(request: HttpRequest, selection: Selection) -> HttpResponse:
 
 @project_view(Role.VIEWER)
 @selecting()
+def costs(request: HttpRequest, selection: Selection) -> HttpResponse:
+    return render(request, "metrics/costs.html", {"selection": selection, "page": Costs(selection)})
+
+
+@project_view(Role.VIEWER)
+@selecting()
 def compare(request: HttpRequest, selection: Selection) -> HttpResponse:
     asked = {name: storable(request.GET.get(name, "")) for name in ("by", "baseline", "on")}
     compared = comparison.compare(selection, **asked)
     by, unset = compared.dimension, dict.fromkeys(("baseline", "on", "page"))
-    names = {name: filter_name(name) for name in (*dimensions_of(selection), by, BY_DATE)}
+    names = {
+        name: filter_name(name)
+        for name in (*dimensions_of(selection, most_labels=None), by, BY_DATE)
+    }
     tasks = Paginator(compared.shared_tasks, PAGE_TASKS).get_page(request.GET.get("page"))
     context: dict[str, object] = {
         "selection": selection,
@@ -143,12 +158,15 @@ def filter_menu(request: HttpRequest, selection: Selection) -> HttpResponse:
     if not is_dimension(name):
         dimensions = [
             (dimension, urlencode(query_with(request.GET, {"open": dimension})))
-            for dimension in dimensions_of(selection)
+            for dimension in dimensions_of(selection, most_labels=None)
         ]
         return render(request, "metrics/filter_menu.html", {"dimensions": dimensions})
     kept = query_with(request.GET, {"open": None, name: None})
-    values = [
-        (value, runs, urlencode(kept | {name: value}))
-        for value, runs in values_of(selection, name)[:_MOST_VALUES]
-    ]
-    return render(request, "metrics/filter_values.html", {"name": name, "values": values})
+    page = Paginator(values_of(selection, name), _PAGE_VALUES).get_page(request.GET.get("page"))
+    context = {
+        "name": name,
+        "page": page,
+        "values": [(value, runs, urlencode(kept | {name: value})) for value, runs in page],
+        "more": page.paginator.count - page.end_index(),
+    }
+    return render(request, "metrics/filter_values.html", context)

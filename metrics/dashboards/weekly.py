@@ -9,8 +9,10 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from metrics.dashboards.breakdown import Breakdown
+from metrics.dashboards.breakdown import durations_of, families_of, worst_tasks
+from metrics.dashboards.costs import cost_caveats
 from metrics.dashboards.figures import Figures
+from metrics.dashboards.funnel import Funnel
 from metrics.dashboards.headline import within_tasks_words
 from metrics.dashboards.wording import Link, Sentence
 from metrics.periods import monday_of, on_days
@@ -40,7 +42,7 @@ class Failure(NamedTuple):
 class Failures(NamedTuple):
     title: str
     listed: list[Failure]
-    note: str  # That there are none, or more.
+    note: Sentence | None  # That there are none, or more.
 
 
 class Week:
@@ -51,8 +53,10 @@ class Week:
         self.whole = Figures(self.selection, sum_tallies(self.by_day.values()))
         self.before = Figures.of(selection.between(start_of(monday - ONE_WEEK), start_of(monday)))
         late, early = Results.of(self.selection), Results.of(self.before.selection)
-        self.breakdown = Breakdown(self.whole, late, TaskTrends(late, early))
+        self.families = families_of(self.whole)
+        self.tasks = worst_tasks(self.selection, late, TaskTrends(late, early))
         self.change: Judgement | None = judge(late, early)
+        self.funnel = Funnel(self.whole)
 
     @property
     def misses_target(self) -> bool:
@@ -116,7 +120,7 @@ class Week:
         return sentences
 
     def durations(self) -> list[Sentence]:
-        median_ms, slow_ms = self.breakdown.durations
+        median_ms, slow_ms = durations_of(self.selection)
         if median_ms is None:
             return []
         words = _(
@@ -141,15 +145,7 @@ class Week:
         if wasted := whole.spent_on_failures:
             link = Link(cost(wasted), whole.url("outcome=failed"))
             yield Sentence(_("Failed runs took %(cost)s of the total."), cost=link)
-        if unknown := whole.tally["runs"] - whole.priced_runs:
-            words = ngettext(
-                "The cost of %(count)s run is unknown, and left out.",
-                "The cost of %(count)s runs is unknown, and left out.",
-                unknown,
-            )
-            yield Sentence(words, count=number(unknown))
-        if whole.tally["cost_estimated"]:
-            yield Sentence(_("Some costs are estimated from tokens."))
+        yield from cost_caveats(whole)
 
     @cached_property
     def failures(self) -> list[Failures]:
@@ -173,7 +169,13 @@ class Week:
             (_("Ignored failures"), ignored & ending, ""),
         ]
         return [
-            self._listed(title, [key for key in keys if key in chosen], counts, none)
+            self._listed(
+                title,
+                [key for key in keys if key in chosen],
+                counts,
+                none,
+                "ignored" if chosen and chosen <= ignored else "open",
+            )
             for title, chosen, none in lists
             if chosen or none
         ]
@@ -186,14 +188,16 @@ class Week:
             for since, until in group.times_resolved()
         )
 
-    def _listed(self, title: str, keys: list[str], counts: Tally, none: str) -> Failures:
-        groups, more = (
-            summarise(self.selection, keys[:_MOST_LISTED], counts),
-            len(keys) - _MOST_LISTED,
-        )
-        note = ngettext("And %(count)d more.", "And %(count)d more.", more) % {"count": more}
-        listed = [self._failure(group) for group in groups]
-        return Failures(title, listed, note if more > 0 else "" if groups else none)
+    def _listed(
+        self, title: str, keys: list[str], counts: Tally, none: str, state: str
+    ) -> Failures:
+        groups = summarise(self.selection, keys[:_MOST_LISTED], counts)
+        note = None if groups else Sentence(none)
+        if (more := len(keys) - _MOST_LISTED) > 0:
+            words = ngettext("And %(count)d more.", "And %(count)d more.", more) % {"count": more}
+            url = page_url("failures", self.selection, state=state)
+            note = Sentence("%(more)s", more=Link(words, url))
+        return Failures(title, [self._failure(group) for group in groups], note)
 
     def _failure(self, group: GroupSummary) -> Failure:
         if count := group.failed_runs:

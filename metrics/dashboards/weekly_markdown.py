@@ -6,6 +6,7 @@ from datetime import datetime
 from django.template.defaultfilters import date as format_date
 from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from metrics.dashboards.breakdown import TaskRow
 from metrics.dashboards.figures import Share
@@ -43,20 +44,28 @@ def _sections(week: Week, link: MakeLink) -> Iterator[str]:
         f"- {format_date(date, 'D')} {day(date)}: {_rate(figures.success, link)}"
         for date, figures in week.days()
     )
-    if families := week.breakdown.families:
+    if week.funnel:
+        yield from ("## " + _("What was merged"), _paragraph(week.funnel.sentences(), link))
+    if families := week.families:
         yield "## " + _("Whose problem the failures are")
         yield "\n".join(
             f"- {family_name(name)}: {RateLink(share.rate, share.count_url).markdown(link)}"
             for name, share, _classes in families
         )
-    if tasks := week.breakdown.tasks:
+    if tasks := week.tasks:
         yield "## " + _("Tasks")
         header = (_("Task"), _("Succeeded"), _("Trend"), _("Top cause"), _("Cost"))
         rows = [header, ["---"] * len(header), *(_task_cells(row, link) for row in tasks.rows)]
         yield "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+        if left_out := tasks.left_out:
+            words = ngettext(
+                "%(count)s other task is left out.", "%(count)s other tasks are left out.", left_out
+            )
+            every = Link(_("See all tasks"), page_url("tasks", week.selection))
+            yield f"{words % {'count': left_out}} {every.markdown(link)}"
     for failures in week.failures:
         items = "\n".join(_item(failure, link) for failure in failures.listed)
-        yield from (f"## {failures.title}", items, failures.note)
+        yield from (f"## {failures.title}", items, _paragraph([failures.note], link))
     yield from ("## " + _("What retries saved"), _paragraph(week.retries(), link))
     yield from ("## " + _("Cost and time"), _paragraph([*week.costs(), *week.durations()], link))
 

@@ -65,7 +65,9 @@ def count_by(selection: Selection, dimension: str, key: str, *, part: Part = "fi
     return counts
 
 
-def tally_by_project(projects: Sequence[Project], since: date) -> dict[int, Tally]:
+def tally_by_project(
+    projects: Sequence[Project], since: date, end: date | None = None
+) -> dict[int, Tally]:
     """The figures of many projects, in a few queries."""
     zone = timezone.get_default_timezone_name()
     behind = {
@@ -74,12 +76,15 @@ def tally_by_project(projects: Sequence[Project], since: date) -> dict[int, Tall
     }
     days = defaultdict(list)
     rollups = Rollup.objects.filter(project__in=projects, cut="", day__gte=since)
+    rollups, until = rollups.filter(day__lt=end or date.max), end and start_of(end)
     for key, figures in rollups.values_list("project", Cast("figures", TextField())):
         days[key].append(stored := from_json(figures))
         if has_unrated(stored):
             behind.add(key)
     return {
-        p.pk: tally(Selection(p, start_of(since))) if p.pk in behind else sum_tallies(days[p.pk])
+        p.pk: tally(Selection(p, start_of(since), until))
+        if p.pk in behind
+        else sum_tallies(days[p.pk])
         for p in projects
     }
 

@@ -11,7 +11,8 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from metrics.dashboards.figures import Share
+from metrics.changes import Changes
+from metrics.dashboards.figures import Figures, Share
 from metrics.dashboards.wording import Name, Sentence
 from metrics.models import Task
 from metrics.rollups.query import daily_tallies
@@ -57,6 +58,7 @@ class TaskRow:
     # Unless the task is missed or retired, these are read only for the rows that are shown.
     task: Task | None = None
     costs: Counter[str] | None = None
+    changes: Changes | None = None
 
     @property
     def title(self) -> str:
@@ -77,7 +79,8 @@ class TaskRow:
     @property
     def success(self) -> Share:
         url = runs_url(self.selection)
-        return Share(self.rate, f"{url}&outcome=succeeded", f"{url}&outcome=counted")
+        succeeded = f"{url}&outcome=succeeded{self.listing.whole.only_rated}"
+        return Share(self.rate, succeeded, f"{url}&outcome=counted")
 
     @property
     def works(self) -> Literal["always", "sometimes", "never", ""]:
@@ -146,6 +149,10 @@ class TaskList:
         self.comparisons = max(1, len(self.results.by_task))
 
     @cached_property
+    def whole(self) -> Figures:
+        return Figures.of(self.selection)
+
+    @cached_property
     def rows(self) -> list[TaskRow]:
         rates = self.results.by_task
         notable = Q(overdue_at__lte=timezone.now()) | Q(retired_at__isnull=False)
@@ -168,6 +175,10 @@ class TaskList:
             kinds = (COST, PRICED_SUCCESSES, PRICED_OTHERS, UNPRICED)
             keys = {kind: kind + row.name for kind in kinds}
             row.costs = Counter({k: sum(d.get(key, 0) for d in days) for k, key in keys.items()})
+        costs = {kind + row.name: n for row in rows for kind, n in (row.costs or {}).items()}
+        changes = Changes.by_task(self.selection, costs, [row.name for row in rows])
+        for row in rows:
+            row.changes = changes[row.name]
         return rows
 
     def answer(self) -> Sentence:

@@ -55,7 +55,9 @@ def tasks(request: ProjectRequest, selection: Selection) -> HttpResponse:
     listing, text = TaskList(selection), storable(request.GET.get("q", "")).strip()
     page = Paginator(listing.matching(text), PAGE_TASKS).get_page(request.GET.get("page"))
     context = {"selection": selection, "listing": listing, "page": page, "text": text}
-    return render(request, "metrics/tasks.html", context | {"rows": listing.in_full(list(page))})
+    rows = listing.in_full(list(page))
+    context |= {"rows": rows, "has_changes": any(row.changes for row in rows)}
+    return render(request, "metrics/tasks.html", context)
 
 
 @project_view(Role.ADMIN)

@@ -43,6 +43,10 @@ CSV_COLUMNS = (
     "outcome",
     "duration_s",
     "cause",
+    "cost_partial",
+    "change_id",
+    "change_state",
+    "pull_request",
 )
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _RUNS_PER_LOAD = 25
@@ -52,18 +56,22 @@ def csv_parts(chunks: Iterable[list[Run]]) -> Iterator[bytes]:
     # Without the mark, Excel reads UTF-8 as the system's legacy encoding.
     yield codecs.BOM_UTF8 + _csv([CSV_COLUMNS])
     for runs in chunks:
-        prefetch_related_objects(runs, "change")
+        _load_changes(runs)
         yield _csv(map(_row, runs))
 
 
 def jsonl_parts(chunks: Iterable[list[Run]], *, with_logs: bool) -> Iterator[bytes]:
     logs = LogArtifact.objects.all() if with_logs else None
     for runs in chunks:
-        prefetch_related_objects(runs, "change")
+        _load_changes(runs)
         for start in range(0, len(runs), _RUNS_PER_LOAD):
             for record in load_records(runs[start : start + _RUNS_PER_LOAD], logs=logs):
                 report = exported_report(visible_part(record, reads_logs=with_logs))
                 yield json.dumps(report, cls=DjangoJSONEncoder).encode() + b"\n"
+
+
+def _load_changes(runs: list[Run]) -> None:
+    prefetch_related_objects([run for run in runs if "change" in run.stated], "change")
 
 
 def _csv(rows: Iterable[Iterable[object]]) -> bytes:
@@ -78,6 +86,12 @@ def _row(run: Run) -> list[object]:
         # Importing both times would turn an unknown duration into zero.
         item["finished_at"] = None
     item["cost_estimated"] = None if run.cost_usd is None else run.cost_estimated
+    item["cost_partial"] = run.cost_partial or None
+    if "change" in run.stated:
+        # Runs that made one change share its id. The letter keeps it text in a spreadsheet.
+        item["change_id"] = f"c{run.change.group:016x}"
+        item["change_state"] = run.change.state
+        item["pull_request"] = run.change.pull_request or None
     item["labels"] = item["labels"] or None
     return [_cell(item.get(column)) for column in CSV_COLUMNS]
 

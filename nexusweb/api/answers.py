@@ -97,6 +97,19 @@ class InternalRetries(BaseModel):
     by_class: dict[str, int] = Field(description="Of those that came with their steps.")
 
 
+class ChangeCounts(BaseModel):
+    """Runs that share a pull request make one change."""
+
+    open: int
+    merged: int
+    reverted: int
+    closed: int
+    merge_rate: float | None = Field(description="merged ÷ (merged + reverted + closed)")
+    cost_per_merged_usd: float | None = Field(
+        description="The cost of all runs of the tasks that make changes, ÷ merged."
+    )
+
+
 class Summary(BaseModel):
     runs: RunCounts
     recent: Recent
@@ -107,6 +120,7 @@ class Summary(BaseModel):
     successes: Successes
     internal_retries: InternalRetries
     families: dict[str, FamilyCounts]
+    changes: ChangeCounts
     cost_partial: bool = Field(description="Some tokens have no price, so the true cost is higher.")
     cost_usd: Costs
 
@@ -133,6 +147,7 @@ class TaskItem(BaseModel):
     last_run_at: datetime | None
     expected_at: datetime | None = Field(description="By its schedule, or else by its rhythm.")
     missed: bool = Field(description="Whatever the range.")
+    changes: ChangeCounts | None = Field(description="Null if its runs made none.")
 
 
 class TaskPage(BaseModel):
@@ -154,6 +169,7 @@ class ComparedValue(BaseModel):
     interval: tuple[float, float] | None
     verdict: Verdict
     outage: OutageDays | None
+    changes: ChangeCounts | None = Field(description="Null if its runs made none.")
 
 
 class Compared(BaseModel):
@@ -161,6 +177,7 @@ class Compared(BaseModel):
     baseline: str | None
     agent: str | None = Field(description="The agent whose versions are compared.")
     since: datetime | None = Field(description="Later than asked, if only the latest runs count.")
+    baseline_changes: ChangeCounts | None
     values: list[ComparedValue]
 
 

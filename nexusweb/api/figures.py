@@ -7,6 +7,7 @@ from django.urls import reverse
 from ninja import Router
 from pydantic import Field
 
+from metrics.changes import Changes
 from metrics.dashboards.comparison import Row, compare
 from metrics.policy.recommendation import Recommendation
 from metrics.rollups.query import tally
@@ -69,6 +70,9 @@ def get_comparison(
         "baseline": compared.baseline and compared.baseline.value,
         "agent": compared.agent or None,
         "since": compared.selection.since,
+        "baseline_changes": next(
+            (_changes(row.changes) for row in compared.rows if not row.change), None
+        ),
         "values": [_compared_value(row) for row in compared.rows if row.change],
     }
 
@@ -85,7 +89,12 @@ def _compared_value(row: Row) -> dict[str, Any]:
         "interval": found and tuple(found.interval),
         "verdict": row.change.verdict,
         "outage": outage and outage._asdict(),
+        "changes": _changes(row.changes),
     }
+
+
+def _changes(changes: Changes | None) -> dict[str, Any] | None:
+    return changes.as_json() if changes else None
 
 
 @router.get("/tasks", response=answers.TaskPage, openapi_extra=openapi.selection_parameters())
@@ -116,6 +125,7 @@ def _task_item(row: TaskRow) -> dict[str, Any]:
         "last_run_at": row.task.last_run_at,
         "expected_at": row.task.expected_at,
         "missed": row.task.is_missed,
+        "changes": _changes(row.changes),
     }
 
 

@@ -8,9 +8,10 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 
+from metrics.changes import Changes
 from metrics.rollups.query import tally
 from metrics.summary import recent_success
-from nexuscore.reporting.wire import Outcome
+from nexuscore.reporting.wire import ChangeState, Outcome
 from nexuscore.taxonomy import ERROR_CLASSES, FAILURE_CLASSES
 from nexusweb.api.auth import BearerToken
 from nexusweb.api.problems import Problem, problem_of, unauthorised
@@ -73,3 +74,16 @@ def _figures(project: Project) -> Iterator[_Figure]:
         ("last_run_timestamp_seconds", "The latest start.", last_s),
     ):
         yield f"nexus_{name}", meaning, None, {"": value}
+    if changes := Changes.of(selection):
+        yield from _of_changes(changes)
+
+
+def _of_changes(changes: Changes) -> Iterator[_Figure]:
+    figures = changes.as_json()
+    states = {state: figures[state] for state in get_args(ChangeState)}
+    yield "nexus_changes", "Changes, by what became of them.", "state", states
+    for name, meaning in (
+        ("merge_rate", "Merged changes, of those that are no longer open."),
+        ("cost_per_merged_usd", "What the tasks that make changes cost, for each merged one."),
+    ):
+        yield f"nexus_{name}", meaning, None, {"": figures[name]}

@@ -33,6 +33,15 @@ _TOOLS: tuple[tuple[str, int, float, tuple[str, ...]], ...] = (
     ("Edit", 3, 0.06, ("src/billing/invoice.py", "src/api/orders.py", "tests/test_orders.py")),
     ("Grep", 2, 0.0, ("src", "tests")),
 )
+REPO = "example/shop"
+_PATHS = (
+    "requirements.txt",
+    "src/api/orders.py",
+    "src/api/refunds.py",
+    "src/billing/invoice.py",
+    "src/cart.py",
+    "src/tax.py",
+)
 _OVERLOADED = {"class": "server_error", "message": "API Error: 529 Overloaded"}
 _THROTTLED = {"class": "rate_limit", "message": "API Error: 429 Too many requests"}
 
@@ -95,7 +104,7 @@ class _SampleRun:
         steps = [step for attempt in self.attempts for step in attempt.get("steps", ())]
         was_denied = status == "succeeded" and any(step["status"] == "denied" for step in steps)
         is_checked = bool(self.attempts) and self.attempts[-1]["kind"] == "sandbox"
-        return {
+        report: dict[str, Any] = {
             "verified": status == "succeeded" if is_checked else None,
             "warnings": ["tools_denied"] if was_denied else None,
             "run_id": f"{task.name}-{number}",
@@ -107,7 +116,7 @@ class _SampleRun:
             "agent": task.agent,
             "agent_version": version,
             "host": f"ci-{rng.randint(1, 4)}",
-            "repo": "example/shop",
+            "repo": REPO,
             "branch": "main" if on_main else f"change-{pr_number}",
             "pr_number": None if on_main else pr_number,
             "commit": f"{rng.getrandbits(28):07x}",
@@ -116,6 +125,26 @@ class _SampleRun:
             "imported": True,
             "attempts": self.attempts,
         }
+        if status == "succeeded" and is_checked:
+            report["change"] = self._change(number, report["files_changed"])
+        return report
+
+    def _change(self, number: int, files: int) -> dict[str, Any]:
+        rng = Random(number)
+        fates = self.story.fates(self.progress, self.model)
+        state = rng.choices(list(fates), list(fates.values()))[0]
+        state_at = self.clock + timedelta(hours=rng.uniform(1, 40))
+        change = {
+            "branch": f"agent/change-{number}",
+            "commits": [f"{rng.getrandbits(160):040x}"],
+            "pull_request": f"https://git.example/{REPO}/pull/{1000 + number}",
+            "paths": sorted(rng.sample(_PATHS, files)),
+            "lines_added": rng.randint(2, 90),
+            "lines_removed": rng.randint(0, 40),
+        }
+        if state != "open" and state_at < timezone.now():
+            change |= {"state": state, "state_at": state_at.isoformat()}
+        return change
 
     def _run_stage(self, stage: Stage) -> bool:
         risks = self.story.risks(self.progress, stage, self.model)

@@ -9,11 +9,13 @@ from django.utils import timezone
 
 from metrics.rollups.query import tally
 from metrics.rollups.update import fold
-from nexusweb.sample.reports import sample_reports
+from nexusweb.sample.reports import REPO, sample_reports
 from nexusweb.sample.story import STORIES
 from runs.access.models import Project
+from runs.changes.services import record_sync
 from runs.days import start_of, today
 from runs.ingestion.service import ingest
+from runs.ingestion.store import writing
 from runs.selectors.selection import Selection
 
 _BATCH_RUNS = 500
@@ -47,6 +49,8 @@ def seed_each(
                 raise SeedingRefused(f"{project.slug} refused a run: {errors[0]['detail']}")
             fold(project)
             advance(len(batch))
+        with writing(project):
+            record_sync(project, REPO, {})
     return samples
 
 

@@ -86,6 +86,11 @@ class Story:
             risks["invalid_output"] = 0.4 if _within(progress, self.regression) else 0.004
         return risks
 
+    def fates(self, progress: float, model: Model) -> dict[str, float]:
+        """The weight of each state that a change can end in. The bad release's are often undone."""
+        reverted = 16 if _within(progress, self.regression) else 3
+        return {"merged": 70, "closed": 14 * model.clumsiness, "reverted": reverted, "open": 4}
+
     def overload(self, progress: float) -> float:
         """The provider degrades a while before its outage, when runs still pass."""
         return 0.2 if _within(progress, (self.outage[0] - 0.05, self.outage[1])) else 0.002

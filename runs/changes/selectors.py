@@ -1,9 +1,13 @@
 """The changes of a selection of runs."""
 
-from django.db.models import Count, QuerySet
+from datetime import datetime
 
+from django.db.models import QuerySet
+
+from runs.access.models import Project
 from runs.changes.models import Change, label_tag
 from runs.facts import DIMENSIONS, LABEL_PREFIX, dimension_value, facet
+from runs.selectors.filters import change_states
 from runs.selectors.selection import Selection
 
 
@@ -16,6 +20,8 @@ def changes_in(selection: Selection) -> QuerySet[Change]:
     for name, value in selection.where.items():
         if name in (*DIMENSIONS, "repo"):
             rows = rows.filter(**{name: dimension_value(value)})
+        elif name == "change":
+            rows = rows.filter(state__in=change_states(value))
         elif name.startswith(LABEL_PREFIX):
             tag = label_tag(facet(name.removeprefix(LABEL_PREFIX)), facet(value))
             rows = rows.filter(label_tags__contains=tag)
@@ -24,6 +30,14 @@ def changes_in(selection: Selection) -> QuerySet[Change]:
     return rows
 
 
-def counts_by_state(changes: QuerySet[Change]) -> dict[str, int]:
-    """Runs that share a pull request count once."""
-    return dict(changes.values_list("state").annotate(Count("group", distinct=True)).order_by())
+def changing_tasks(project: Project) -> set[str]:
+    """The tasks that have ever made a change."""
+    return set(project.git_changes.values_list("task", flat=True).distinct())
+
+
+def last_syncs(selection: Selection) -> dict[str, datetime | None]:
+    """When each repository of the selection's changes was synced. The stalest comes first."""
+    synced = dict(selection.project.syncs.values_list("repo", "at"))
+    repos = sorted(changes_in(selection).values_list("repo", flat=True).distinct())
+    repos.sort(key=lambda repo: synced[repo].timestamp() if repo in synced else 0)
+    return {repo: synced.get(repo) for repo in repos}

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -22,6 +22,12 @@ from runs.facts import (
 from runs.models import COMMIT_CHARS, RunTag
 
 Tag = tuple[str, str]
+
+_CHANGE_SETS = {
+    "any": get_args(ChangeState),
+    "arrived": ("merged", "reverted"),
+    "decided": ("merged", "reverted", "closed"),
+}
 
 
 @dataclass(frozen=True)
@@ -85,10 +91,9 @@ def _outcome(value: str) -> Q:
     return Q(outcome__in=COUNTED) if value == "counted" else Q(outcome=value)
 
 
-def _change(value: str) -> Q:
-    """A change that has `arrived` was merged, even if it was then reverted."""
-    states = {"any": get_args(ChangeState), "arrived": ("merged", "reverted")}.get(value, [value])
-    return Q(change__state__in=states)
+def change_states(value: str) -> Sequence[str]:
+    """The states that a value of the `change` filter stands for."""
+    return _CHANGE_SETS.get(value, [value])
 
 
 def _retries(value: str) -> Q:
@@ -126,7 +131,12 @@ FILTERS: dict[str, Filter] = {
     "retried_model": _tagged("retried_model", "a model whose calls the agent itself retried"),
     "check_round": _tagged("check_round", "a round after a failed check, from 1", "[1-9]"),
     "session": _tagged("session", "an agent's session id"),
-    "change": Filter(*_one_of(*get_args(ChangeState), "any", "arrived"), _change),
+    "change": Filter(
+        *_one_of(*get_args(ChangeState), *_CHANGE_SETS),
+        lambda value: Q(change__state__in=change_states(value)),
+    ),
+    # Its condition needs the project, so `Selection` adds it.
+    "task_makes_changes": Filter(*_one_of("true", "false")),
     "retries": Filter("a retry count, such as 2, or 2- for two or more", r"\d{1,10}-?", _retries),
     "class": Filter(*_one_of(*ERROR_CLASSES), tag=lambda value: ("class", value)),
     "failure_class": Filter(

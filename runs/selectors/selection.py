@@ -78,6 +78,12 @@ class Selection:
         """Whether unrated runs count after all: a filter asks for them, or there are no others."""
         return self.asks_for_unrated or not self._rated_runs().exists()
 
+    @cached_property
+    def skips_failures(self) -> bool:
+        """Whether some of its failed runs are unrated, and so left out of its figures."""
+        unrated = self.runs().filter(outcome="failed", is_unrated=True)
+        return unrated.exists() and not self.rates_all
+
     def in_rates(self) -> Q:
         """As `rates_all`, within a query."""
         if self.asks_for_unrated:
@@ -151,6 +157,9 @@ class Selection:
             tags += filter(None, [chosen.tag(value)])
         if self.where.get("outcome") == "counted":
             conditions.append(self.in_rates())
+        if wanted := self.where.get("task_makes_changes"):
+            makes_changes = Q(task__in=self.project.git_changes.values("task"))
+            conditions.append(makes_changes if wanted == "true" else ~makes_changes)
         return conditions, tags
 
     def _range(self) -> Q:

@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
@@ -66,8 +66,30 @@ def selecting(*, every_filter: bool = False) -> Callable[[View], View]:
     return decorate
 
 
+def keep_view(
+    get_response: Callable[[HttpRequest], HttpResponse],
+) -> Callable[[HttpRequest], HttpResponse]:
+    """Middleware: a form that leads on to a page of its project keeps the range and filters."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        project, target = getattr(request, "project", None), response.get("Location", "")
+        if request.method == "POST" and project and not {"?", "#"} & set(target):
+            home = reverse("project", args=[project.slug])
+            # A form can post to another address than that of its page.
+            page, _, query = request.headers.get("Referer", "").partition("?")
+            of_page = dict(parse_qsl(query)) if home in page else {}
+            if target.startswith(home) and (kept := carried(request.GET) or carried(of_page)):
+                response["Location"] = f"{target}?{urlencode(kept)}"
+        return response
+
+    return middleware
+
+
 def runs_url(selection: Selection, key: str = "", **filters: object) -> str:
     """The list of the selected runs, narrowed by a tally's key and by named filters."""
+    if "failure_group" in filters and selection.skips_failures:
+        filters["rated"] = "true"
     return page_url("runs", selection, **{**dict(parse_qsl(key)), **filters})
 
 
@@ -86,6 +108,12 @@ def range_query(selection: Selection) -> dict[str, str]:
         if days in PRESET_DAYS and since == start_of(day_of(since)):
             return {"days": str(days)}
     return {name: _bound(at) for name, at in (("since", since), ("until", until)) if at}
+
+
+def month_starts() -> tuple[date, date]:
+    """The first days of last month and of this one."""
+    first = today().replace(day=1)
+    return (first - ONE_DAY).replace(day=1), first
 
 
 def _bound(moment: datetime) -> str:

@@ -28,6 +28,7 @@ CHANGE_STATES = {
     "closed": pgettext_lazy("change", "Closed"),
     "any": pgettext_lazy("change", "Any"),
     "arrived": pgettext_lazy("change", "Merged, even if reverted"),
+    "decided": pgettext_lazy("change", "No longer open"),
 }
 OUTCOME_NAMES = {
     "succeeded": gettext_lazy("Succeeded"),

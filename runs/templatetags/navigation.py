@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django import template
+from django.db.models import Count
 from django.http import HttpRequest
 from django.template.defaultfilters import yesno
 from django.urls import reverse
@@ -15,9 +16,11 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, pgettext_lazy
 
 from runs.access.permissions import visible_projects
+from runs.changes.selectors import changes_in
 from runs.days import day_of, start_of
 from runs.facts import LABEL_PREFIX, LAST_RETRY_NUMBER
 from runs.selectors import urls
+from runs.selectors.filters import FILTERS
 from runs.selectors.selection import RANGE_PARAMETERS, Selection
 from runs.templatetags.formats import (
     CHANGE_STATES,
@@ -65,6 +68,8 @@ FILTER_NAMES = {
     "check_round": gettext_lazy("Round after a failed check"),
     "session": gettext_lazy("Session"),
     "change": pgettext_lazy("what a run left in Git", "Change"),
+    "task_makes_changes": gettext_lazy("Its task makes changes"),
+    "rated": gettext_lazy("Counts in rates"),
 }
 # A page's URL name and title, then the names of the pages that lie under it.
 _PROJECT_PAGES = (
@@ -72,11 +77,13 @@ _PROJECT_PAGES = (
     ("tasks", gettext_lazy("Tasks"), "task-schedule"),
     ("runs", gettext_lazy("Runs"), "run", "runs-delete"),
     ("failures", gettext_lazy("Failures"), "failure"),
-    ("retries", gettext_lazy("Retries")),
-    ("tools", gettext_lazy("Tools and limits")),
+    ("retries", gettext_lazy("Retries and tools"), "tools"),
+    ("costs", gettext_lazy("Cost and time")),
     ("compare", gettext_lazy("Compare")),
     ("weekly", gettext_lazy("Weekly report")),
 )
+# Pages that share an entry of the sidebar.
+_TABBED_PAGES = {"retries": gettext_lazy("Retries"), "tools": gettext_lazy("Tools and limits")}
 _MOST_LISTED_PROJECTS = 20
 
 
@@ -93,7 +100,7 @@ def filter_value(value: str, name: str) -> str:
     if name == "outcome":
         both = (OUTCOME_NAMES["succeeded"], OUTCOME_NAMES["failed"])
         return str(OUTCOME_NAMES.get(value) or _(", ").join(map(str, both)))
-    if name in ("first_try", "recovered", "verified", "doubtful", "resumed"):
+    if name in FILTERS and FILTERS[name].pattern == "true|false":
         return str(yesno(value == "true"))
     if name == "internal_retry":
         return str(yesno(True)) if value == "any" else class_name(value)
@@ -149,13 +156,37 @@ def navigation(context: Any) -> dict[str, Any]:
         for name, title, *under in _PROJECT_PAGES
         if project
     ]
+    projects = list(visible_projects(request.user))
+    listed = projects if project else projects[:_MOST_LISTED_PROJECTS]
     return {
         "here": here,
         "project": project,
-        "projects": visible_projects(request.user)[: None if project else _MOST_LISTED_PROJECTS],
+        "projects": listed,
+        "more_projects": len(projects) - len(listed),
         "pages": pages,
         "in_settings": project is not None and not any(page["is_current"] for page in pages),
     }
+
+
+@register.simple_tag(takes_context=True)
+def page_tabs(context: Any) -> list[tuple[object, str, bool]]:
+    """The pages that share this one's entry in the sidebar."""
+    request = context["request"]
+    here = request.resolver_match.url_name if request.resolver_match else ""
+    query = urlencode(urls.carried(request.GET))
+    return [
+        (title, _address(name, request.project.slug, query), name == here)
+        for name, title in _TABBED_PAGES.items()
+        if here in _TABBED_PAGES
+    ]
+
+
+@register.simple_tag
+def changes_behind(selection: Selection) -> dict[str, int]:
+    """For a list under the `change` filter. Its runs may share changes, or have expired."""
+    return changes_in(selection).aggregate(
+        changes=Count("group", distinct=True), expired=Count("pk") - Count("run")
+    )
 
 
 @register.inclusion_tag("components/filter_bar.html", takes_context=True)
@@ -166,14 +197,21 @@ def filter_bar(
     days = urls.range_query(selection).get("days")
     presets = {str(count): _("%(count)d days") % {"count": count} for count in urls.PRESET_DAYS}
     unranged = dict.fromkeys(RANGE_PARAMETERS)
+    months = [
+        (title, address_with(request, unranged | bounds), _is_range(request, bounds))
+        for title, bounds in _months()
+    ]
+    # On some days a month is also the last 7 or 30 days.
+    month = next((title for title, _url, is_current in months if is_current), None)
     return {
         "selection": selection,
+        "months": months,
         "with_range": with_range,
         "presets": [
-            (title, address_with(request, unranged | {"days": value}), value == days)
+            (title, address_with(request, unranged | {"days": value}), value == days and not month)
             for value, title in (presets | {"all": _("All time")}).items()
         ],
-        "custom_range": None if days else range_words(selection),
+        "custom_range": None if days or month else range_words(selection),
         "request": request,
         "last_day": selection.until and selection.until - timedelta.resolution,
         "filters": [
@@ -186,6 +224,15 @@ def filter_bar(
         "has_expired": selection.project.sealed_before
         and (selection.since is None or selection.project.is_sealed(selection.since)),
     }
+
+
+def _months() -> list[tuple[str, dict[str, str | None]]]:
+    last, this = map(str, urls.month_starts())
+    return [(_("This month"), {"since": this}), (_("Last month"), {"since": last, "until": this})]
+
+
+def _is_range(request: HttpRequest, bounds: Mapping[str, str | None]) -> bool:
+    return all((request.GET.get(name) or None) == bounds.get(name) for name in RANGE_PARAMETERS)
 
 
 @register.filter

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from metrics.changes import Changes
 from nexusweb.retention.services import expire
-from runs.changes.selectors import changes_in, counts_by_state
 from runs.selectors.selection import Selection
 from tests.support.reports import report, store
 from tests.support.users import make_user, signed_in, text_of
@@ -26,7 +26,7 @@ def sync(api, place, **found):
 
 
 def counts(project, **where):
-    return counts_by_state(changes_in(Selection(project, where=where)))
+    return Changes.of(Selection(project, where=where)).by_state
 
 
 def test_runs_that_share_a_pull_request_or_a_patch_make_one_change(api, project):

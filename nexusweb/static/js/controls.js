@@ -1,4 +1,4 @@
-// Menus, copy and print buttons, and the theme switch.
+// Menus, tips, rows that scroll, copy and print buttons, and the theme switch.
 
 const root = document.documentElement;
 
@@ -39,6 +39,8 @@ async function copy(button) {
 const actions = {
   "[data-theme-choice]": chooseTheme,
   "[data-copy]": copy,
+  // Safari does not focus a button that is tapped.
+  ".tip-button": (button) => button.focus(),
   "[data-print]": () => print(),
 };
 
@@ -61,11 +63,35 @@ document.addEventListener("keydown", ({ key }) => {
   if (key !== "Escape") return;
   document.activeElement.closest(".menu[open]")?.querySelector("summary").focus();
   closeMenus(null);
+  document.querySelectorAll(".stat:is(:hover, :focus-within)").forEach((tile) => tile.classList.add("dismissed"));
 });
+
+// A tip that Escape closed comes back when the pointer or the focus next comes to its tile.
+for (const name of ["pointerover", "focusin"]) {
+  document.addEventListener(name, ({ target }) => target.closest?.(".dismissed")?.classList.remove("dismissed"));
+}
 
 showTheme();
 
-// On a phone, pages and tabs are rows that scroll sideways.
-for (const current of document.querySelectorAll(":is(.sidebar > nav, .tabs) > [aria-current]")) {
-  current.parentElement.scrollLeft = current.offsetLeft - innerWidth / 2;
+// On a phone, pages, tabs and ranges are rows that scroll sideways.
+const ROWS = ".sidebar > nav, .tabs, nav.segments";
+
+function showMore(row) {
+  const sides = { before: row.scrollLeft > 1, after: row.scrollLeft + row.clientWidth < row.scrollWidth - 1 };
+  const more = Object.keys(sides).filter((side) => sides[side]);
+  if (more.length) row.dataset.more = more.join(" ");
+  else delete row.dataset.more;
 }
+
+function showCurrent(root) {
+  for (const row of root.querySelectorAll(ROWS)) {
+    const current = row.querySelector("[aria-current]:not([aria-current=false])");
+    if (current) row.scrollLeft += current.getBoundingClientRect().left + current.offsetWidth / 2 - innerWidth / 2;
+    showMore(row);
+  }
+}
+
+showCurrent(document);
+addEventListener("resize", () => document.querySelectorAll(ROWS).forEach(showMore));
+document.addEventListener("htmx:afterSettle", ({ target }) => showCurrent(target));
+document.addEventListener("scroll", ({ target }) => target.matches?.(ROWS) && showMore(target), true);

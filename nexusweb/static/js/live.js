@@ -14,7 +14,6 @@ function holdsTyping(field) {
 function isInUse(region) {
   const selection = getSelection();
   return (
-    document.hidden ||
     region.querySelector(":is(input, select, textarea):focus, .menu[open], [type=checkbox]:checked") ||
     [...region.querySelectorAll("input, textarea")].some(holdsTyping) ||
     (!selection.isCollapsed && region.contains(selection.anchorNode))
@@ -52,6 +51,10 @@ function restore(place) {
   scrollTo({ top: place.top });
 }
 
+function isServerTrouble({ status }) {
+  return status === 0 || status === 429 || status >= 500;
+}
+
 function on(name, handle) {
   document.addEventListener(name, (event) => {
     if (event.target.matches?.("[data-live]")) handle(event.target, event);
@@ -59,13 +62,14 @@ function on(name, handle) {
 }
 
 on("htmx:beforeRequest", (region, event) => {
-  if (isInUse(region)) event.preventDefault();
+  if (document.hidden) event.preventDefault();
 });
 
 on("htmx:beforeSwap", (region, { detail }) => {
   const page = new DOMParser().parseFromString(detail.serverResponse, "text/html");
-  // An error page or the sign-in page has no such element, and must not replace it.
   const fresh = page.getElementById(region.id);
+  // The sign-in has ended, or the reader may no longer see this page. The server will say which.
+  if (!fresh && !isServerTrouble(detail.xhr)) location.reload();
   detail.shouldSwap = Boolean(fresh) && !isInUse(region);
   if (!detail.shouldSwap) return;
   detail.serverResponse = fresh.innerHTML;
@@ -73,7 +77,7 @@ on("htmx:beforeSwap", (region, { detail }) => {
 });
 
 on("htmx:afterRequest", (_, { detail }) => {
-  document.getElementById("offline").hidden = detail.xhr.status > 0 && detail.xhr.status < 500;
+  document.getElementById("offline").hidden = !isServerTrouble(detail.xhr);
 });
 
 on("htmx:afterSwap", (region) => restore(places.get(region)));

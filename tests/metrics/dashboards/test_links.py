@@ -53,20 +53,21 @@ def check(text, runs):
         assert int(re.findall(r"\d+", text)[-1]) == len(runs)
 
 
-def check_links(page, listed, *, at_least):
-    links = {(text, url) for text, url in page.links if "/runs/?" in url and re.search(r"\d", text)}
+def check_links(*pages, listed, at_least):
+    every = [link for page in pages for link in page.links]
+    links = {(text, url) for text, url in every if "/runs/?" in url and re.search(r"\d", text)}
     assert len(links) >= at_least
     for text, url in links:
         check(text.removeprefix("1 retry").removeprefix("2 retries"), listed(url))
 
 
 @pytest.mark.parametrize("filters", [{}, {"label.prompt": "v1", "model": "x"}])
-def test_the_project_page(show, listed, filters):
-    page = show("/projects/demo/", **DAYS, **filters)
-    check_links(page, listed, at_least=20 if filters else 100)
-    in_tables = {url for _, url in page.links}
-    for chart in page.figures:
-        for trace in page.series(chart).values():
+def test_the_project_and_cost_pages(show, listed, filters):
+    pages = [show(f"/projects/demo/{name}", **DAYS, **filters) for name in ("", "costs/")]
+    check_links(*pages, listed=listed, at_least=20 if filters else 100)
+    for page in pages:
+        in_tables = {url for _, url in page.links}
+        for trace in (trace for chart in page.figures for trace in page.series(chart).values()):
             drawn = [(y, url) for y, url in zip(trace["y"], trace["customdata"], strict=True)]
             assert all(url in in_tables if y is not None else not url for y, url in drawn)
 
@@ -81,7 +82,6 @@ def test_what_is_drawn_is_what_the_list_holds(show, listed):
     page = show("/projects/demo/", **DAYS)
     for chart, name, measure in [
         ("rolling", "Succeeded", succeeded),
-        ("success", "Succeeded in the end", succeeded),
         ("outcomes", "Failed", len),
         ("retried", "3 or more", len),
         ("errors", "Rate limited", rate_limits),
@@ -93,18 +93,18 @@ def test_what_is_drawn_is_what_the_list_holds(show, listed):
 @pytest.mark.parametrize("by", ["agent_version", "label.prompt", "date"])
 def test_the_compare_page(show, listed, by):
     check_links(
-        show("/projects/demo/compare/", by=by, on="2026-03-08", **DAYS), listed, at_least=12
+        show("/projects/demo/compare/", by=by, on="2026-03-08", **DAYS), listed=listed, at_least=12
     )
 
 
 def test_the_weekly_report(show, listed):
     week = datetime.fromtimestamp(START_S, UTC).date()
-    check_links(show("/projects/demo/weekly/", week=week), listed, at_least=15)
+    check_links(show("/projects/demo/weekly/", week=week), listed=listed, at_least=15)
 
 
 def test_the_overview(project, show, listed):
     store(project, *runs_on(9, succeeded=4, failures=1), *runs_on(2, succeeded=3, failures=5))
-    check_links(show("/"), listed, at_least=10)
+    check_links(show("/"), listed=listed, at_least=10)
 
 
 def test_a_link_to_the_last_30_holds_while_more_runs_arrive(project, show, listed):

@@ -11,7 +11,7 @@ from tests.support.pages import runs_on
 from tests.support.reports import report, store
 
 PAGE = "/projects/demo/"
-EVERY_PAGE = ["/", PAGE, f"{PAGE}compare/", f"{PAGE}weekly/"]
+EVERY_PAGE = ["/", PAGE, f"{PAGE}compare/", f"{PAGE}weekly/", f"{PAGE}costs/"]
 
 
 def test_an_empty_project_gives_the_command_for_a_first_run(show):
@@ -41,7 +41,9 @@ def test_a_day_without_runs_and_an_unknown_cost_are_gaps(project, show):
     store(project, *runs_on(3, failures=1), *runs_on(1, succeeded=1))
     store(project, *runs_on(0, succeeded=1, cost_usd=0.5), *runs_on(0, succeeded=1))
     page = show(PAGE, days=4)
-    assert page.series("success")["Succeeded in the end"]["y"] == [0, None, 1, 1]
+    assert page.series("outcomes")["First try"]["y"] == [None, None, 1, 2]
+    page = show(f"{PAGE}costs/", days=4)
+    assert page.series("spending")["Cost of all runs"]["y"] == [None, None, None, 0.5]
     assert page.series("cost")["Cost of a successful run alone"]["y"] == [None, None, None, 0.5]
     assert "$0.50 known for 1 of 3 runs" in page.text
 
