@@ -18,7 +18,7 @@ from tests.support.site import (
 pytest.register_assert_rewrite("tests.real_agents.cases")
 
 # The runner's tests reach the database only through the API, and a browser only through pages.
-_SAME_ON_ANY_DATABASE = ("tests/nexuscore/", "tests/metrics/test_in_browser.py")
+_SAME_ON_ANY_DATABASE = ("tests/nexuscore/", "tests/metrics/test_in_")
 
 
 def pytest_configure():
@@ -57,7 +57,7 @@ def pytest_slow_files_first(items):
     fixtures = defaultdict(set)
     for item in items:
         fixtures[item.path].update(item.fixturenames)
-    slow = ("browser", "tmp_path_factory")
+    slow = ("browser", "firefox", "tmp_path_factory")
     items.sort(key=lambda item: ([name not in fixtures[item.path] for name in slow], item.path))
 
 

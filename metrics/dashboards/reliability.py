@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from django.utils import timezone
+from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from metrics.charts import Chart, class_colour
@@ -86,6 +87,16 @@ class Reliability:
             )
             for name in ranked
         ]
+
+    def retries(self) -> Link | None:
+        if not (count := self.whole.tally["retry_count"]):
+            return None
+        retries = ngettext("%(count)s retry", "%(count)s retries", count) % {"count": number(count)}
+        words = _("%(retries)s in %(runs)s") % {
+            "retries": retries,
+            "runs": _runs(self.whole.tally["retries=1-"]),
+        }
+        return Link(words, self.whole.url("retries=1-"))
 
     def retry_counts(self) -> list[CountBar]:
         names, bands = retry_band_names(), retry_bands(self.whole)

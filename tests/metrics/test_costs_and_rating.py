@@ -1,5 +1,7 @@
 """Partial costs, runs that rates leave out, and the day on which a cost counts."""
 
+import csv
+
 import pytest
 from django.utils import timezone
 
@@ -10,8 +12,12 @@ from runs.days import ONE_DAY, start_of, today
 from runs.prices.services import set_price
 from runs.selectors.selection import Selection
 from runs.templatetags.formats import cost
-from tests.support.reports import failed, report, succeeded
+from tests.support.members import viewer
+from tests.support.pages import Shown
+from tests.support.reports import failed, report, store, succeeded
 from tests.support.sessions import CALL_USD, calls, telemetry
+
+__all__ = ["viewer"]
 
 PERSON = {"labels": {"interactive": "true"}, "cost_usd": 1}
 
@@ -84,3 +90,17 @@ def test_a_run_whose_runner_was_killed_has_its_agent_and_its_cost(api):
     told = {"status": "running", "cost_usd": 2, "details": {"agent": "codex", "agent_version": "1"}}
     run = api.send(report(status="lost", attempts=[told]))
     assert (run["agent"], run["agent_version"], run["cost_usd"]) == ("codex", "1", 2)
+
+
+def test_a_partial_cost_is_marked_on_retries_in_charts_and_in_the_export(project, viewer):
+    attempts = [failed("timeout", cost_usd=1), succeeded(cost_usd=2, cost_partial=True)]
+    store(project, report(attempts=attempts))
+
+    assert "Cost of retries at least $2.00" in Shown(viewer, "/projects/demo/retries/").text
+    page = Shown(viewer, "/projects/demo/costs/")
+    for chart in ("spending", "cost"):
+        [trace] = page.series(chart).values()
+        assert "at least $3.00" in trace["hovertext"][-1]
+    export = b"".join(viewer.get("/projects/demo/runs/export.csv").streaming_content)
+    [row] = csv.DictReader(export.decode("utf-8-sig").splitlines())
+    assert (row["cost_usd"], row["cost_partial"]) == ("3.0", "true")

@@ -122,7 +122,7 @@ def test_the_project_page_leads_to_the_regression_and_its_version(page):
 
 def test_the_pages_lead_to_wasted_retries_and_on_to_a_second_attempts_stderr(page):
     page.goto(STORY + "runs/")
-    page.get_by_label("Pages").get_by_role("link", name="Retries").click()
+    page.get_by_label("Pages").get_by_role("link", name="Retries and tools").click()
     expect(page.locator(".answer")).to_contain_text("wasted on “Unusable answer”")
 
     page.locator("#invalid_output .rate b a").first.click()
@@ -277,6 +277,65 @@ def test_markup_in_any_field_stays_text_and_fits_a_phone(page, send):
         assert not scrolls_sideways(page), url
 
 
+def test_a_laptops_first_screen_holds_the_headline_the_rate_and_its_chart(page):
+    page.set_viewport_size({"width": 1366, "height": 660})
+    page.goto(STORY)
+    for part in (".answer", ".headline-figures .stat >> nth=0", "#rolling-plot"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    expect(page.locator(".chart h2").nth(1)).to_have_text("Errors by class")
+    expect(page.locator(".chart h2").nth(2)).to_have_text("Retry counts")
+
+
+def test_a_tiles_small_print_is_reached_by_pointer_and_by_keyboard(page):
+    page.goto(STORY)
+    page.mouse.move(0, 0)
+    tile = page.locator(".stat").first
+    tip = tile.locator(".tip")
+    expect(tip).to_be_hidden()
+    tile.hover()
+    expect(tip).to_be_visible()
+    page.mouse.move(0, 0)
+    tile.get_by_role("button", name="Details").focus()
+    expect(tip).to_be_visible()
+    assert serious_faults(page) == []
+    page.keyboard.press("Escape")
+    expect(tip).to_be_hidden()
+    for _ in range(tile.locator("dd:not(.tip) a").count() + 1):
+        page.keyboard.press("Tab")
+    expect(tip.locator("a").first).to_be_focused()
+
+
+def test_a_page_whose_sign_in_has_ended_asks_for_it_again(browser, site, page):
+    with watched_page(browser, base_url=site.url) as other:
+        other.clock.install()
+        sign_in(other, site)
+        other.goto(STORY + "tasks/")
+        other.context.clear_cookies()
+        other.clock.fast_forward(31_000)
+        expect(other).to_have_url(re.compile(f"/accounts/login/.next={STORY}tasks/"))
+
+
+def test_on_a_phone_nothing_that_matters_is_off_the_screen(page, send):
+    step = {"type": "tool", "name": "mcp__" + "long_name_" * 12, "status": "failed"}
+    run_url = send(report("phone", "failed", attempts=[failed("auth", "no key", steps=[step])]))
+    page.set_viewport_size(PHONE)
+    page.goto(run_url)
+    for url in (page.locator("#attempt a.chip").get_attribute("href"), run_url):
+        page.goto(url)
+        page.locator("summary", has_text="Change class").first.click()
+        save = page.get_by_role("button", name="Save")
+        box = save.bounding_box()
+        assert 0 <= box["x"] < box["x"] + box["width"] <= PHONE["width"]
+
+    page.goto(OTHER + "tools/")
+    denied = page.locator("tr", has_text="long_name").locator("td").nth(2).bounding_box()
+    assert denied["x"] + denied["width"] <= PHONE["width"]
+    pages = page.get_by_label("Pages")
+    expect(pages).to_have_attribute("data-more", "before after")
+    pages.evaluate("row => row.scrollLeft = row.scrollWidth")
+    expect(pages).to_have_attribute("data-more", "before")
+
+
 def test_the_weekly_report_prints_on_one_page(page):
     page.goto(f"{STORY}weekly/")
     assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 1
@@ -287,6 +346,8 @@ def test_the_weekly_report_prints_on_one_page(page):
     [
         ("/", False),
         (f"{STORY}?days=10", False),
+        (f"{STORY}costs/?days=10", False),
+        (f"{STORY}tools/?days=10", False),
         (f"{STORY}compare/", False),
         (f"{STORY}tasks/", False),
         (f"{STORY}weekly/", False),

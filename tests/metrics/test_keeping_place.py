@@ -82,3 +82,20 @@ def test_a_failures_latest_runs_show_that_failure(project, admin):
     assert "Rate limitedslow down" in latest
     chip = Shown(admin, RUNS, failure_group=project.groups.get(error_class="auth").key).text
     assert "Failed because ofBad credentials: no key" in chip
+
+
+def test_saving_a_settings_form_keeps_the_view(project, admin):
+    policy = f"{PAGE}settings/policy/"
+    saved = admin.post(
+        f"{PAGE}settings/policy/act/",
+        {"action": "pause"},
+        headers={"Referer": f"http://testserver{policy}?days=7&task=fix"},
+    )
+    assert query_of(saved["Location"]) == {"days": "7", "task": "fix"}
+    general = {"name": "demo", "slug": "demo", "target_rate": 90}
+    assert query_of(admin.post(f"{PAGE}settings/?days=7", general)["Location"]) == {"days": "7"}
+
+
+def test_retries_and_tools_share_an_entry_and_keep_the_view(project, admin):
+    tools = dict(Shown(admin, f"{PAGE}retries/", days=7).links)["Tools and limits"]
+    assert dict(Shown(admin, tools).links)["Retries"] == f"{PAGE}retries/?days=7"

@@ -4,6 +4,7 @@ from random import Random
 import pytest
 from django.core.management import CommandError, call_command
 
+from metrics.changes import Changes
 from metrics.rollups.query import tally, tally_by
 from nexuscore.diagnosis import diagnose
 from nexusweb.sample import views
@@ -44,6 +45,9 @@ def test_history_holds_a_regression_and_retries_that_do_and_do_not_help():
     rates = {v: t["outcome=succeeded"] / t["outcome=counted"] for v, t in versions.items()}
     retries = tally(Selection(project), part="retries")
     assert min(rates, key=rates.get) == "1.5.0"
+    changes = Changes.of(Selection(project))
+    assert changes.by_state.keys() == {"open", "merged", "reverted", "closed"}
+    assert project.syncs.exists()
     assert retries["attempts:rate_limit:2:succeeded"] > retries["attempts:rate_limit:2:failed"]
     assert (
         retries["attempts:invalid_output:2:succeeded"] < retries["attempts:invalid_output:2:failed"]

@@ -105,6 +105,8 @@ def recount(runs, *, since=0, until=2**40):
             family: {"failed_runs": count}
             for family, count in Counter(ALL_CLASSES[n].family for n in endings.elements()).items()
         },
+        "changes": dict.fromkeys(("open", "merged", "reverted", "closed"), 0)
+        | {"merge_rate": None, "cost_per_merged_usd": None},
         "cost_partial": False,
         "cost_usd": {
             "total": _cost(runs),

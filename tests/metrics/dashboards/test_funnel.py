@@ -63,7 +63,7 @@ def test_the_api_and_prometheus_give_the_same_figures(history, api):
 
 def test_tasks_compare_and_the_weekly_report_show_them(history, show, viewer):
     week = {"week": today() - timedelta(days=8)}
-    assert "50% 2 of 4 likely 15–85% $5.00" in show(f"{PAGE}tasks/").text.replace("84.9", "85")
+    assert "50% 2 of 4 likely 15–84.9% $5.00" in show(f"{PAGE}tasks/").text
     assert "$4.50" in show(f"{PAGE}compare/", by="model").text
     assert "Cost of a merged change $5.00" in show(f"{PAGE}weekly/", **week).text
     markdown = viewer.get(f"{PAGE}weekly.md", week).content.decode()

@@ -109,7 +109,7 @@ def test_a_rate_is_never_rounded_up_to_a_target(share, text):
     assert percent(share) == text
 
 
-def test_the_managers_questions_are_answered_on_the_page_and_in_the_weekly_report(project, show):
+def test_the_managers_questions_are_answered_on_the_pages_and_in_the_weekly_report(project, show):
     monday = today() - timedelta(days=today().weekday() + 7)
     fixing = runs_on(monday, succeeded=19, failures=1, task="fix", cost_usd=1)
     for number, run in enumerate(fixing):
@@ -118,10 +118,11 @@ def test_the_managers_questions_are_answered_on_the_page_and_in_the_weekly_repor
         monday, succeeded=1, failures=3, error_class="auth", task="review", cost_usd=2
     )
     store(project, *fixing, *reviews)
-    for path in (PAGE, f"{PAGE}weekly/"):
-        text = show(path).text
+    weekly = show(f"{PAGE}weekly/").text
+    assert "review 25% 1 of 4 likely 4.6–69.9% – Bad credentials $8.00 fix 95%" in weekly
+    for text in (show(PAGE).text, weekly):
         assert "Account 75% 3 failed runs Bad credentials 3 Agent 25% 1 failed run" in text
-        assert "review 25% 1 of 4 likely 4.6–69.9% – Bad credentials $8.00 fix 95%" in text
+    for text in (show(f"{PAGE}costs/").text, weekly):
         assert all(figure in text for figure in ("$28.00", "$7.00", "$1.40"))
         median, slow = map(int, re.findall(r"(\d+) min \d+ s", text)[:2])
         assert (median in (9, 10), slow in (18, 19)) == (True, True)

@@ -21,7 +21,7 @@ def test_the_change_is_against_the_seven_days_before(project, show):
     store(project, *runs_on(6, succeeded=30))
     page = show("/")
     assert page.answer.startswith("Nothing needs attention")
-    assert "+50 points May be chance from 50% (1 of 2)" in page.text
+    assert "+50 points May be chance The week before had 50% (1 of 2)." in page.text
 
 
 def test_other_peoples_projects_are_left_out(show):

@@ -4,7 +4,7 @@ from django.apps import apps
 
 from metrics.models import Rollup
 from metrics.rollups.rebuild import seal, update_rollups
-from runs.days import start_of, today
+from runs.days import ONE_DAY, start_of, today
 from tests.support.pages import lister, runs_on
 from tests.support.reports import store
 
@@ -14,12 +14,14 @@ TASKS = "/projects/demo/tasks/"
 def test_a_task_that_never_works_comes_before_healthy_ones(project, show, viewer):
     for number in range(9):
         store(project, *runs_on(2, succeeded=93, failures=7, task=f"healthy-{number}"))
-    store(project, *runs_on(3, failures=6, task="broken", cost_usd=1))
+    store(project, *runs_on(2, failures=6, task="broken", cost_usd=1))
     page = show(TASKS)
     assert page.answer == "broken needs attention: 0% (0 of 6) of its runs succeeded."
     assert "broken Never works 0% 0 of 6" in page.text
     assert len(lister(viewer)(dict(page.links)["6 failed"])) == 6
-    assert "Top causeCost broken 0%" in show("/projects/demo/").text
+    assert (
+        "Top causeCost broken 0%" in show("/projects/demo/weekly/", week=today() - 2 * ONE_DAY).text
+    )
 
 
 def test_more_tasks_than_a_day_has_rollups_for_are_paged_and_searched(project, api, show):

@@ -4,7 +4,8 @@ import pytest
 
 from metrics.dashboards import facets
 from nexuscore.diagnosis.grouping import group_of
-from tests.support.pages import Shown, runs_on, words
+from runs.days import ONE_DAY, today
+from tests.support.pages import Shown, lister, runs_on, words
 from tests.support.reports import failed, report, store, succeeded
 
 FAILURES = "/projects/demo/failures/"
@@ -127,3 +128,41 @@ def test_a_range_without_the_failure_says_so(project, viewer):
 
     assert Shown(viewer, BROKE, days=7).answer == "No run in this range had this failure."
     assert Shown(viewer, FAILURES, days=7).answer == "There are no runs in this range."
+
+
+@pytest.mark.parametrize("filters", [{}, {"host": "ci"}])
+def test_a_failure_is_not_rising_because_its_task_runs_more_often(project, viewer, filters):
+    for day, hard, easy in ((20, 4, 80), (1, 40, 8)):
+        store(project, *runs_on(day, succeeded=hard, failures=hard, task="hard", host="ci"))
+        store(project, *runs_on(day, succeeded=easy, task="easy", host="ci"))
+    store(project, *runs_on(1, failures=20, task="easy", message="real", host="ci"))
+
+    shown = rows(Shown(viewer, FAILURES, **filters))
+
+    assert {row.split()[0]: "Rising" in row for row in shown} == {"broke": False, "real": True}
+
+
+def test_links_leave_out_the_sessions_that_their_numbers_leave_out(project, viewer):
+    person = {"labels": {"interactive": "true"}}
+    for model in "ab":
+        store(project, *runs_on(8, succeeded=1, failures=1, task=model, model=model))
+        store(project, *runs_on(8, succeeded=2, failures=3, task=model, model=model, **person))
+    listed, week = lister(viewer), today() - 8 * ONE_DAY
+
+    for path in (FAILURES, BROKE, "/projects/demo/weekly/", "/projects/demo/tasks/"):
+        links = Shown(viewer, path, week=week).links
+        counts = [(text, url) for text, url in links if text.isdigit() and "/runs/?" in url]
+        assert counts
+        assert [len(listed(url)) for _, url in counts] == [int(text) for text, _ in counts]
+
+
+def test_every_failure_that_returned_is_named(project, engineer):
+    for name in "abcde":
+        store(project, *runs_on(2, failures=1, message=name))
+        engineer.post(f"{FAILURES}{group_of('sandbox', name).key}/state/", {"state": "resolved"})
+        store(project, report(name, "failed", attempts=[failed("sandbox", name)]))
+
+    text = Shown(engineer, FAILURES).text
+
+    assert text.count("Returned after it was resolved:") == 5
+    assert "2 more returned" in text
