@@ -18,6 +18,7 @@ from nexuscore.diagnosis import diagnose
 from nexuscore.taxonomy import ERROR_CLASSES
 
 TUNED = Path(__file__).with_name("failures-tuned.jsonl")
+AGENTS = Path(__file__).with_name("failures-agents.jsonl")
 HELD_BACK = Path(__file__).with_name("failures-held-back.jsonl")
 LARGE_BYTES = 5_000_000
 
@@ -35,10 +36,10 @@ def read_cases(path):
     return cases
 
 
-def run(case):
+def run(case, **options):
     streams = {stream: case.get(stream) or "" for stream in ("stdout", "stderr")}
     known = {name: case[name] for name in ("exit_code", "kind", "command") if name in case}
-    return diagnose(**streams, **known)
+    return diagnose(**streams, **known, **options)
 
 
 def checks(case):

@@ -12,7 +12,8 @@ from nexuscore.diagnosis.patterns import any_case
 from nexuscore.diagnosis.project_rules import apply_rules
 from nexuscore.diagnosis.ranking import terminal_error
 from nexuscore.diagnosis.result import Diagnosis, cut_short, read_exit
-from nexuscore.diagnosis.rule import Rule
+from nexuscore.diagnosis.rule import Rule, Tier, recognise
+from nexuscore.diagnosis.second_opinion import with_second_opinion
 from nexuscore.diagnosis.waits import stated_wait_s
 from nexuscore.taxonomy import LOCAL_CLASSES, UNEXPECTED, UNKNOWN, Stream
 
@@ -34,12 +35,13 @@ def diagnose(
     message: str = "",
     rules: Sequence[Rule] = (),
     command: str = "",
+    rules_only: bool = False,
 ) -> Diagnosis:
     """Why a process failed.
 
     `message` is an error already known to be the one that ended it, and is weighed before the
     logs. `rules` are a project's own, and come before the built-in ones. `command` says whose
-    exit code it is.
+    exit code it is. `rules_only` leaves out the second opinion.
     """
     logs = [Log(stderr, "stderr"), Log(stdout, "stdout")]
     candidate = terminal_error(message, logs, exit_code, kind)
@@ -52,7 +54,13 @@ def diagnose(
     if not quoted and not cut_short(exit_code):
         quoted = _last_words(logs)
     diagnosis = replace(quoted or by_exit, error_class=by_exit.error_class, rule=by_exit.rule)
-    return diagnosis if kind == "patch" and cut_short(exit_code) else _steer(diagnosis, kind, "")
+    if kind == "patch" and cut_short(exit_code):
+        return diagnosis
+    diagnosis = _steer(diagnosis, kind, "")
+    if rules_only or not quoted or (not candidate and _was_passed_over(quoted.cause)):
+        return diagnosis
+    # Models write to standard output, so a line there must call itself an error to get a retry.
+    return with_second_opinion(diagnosis, may_retry=bool(candidate) or quoted.stream == "stderr")
 
 
 @lru_cache(maxsize=256)
@@ -100,6 +108,13 @@ def _last_words(logs: list[Log]) -> Diagnosis | None:
                 if any(map(str.isalnum, words)):
                     return Diagnosis(UNEXPECTED, words, "", None, log.stream, index + 1)
     return None
+
+
+def _was_passed_over(line: str) -> bool:
+    """Whether a last line is prose, or an error that the search knew and chose not to blame."""
+    if (rule := recognise(line)) and rule.tier is not Tier.HINT:
+        return True
+    return line_types.QUOTATION.found_in(line) or line_types.PROSE.found_in(line.partition(". ")[0])
 
 
 def _steer(diagnosis: Diagnosis, kind: str | None, error: str) -> Diagnosis:

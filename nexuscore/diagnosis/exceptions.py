@@ -11,6 +11,7 @@ from nexuscore.diagnosis.cause import one_line
 from nexuscore.diagnosis.log import abridge, plain
 from nexuscore.diagnosis.result import UNRECOGNISED, Diagnosis
 from nexuscore.diagnosis.rule import REFUSALS, Tier, built_in_rules, recognise
+from nexuscore.diagnosis.second_opinion import with_second_opinion
 from nexuscore.diagnosis.waits import stated_wait_s
 from nexuscore.taxonomy import ERROR_CLASSES, LOCAL_CLASSES, UNEXPECTED
 
@@ -37,7 +38,7 @@ _CLASS_OF_BASE = {
 def diagnose_exception(exc: BaseException) -> Diagnosis:
     """Why `exc` was raised, looking inside wrappers and groups. This never raises."""
     try:
-        return _diagnose(exc, set())
+        return with_second_opinion(_diagnose(exc, set()))
     except Exception:  # An exception's attributes can run any code.
         return Diagnosis(UNEXPECTED, type(exc).__name__, UNRECOGNISED)
 
@@ -46,7 +47,8 @@ def _diagnose(exc: BaseException, seen: set[int]) -> Diagnosis:
     seen.add(id(exc))
     if isinstance(exc, BaseExceptionGroup):
         members = (member for member in exc.exceptions if len(seen) < _MAX_EXCEPTIONS)
-        return _worst([_diagnose(member, seen) for member in members] or [_own(exc)[0]])
+        diagnoses = [with_second_opinion(_diagnose(member, seen)) for member in members]
+        return _worst(diagnoses or [_own(exc)[0]])
     own, settled = _own(exc)
     inner = _wrapped(exc)
     if inner is None or id(inner) in seen or len(seen) >= _MAX_EXCEPTIONS:

@@ -5,6 +5,7 @@ from itertools import islice, takewhile
 from nexuscore.diagnosis import line_types
 from nexuscore.diagnosis.candidate import Candidate, Weight, judge
 from nexuscore.diagnosis.log import Log, Statement, text_of
+from nexuscore.diagnosis.parsers.error import parse_error
 from nexuscore.diagnosis.patterns import Pattern, any_case
 from nexuscore.diagnosis.result import cut_short
 from nexuscore.diagnosis.rule import REFUSALS, Tier, recognise
@@ -125,6 +126,8 @@ def _behind(chosen: Candidate, candidates: list[Candidate], kind: str | None) ->
         others += [earlier] if earlier and _ends_at(earlier, top) else []
     elif _may_hide_refusal(chosen) and chosen.error_class == "rate_limit":
         others = [f for f in others if f.error_class == "quota" and len(f.log) <= 2]
+    elif chosen.vague and (refusal := _refusal_above(chosen, kind)):
+        return refusal
     elif chosen.retryable and chosen.weight < Weight.UNCAUGHT:
         last_words = (f for f in others if f.log.statement(f.index).last == len(f.log) - 1)
         others = [f for f in last_words if f.error_class in REFUSALS] + _just_refused(chosen, kind)
@@ -151,6 +154,23 @@ def _refusal_in_body(chosen: Candidate, kind: str | None) -> Candidate | None:
             if rule and rule.tier is Tier.REASON and rule.error_class in REFUSALS:
                 return Candidate(log, chosen.weight, rule, lines)
     return None
+
+
+def _refusal_above(vague: Candidate, kind: str | None) -> Candidate | None:
+    """Agents log the provider's refusal, then end with a summary such as "Upstream error"."""
+    log = vague.log
+    top = log.margin_above(vague.index - 1)
+    start = top if line_types.TRACEBACK.found_in(log[top]) else vague.index
+    earlier = last_error(log, kind, before=start) if start else None
+    if not earlier or earlier.vague or earlier.error_class not in REFUSALS:
+        return None
+    if earlier.weight < Weight.ERROR and not parse_error(earlier.text).statuses:
+        return None  # It may be the prompt, which some agents echo.
+    between = log.between(earlier.index, start + 1)
+    went_on = (_ANOTHER_WAY, line_types.RECOVERED, line_types.PROGRESS)
+    if any(pattern.found_in(line) for pattern in went_on for line in between):
+        return None
+    return earlier if _ends_at(earlier, start) else None
 
 
 def _just_refused(last: Candidate, kind: str | None) -> list[Candidate]:

@@ -8,6 +8,7 @@ from nexuscore.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 
 MAX_CAUSE_CHARS = 500
 UNRECOGNISED = "unrecognised"  # In place of a rule.
+LIKELY = "likely"  # In place of a rule, when the second opinion chose the class.
 _SIGNALS = {number.value: number.name for number in signal.Signals}
 _TIMED_OUT = 124  # From timeout(1).
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGSEGV", "SIGSYS", "SIGXCPU")
@@ -29,6 +30,10 @@ class Diagnosis:
     @property
     def retryable(self) -> bool:
         return ERROR_CLASSES[self.error_class].retryable
+
+    @property
+    def is_likely(self) -> bool:
+        return self.rule == LIKELY
 
     @property
     def advice(self) -> str:

@@ -19,7 +19,7 @@ REFUSALS = ("auth", "permission", "quota", "context_length", "invalid_request")
 # Within a tier, rules are tried in this order.
 _SUBJECTS = (
     *("agent", "environment", "program", "workspace", "hopeless", "limits", "access", "answers"),
-    *("service", "http", "topics", "exits"),
+    *("service", "http", "exits"),
 )
 _SHORTHANDS = {
     " … ": r"(?:[^.]|\.[^ ])*",  # Any words of the same sentence.
@@ -127,6 +127,16 @@ def _vetoed(rule: Rule, error: ParsedError, kind: str | None) -> Rule:
         if in_own_words and veto.fits(error, kind):
             return replace(veto, tier=rule.tier)
     return rule
+
+
+def rules_out_retry(text: str) -> bool:
+    """Whether an error shows that waiting will not help, or is an exception to a rule's retry."""
+    error = parse_error(text)
+    return any(
+        (rule.overturns and rule.fits(error, None))
+        or (rule.retryable and rule.is_worded_in(error.message) and not rule.matches(error.message))
+        for rule in built_in_rules().values()
+    )
 
 
 @cache

@@ -96,7 +96,8 @@ class Capture:
         if len(self._first) < _PASSAGES_PER_KIND:
             self._first.append(passage)
         text = plain_text(b"\n".join(lines).decode(errors="replace"))
-        recognised = diagnose(stderr=text, rules=self._rules).error_class not in LOCAL_CLASSES
+        found = diagnose(stderr=text, rules=self._rules, rules_only=True)
+        recognised = found.error_class not in LOCAL_CLASSES
         (self._recognised if recognised else self._last).append(passage)
 
     def _new_error_lines(self, data: bytes) -> list[bytes]:

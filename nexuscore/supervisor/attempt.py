@@ -21,7 +21,7 @@ from nexuscore.agents.summary import NO_WORK, AgentSummary
 from nexuscore.agents.transcript import Launch
 from nexuscore.core.retry.policy import Failure
 from nexuscore.diagnosis import Diagnosis, Rule, diagnose
-from nexuscore.diagnosis.result import MAX_CAUSE_CHARS, UNRECOGNISED
+from nexuscore.diagnosis.result import LIKELY, MAX_CAUSE_CHARS, UNRECOGNISED
 from nexuscore.diagnosis.rule import REFUSALS
 from nexuscore.evidence.capture import Capture
 from nexuscore.files import write_private
@@ -194,7 +194,7 @@ class AttemptRunner:
             )
             found = read(message=self.redact(error or ""))
             last_call = result.summary.steps.last_error() if result.summary and agent else None
-            if found.rule == UNRECOGNISED and last_call and not last_call.will_retry:
+            if found.rule in (UNRECOGNISED, LIKELY) and last_call and not last_call.will_retry:
                 # The transcript can have the status that the output leaves out.
                 found = read(message=self.redact(last_call.error or ""))
             return found

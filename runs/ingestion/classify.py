@@ -7,7 +7,7 @@ from typing import cast
 
 from nexuscore.diagnosis import Diagnosis, Rule, RuleError, diagnose, parse_rules
 from nexuscore.diagnosis.grouping import group_of
-from nexuscore.diagnosis.result import with_type
+from nexuscore.diagnosis.result import LIKELY, with_type
 from nexuscore.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 from runs.access.models import Project
 from runs.models import Attempt, ClassifiedError
@@ -55,7 +55,7 @@ def rediagnosed(record: AttemptRecord, rules: Sequence[Rule]) -> ClassifiedError
     texts = {stream: log.text for stream, log in record.logs.items()}
     if not sent.get("error_class"):
         return classify(attempt, texts, rules)
-    if sent["error_class"] != UNEXPECTED or not sent.get("rule"):
+    if not sent.get("rule") or (sent["error_class"] != UNEXPECTED and sent["rule"] != LIKELY):
         return None
     is_runners_own = sent["rule"].startswith("runner.") or not any(texts.values())
     found = _diagnose(record.stated, sent.get("message", "") * is_runners_own, texts, rules)

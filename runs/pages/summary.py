@@ -10,6 +10,7 @@ from typing import NamedTuple
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
+from nexuscore.diagnosis.result import LIKELY
 from nexuscore.diagnosis.rule import advice_for
 from nexuscore.reporting.values import lower_case
 from nexuscore.taxonomy import ALL_CLASSES, LOST, UNKNOWN
@@ -81,6 +82,8 @@ def _failure(run: Run, attempts: list[AttemptRecord]) -> str:
     tries = takewhile(lambda each: each.attempt.status != "succeeded", of_stage)
     count = max(final.attempt.number, sum(each.error is not None for each in tries))
     values = {"stage": stage, "class": class_name(run.failure_class), "count": number(count)}
+    if final.error and final.error.rule == LIKELY:
+        values["class"] = _("%(class)s (likely)") % values
     if any(each.attempt.stage != stage for each in attempts):
         sentence = ngettext(
             "%(class)s: the stage “%(stage)s” failed after %(count)s attempt.",

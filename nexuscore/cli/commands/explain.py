@@ -14,6 +14,7 @@ from nexuscore.redaction import Redactor
 from nexuscore.taxonomy import ERROR_CLASSES, Kind
 
 _MAX_BYTES = 50_000_000
+_NO_RULE = "none matched, but the cause resembles others of this class"
 
 
 def command(
@@ -63,6 +64,7 @@ def _facts(diagnosis: Diagnosis, own_rules: tuple[Rule, ...]) -> dict[str, Any]:
         advice = f"The wait is longer than --max-delay ({max_delay:g} s by default). {advice}"
     return {
         "class": error_class.id,
+        "likely": diagnosis.is_likely,
         "name": error_class.name,
         "family": error_class.family,
         "action": action,
@@ -78,13 +80,13 @@ def _facts(diagnosis: Diagnosis, own_rules: tuple[Rule, ...]) -> dict[str, Any]:
 def _table(facts: dict[str, Any]) -> str:
     wait_s = facts["retry_after_s"]
     rows = {
-        "Class": facts["class"],
+        "Class": f"{facts['class']} (likely)" if facts["likely"] else facts["class"],
         "Means": f"{facts['name']} (family: {facts['family']})",
         "Action": facts["action"],
         "Wait": None if wait_s is None else f"{wait_s:,.10g} s, as the provider asked",
         "Cause": facts["cause"],
         "Line": facts["line"],
-        "Rule": facts["rule"],
+        "Rule": _NO_RULE if facts["likely"] else facts["rule"],
         "Next": facts["advice"],
     }
     return "\n".join(f"{label:<8}{value}" for label, value in rows.items() if value is not None)

@@ -75,3 +75,10 @@ def test_bad_input_is_refused_with_the_reason(workspace, log, options, reason):
     result = workspace.nexus("explain", *options, input=log)
     assert (result.returncode, result.stdout) == (2, b"")
     assert reason in result.stderr
+
+
+def test_second_opinion_is_marked_as_likely(workspace):
+    log = b"Error: no provider is set up yet"
+    assert workspace.nexus("explain", input=log).stdout.startswith(b"Class   setup (likely)\n")
+    assert explained(workspace, log)["likely"] is True
+    assert explained(workspace, LOG.encode())["likely"] is False

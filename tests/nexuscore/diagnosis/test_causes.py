@@ -86,3 +86,44 @@ def test_trouble_with_the_setup_is_not_blamed_on_the_provider(stderr):
 def test_advice_comes_from_the_rule():
     assert "--max-turns" in diagnose(stderr="Error: Reached max turns (5)").advice
     assert "budget" in diagnose(stderr="Error: Exceeded USD budget (0.01)").advice
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "Error: 402 Payment Required\nclosing the stream\nError: Upstream error",
+        "402 Insufficient Balance\nError: Upstream error",
+        "Error: 402 Payment Required\nProviderError: Upstream error",
+        "ERROR status 402\n" + traceback("run()", "RuntimeError: Provider returned error"),
+        '{"type":"error","message":"HTTP 402"}\n'
+        '{"type":"turn.failed","error":{"message":"Upstream error"}}',
+    ],
+)
+def test_a_vague_last_error_does_not_hide_the_refusal_above_it(log):
+    found = diagnose(stderr=log, exit_code=1)
+    assert found.error_class == "quota"
+    assert "402" in found.cause
+
+
+def test_a_refusal_that_was_left_behind_is_not_blamed():
+    log = "Error: 402 Payment Required\nFalling back to another provider\nError: Upstream error"
+    assert diagnose(stderr=log, exit_code=1).error_class == "server_error"
+
+
+@pytest.mark.parametrize(
+    ("line", "error_class"),
+    [
+        ("Error: Authentication failed or timed out", "auth"),
+        ("Error: timed out waiting for the OAuth callback", "auth"),
+        ("Error: Request failed or timed out", "timeout"),
+        ("Error: Run budget exhausted: 1 of 1 model requests used", "agent_limit"),
+        ("Error: the session budget of $5 was exceeded", "agent_limit"),
+        ("Error: Budget has been exceeded for this team", "quota"),
+        ("docker.errors.APIError: 400 Client Error: Bad Request", "setup"),
+        ("Error: 500 Server Error for http+docker://localhost/containers/a/start", "setup"),
+        ("Error response from daemon: Get https://example.com: TLS handshake timeout", "timeout"),
+        ("Error code: 500 - {'message': 'undefined is not a function'}", "server_error"),
+    ],
+)
+def test_a_loose_word_does_not_decide(line, error_class):
+    assert diagnose(stderr=line, exit_code=1).error_class == error_class

@@ -256,3 +256,14 @@ def test_a_senders_own_detail_named_sessions_makes_no_table(project, viewer, ses
     run = store(project, report(attempts=[succeeded(details={"sessions": sessions})]))
 
     assert 'id="sessions"' not in show(viewer, run).html
+
+
+def test_class_from_the_second_opinion_is_marked_as_likely(project, viewer):
+    attempt = {"status": "failed", "error": {"message": "no provider is set up yet"}}
+    run = store(project, report(status="failed", attempts=[attempt]))
+
+    page = show(viewer, run)
+
+    assert "Setup problem (likely): the run failed after 1 attempt." in page.html
+    assert steps(page)[0].endswith("Likely class")
+    assert "Likely: no rule matched" in page.html
