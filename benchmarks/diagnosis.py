@@ -4,7 +4,8 @@
 
 FILE holds a JSON object a line: `stdout`, `stderr`, `exit_code`, `kind`, the `expected` class, a
 `cause` that the quoted line must contain, and `retry_after_s` where the provider states a wait.
-The default is the held-back cases, on which no rule may be tuned.
+The default is the cases of unseen agents. No rule, weight or threshold may be tuned on those, or on
+the held-back cases.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from nexuscore.taxonomy import ERROR_CLASSES
 
 TUNED = Path(__file__).with_name("failures-tuned.jsonl")
 AGENTS = Path(__file__).with_name("failures-agents.jsonl")
-HELD_BACK = Path(__file__).with_name("failures-held-back.jsonl")
+UNSEEN = Path(__file__).with_name("failures-unseen-agents.jsonl")
 LARGE_BYTES = 5_000_000
 
 
@@ -42,9 +43,9 @@ def run(case, **options):
     return diagnose(**streams, **known, **options)
 
 
-def checks(case):
+def checks(case, **options):
     """Each measure that applies to this case, and whether the diagnosis met it."""
-    found, retryable = run(case), ERROR_CLASSES[case["expected"]].retryable
+    found, retryable = run(case, **options), ERROR_CLASSES[case["expected"]].retryable
     met = {"class": found.error_class == case["expected"], "retry": found.retryable == retryable}
     if case.get("cause"):
         met["cause"] = case["cause"] in found.cause
@@ -73,12 +74,13 @@ def large_logs():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("file", nargs="?", type=Path, default=HELD_BACK)
+    parser.add_argument("file", nargs="?", type=Path, default=UNSEEN)
     parser.add_argument("--misses", action="store_true", help="show each case that fell short")
+    parser.add_argument("--rules-only", action="store_true", help="leave out the second opinion")
     options = parser.parse_args()
     if not options.file.is_file() or not (cases := read_cases(options.file)):
         parser.error(f"no cases in {options.file}")
-    results = [checks(case) for case in cases]
+    results = [checks(case, rules_only=options.rules_only) for case in cases]
     for case, met in zip(cases, results, strict=True):
         if options.misses and not all(met.values()):
             print(f"{case['id']}: wanted {case['expected']}, {case.get('cause')!r}\n  {run(case)}")

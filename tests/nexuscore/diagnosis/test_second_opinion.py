@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from benchmarks.diagnosis import AGENTS, TUNED, UNSEEN, checks, read_cases
 from benchmarks.second_opinion import Example, train
 from nexuscore import diagnose
 from nexuscore.diagnosis import parse_rules
@@ -95,6 +96,19 @@ for line in ("Error: HTTP 429", {NO_PROVIDER!r}):
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert printed.splitlines() == ["0 False", "1 False"]
+
+
+def test_unseen_agents_are_in_no_case_that_is_learned_from():
+    learned = (TUNED.read_text("utf-8") + AGENTS.read_text("utf-8")).lower()
+    assert [case["id"] for case in read_cases(UNSEEN) if case["agent"] in learned.split('"')] == []
+    projects = {case["source"].rsplit("/", 2)[0].lower() + "/" for case in read_cases(UNSEEN)}
+    assert [project for project in projects if project in learned] == []
+
+
+def test_shipped_weights_have_learned_the_agents_cases():
+    results = [checks(case) for case in read_cases(AGENTS)]
+    assert sum(met["class"] for met in results) >= 0.93 * len(results)
+    assert sum(met["retry"] for met in results) >= 0.97 * len(results)
 
 
 def test_trained_model_survives_being_saved():
