@@ -3,8 +3,11 @@ BIND ?= 127.0.0.1:8000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NPM_AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 \
-	opencode-ai@1.19.5 @github/copilot@1.0.102 @mariozechner/pi-coding-agent@0.73.1 \
+	opencode-ai@1.19.5
+# The core cases need none of these. Later versions of pi and Qwen Code need Node.js 22.
+MORE_NPM_AGENTS := @github/copilot@1.0.102 @mariozechner/pi-coding-agent@0.73.1 \
 	@qwen-code/qwen-code@0.15.10
+NPM_INSTALL := npm install --prefix .agents --no-package-lock --no-audit --no-fund --ignore-scripts
 PIP_aider := aider-chat==0.86.2
 PIP_mini := mini-swe-agent==2.4.6
 PIP_sdk := claude-agent-sdk==0.2.205
@@ -27,15 +30,19 @@ test: .venv/dev
 	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Real agents against a scripted provider. They need Linux, bubblewrap and Node.js 20 or later.
-test-agents: .venv/dev .agents/npm $(patsubst %,.agents/%/installed,aider mini sdk senders)
+test-agents: .venv/dev .agents/more-npm $(patsubst %,.agents/%/installed,aider mini sdk senders)
 	$(BIN)/pytest --numprocesses 2 -m agents tests/real_agents $(ARGS)
 
 test-agents-core: .venv/dev .agents/npm
 	$(BIN)/pytest --numprocesses 2 -m core tests/real_agents $(ARGS)
 
 .agents/npm: Makefile
-	npm install --prefix .agents --no-package-lock --no-audit --no-fund --ignore-scripts $(NPM_AGENTS)
+	$(NPM_INSTALL) $(NPM_AGENTS)
 	cd .agents/node_modules && node @anthropic-ai/claude-code/install.cjs && node opencode-ai/postinstall.mjs
+	@touch $@
+
+.agents/more-npm: .agents/npm
+	$(NPM_INSTALL) $(MORE_NPM_AGENTS)
 	@touch $@
 
 .agents/%/installed: Makefile

@@ -107,6 +107,7 @@ class _Session:
     ended_at: float = math.inf
     transcript: Transcript | None = None
     output: Output | None = None
+    has_failed_before: bool = False
 
     @property
     def last_at(self) -> float:
@@ -174,7 +175,9 @@ class Sessions:
             known.launch = replace(known.launch, env=env, cwd=cwd)
         else:
             since = self._after_the_previous(agent, since)
-            process = AgentProcess(agent, Launch(program.argv, env, cwd, since, program.pid))
+            is_hidden = self._listener.agent is agent and _is_title(program.argv)
+            argv = self._launch.argv if is_hidden and self._listener.is_an_agent else program.argv
+            process = AgentProcess(agent, Launch(argv, env, cwd, since, program.pid))
             self._processes.append(process)
             self._running[program.pid] = process
 
@@ -211,7 +214,7 @@ class Sessions:
         for process in self._running.values():
             self._read(process)
         sessions = self._with_outputs(self._found(outputs), outputs)
-        self.has_transcript = any(each.transcript for each in sessions)
+        self.has_transcript = bool(sessions) and all(each.transcript for each in sessions)
         # The command's own session has the last word, whatever its tools have started.
         own = outputs[0] if self._listener.is_an_agent else None
         sessions.sort(key=lambda each: (bool(own) and each.output is own, each.last_at))
@@ -233,11 +236,14 @@ class Sessions:
         """A session that several processes have run, as by resuming it, is one session."""
         sessions: dict[object, _Session] = {}
         for process in sorted(self._with_unseen(outputs), key=lambda each: each.ended_at):
-            since = process.launch.at
             for each in process.transcripts:
                 key = process.agent, each.summary.session_id or (each.path, each.first_at)
-                began = min(since, sessions[key].since) if key in sessions else since
-                sessions[key] = _Session(process.agent, began, process.ended_at, each)
+                session = _Session(process.agent, process.launch.at, process.ended_at, each)
+                if (earlier := sessions.get(key)) and earlier.transcript:
+                    session.since = min(session.since, earlier.since)
+                    has_failed = bool(earlier.transcript.summary.error)
+                    session.has_failed_before = earlier.has_failed_before or has_failed
+                sessions[key] = session
         return sorted(sessions.values(), key=lambda each: each.since)
 
     def _with_unseen(self, outputs: Sequence[Output]) -> list[AgentProcess]:
@@ -281,6 +287,8 @@ class Sessions:
         if transcript and not is_command and _has_gone_on(transcript, told):
             told = AgentSummary(agent=session.agent.name)
         summary = joined(told, transcript, since=session.since)
+        summary.agent = session.agent.name if transcript else summary.agent
+        summary.has_failed_before = session.has_failed_before and self.is_script
         has_ended = self._exit_code is not None
         # Where the command is the agent, its exit code and its last words tell of a failure.
         if has_ended and not (is_command and self._exit_code) and told.answer is None:

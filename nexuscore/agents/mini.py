@@ -58,7 +58,7 @@ class Trajectory(Transcript):
         elif record.get("role") == "exit":
             ending = text(extra.get("exit_status")) or ""
             self.summary.error = ending if _ENDING.fullmatch(ending) else None
-            self.summary.answer = self.summary.answer or ending
+            self.summary.answer = None if self.summary.error else ending or None
         elif "returncode" in extra:
             status: Status = "failed" if extra["returncode"] else "succeeded"
             steps.tool_ended(text(record.get("tool_call_id")), status, span[1])

@@ -46,6 +46,8 @@ def with_outcome(
 ) -> AgentSummary:
     """For a session that is over, and whose output did not say how it ended."""
     error = summary.error or (transcript.summary.error if transcript else None)
+    if is_command and summary.answer:
+        return summary
     if is_command or summary.answer is not None:
         return replace(summary, error=error)
     last_call = summary.steps.last_error()

@@ -34,6 +34,8 @@ class AgentSummary:
     internal_retries: int | None = None
     denied_tools: list[str] = field(default_factory=list)
     is_unfinished: bool = False
+    has_failed_before: bool = False
+    """The command itself resumed the session after a failure."""
     is_rewound: bool = False
     """The agent has dropped its latest work from the session, so resuming would repeat it."""
     pull_request: str | None = None
@@ -60,7 +62,8 @@ class AgentSummary:
         ended = {step.status for step in self.steps.of_type("tool")} - {"running"}
         if ended and "succeeded" not in ended:
             doubts["tools_failed"] = "none of the agent's tool calls succeeded"
-        if any(each.error for each in self.sessions[:-1]):
+        was_resumed = any(each.has_failed_before for each in self.sessions or [self])
+        if was_resumed or any(each.error for each in self.sessions[:-1]):
             doubts["agent_failed"] = "an agent inside the command failed, and a later one succeeded"
         return doubts
 

@@ -122,6 +122,14 @@ def test_an_earlier_failure_is_a_warning(tmp_path):
     assert sessions == [("claude", "auth"), ("codex", None)]
 
 
+def test_a_failure_that_the_script_resumes_from_is_a_warning_too(tmp_path):
+    lines = f"{JSON} || {CLAUDE} --continue"
+    outcome, run, attempt = scripted(tmp_path, lines, ["run echo hi", "500", "say Done"])
+
+    assert (run["status"], run["warnings"]) == ("succeeded", ["agent_failed"])
+    assert_counted(outcome, attempt)
+
+
 def test_a_script_that_fails_after_its_agent_has_its_own_cause(tmp_path):
     lines = f"{CLAUDE}; echo 'cp: No space left on device' >&2; exit 3"
     outcome, _, attempt = scripted(tmp_path, lines, ONE_TOOL)
