@@ -46,7 +46,7 @@ def _inline_name(interpreter: str, code: str) -> str:
         return task_name(commands[0])
     # Dates and counters are often written into the code.
     checksum = zlib.crc32(re.sub(r"\d", "", code).encode(errors="replace"))
-    return f"{interpreter} {checksum:08x}"
+    return f"{interpreter}-{checksum:08x}"
 
 
 def _commands(code: str) -> list[list[str]]:

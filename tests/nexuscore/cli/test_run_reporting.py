@@ -45,7 +45,7 @@ def test_only_a_failed_attempt_is_reported_with_its_streams(work, run_id, stored
     done = work.run("--run-id", run_id, *sh(f"echo out; {THROTTLED_ONCE}; echo fine >&2"))
     run = stored()
     first, second = run["attempts"]
-    assert (run["outcome"], run["task"], run["retry_count"]) == ("succeeded", "sh", 1)
+    assert (run["outcome"], run["task"][:3], run["retry_count"]) == ("succeeded", "sh-", 1)
     assert (first["stage"], first["kind"], first["exit_code"]) == ("agent", "agent", 1)
     assert (first["error"]["class"], first["action"]) == ("rate_limit", "retry")
     assert logs(first) == {"stdout": "out\n", "stderr": f"{THROTTLED}\n"}

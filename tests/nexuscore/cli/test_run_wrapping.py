@@ -42,13 +42,14 @@ def test_only_the_accepted_attempt_reaches_stdout_with_its_input_replayed(work):
 
 
 def test_a_failure_is_explained_on_lines_of_its_own(work):
-    done = work.run("--run-id=r1", "--max-retries=0", *sh(f"printf '{THROTTLED}' >&2; exit 3"))
+    command = sh(f"printf '{THROTTLED}' >&2; exit 3")
+    done = work.run("--run-id=r1", "--task=fix", "--max-retries=0", *command)
     assert done.returncode == 3
     assert done.stderr.splitlines() == [
         THROTTLED,
         f"nexus: failed (rate_limit): {THROTTLED}",
         "nexus: not tried again, as no retries are left",
-        "nexus: evidence in .nexus/evidence/sh/r1",
+        "nexus: evidence in .nexus/evidence/fix/r1",
     ]
 
 
