@@ -61,8 +61,8 @@ def test_a_prompt_on_stdin_behind_env_is_resumed(tmp_path):
 
 
 def test_a_resume_that_cannot_start_keeps_the_first_cause(tmp_path):
-    forget = "(sleep 5; rm -r ~/.claude/projects) >/dev/null 2>&1 &"
-    line = f'{forget} nexus run --base-delay 7 -- "$@"'
+    forget = "(until grep -q resuming ~/said; do sleep 0.1; done; rm -r ~/.claude/projects)"
+    line = f'{forget} >/dev/null 2>&1 & nexus run --base-delay 3 -- "$@" 2>&1 | tee ~/said >&2'
     argv = ["sh", "-c", line, "sh", *COMMANDS["claude"]]
     outcome = run_isolated(tmp_path, argv, [COMMIT, "500", "say Done"])
 
