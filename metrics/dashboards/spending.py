@@ -13,7 +13,6 @@ from runs.selectors.urls import month_starts
 
 
 class Month(NamedTuple):
-    first_day: date
     by_project: dict[int, Figures]
     spent: float | None  # By all of them, in billionths of a dollar.
 
@@ -22,7 +21,7 @@ class Month(NamedTuple):
         tallies = tally_by_project(projects, first_day, end)
         bounds = start_of(first_day), end and start_of(end)
         figures = {p.pk: Figures(Selection(p, *bounds), tallies[p.pk]) for p in projects}
-        return cls(first_day, figures, spent_in(sum_tallies(tallies.values())))
+        return cls(figures, spent_in(sum_tallies(tallies.values())))
 
 
 class Spending:

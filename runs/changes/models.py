@@ -40,7 +40,12 @@ class Change(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["project", "started_at"], name="change_by_start"),
+            # It holds all that the figures read, so that they need no rows.
+            models.Index(
+                fields=["project", "started_at", "state", "group", "task", "repo"],
+                name="change_by_start",
+            ),
+            models.Index(fields=["project", "task"], name="change_by_task"),
             models.Index(fields=["project", "group"], name="change_by_group"),
             models.Index(fields=["project", "work"], name="change_by_work"),
             models.Index(fields=["project", "pull_request"], name="change_by_pull_request"),

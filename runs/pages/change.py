@@ -12,7 +12,6 @@ from runs.templatetags.formats import CHANGE_STATES, moment, number
 
 _TONES = {"merged": "good", "reverted": "bad"}
 _HASH_CHARS = 8
-_SHOWN_COMMITS = 5
 
 
 class ChangeCard(NamedTuple):
@@ -53,8 +52,7 @@ def _sentence(change: Change) -> str:
 
 def _facts(change: Change) -> list[Fact]:
     stated = change.stated
-    commits = [commit[:_HASH_CHARS] for commit in stated.get("commits", ())]
-    shown = " ".join([*["…"] * (len(commits) > _SHOWN_COMMITS), *commits[-_SHOWN_COMMITS:]])
+    commits = " ".join(commit[:_HASH_CHARS] for commit in stated.get("commits", ()))
     lines = None
     if "lines_added" in stated:
         lines = f"+{number(stated['lines_added'])} −{number(stated.get('lines_removed', 0))}"
@@ -62,7 +60,7 @@ def _facts(change: Change) -> list[Fact]:
         Fact(_("Since"), moment(change.state_at) if change.state_at else None),
         link_fact(_("Pull request"), change.pull_request),
         Fact(_("Branch"), stated.get("branch")),
-        Fact(_("Commits"), shown or _("Left uncommitted")),
+        Fact(_("Commits"), commits or _("Left uncommitted")),
         Fact(_("Lines"), lines),
     ]
     return [fact for fact in facts if fact.value]

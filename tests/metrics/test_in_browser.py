@@ -292,7 +292,7 @@ def test_a_tiles_small_print_is_reached_by_pointer_and_by_keyboard(page):
     tile = page.locator(".stat").first
     tip = tile.locator(".tip")
     expect(tip).to_be_hidden()
-    tile.hover()
+    tile.get_by_role("button", name="Details").hover()
     expect(tip).to_be_visible()
     page.mouse.move(0, 0)
     tile.get_by_role("button", name="Details").focus()
