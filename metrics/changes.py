@@ -43,8 +43,8 @@ class Changes:
         tasks = changing_tasks(selections[0].project) if selections else set()
 
         def read(selection: Selection) -> "Changes":
-            rows = changes_in(_as_tallied(selection)).values_list("state").annotate(**_COUNTS)
-            if not (tasks and rows):
+            changes = changes_in(_as_tallied(selection))
+            if not (tasks and (rows := list(changes.values_list("state").annotate(**_COUNTS)))):
                 return cls._make(selection, [], {}, [])
             return cls._make(selection, rows, tally(selection, part="task_costs"), tasks)
 

@@ -19,7 +19,7 @@ class Month(NamedTuple):
     @classmethod
     def of(cls, projects: Sequence[Project], first_day: date, end: date | None) -> "Month":
         tallies = tally_by_project(projects, first_day, end)
-        bounds = start_of(first_day), end and start_of(end)
+        bounds = start_of(first_day), start_of(end) if end else None
         figures = {p.pk: Figures(Selection(p, *bounds), tallies[p.pk]) for p in projects}
         return cls(figures, spent_in(sum_tallies(tallies.values())))
 

@@ -76,7 +76,7 @@ def tally_by_project(
     }
     days = defaultdict(list)
     rollups = Rollup.objects.filter(project__in=projects, cut="", day__gte=since)
-    rollups, until = rollups.filter(day__lt=end or date.max), end and start_of(end)
+    rollups, until = rollups.filter(day__lt=end or date.max), start_of(end) if end else None
     for key, figures in rollups.values_list("project", Cast("figures", TextField())):
         days[key].append(stored := from_json(figures))
         if has_unrated(stored):
