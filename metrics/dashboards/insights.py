@@ -19,7 +19,6 @@ from runs.templatetags.formats import class_name, percent
 
 _CLASSES_TO_TEST = 4
 _SUSPECTS = 3
-_MOST_BURSTS = 2
 _LARGE_PART = 1 / 3
 
 
@@ -44,7 +43,7 @@ def insights(whole: Figures, periods: Sequence[Period], results: Results) -> lis
         for burst in _bursts(whole, periods, results)
         if not version or burst.failure_class != version.failure_class
     ]
-    return list(filter(None, (version, *bursts[:_MOST_BURSTS], model)))
+    return list(filter(None, (version, *bursts, model)))
 
 
 def _worse_versions(whole: Figures) -> Iterator[Insight]:

@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 from metrics.dashboards import comparison
 from metrics.dashboards.comparison import BY_DATE
 from metrics.dashboards.costs import Costs
-from metrics.dashboards.facets import dimensions_of, is_dimension, values_of
+from metrics.dashboards.facets import every_dimension, is_dimension, values_of
 from metrics.dashboards.headline import last_shift
 from metrics.dashboards.overview import PAGE_PROJECTS, answer, detail, project_health
 from metrics.dashboards.reliability import Reliability
@@ -82,10 +82,7 @@ def compare(request: HttpRequest, selection: Selection) -> HttpResponse:
     asked = {name: storable(request.GET.get(name, "")) for name in ("by", "baseline", "on")}
     compared = comparison.compare(selection, **asked)
     by, unset = compared.dimension, dict.fromkeys(("baseline", "on", "page"))
-    names = {
-        name: filter_name(name)
-        for name in (*dimensions_of(selection, most_labels=None), by, BY_DATE)
-    }
+    names = {name: filter_name(name) for name in (*every_dimension(selection), by, BY_DATE)}
     tasks = Paginator(compared.shared_tasks, PAGE_TASKS).get_page(request.GET.get("page"))
     context: dict[str, object] = {
         "selection": selection,
@@ -158,7 +155,7 @@ def filter_menu(request: HttpRequest, selection: Selection) -> HttpResponse:
     if not is_dimension(name):
         dimensions = [
             (dimension, urlencode(query_with(request.GET, {"open": dimension})))
-            for dimension in dimensions_of(selection, most_labels=None)
+            for dimension in every_dimension(selection)
         ]
         return render(request, "metrics/filter_menu.html", {"dimensions": dimensions})
     kept = query_with(request.GET, {"open": None, name: None})

@@ -97,6 +97,12 @@ def is_rolled_up(selection: Selection, dimension: str) -> bool:
     return not selection.project.rollups.filter(overflows, sealed=False).exists()
 
 
+def rolled_up_labels(selection: Selection) -> set[str]:
+    """The labels that have rollups in the range, each as `label.NAME`."""
+    rollups = selection.project.rollups.filter(_days_of(selection), cut__startswith=LABEL_PREFIX)
+    return set(rollups.values_list("cut", flat=True).distinct()) - set(OTHER_LABELS)
+
+
 def sum_tallies(tallies: Iterable[Mapping[str, int]]) -> Tally:
     total: dict[str, int] = defaultdict(int)
     for addend in tallies:

@@ -3,6 +3,8 @@
 import html
 import re
 
+from metrics.dashboards import facets
+from metrics.rollups.update import fold
 from runs.days import ONE_DAY, today
 from tests.support.pages import runs_on
 from tests.support.reports import make_project, store
@@ -11,8 +13,10 @@ PAGE = "/projects/demo/"
 NAMES = [f"name-{letter}" for letter in "abcdefghijklmno"]
 
 
-def test_the_filter_menu_has_every_label_and_pages_through_values(project, viewer):
+def test_the_filter_menu_has_every_label_and_pages_through_values(project, viewer, monkeypatch):
+    monkeypatch.setattr(facets, "_RUNS_FOR_LABELS", 2)
     store(project, *(runs_on(1, succeeded=1, model=n, labels={n: "x"})[0] for n in NAMES))
+    fold(project)
     assert all(name in viewer.get(f"{PAGE}filter-menu/").content.decode() for name in NAMES)
 
     first = viewer.get(f"{PAGE}filter-menu/", {"open": "model"}).content.decode()
