@@ -61,7 +61,7 @@ def rediagnosed(record: AttemptRecord, rules: Sequence[Rule]) -> ClassifiedError
     found = _diagnose(record.stated, sent.get("message", "") * is_runners_own, texts, rules)
     if found.error_class == UNEXPECTED:
         return classify(attempt, texts, rules)
-    return classify(attempt, texts, rules, found=found, is_second_opinion=True)
+    return classify(attempt, texts, rules, found=found, overrides_sender=True)
 
 
 def _remembered(error: ClassifiedError, rules: Sequence[Rule]) -> Diagnosis:
@@ -77,7 +77,7 @@ def classify(
     rules: Sequence[Rule],
     *,
     found: Diagnosis | None = None,
-    is_second_opinion: bool = False,
+    overrides_sender: bool = False,
 ) -> ClassifiedError | None:
     """Precedence: manual override, reported class, diagnosis."""
     if attempt.status != "failed":
@@ -85,7 +85,7 @@ def classify(
     sent = attempt.stated.get("error", {})
     found = found or diagnosis_of(attempt.stated, texts, rules)
     error_class, rule, source = found.error_class, found.rule, ClassifiedError.Source.SERVER
-    if not is_second_opinion and (sent_class := known_class(sent.get("error_class", ""))):
+    if not overrides_sender and (sent_class := known_class(sent.get("error_class", ""))):
         error_class, rule, source = sent_class, sent.get("rule", ""), ClassifiedError.Source.SENDER
     if attempt.corrected_class:
         error_class, rule, source = attempt.corrected_class, "", ClassifiedError.Source.PERSON
