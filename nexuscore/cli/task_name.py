@@ -11,32 +11,51 @@ _SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "fish"}
 _INTERPRETERS = _SHELLS | {"python", "node", "ruby", "perl", "php", "deno", "bun", "tsx", "ts-node"}
 # Their first plain word says which of a project's jobs is meant.
 _JOB_RUNNERS = {"make", "just", "task", "rake", "npm", "pnpm", "yarn"}
-_INLINE_CODE = re.compile(r"-[a-z]*c|-e|--eval")
-_TAKES_A_VALUE = re.compile(r"[-+][a-z]*o|-[CIWXr]|--(directory|file|prefix|require)")
+# By interpreter, the options that inline code follows. Any other has `-e`.
+_INLINE_CODE = dict.fromkeys([*_SHELLS, "python"], r"-[A-Za-z]*c") | {"php": "-r"}
+_EVAL = r"-[alnpw]*[eE]|--eval"
+# By program, the options that take a value.
+_TAKES_A_VALUE = dict.fromkeys(_SHELLS, r"[-+][a-z]*[oO]") | {
+    "pnpm": r"-[CF]|--(dir|filter)",
+    "yarn": r"--cwd",
+    "npm": r"-w|--(prefix|workspace)",
+    "make": r"-[CIfoW]|--(directory|file)",
+    "just": r"-[df]|--(justfile|working-directory)",
+    "task": r"-[dt]|--(dir|taskfile)",
+    "rake": r"-[CIfr]",
+    "ruby": r"-[CIr]",
+    "perl": r"-I",
+    "php": r"-[cd]",
+    "deno": r"-c|--config",
+    "python": r"-[WX]",
+    "node": r"-r|--(import|require)",
+}
 _PREPARATIONS = {"cd", "set", "export", "source", ".", "umask", "ulimit"}
+_LAUNCHES = {"exec", "dlx", "x"}
+_NOT_A_JOB = re.compile(r"[-+].*|\w+=.*|\d*|run", re.DOTALL)
 _ASSIGNMENT = re.compile(r"\w+=")
 
 
 def task_name(argv: Sequence[str]) -> str:
     """`nightly.sh` for `bash -euo pipefail nightly.sh`, and `make docs` for `make -j4 docs`."""
-    name, index = program_name(argv), program_index(argv)
-    if index and (runner := program_name(argv[:1])) in _JOB_RUNNERS and argv[index - 1] == "run":
-        return f"{runner} {name}"
-    if index and _TAKES_A_VALUE.fullmatch(argv[index - 1]):
-        # That word was the value of an interpreter's option.
-        return task_name([*argv[: index - 1], *argv[index + 1 :]])
-    if name not in _INTERPRETERS | _JOB_RUNNERS:
-        return name
-    words = iter(argv[index + 1 :])
+    leading = [program_name([word]) for word in argv[: program_index(argv) + 1]]
+    for index, name in enumerate(leading):
+        is_launcher = index + 2 < len(leading) and leading[index + 1] in _LAUNCHES
+        if name in _INTERPRETERS | _JOB_RUNNERS and not is_launcher:
+            return _job_of(name, argv[index + 1 :])
+    return leading[-1]
+
+
+def _job_of(program: str, arguments: Sequence[str]) -> str:
+    words = iter(arguments)
     for word in words:
-        is_inline = _INLINE_CODE.fullmatch(word) and not (name in _SHELLS and word == "-e")
-        if is_inline and name in _INTERPRETERS:
-            return _inline_name(name, next(words, ""))
-        if _TAKES_A_VALUE.fullmatch(word) or (word == "-f" and name in _JOB_RUNNERS):
+        if program in _INTERPRETERS and re.fullmatch(_INLINE_CODE.get(program, _EVAL), word):
+            return _inline_name(program, next(words, ""))
+        if re.fullmatch(_TAKES_A_VALUE.get(program, ""), word):
             next(words, None)
-        elif re.match(r"[^\W\d]|[./]", word) and word != "run" and not _ASSIGNMENT.match(word):
-            return f"{name} {word}" if name in _JOB_RUNNERS else program_name([word])
-    return name
+        elif not _NOT_A_JOB.fullmatch(word):
+            return f"{program} {word}" if program in _JOB_RUNNERS else task_name([word, *words])
+    return program
 
 
 def _inline_name(interpreter: str, code: str) -> str:
@@ -50,6 +69,7 @@ def _inline_name(interpreter: str, code: str) -> str:
 
 
 def _commands(code: str) -> list[list[str]]:
+    code = re.sub(r"\d?>&\d|&>", ">", code)  # These ampersands end no command.
     lexer = shlex.shlex(code, posix=True, punctuation_chars=";&|\n")
     lexer.whitespace, lexer.whitespace_split = " \t", True
     commands: list[list[str]] = [[]]

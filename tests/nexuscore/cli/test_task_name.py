@@ -27,13 +27,20 @@ def name_of(command):
         ("make V=1", "make"),
         ("npm run triage", "npm triage"),
         ("npm test", "npm test"),
+        ("timeout 60 npm run --silent triage", "npm triage"),
+        ("pnpm --filter web run triage", "pnpm triage"),
+        ("make -r docs", "make docs"),
+        ("python -I triage.py today", "triage.py"),
+        ("bash -C nightly.sh", "nightly.sh"),
+        ("zsh 01-nightly.sh", "01-nightly.sh"),
+        ("sh -c './nightly.sh > log 2>&1'", "nightly.sh"),
     ],
 )
 def test_a_task_is_named_after_the_script_and_not_its_interpreter(command, name):
     assert name_of(command) == name
 
 
-@pytest.mark.parametrize("start", ["bash -c", "python -c", "node -e"])
+@pytest.mark.parametrize("start", ["bash -c", "python -c", "node -e", "perl -ne", "php -r"])
 def test_inline_code_has_a_task_of_its_own_whatever_the_date(start):
     monday, tuesday, other = (
         name_of(f"{start} '{code}'") for code in ("a; b 12-28", "a; b 12-29", "a; c 12-28")
