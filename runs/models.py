@@ -260,7 +260,7 @@ class SessionStep(models.Model):
             n: getattr(self, n) or None for n in ("name", "summary", "error", "cost_estimated")
         }
         for name, at_ms in zip(_STEP_TIMES, (self.started_ms, self.finished_ms), strict=True):
-            step[name] = at_ms and moment_of(at_ms)
+            step[name] = None if at_ms is None else moment_of(at_ms)
         return {name: value for name, value in step.items() if value is not None}
 
 

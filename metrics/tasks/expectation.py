@@ -85,11 +85,12 @@ def _next_beat(times: list[float], period: int) -> Expectation | None:
     if median(map(abs, errors)) > min(0.2 * period, 35 * _MINUTE_S):
         return None
     filled = {beat for beat, _ in on_beat}
-    has_moved = len({beat for beat in beats if beat > max(filled)}) > 1
+    last = max(filled)
+    has_moved = len({beat for beat in beats if beat > last}) > 1
     if has_moved or (idle := _idle_beats(filled, period)) is None:
         return None
     offset += median(error for _, error in on_beat[:5])
-    ahead = (beat for beat in count(max(filled) + 1) if beat % (_WEEK_S // period) not in idle)
+    ahead = (beat for beat in count(last + 1) if beat % (_WEEK_S // period) not in idle)
     due = next(at for beat in ahead if (at := offset + beat * period) > times[0])
     expected = datetime.fromtimestamp(round(due / _MINUTE_S) * _MINUTE_S, UTC)
     return Expectation(expected, expected + _grace(timedelta(seconds=period)))

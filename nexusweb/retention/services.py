@@ -16,7 +16,7 @@ from runs.ingestion.store import writing
 from runs.models import Attempt, LogArtifact, Run, SessionStep
 from runs.records import LOGS_EXPIRED
 from runs.selectors.batches import BATCH_RUNS, batches
-from runs.steps import without_summaries
+from runs.steps import epoch_ms, without_summaries
 
 _HAS_LOGS = Q(logs__isnull=False) | Q(has_summaries=True)
 
@@ -83,6 +83,7 @@ def _expire_logs(project: Project) -> int:
     for runs in batches(older_runs_with_logs(project, project.log_retention_days)):
         with writing(project):
             count += _remove_logs(list(runs.values_list("pk", flat=True)))
+    _remove_commands(project, _kept_since(project.log_retention_days))
     return count
 
 
@@ -96,10 +97,16 @@ def _remove_logs(run_keys: list[int]) -> int:
     Attempt.objects.bulk_create(
         attempts, update_conflicts=True, unique_fields=["pk"], update_fields=columns
     )
-    told = SessionStep.objects.exclude(summary="")
-    told.filter(home__run__in=run_keys).update(summary="")
-    told.filter(attempt__run__in=run_keys).update(summary="")
     return logs.delete()[0]
+
+
+def _remove_commands(project: Project, before: datetime) -> None:
+    """A session's stored steps can hold commands that none of its runs shows."""
+    old = SessionStep.objects.filter(at_ms__lt=epoch_ms(before)).exclude(summary="")
+    sessions = project.sessions.filter(Exists(old.filter(session=OuterRef("pk"))))
+    for key in list(sessions.values_list("pk", flat=True)):
+        with writing(project):
+            old.filter(session=key).update(summary="")
 
 
 def purge_deleted_projects() -> None:

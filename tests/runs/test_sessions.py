@@ -197,3 +197,67 @@ def test_an_outer_run_that_goes_on_after_its_inner_one_keeps_its_later_calls(api
     for _ in range(2):
         api.send(final)
         assert tokens(api) == {"inner": 2 * made[0].input_tokens, "outer": made[0].input_tokens}
+
+
+def test_a_run_costs_no_more_for_the_earlier_runs_of_its_session(api):
+    def queries(number):
+        own = made[number : number + 1]
+        with CaptureQueriesContext(connection) as captured:
+            api.batch([wrapped(f"job{number}", PARENT, own)])
+        count = len(captured)
+        export(api, telemetry(PARENT, own))
+        return count
+
+    made = calls(8, every_s=600)
+    counts = [queries(number) for number in range(8)]
+    assert (counts[7], tokens(api)) == (counts[2], {f"job{n}": 1000 for n in range(8)})
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_calls_that_a_later_run_lists_again_are_counted_once(api, order):
+    made = calls(3)
+    again = wrapped("again", PARENT, made[2:])
+    again["attempts"][0]["steps"] = wrapped("", PARENT, made[1:])["attempts"][0]["steps"]
+    api.send(*[wrapped("first", PARENT, made[:2]), again][::order])
+    assert sum(tokens(api).values()) == 3000
+
+
+def test_deleting_a_later_run_leaves_a_session_its_subagents_calls(api, tmp_path):
+    made = calls(4)
+    api.send(wrapped("job", PARENT, made[2:3]))
+    [history] = imported(transcript(tmp_path, PARENT, made[:3]))
+    history["attempts"][0]["steps"][1]["session_id"] = "subagent"
+    api.send(history)
+    delete_runs(api.project, api.project.runs.filter(run_id="job"))
+    export(api, telemetry(PARENT, made[3:]))
+    assert tokens(api) == {OWN: 3000}
+
+
+def test_a_session_outlasts_the_first_of_the_runs_that_have_its_calls(api):
+    made = calls(3)
+    for run_id, own in (("first", made[:1]), ("second", made[1:])):
+        api.send(last := wrapped(run_id, PARENT, own, sees=slice(1)))
+        export(api, telemetry(PARENT, own))
+    delete_runs(api.project, api.project.runs.filter(run_id="first"))
+    api.send(last | {"revision": 1})
+    assert tokens(api) == {"second": 2000}
+
+
+def test_commands_expire_that_only_the_transcript_of_a_wrapped_run_gave(api, tmp_path):
+    made = calls(1)
+    step = {"type": "tool", "status": "succeeded", "digest": 7}
+    step["finished_at"] = made[0].at.isoformat()
+    job, [history] = wrapped("job", PARENT, made), imported(transcript(tmp_path, PARENT, made))
+    job["attempts"][0]["steps"].append(step)
+    history["attempts"][0]["steps"].append(step | {"summary": "cat notes"})
+    api.send(job, history)
+    for days, is_kept in ((3, True), (1, False)):
+        api.project.log_retention_days = days
+        expire(api.project)
+        assert SessionStep.objects.filter(summary="cat notes").exists() == is_kept
+
+
+def test_a_step_may_have_the_time_zero(api, tmp_path):
+    [history] = imported(transcript(tmp_path, PARENT, calls(2)))
+    history["attempts"][0]["steps"][0]["started_at"] = "1970-01-01T00:00:00Z"
+    assert api.send(history)["input_tokens"] == 2000

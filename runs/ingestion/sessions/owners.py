@@ -42,6 +42,12 @@ class Claim:
         ended = ended or (run.last_contact_at if run.is_lost else None)
         return epoch_ms(began) if began else -inf, epoch_ms(ended) if ended else inf
 
+    @cached_property
+    def earliest_ms(self) -> float:
+        """It may list calls that were made before it began."""
+        ends = (epoch_ms(step["finished_at"]) for step in self.steps if "finished_at" in step)
+        return min([self.span_ms[0], *ends])
+
     def covers(self, at_ms: float) -> bool:
         return self.span_ms[0] <= at_ms <= self.span_ms[1]
 

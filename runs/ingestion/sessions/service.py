@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from datetime import datetime
-from math import isfinite
+from math import inf, isfinite
 
 from django.db.models import Q
 
@@ -30,7 +30,10 @@ from runs.records import (
     sessions_of,
     time_of,
 )
-from runs.steps import FIRST_CALL, STEP_FACTS, Step, epoch_ms, without_summaries
+from runs.steps import FIRST_CALL, STEP_FACTS, Step, epoch_ms, moment_of, without_summaries
+
+# A call can be stamped a little after the end of the run that made it.
+_LATE_CALL_MS = 60_000
 
 
 def is_session_report(report: ParsedReport, run: Run | None) -> bool:
@@ -107,7 +110,7 @@ class _Recount:
     def add_report(self, report: ParsedReport) -> tuple[Run, bool]:
         [sent] = report.attempts
         session_id = sent.stated["session_id"]
-        self._load_tagged(("session", name) for name in sessions_of(sent.stated))
+        self._load_runs_of(sessions_of(sent.stated), since_ms=inf)
         self._load(self.project.runs.filter(run_id=report.run_id))
         session = self._session(session_id)
         record = self._own_record(session) or empty_record(self.project, report)
@@ -127,8 +130,9 @@ class _Recount:
     def add_wrapped(self, run: Run) -> None:
         self._load([run])
         record = self.records[run.run_id]
-        self._load_tagged(_tags(record))
+        self._load_tagged(tag for tag in _tags(record) if tag[0] == "call")
         names = {value for name, value in _tags(record) if name == "session"}
+        self._load_runs_of(names, since_ms=inf)
         for session in self.project.sessions.filter(session_id__in=names):
             self.sessions.setdefault(session.session_id, session)
         for claim in self._claims([record]):
@@ -153,6 +157,19 @@ class _Recount:
         keys = {key for some in _runs_by_tag(self.project, tags).values() for key in some}
         if keys := keys - {record.run.pk for record in self.records.values()}:
             self._load(Run.objects.filter(pk__in=keys))
+
+    def _load_runs_of(self, sessions: Iterable[str], *, since_ms: float) -> None:
+        """The sessions' own runs, and the wrapped ones that are not known to have ended before.
+
+        A job that resumes its session every night must not recount all of its earlier nights.
+        """
+        wanted = Q(run_id__startswith=SESSION_RUN) | Q(duration_ms=None, is_lost=False)
+        if isfinite(since_ms):
+            wanted |= Q(finished_at__gte=moment_of(int(since_ms)))
+        for digests in in_chunks(digest("session", name) for name in sessions):
+            tags = RunTag.objects.filter(project=self.project, digest__in=digests)
+            runs = Run.objects.filter(pk__in=tags.values("run"))
+            self._load(runs if since_ms == -inf else runs.filter(wanted))
 
     def _session(self, session_id: str) -> Session:
         if session_id not in self.sessions:
@@ -244,18 +261,30 @@ class _Recount:
         return self._remove(emptied)
 
     def _load_all_concerned(self) -> None:
-        """Loading a run of release 0.2 adds rows, which can concern further runs."""
+        """A run that is loaded can overlap further ones and, if release 0.2 stored it, add rows."""
         done: set[int] = set()
-        while fresh := [row for row in self.rows.values() if row.pk not in done]:
-            done |= {row.pk for row in fresh}
+        runs_seen = 0
+        while runs_seen < len(self.records) or not done.issuperset(self.rows):
+            fresh = [row for row in self.rows.values() if row.pk not in done]
+            done, runs_seen = done | {row.pk for row in fresh}, len(self.records)
             self._note_by_digest({row.digest for row in fresh if row.digest is not None})
             keys = {key for row in fresh for key in (row.session_id, row.home_id)}
             loaded = {session.pk for session in self.sessions.values()}
             self.sessions |= {s.session_id: s for s in Session.objects.filter(pk__in=keys - loaded)}
             calls = {("call", str(r.digest)) for r in fresh if r.digest and r.type == "model"}
-            self._load_tagged({("session", name) for name in self.sessions} | calls)
+            self._load_tagged(calls)
+            claims = self._claims(self.records.values())
+            names = set(self.sessions).union(*(claim.sessions for claim in claims))
+            self._load_runs_of(names, since_ms=self._earliest_ms(claims))
             held_by = {row.attempt_id for row in fresh} - {None}
             self._load(Run.objects.filter(attempts__in=held_by).distinct())
+
+    def _earliest_ms(self, claims: Iterable[Claim]) -> float:
+        """How far back the recount reaches. A session without steps could lie in any run."""
+        if any(not session.steps.exists() for session in self.sessions.values()):
+            return -inf
+        stamps = (row.at_ms - _LATE_CALL_MS for row in self.rows.values())
+        return min([*stamps, *(claim.earliest_ms for claim in claims)], default=-inf)
 
     def _has_changed(self, record: RunRecord) -> bool:
         if _content(record) == self._as_loaded.get(record.run.run_id):
@@ -267,17 +296,21 @@ class _Recount:
         return True
 
     def _remove(self, emptied: dict[Session, RunRecord]) -> Run:
-        """A session's steps last as long as its own run or, without one, a run that has them."""
+        """A session's steps last as long as its own run, else its parent's, else the latest."""
         others = (record.run for record in self.records.values())
         fallback = Run.objects.filter(sessions__in=self.sessions.values())
         keeper = max(others, key=lambda run: run.started_at, default=None) or fallback[0]
         doomed = {r.run.pk: r.counted_as for r in emptied.values() if r.counted_as}
         Session.objects.filter(run__in=list(doomed)).update(run=keeper)
+        names = {session.pk: name for name, session in self.sessions.items()}
+        homes = {row.session_id: names[row.home_id] for row in self.rows.values()}
         for name, session in self.sessions.items():
             before = session.run_id, session.set_aside
             if own := self.records.get(SESSION_RUN + name):
                 session.run, session.set_aside = own.run, {}
-            elif session.run_id in (None, *doomed):
+            elif parent := self.records.get(SESSION_RUN + homes.get(session.pk, name)):
+                session.run = parent.run
+            elif session.run_id in (None, *doomed) or session in emptied:
                 session.run = keeper
             if session in emptied:
                 session.set_aside = _stated_by(emptied[session])
