@@ -97,6 +97,8 @@ def _twin_keys(group: FailureGroup) -> set[str]:
     errors = ClassifiedError.objects.filter(attempt__run__in=list(runs), group_key=group.key)
     causes = {*errors.values_list("cause", flat=True)}
     causes |= {run.cause for run in runs if run.failure_group == group.key}
+    # Its runs may have expired.
+    causes = causes or {group.pattern} - {""}
     keys = {group_of(group.error_class, cause).key for cause in causes} - {group.key}
     others = group.project.groups.exclude(original_class="").filter(key__in=keys)
     return keys - {*others.values_list("key", flat=True)}

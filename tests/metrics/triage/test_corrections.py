@@ -5,6 +5,7 @@ from django.urls import reverse
 
 from metrics.rollups.query import tally
 from metrics.triage.groups import ranked_keys, summarise
+from nexusweb.retention.services import purge
 from runs.selectors.selection import Selection
 from runs.services.corrections import delete_runs
 from runs.services.groups import correct_group
@@ -66,3 +67,12 @@ def test_deleting_its_runs_erases_a_failures_text_but_not_its_triage(project, vi
     assert [group.pattern for group in project.groups.all()] == [""]
     throttled("two")
     assert rows(project) == [("quota", CAUSE, "ignored", 1)]
+
+
+def test_undoing_a_correction_after_its_runs_have_expired_frees_the_other_class(project, throttled):
+    throttled("one")
+    correct_group(group := project.groups.get(), "quota")
+    purge(project.runs.all())
+    correct_group(group, "")
+    run = store(project, report("two", "failed", attempts=[failed("quota", CAUSE)]))
+    assert project.groups.get(key=run.failure_group).error_class == "quota"
