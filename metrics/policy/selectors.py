@@ -7,7 +7,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Count, Q, QuerySet, Sum, TextField
+from django.db.models.functions import Cast
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
@@ -19,7 +20,7 @@ from runs.access.models import Project
 from runs.days import ONE_DAY, day_of, start_of
 from runs.facts import COUNTED, digest
 from runs.models import Run, RunTag
-from runs.templatetags.formats import class_name, cost, number
+from runs.templatetags.formats import at_least, class_name, cost, number
 
 FIRST_WAIT = timedelta(minutes=5)
 _LONGEST_WAIT = timedelta(days=1)
@@ -49,6 +50,11 @@ class Spend(NamedTuple):
 
     nano_usd: int
     unknown_runs: int
+    is_partial: bool
+
+    @property
+    def text(self) -> str:
+        return cost(at_least(self.nano_usd, self.is_partial))
 
 
 class Policies:
@@ -94,14 +100,17 @@ class Policies:
         midnight = start_of(day_of(self.now))
         today = self._live().filter(started_at__gte=midnight, started_at__lt=self._next_midnight)
         unknown = Count("pk", filter=Q(cost_nano_usd=None, outcome__in=COUNTED))
-        found = today.aggregate(known=Sum("cost_nano_usd"), unknown=unknown)
+        partial = Count("pk", filter=Q(text__contains='"cost_partial":'))
+        today = today.annotate(text=Cast("activity", TextField()))
+        found = today.aggregate(known=Sum("cost_nano_usd"), unknown=unknown, partial=partial)
         # A run that began on an earlier day notes what it has spent on each later one.
         day = str(day_of(self.now))
         tags = RunTag.objects.filter(project=self.project, digest=digest("spent_on", day))
         earlier = tags.filter(started_at__lt=midnight, run__imported=False)
         activities = earlier.values_list("run__activity", flat=True)
         carried_on = sum(activity.get(f"spent_on={day}", 0) for activity in activities)
-        return Spend(int(found["known"] or 0) + carried_on, found["unknown"])
+        is_partial = bool(found["partial"]) or any("cost_partial" in each for each in activities)
+        return Spend(int(found["known"] or 0) + carried_on, found["unknown"], is_partial)
 
     @cached_property
     def over_budget(self) -> Pause | None:
@@ -111,7 +120,7 @@ class Policies:
         if self.spend.nano_usd < (limit := round(budget * 1e9)):
             return None
         reason = _("Today’s runs have cost %(spent)s, and the daily budget is %(budget)s.")
-        reason %= {"spent": cost(self.spend.nano_usd), "budget": cost(limit)}
+        reason %= {"spent": self.spend.text, "budget": cost(limit)}
         if unknown := self.spend.unknown_runs:
             more = ngettext(
                 "%(count)s run had no known cost.", "%(count)s runs had no known cost.", unknown

@@ -104,3 +104,12 @@ def test_a_partial_cost_is_marked_on_retries_in_charts_and_in_the_export(project
     export = b"".join(viewer.get("/projects/demo/runs/export.csv").streaming_content)
     [row] = csv.DictReader(export.decode("utf-8-sig").splitlines())
     assert (row["cost_usd"], row["cost_partial"]) == ("3.0", "true")
+
+
+@pytest.mark.parametrize("days_ago", [0, 1])
+def test_a_budget_that_a_partial_cost_has_spent_says_at_least(api, days_ago):
+    midnight = start_of(today())
+    times = {"started_at": str(midnight - days_ago * ONE_DAY), "finished_at": str(midnight)}
+    api.send(report(cost_usd=5, cost_partial=True, **times))
+    api.project.policies.create(task=None, daily_budget_usd=1)
+    assert "at least $5" in Policies(api.project, timezone.now()).over_budget.reason
