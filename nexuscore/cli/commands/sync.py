@@ -80,12 +80,23 @@ def _outcomes(root: Path, repo: str, runs: Sequence[RunChange]) -> tuple[dict[in
         say(f"looking for the changes of {plural(len(runs), 'run')} on {branch.name}")
         _warn_of_gaps(branch, since)
         has_answered = _ask_forge(repo, runs, branch, since)
+        strangers = set() if repo else _begun_elsewhere(root, runs, branch)
         with _progress() as progress:
             recent = history.History(
                 root, branch.tip, since, paths, env=branch.env, progress=progress
             )
     complete_since = branch.complete_since if has_answered else None
-    return outcomes(runs, recent, now=time.time(), complete_since=complete_since), has_answered
+    found = outcomes(runs, recent, now=time.time(), complete_since=complete_since)
+    kept = {id: o for id, o in found.items() if o.state != "closed" or id not in strangers}
+    return kept, has_answered
+
+
+def _begun_elsewhere(root: Path, runs: Sequence[RunChange], branch: DefaultBranch) -> set[int]:
+    """Repositories without a name are listed together. These runs may be of another of them."""
+    asked = "".join(f"{run.change.base}\n" for run in runs if run.change.base).encode()
+    listing = git.run("cat-file", "--batch-check", cwd=root, input=asked, env=branch.env)
+    known = {line.split()[0] for line in listing.splitlines() if " commit " in line}
+    return {run.id for run in runs if run.change.base not in known}
 
 
 def _warn_of_gaps(branch: DefaultBranch, since: float) -> None:

@@ -102,3 +102,14 @@ def test_a_check_that_passes_on_a_changed_test_verifies_nothing(work, where, is_
         ([], []) if is_honest else (["tests_changed"], ["test_calc.py"])
     )
     assert ("in test_calc.py" in done.stderr) != is_honest
+
+
+def test_a_repository_without_a_name_closes_only_its_own_changes(work, site):
+    del work.env["NEXUS_REPO"]
+    began = (datetime.now(UTC) - timedelta(days=40)).isoformat()
+    for run_id, base in {"own": work.person("git rev-parse HEAD"), "other": "a" * 40}.items():
+        report = {"run_id": run_id, "status": "succeeded", "started_at": began}
+        report["change"] = {"base": base, "paths": ["a"]}
+        site.post("/api/v1/runs", work.env["NEXUS_TOKEN"], report)
+    work.nexus("sync")
+    assert [work.stored(each)["change"]["state"] for each in ("own", "other")] == ["closed", "open"]
