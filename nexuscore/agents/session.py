@@ -22,6 +22,7 @@ def joined(output: AgentSummary, transcript: Transcript | None, *, since: float)
         version=output.version or record.version,
         model=record.model if "/" in (output.model or "/") and record.model else output.model,
         session_id=output.session_id or record.session_id,
+        cwd=transcript.cwd,
         answer=record.answer if output.answer is None and own else output.answer,
         is_unfinished=output.is_unfinished or record.is_unfinished,
         is_rewound=record.is_rewound,

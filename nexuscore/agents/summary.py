@@ -19,6 +19,8 @@ class AgentSummary:
     version: str | None = None
     model: str | None = None
     session_id: str | None = None
+    cwd: str | None = None
+    """The folder that it worked in. An agent can move to a worktree of its own."""
     error: str | None = None
     """The failure that ended its work, never one that it got past."""
     printed_error: str | None = None

@@ -140,7 +140,9 @@ class _PipelineRun:
         checkpoint = self._checkpoint
         if checkpoint.worktree:
             return {"files_changed": checkpoint.worktree.files_changed()}
-        if not (work := self._checkout.work(ignoring=self._run.own_folders)):
+        moved = [each.worktree for each in self._orchestrator.results if each.worktree]
+        works = [each.work(ignoring=self._run.own_folders) for each in (self._checkout, *moved)]
+        if not (work := next((each for each in works if each and each.paths), works[0])):
             return {}
         count = checkpoint.note_changes(work.paths)
         return self._run.work_fields(work, pull_request) | {"files_changed": count}

@@ -71,6 +71,15 @@ class Checkout:
             checkout._dirty_before, checkout._refs_before = set(), refs_at(checkout.root, moment)
         return checkout
 
+    def other_worktree(self, folder: Path) -> "Checkout | None":
+        """The one that has `folder`, as it was when this checkout was taken, if there is one."""
+        top = git.ask("rev-parse", "--show-toplevel", cwd=folder)
+        if not top or Path(top) == self.root or _repository(folder) != _repository(self.root):
+            return None
+        other = Checkout.as_of(self._began_ns / 1e9, folder)
+        other._dirty_before = {p for p in other._dirty_paths() or () if not other._was_touched(p)}
+        return other
+
     @property
     def is_repository(self) -> bool:
         return self._dirty_before is not None
@@ -102,7 +111,7 @@ class Checkout:
         """All that has changed by now; None where Git cannot say.
 
         `ignoring` names folders that Nexus writes to. Nor do files count to which our own output
-        is redirected, or the caches that running tests leaves.
+        is redirected, the caches that running tests leaves, or a worktree inside this one.
         """
         if self._dirty_before is None or (dirty := self._dirty_paths()) is None:
             return None
@@ -260,7 +269,14 @@ def _is_ours(path: str, folders: tuple[str, ...]) -> bool:
     with suppress(OSError):
         if any(os.path.samestat(os.lstat(path), os.fstat(fd)) for fd in (1, 2)):
             return True
-    return path.startswith(folders) or "/__pycache__/" in path
+    is_worktree = path.endswith("/") and Path(path, ".git").is_file()
+    return path.startswith(folders) or "/__pycache__/" in path or is_worktree
+
+
+def _repository(folder: Path) -> Path | None:
+    """The Git folder that all its worktrees share."""
+    found = git.ask("rev-parse", "--git-common-dir", cwd=folder)
+    return (folder / found).resolve() if found else None
 
 
 def _fingerprint(path: Path, *, by_content: bool) -> _Fingerprint:

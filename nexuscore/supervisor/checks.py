@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from nexuscore.agents.listener import NONE
 from nexuscore.diagnosis import Diagnosis
@@ -22,7 +23,7 @@ from nexuscore.supervisor.stage import Stage
 
 VERIFY_STAGE = "verify"
 
-CountChanges = Callable[[], int | None]
+CountChanges = Callable[[AttemptResult], int | None]
 
 # What a shell, Python, make or npm says when the program that the check names does not exist.
 _NOT_STARTED = re.compile(
@@ -37,12 +38,14 @@ _NOT_STARTED = re.compile(
 _MOST_LINES_UNSTARTED = 12
 
 
-def check_stage(stage: Stage, results: Sequence[AttemptResult], count: CountChanges) -> Stage:
-    """The stage that runs `--verify` on the work in `results`."""
+def check_stage(
+    stage: Stage, results: Sequence[AttemptResult], count: CountChanges, cwd: Path
+) -> Stage:
+    """The stage that runs `--verify` in `cwd`, on the work in `results`."""
     command, options = stage.commands[0], stage.options
     # The check runs code that the agent wrote.
     env = {n: v for n, v in (command.env or os.environ).items() if n != "NEXUS_TOKEN"}
-    check = replace(command, argv=options.verify or (), env=env, has_other_limits=False)
+    check = replace(command, argv=options.verify or (), cwd=cwd, env=env, has_other_limits=False)
     return Stage(
         commands=[replace(check, timeout_s=options.timeout or None)],
         options=StageOptions(kind="sandbox", max_retries=0),
@@ -75,7 +78,7 @@ def expecting_changes(stage: Stage, results: Sequence[AttemptResult], count: Cou
     """The stage, failing any attempt after `results` that would succeed with no file changed."""
 
     def review(result: AttemptResult, found: Diagnosis | None) -> Diagnosis | None:
-        if (found := stage.review(result, found)) or count():
+        if (found := stage.review(result, found)) or count(result):
             return found
         denied = ", ".join(denied_tools([*results, result]))
         cause = "No file was changed" + (denied and f"; the agent was denied {denied}")
@@ -88,7 +91,7 @@ def _class_of_failure(results: Sequence[AttemptResult], count: CountChanges) -> 
     """Good runs have denials too. They explain a failure only if nothing got changed."""
     if not denied_tools(results):
         return "not_done"
-    if (changed := count()) is None:
+    if (changed := count(last_call(results)[-1])) is None:
         # Outside a repository, any tool that worked may have changed something.
         steps = (step for each in last_call(results) if each.summary for step in each.summary.steps)
         changed = sum(step.type == "tool" and step.status == "succeeded" for step in steps)

@@ -15,7 +15,7 @@ from nexuscore.core.retry.policy import Decision, Failure, Verdict
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.evidence.truncate import Captured
 from nexuscore.git.change import MAX_PATHS, opened_pull_request
-from nexuscore.git.checkout import Work
+from nexuscore.git.checkout import Checkout, Work
 from nexuscore.process.echo import Echo
 from nexuscore.process.run import SIGNALLED, Command, Exit
 from nexuscore.reporting.wire import DOUBTS_DESPITE_A_CHECK, Doubt, Log
@@ -151,6 +151,8 @@ class StageResult:
     """What followed the last failure: `skip` if the stage was optional, else `abort`."""
     stop: signal.Signals | None = None
     """The signal that asked Nexus to stop."""
+    worktree: Checkout | None = None
+    """The one that its agent moved to, where the work then lies."""
 
     @property
     def last(self) -> AttemptResult:

@@ -54,6 +54,22 @@ class StageRunner:
         return _StageRun(self.run, rules, stage, checkout).to_its_end()
 
 
+@dataclass(frozen=True)
+class _Place:
+    """A folder in which work is done, and what watches it."""
+
+    cwd: Path
+    checkout: Checkout | None
+    suite: SuiteWatch | None
+
+    @classmethod
+    def of(cls, stage: Stage, cwd: Path, checkout: Checkout | None) -> "_Place":
+        check, suite = stage.options.verify or (), None
+        if checkout and _is_an_agents(stage):
+            suite = SuiteWatch(checkout, cwd, check)
+        return cls(cwd, checkout, suite)
+
+
 class _StageRun:
     def __init__(
         self, run: OpenRun, rules: Sequence[Rule], stage: Stage, checkout: Checkout | None
@@ -62,10 +78,8 @@ class _StageRun:
         self._redact = Redactor.from_environment(*(command.env for command in stage.commands))
         self._observer = self._observer_of(stage)
         self._results: list[AttemptResult] = []
-        cwd, check = Path(stage.commands[0].cwd or "."), stage.options.verify or ()
-        self._suite = (
-            SuiteWatch(checkout, cwd, check) if checkout and _is_an_agents(stage) else None
-        )
+        self._start = _Place.of(stage, Path(stage.commands[0].cwd or "."), checkout)
+        self._worktrees: dict[str, _Place | None] = {}
 
     def to_its_end(self) -> StageResult:
         signals, before_call, step = self._run.signals, self._checkout, NextStep(Start())
@@ -78,7 +92,9 @@ class _StageRun:
                 signals.sleep(step.decision.wait_s)
             if signals.stop and step.decision:
                 step = NextStep(None, replace(step.decision, action="abort", reason=""))
-        result = StageResult(self._results, step.decision, signals.stop)
+        place = self._place_of(last_call(self._results)[-1])
+        worktree = None if place is self._start else place.checkout
+        result = StageResult(self._results, step.decision, signals.stop, worktree)
         if result.last.echo:
             with suppress(OSError):
                 result.last.echo.release(signals)
@@ -90,7 +106,7 @@ class _StageRun:
         stage, observer, results = self._stage, self._observer, self._results
         count_changes = self._files_changed
         if start.is_check:
-            stage = check_stage(stage, results, count_changes)
+            stage = check_stage(stage, results, count_changes, self._folder_to_check())
             observer = self._observer_of(stage)
         elif stage.options.expect_changes:
             stage = expecting_changes(stage, results, count_changes)
@@ -139,9 +155,9 @@ class _StageRun:
 
     def _with_work(self, result: AttemptResult, before_call: Checkout | None) -> AttemptResult:
         """Git is asked only where the answer matters, and before a check can change anything."""
-        if self._suite and result.status == "succeeded":
-            work = self._work(self._checkout)
-            return replace(result, work=work, changed_tests=self._suite.changed(work))
+        if result.status == "succeeded" and (place := self._place_of(result)).suite:
+            work = self._work(place.checkout)
+            return replace(result, work=work, changed_tests=place.suite.changed(work))
         if not (before_call and isinstance(failure := result.verdict, Failure)):
             return result
         if why_not_retryable(failure, self._stage.policy) and not result.start.resumption:
@@ -152,9 +168,35 @@ class _StageRun:
     def _work(self, checkout: Checkout | None) -> Work | None:
         return checkout.work(ignoring=self._run.own_folders) if checkout else None
 
-    def _files_changed(self) -> int | None:
-        work = self._work(self._checkout)
+    def _files_changed(self, result: AttemptResult) -> int | None:
+        work = self._work(self._place_of(result).checkout)
         return len(work.paths) if work else None
+
+    def _place_of(self, result: AttemptResult) -> _Place:
+        """Where its work lies: with `--worktree`, an agent leaves the folder that it began in."""
+        if not (result.summary and (cwd := result.summary.cwd)):
+            return self._start
+        if cwd not in self._worktrees:
+            self._worktrees[cwd] = self._worktree_at(Path(cwd))
+        if not (worktree := self._worktrees[cwd]):
+            return self._start
+        # A script may have brought the work back.
+        is_back = result.is_script and (work := self._work(self._checkout)) and work.paths
+        return self._start if is_back else worktree
+
+    def _worktree_at(self, cwd: Path) -> _Place | None:
+        if not (self._checkout and (other := self._checkout.other_worktree(cwd))):
+            return None
+        within = os.path.relpath(self._start.cwd.resolve(), self._checkout.root)
+        return _Place.of(self._stage, other.root / within, other)
+
+    def _folder_to_check(self) -> Path:
+        """A script's author knows where it works, and has written the check to match."""
+        last = last_call(self._results)[-1]
+        place = self._start if last.is_script else self._place_of(last)
+        if place is not self._start:
+            self._run.say(f"checking the agent's worktree, {place.cwd}")
+        return place.cwd
 
     def _did_not_begin(self, result: AttemptResult) -> bool:
         """Whether a retry was to resume a session, and the agent refused to."""

@@ -66,3 +66,20 @@ def test_options_that_only_begin_a_session_do_not_stop_its_resumption(tmp_path, 
     first, second = (tmp_path / "folders").read_text().split()
     assert first == second
     assert_usage_is_what_was_served(attempts, [call["move"] for call in outcome.calls])
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_work_in_an_agents_own_worktree_is_checked_and_reported(tmp_path, agent):
+    options = ("--expect-changes", "--verify", "test -f made", "--verify-rounds", "1")
+    script = ["run echo a >other", "say Done", "run echo b >made", "say Done"]
+    argv = [*COMMANDS[agent], "--worktree"]
+    outcome, run, _ = wrapped(tmp_path, agent, "text", script, *options, argv=argv)
+
+    assert (outcome.exit_code, run["verified"]) == (0, True), outcome.stderr
+    assert run["change"]["paths"] == ["made", "other"]
+
+
+def test_a_failed_agent_reports_what_it_left_in_its_worktree(tmp_path):
+    argv = [*COMMANDS["claude"], "--worktree"]
+    _, run, _ = wrapped(tmp_path, "claude", "json", ["run echo b >made", "401"], argv=argv)
+    assert (run["status"], run["change"]["paths"]) == ("failed", ["made"])

@@ -75,6 +75,7 @@ def command(
         )
         plan = replace(plan, commands=[replace(plan.commands[0], env=_environment())], stdin=stdin)
         result = StageRunner(recording.run, own_rules).run_stage(plan, recording.run.checkout)
+        recording.run.checkout = result.worktree or recording.run.checkout
         work = result.last.work if result.last.status == "succeeded" else None
         found = recording.run.work_fields(work, recording.pull_request([result]))
         recording.finish(result.status, _outcome_lines(result), **run_fields([result]), **found)

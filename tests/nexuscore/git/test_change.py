@@ -119,3 +119,17 @@ def test_an_address_counts_if_it_is_printed_as_gh_prints_it(output, is_found):
     assert opened_pull_request(output.format(url), "Acme/Shop") == (url if is_found else None)
     assert opened_pull_request(output.format(url), "acme/other") is None
     assert opened_pull_request(output.format(url), "me/shop") is None
+
+
+@pytest.mark.parametrize(("then", "commits"), [("true", 0), (COMMIT, 1)])
+def test_work_in_a_worktree_inside_the_checkout_is_that_worktrees(agent, then, commits):
+    checkout = Checkout(agent)
+    run_in(agent, f"git worktree add -q -b fix inner; cd inner; {EDIT}; {then}")
+    change = checkout.other_worktree(agent / "inner").work().change()
+
+    assert (change["branch"], change["paths"]) == ("fix", ["a", "d"])
+    assert len(change["commits"]) == commits
+    assert checkout.work().uncommitted == set()
+    assert checkout.other_worktree(agent) is None
+    assert checkout.other_worktree(agent.parent / "person") is None
+    assert checkout.other_worktree(agent / "gone") is None
