@@ -108,6 +108,6 @@ def _stdin(*, repeat: bool) -> AbstractContextManager[Stdin]:
 
 
 def _outcome_lines(result: StageResult) -> Iterator[str]:
-    if result.status == "failed" and result.diagnosis:
-        yield f"failed ({result.diagnosis.error_class}): {result.diagnosis.cause}"
+    if result.status == "failed" and (found := result.diagnosis):
+        yield f"failed ({'likely ' if found.is_likely else ''}{found.error_class}): {found.cause}"
     yield from result.remarks()

@@ -82,3 +82,15 @@ def test_second_opinion_is_marked_as_likely(workspace):
     assert workspace.nexus("explain", input=log).stdout.startswith(b"Class   setup (likely)\n")
     assert explained(workspace, log)["likely"] is True
     assert explained(workspace, LOG.encode())["likely"] is False
+
+
+def test_closing_line_of_a_run_marks_a_second_opinion_as_likely(workspace):
+    script = "echo 'Error: no provider is set up yet' >&2; exit 1"
+    assert "failed (likely setup): " in workspace.nexus("run", "--", "sh", "-c", script).stderr
+
+
+def test_a_likely_class_of_a_nested_run_is_no_part_of_the_cause(workspace):
+    script = "echo 'nexus: failed (likely setup): Error: no provider is set up yet' >&2; exit 1"
+    said = workspace.nexus("run", "--", "sh", "-c", script).stderr
+    assert said.count("nexus: failed (likely setup): Error: no provider is set up yet\n") == 2
+    assert "): nexus: " not in said
