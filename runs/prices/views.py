@@ -75,11 +75,13 @@ def prices(request: ProjectRequest, project: Project) -> HttpResponse:
         if is_renamed:
             _remove(request, listed[chosen])
         return redirect("project-prices", project.slug)
+    uncosted = [model for model in _uncosted_models(project) if model not in listed]
     context = {
         "project": project,
         "form": form,
         "prices": listed.values(),
-        "uncosted": [model for model in _uncosted_models(project) if model not in listed],
+        "uncosted": uncosted[:_SUGGESTIONS],
+        "more_uncosted": len(uncosted[_SUGGESTIONS:]),
         "price_list": {"version": version("genai-prices"), "day": PRICES_AS_OF},
         "is_repricing": project.repricings.exists(),
     }
@@ -107,4 +109,4 @@ def _uncosted_models(project: Project) -> list[str]:
     runs = Run.objects.filter(pk__in=keys).values_list("stated", "model")
     attempts = Attempt.objects.filter(run__in=keys).values_list("stated", "run__model")
     counts = Counter(name for each in (*runs, *attempts) for name in unpriced_tokens(*each))
-    return [model for model, _count in counts.most_common(_SUGGESTIONS)]
+    return [model for model, _count in counts.most_common()]

@@ -150,3 +150,13 @@ def test_a_bad_price_is_refused_at_its_field(project, admin, field, value):
     form[field] = secrets.anthropic_key() if value == 0 else value
     answer = admin.post(reverse("project-prices", args=[project.slug]), form)
     assert (list(answer.context["form"].errors), project.prices.count()) == ([field], 0)
+
+
+def test_suggestions_that_are_cut_are_counted_and_move_up(project, admin):
+    store(project, *(report(str(n), **USED | {"model": f"own-{n}"}) for n in range(53)))
+    url = reverse("project-prices", args=[project.slug])
+    assert "3 rarer models are not shown" in text_of(admin.get(url))
+
+    page = admin.post(url, {"model": "own-52", "input_usd": 1, "output_usd": 1}, follow=True)
+
+    assert "2 rarer models are not shown" in text_of(page)
