@@ -1,7 +1,5 @@
 """What a selection can be filtered or compared by."""
 
-from collections import Counter
-
 from metrics.rollups.query import count_by, is_rolled_up, rolled_up_labels, tally_by
 from metrics.rollups.tallies import Tally
 from runs.facts import DIMENSIONS, LABEL_PREFIX, UNSTATED
@@ -9,26 +7,15 @@ from runs.selectors.selection import Selection
 
 MOST_UNROLLED_RUNS = 2000
 _RUNS_FOR_LABELS = 300
-_MOST_LABELS = 12
 _MOST_AGENTS = 12
 
 
-def dimensions_of(selection: Selection) -> list[str]:
-    """The fixed dimensions, then the commonest labels of the range's latest runs."""
-    names = _latest_labels(selection).most_common(_MOST_LABELS)
-    return [*DIMENSIONS, *sorted(LABEL_PREFIX + name for name, _ in names)]
-
-
 def every_dimension(selection: Selection) -> list[str]:
-    """Also the rarer and older labels of the range, for a menu."""
-    latest = (LABEL_PREFIX + name for name in _latest_labels(selection))
-    return [*DIMENSIONS, *sorted({*latest, *rolled_up_labels(selection)})]
-
-
-def _latest_labels(selection: Selection) -> Counter[str]:
+    """The fixed dimensions, then the labels of the range."""
     in_range = Selection(selection.project, selection.since, selection.until)
     latest = in_range.runs().values_list("labels", flat=True)[:_RUNS_FOR_LABELS]
-    return Counter(name for labels in latest for name in labels)
+    names = {LABEL_PREFIX + name for labels in latest for name in labels}
+    return [*DIMENSIONS, *sorted(names | rolled_up_labels(selection))]
 
 
 def is_dimension(name: str) -> bool:

@@ -1,6 +1,6 @@
 """How each task went, and the one judgement of a difference between two sets of runs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -8,9 +8,12 @@ from functools import cached_property
 from itertools import accumulate
 from statistics import median
 from typing import Literal, NamedTuple
+from urllib.parse import parse_qsl
 
-from metrics.rollups.query import daily_tallies
-from metrics.rollups.tallies import EXTERNAL, FAILED, SUCCEEDED
+from django.db.models import Count
+
+from metrics.rollups.query import daily_tallies, is_rolled_up, tally, tally_by
+from metrics.rollups.tallies import EXTERNAL, FAILED, SUCCEEDED, UNCOUNTED
 from metrics.statistics import Difference, Rate, change, is_due_to_mix, pooled, within_tasks
 from runs.selectors.selection import Selection
 from runs.templatetags.formats import day_span
@@ -123,6 +126,31 @@ class Results:
         during = (cell[1:] for cell in self.cells if outage.first <= cell[0] <= outage.last)
         ended = {FAILED + key[2:]: n for key, n in _sum(during).items() if key.startswith(EXTERNAL)}
         return Results(total=_sum([(1, self.total), (-1, ended)]))
+
+
+class RunsByTask:
+    """A selection's runs by task, to split by whether they had a failure."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._groups = None
+        if is_rolled_up(selection, "task"):
+            self._groups = tally_by(selection, "task", part="groups")
+        elif sealed := selection.project.sealed_before:
+            selection = selection.between(max(selection.since or sealed, sealed), selection.until)
+        self.selection, self._runs = selection, Counter[str]()
+        for name, runs in tally(selection, part="tasks").items():
+            if name.startswith((SUCCEEDED, FAILED, UNCOUNTED)):
+                self._runs[name[2:]] += runs
+
+    def lacking(self, key: str) -> Results:
+        """Results in which a run succeeds unless a key of the groups' tally counts it."""
+        if self._groups is None:
+            runs = self.selection.narrowed(dict(parse_qsl(key))).runs().order_by()
+            having = dict(runs.values_list("task").annotate(Count("pk")))
+        else:
+            having = {task: counts[key] for task, counts in self._groups.items()}
+        total = {SUCCEEDED + task: n - having.get(task, 0) for task, n in self._runs.items()}
+        return Results(total=total | {FAILED + task: n for task, n in having.items()})
 
 
 @dataclass(frozen=True)

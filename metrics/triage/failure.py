@@ -19,6 +19,7 @@ from metrics.rollups.query import sum_tallies, tally_by_day
 from metrics.tasks.services import mark_changed
 from metrics.triage.groups import GroupSummary, summarise
 from metrics.triage.traits import DAY, Trait, traits_of
+from nexuscore.diagnosis.result import LIKELY
 from nexuscore.taxonomy import ERROR_CLASSES
 from runs.access.models import Role
 from runs.access.permissions import ProjectRequest, project_view
@@ -51,6 +52,7 @@ def failure(request: ProjectRequest, selection: Selection, key: str) -> HttpResp
         run.cause = latest[run.pk].cause if run.pk in latest else run.cause
         run.failure_class = stored.error_class
     example = latest.get(runs[0].pk) if runs else None
+    is_likely = bool(example and example.rule == LIKELY and not example.is_corrected)
     by_day = tally_by_day(selection, part="groups")
     whole = Figures(selection, sum_tallies(by_day.values()))
     [group] = summarise(selection, [key], whole.tally)
@@ -69,6 +71,7 @@ def failure(request: ProjectRequest, selection: Selection, key: str) -> HttpResp
         "guidance": guidance(selection.project, group.error_class, example.rule if example else ""),
         "runs": runs,
         "is_corrected": bool(stored.original_class),
+        "is_likely": is_likely and not stored.original_class,
         "can_correct": group.error_class in ERROR_CLASSES,
         "run_query": urlencode(carried(request.GET) | {"group": key}),
     }

@@ -1,14 +1,11 @@
 """The failures page: what should we fix first?"""
 
-from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
-from urllib.parse import parse_qsl
 
 from django.core.paginator import Paginator
-from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -18,10 +15,10 @@ from django.utils.translation import gettext_lazy, ngettext
 from metrics.dashboards.figures import Figures
 from metrics.dashboards.wording import Link, Sentence
 from metrics.periods import Period, periods
-from metrics.rollups.query import is_rolled_up, sum_tallies, tally, tally_by, tally_by_day
-from metrics.rollups.tallies import FAILED, SUCCEEDED, UNCOUNTED, Tally
+from metrics.rollups.query import sum_tallies, tally, tally_by_day
+from metrics.rollups.tallies import Tally
 from metrics.statistics import Rate, change
-from metrics.tasks.results import Results, judge
+from metrics.tasks.results import RunsByTask, judge
 from metrics.triage.groups import GroupSummary, ranked_keys, summarise
 from runs.access.models import Role
 from runs.access.permissions import ProjectRequest, project_view
@@ -99,36 +96,11 @@ class History:
         return "rising" if is_rising else "falling"
 
     @cached_property
-    def _sides(self) -> list["_TaskRuns"]:
+    def _sides(self) -> list[RunsByTask]:
         whole, turn = self.figures.selection, self._late[0].selection.since
         return [
-            _TaskRuns(whole.between(*ends)) for ends in ((turn, whole.until), (whole.since, turn))
+            RunsByTask(whole.between(*ends)) for ends in ((turn, whole.until), (whole.since, turn))
         ]
-
-
-class _TaskRuns:
-    """A selection's runs by task, to split by whether they had a failure."""
-
-    def __init__(self, selection: Selection) -> None:
-        self._groups = None
-        if is_rolled_up(selection, "task"):
-            self._groups = tally_by(selection, "task", part="groups")
-        elif sealed := selection.project.sealed_before:
-            selection = selection.between(max(selection.since or sealed, sealed), selection.until)
-        self._selection, self._runs = selection, Counter[str]()
-        for name, runs in tally(selection, part="tasks").items():
-            if name.startswith((SUCCEEDED, FAILED, UNCOUNTED)):
-                self._runs[name[2:]] += runs
-
-    def lacking(self, key: str) -> Results:
-        """Results in which a run succeeds unless a key of the groups' tally counts it."""
-        if self._groups is None:
-            runs = self._selection.narrowed(dict(parse_qsl(key))).runs().order_by()
-            having = dict(runs.values_list("task").annotate(Count("pk")))
-        else:
-            having = {task: counts[key] for task, counts in self._groups.items()}
-        total = {SUCCEEDED + task: n - having.get(task, 0) for task, n in self._runs.items()}
-        return Results(total=total | {FAILED + task: n for task, n in having.items()})
 
 
 @project_view(Role.VIEWER)

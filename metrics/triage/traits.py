@@ -3,14 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
-from typing import NamedTuple
+from functools import partial
+from typing import Literal, NamedTuple
 
-from metrics.dashboards.facets import dimensions_of, limited_range
+from metrics.dashboards.facets import MOST_UNROLLED_RUNS, limited_range
 from metrics.dashboards.figures import Share
 from metrics.periods import on_days
 from metrics.rollups.dimensions import dimensions_covering, facts_of
 from metrics.rollups.query import count_by, is_rolled_up, tally, tally_by_day
 from metrics.statistics import Rate, change
+from metrics.tasks.results import RunsByTask, judge
+from runs.facts import DIMENSIONS, LABEL_PREFIX
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
 from runs.templatetags.formats import day
@@ -18,6 +21,7 @@ from runs.templatetags.formats import day
 DAY = "day"
 _SAMPLED_RUNS = 200
 _TELLING_SHARE = 0.2
+_LEAST_LABEL_SHARE = 0.1
 
 
 class Trait(NamedTuple):
@@ -25,7 +29,11 @@ class Trait(NamedTuple):
     value: str
     in_group: Share
     in_rest: Share
-    stands_out: bool  # Chance is an unlikely cause.
+    explained_by: Literal["chance", "tasks", ""]
+
+    @property
+    def stands_out(self) -> bool:
+        return not self.explained_by
 
     @property
     def gap(self) -> float:
@@ -54,7 +62,8 @@ class _Part(NamedTuple):
 
 def traits_of(selection: Selection, key: str) -> Traits:
     """For each dimension, the value that most sets the group apart. The clearest come first."""
-    dimensions = [name for name in dimensions_of(selection) if name not in selection.where]
+    names = (*DIMENSIONS, *_labels_of(selection.narrowed({"group": key})))
+    dimensions = [name for name in names if name not in selection.where]
     if unrolled := [n for n in dimensions if dimensions_covering({*selection.where, n}) is None]:
         selection = _latest_part(selection, key, unrolled[0])
         splits = _from_runs(selection, key, dimensions)
@@ -71,6 +80,14 @@ def traits_of(selection: Selection, key: str) -> Traits:
         if (telling := [part for part in parts if part.in_group and part.runs < whole.runs])
     ]
     return Traits(selection, sorted(found, key=lambda trait: (not trait.stands_out, -trait.gap)))
+
+
+def _labels_of(group: Selection) -> list[str]:
+    """Every label that the group's runs can be said to have in common, however rare elsewhere."""
+    latest = list(group.runs().values_list("labels", flat=True)[:MOST_UNROLLED_RUNS])
+    counts = Counter(name for labels in latest for name in labels)
+    least = len(latest) * _LEAST_LABEL_SHARE
+    return sorted(LABEL_PREFIX + name for name, count in counts.items() if count >= least)
 
 
 def _latest_part(selection: Selection, key: str, dimension: str) -> Selection:
@@ -139,5 +156,20 @@ def _trait(key: str, dimension: str, part: _Part, whole: _Part, comparisons: int
     in_group = share(part.in_group, whole.in_group, group=key)
     in_rest = share(part.rest, whole.rest, without_group=key)
     found = change(in_group.rate, in_rest.rate, comparisons=comparisons)
-    stands_out = bool(found and found.is_clear and found.difference.value > 0)
-    return Trait(dimension, part.value, in_group, in_rest, stands_out)
+    trait = partial(Trait, dimension, part.value, in_group, in_rest)
+    if not (found and found.is_clear and found.difference.value > 0):
+        return trait("chance")
+    if dimension == "task" or _holds_within_tasks(key, part, whole, comparisons):
+        return trait("")
+    return trait("tasks")
+
+
+def _holds_within_tasks(key: str, part: _Part, whole: _Part, comparisons: int) -> bool:
+    """Whether the part has the failure more often than other runs of the same tasks."""
+    inside, everywhere = RunsByTask(part.selection), RunsByTask(whole.selection)
+    if inside.selection != part.selection:  # Expired runs were left out, so leave them out of both.
+        kept = whole.selection.between(whole.selection.project.sealed_before, whole.selection.until)
+        everywhere = RunsByTask(kept)
+    ours = inside.lacking(f"group={key}")
+    within = judge(ours, everywhere.lacking(f"group={key}") - ours, comparisons=comparisons)
+    return bool(within and within.verdict == "worse")

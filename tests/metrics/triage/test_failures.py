@@ -166,3 +166,37 @@ def test_every_failure_that_returned_is_named(project, engineer):
 
     assert text.count("Returned after it was resolved:") == 5
     assert "2 more returned" in text
+
+
+@pytest.mark.parametrize("filters", [{}, {"host": "h"}])
+def test_a_model_does_not_stand_out_for_being_given_the_hard_task(project, viewer, filters):
+    for model, hard, easy in (("big", 20, 4), ("small", 2, 60)):
+        shared = {"model": model, "host": "h", "labels": {"size": model}}
+        store(project, *runs_on(1, succeeded=hard, failures=hard, task="hard", **shared))
+        store(project, *runs_on(1, succeeded=easy, task="easy", **shared))
+
+    page = Shown(viewer, BROKE, **filters)
+
+    assert standing_out(page) == ["Task hard"]
+    assert "Model big May be the mix of tasks" in page.text
+    assert "size big May be the mix of tasks" in page.text
+
+
+def test_a_rare_label_stands_out_among_many_common_ones(project, viewer):
+    common = {f"label{n}": "x" for n in range(15)}
+    store(project, *runs_on(1, succeeded=30, labels=common))
+    store(project, *runs_on(1, failures=10, labels=common | {"canary": "on"}))
+
+    assert standing_out(Shown(viewer, BROKE)) == ["canary on"]
+
+
+def test_a_likely_class_is_marked_until_a_person_sets_one(project, engineer):
+    logs = [{"stream": "stderr", "text": "Error: no provider is set up yet"}]
+    store(project, report("1", "failed", attempts=[{"status": "failed", "logs": logs}]))
+    path = f"{FAILURES}{project.groups.get().key}/"
+    assert "Likely class" in Shown(engineer, path).text
+
+    page = engineer.post(f"{path}class/", {"class": "auth"}, follow=True)
+
+    assert project.runs.get().failure_class == "auth"
+    assert "Likely class" not in page.text
