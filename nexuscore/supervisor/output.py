@@ -18,9 +18,9 @@ _PREFIX = "nexus: "
 # The lines of a nested Nexus that quote an error. Other programs are called nexus too.
 _ALL_BUT_THE_CAUSE = re.compile(
     rf"^{_PREFIX}(?:failed \((?:likely )?\w+\): |(?:attempt \d+ failed|not tried again"
-    r"|the retry then|the report (?:is lost|waits)|the server refused the report|could not keep evidence"
-    r"|evidence in |(?:could not|did not) (?:comment|post)|https?://\S+$|next: |warning: "
-    r"|the check failed, resuming|no further round|still trying to send).*)",
+    r"|the retry then|the report (?:is lost|waits)|the server refused the report"
+    r"|could not keep evidence|evidence in |(?:could not|did not) (?:comment|post)|https?://\S+$"
+    r"|next: |warning: |the check failed, resuming|no further round|still trying to send).*)",
     re.MULTILINE,
 )
 
