@@ -10,7 +10,9 @@ from nexuscore.agents.program import program_index, program_name
 _SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "fish"}
 _INTERPRETERS = _SHELLS | {"python", "node", "ruby", "perl", "php", "deno", "bun", "tsx", "ts-node"}
 # Their first plain word says which of a project's jobs is meant.
-_JOB_RUNNERS = {"make", "just", "task", "rake", "npm", "pnpm", "yarn"}
+_JOB_RUNNERS = {"make", "just", "task", "rake", "npm", "pnpm", "yarn", "go", "docker", "podman"}
+# They run the command that follows their options, and this many other words.
+_WRAPPERS = {"sudo": 0, "flock": 1, "chronic": 0}
 # By interpreter, the options that inline code follows. Any other has `-e`.
 _INLINE_CODE = dict.fromkeys([*_SHELLS, "python"], r"-[A-Za-z]*c") | {"php": "-r"}
 _EVAL = r"-[alnpw]*[eE]|--eval"
@@ -29,6 +31,9 @@ _TAKES_A_VALUE = dict.fromkeys(_SHELLS, r"[-+][a-z]*[oO]") | {
     "deno": r"-c|--config",
     "python": r"-[WX]",
     "node": r"-r|--(import|require)",
+    "sudo": r"-[Dgu]|--(chdir|group|user)",
+    "flock": r"-[Ew]|--(timeout|wait)",
+    **dict.fromkeys(("docker", "podman"), r"-[ehlmpuvw]|--(?!rm$|init$|interactive$|tty$)[\w-]+"),
 }
 _PREPARATIONS = {"cd", "set", "export", "source", ".", "umask", "ulimit"}
 _LAUNCHES = {"exec", "dlx", "x"}
@@ -43,7 +48,21 @@ def task_name(argv: Sequence[str]) -> str:
         is_launcher = index + 2 < len(leading) and leading[index + 1] in _LAUNCHES
         if name in _INTERPRETERS | _JOB_RUNNERS and not is_launcher:
             return _job_of(name, argv[index + 1 :])
+    if leading[-1] in _WRAPPERS:
+        return _wrapped_by(leading[-1], argv[len(leading) :])
     return leading[-1]
+
+
+def _wrapped_by(wrapper: str, arguments: Sequence[str]) -> str:
+    words, own = iter(arguments), _WRAPPERS[wrapper]
+    for word in words:
+        if word == "-c":
+            return _inline_name("sh", next(words, ""))
+        if re.fullmatch(_TAKES_A_VALUE.get(wrapper, ""), word):
+            next(words, None)
+        elif not _NOT_A_JOB.fullmatch(word) and (own := own - 1) < 0:
+            return task_name([word, *words])
+    return wrapper
 
 
 def _job_of(program: str, arguments: Sequence[str]) -> str:
@@ -54,7 +73,9 @@ def _job_of(program: str, arguments: Sequence[str]) -> str:
         if re.fullmatch(_TAKES_A_VALUE.get(program, ""), word):
             next(words, None)
         elif not _NOT_A_JOB.fullmatch(word):
-            return f"{program} {word}" if program in _JOB_RUNNERS else task_name([word, *words])
+            # An image's tag changes with each build.
+            job = re.split("[:@](?!.*/)", word)[0] if program in ("docker", "podman") else word
+            return f"{program} {job}" if program in _JOB_RUNNERS else task_name([word, *words])
     return program
 
 
