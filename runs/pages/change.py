@@ -1,5 +1,6 @@
 """The run page's card on what the run left in Git."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from django.utils.translation import gettext as _
@@ -31,19 +32,18 @@ def change_card(run: Run) -> ChangeCard | None:
         max(run.stated.get("files_changed", 0) - len(paths), 0) if len(paths) >= MAX_PATHS else 0
     )
     tone = _TONES.get(change.state, "")
-    return ChangeCard(
-        CHANGE_STATES[change.state], tone, _sentence(change), _facts(change), paths, unlisted
-    )
+    sentence = _sentence(change, run.finished_at or run.started_at)
+    return ChangeCard(CHANGE_STATES[change.state], tone, sentence, _facts(change), paths, unlisted)
 
 
-def _sentence(change: Change) -> str:
+def _sentence(change: Change, ended_at: datetime) -> str:
     if change.state != "open":
         return {
             "merged": _("It reached the default branch."),
             "reverted": _("It reached the default branch, and was taken out again."),
             "closed": _("It was closed unmerged, or did not arrive within 30 days."),
         }[change.state]
-    if sync := change.project.syncs.filter(repo=change.repo).first():
+    if sync := change.project.syncs.filter(repo=change.repo, at__gte=ended_at).first():
         return _("It was not on the default branch at the last sync, on %(time)s.") % {
             "time": moment(sync.at)
         }

@@ -97,3 +97,12 @@ def test_a_run_id_that_is_used_again_keeps_the_work_that_it_builds_on(api):
     assert whole.items() <= run["change"].items()
     stated = api.project.git_changes.get().stated
     assert (stated["base"], stated["patch_id"]) == (base, f"{3:032x}")
+
+
+def test_a_sync_says_nothing_of_a_later_runs_change(api, project):
+    earlier = store(project, changed("a", days_ago=1))
+    sync(api, 0)
+    later = store(project, changed("b"))
+    browser = signed_in(make_user("ada", is_superuser=True))
+    pages = [text_of(browser.get(run.get_absolute_url())) for run in (earlier, later)]
+    assert ["at the last sync" in page for page in pages] == [True, False]
