@@ -15,7 +15,10 @@ from nexuscore.core.errors import GitError
 _GIT = ("git", "--no-optional-locks", "-c", "log.showSignature=false")
 _TIMEOUT_S = 10
 # The host ends at the last "@", since a password may hold any other character.
-_REMOTE = re.compile(r"(?:\w[\w+.-]*://(?:.*@)?[^/@]+/|(?:[^/]*@)?[^/:@]+:(?!//))([^?#@]+)")
+_REMOTE = re.compile(
+    r"(?:\w[\w+.-]*://(?:.*@)?(?P<server>[^/@]+)/|(?:[^/]*@)?(?P<host>[^/:@]+):(?!//))"
+    r"(?P<path>[^?#@]+)"
+)
 
 
 def run(
@@ -87,16 +90,22 @@ def ask(*arguments: str, cwd: Path | None = None) -> str | None:
         return None
 
 
-def checkout_fields(cwd: Path | None = None) -> dict[str, str | None]:
+def remote_url(cwd: Path | None = None) -> str | None:
+    """That of `origin`, or else of the first. Empty with no remote; None outside a repository."""
     if (listing := ask("remote", "--verbose", cwd=cwd)) is None:
+        return None
+    urls = dict[str, str](re.findall(r"^(\S+)\t(.*) \(fetch\)", listing, re.MULTILINE))
+    return urls.get("origin") or next(iter(urls.values()), "")
+
+
+def checkout_fields(cwd: Path | None = None) -> dict[str, str | None]:
+    if (url := remote_url(cwd)) is None:
         return {}
-    urls = dict(re.findall(r"^(\S+)\t(.*) \(fetch\)", listing, re.MULTILINE))
-    url = urls.get("origin") or next(iter(urls.values()), None)
     # Before the first commit, there is no HEAD to ask about.
     head = ask("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", cwd=cwd)
     commit, _, ref = (head or "").partition("\n")
     branch = ref.partition("refs/heads/")[2] if head else ask("branch", "--show-current", cwd=cwd)
-    return {"repo": url and repo_of_remote(url), "branch": branch, "commit": commit or None}
+    return {"repo": repo_of_remote(url), "branch": branch, "commit": commit or None}
 
 
 def default_branch(cwd: Path, remote: str = "origin") -> str | None:
@@ -110,4 +119,9 @@ def default_branch(cwd: Path, remote: str = "origin") -> str | None:
 def repo_of_remote(url: str) -> str | None:
     """The path alone, such as `owner/repo`, so that no credential in the address is kept."""
     match = _REMOTE.match(url)
-    return match[1].strip("/").removesuffix(".git") if match else None
+    return match["path"].strip("/").removesuffix(".git") if match else None
+
+
+def host_of_remote(url: str) -> str | None:
+    match = _REMOTE.match(url)
+    return (match["host"] or match["server"]).partition(":")[0].lower() if match else None

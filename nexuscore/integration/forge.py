@@ -21,6 +21,11 @@ _MAX_PAGES = 100
 _UNSTATED_WAIT_S = 60.0
 _MAX_TRIES = 4
 _MAX_TOTAL_S = 120
+_FORGES = (
+    ("github.com", "GITHUB_API_URL", ("GITHUB_TOKEN", "GH_TOKEN")),
+    ("gitlab.com", "CI_API_V4_URL", ("GITLAB_TOKEN",)),
+)
+TOKENS = tuple(name for _, _, names in _FORGES for name in names)
 
 
 class ForgeError(Exception):
@@ -59,6 +64,18 @@ def repository_on_forge(env: Mapping[str, str], name: str) -> Repository:
     }
     api = env.get("GITHUB_API_URL") or "https://api.github.com"
     return Repository(name, False, api, f"repos/{name}", headers)
+
+
+def without_other_tokens(env: Mapping[str, str], host: str | None) -> dict[str, str]:
+    """The variables, less the tokens of a forge on which a remote at `host` does not lie.
+
+    Otherwise the token of a company's own server would be sent to the public one.
+    """
+    kept = dict(env)
+    for domain, api, tokens in _FORGES:
+        if not (env.get(api) or f".{host}".endswith(f".{domain}")):
+            kept = {name: value for name, value in kept.items() if name not in tokens}
+    return kept
 
 
 def _token(env: Mapping[str, str], *names: str) -> str:

@@ -20,7 +20,13 @@ from nexuscore.core.errors import GitError
 from nexuscore.git import history
 from nexuscore.git.change import MAX_COMMITS
 from nexuscore.git.remote import DefaultBranch, default_branch
-from nexuscore.integration.forge import Forge, ForgeError, repository_on_forge
+from nexuscore.integration.forge import (
+    TOKENS,
+    Forge,
+    ForgeError,
+    repository_on_forge,
+    without_other_tokens,
+)
 from nexuscore.integration.outcomes import CLOCK_SLACK_S, Outcome, RunChange, outcomes
 from nexuscore.integration.pull_requests import PullRequests
 from nexuscore.reporting.ci import ci_fields
@@ -29,7 +35,6 @@ from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.wire import MAX_BATCH_REPORTS, Change, ChangeState
 from nexuscore.text import plural
 
-_FORGE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GITLAB_TOKEN")
 _STATES: tuple[ChangeState, ...] = ("merged", "reverted", "closed", "open")
 
 
@@ -79,7 +84,7 @@ def _outcomes(root: Path, repo: str, runs: Sequence[RunChange]) -> tuple[dict[in
     with default_branch(root) as branch:
         say(f"looking for the changes of {plural(len(runs), 'run')} on {branch.name}")
         _warn_of_gaps(branch, since)
-        has_answered = _ask_forge(repo, runs, branch, since)
+        has_answered = _ask_forge(_forge_variables(root), repo, runs, branch, since)
         strangers = set() if repo else _begun_elsewhere(root, runs, branch)
         with _progress() as progress:
             recent = history.History(
@@ -106,11 +111,24 @@ def _warn_of_gaps(branch: DefaultBranch, since: float) -> None:
         say("this clone is too shallow to see every merge; deepen it with `git fetch --unshallow`")
 
 
-def _ask_forge(repo: str, runs: Sequence[RunChange], branch: DefaultBranch, since: float) -> bool:
-    if not any(map(os.environ.get, _FORGE_TOKENS)):
+def _forge_variables(root: Path) -> dict[str, str]:
+    host = git.host_of_remote(git.remote_url(root) or "")
+    env = without_other_tokens(os.environ, host)
+    if host and any(map(os.environ.get, TOKENS)) and not any(map(env.get, TOKENS)):
+        say(
+            f"no token is known to be for {host}, so only Git is used; "
+            "GITHUB_API_URL or CI_API_V4_URL names the API of your own server"
+        )
+    return env
+
+
+def _ask_forge(
+    env: dict[str, str], repo: str, runs: Sequence[RunChange], branch: DefaultBranch, since: float
+) -> bool:
+    if not any(map(env.get, TOKENS)):
         return True
     try:
-        with Forge(repository_on_forge(os.environ, repo)) as forge:
+        with Forge(repository_on_forge(env, repo)) as forge:
             recent = PullRequests(forge, branch.name, since)
             for run in runs:
                 run.pull_request = recent.holding(run.change, run.started_at)

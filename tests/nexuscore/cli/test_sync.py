@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from nexuscore.git import host_of_remote
+from nexuscore.integration.forge import TOKENS, without_other_tokens
 from tests.support.commands import Workspace, sh
 from tests.support.forge import REPO, GitHub, GitLab, refusal
 from tests.support.repositories import COMMIT, GIT_ENV, make_remote, run_in
@@ -113,3 +115,20 @@ def test_a_repository_without_a_name_closes_only_its_own_changes(work, site):
         site.post("/api/v1/runs", work.env["NEXUS_TOKEN"], report)
     work.nexus("sync")
     assert [work.stored(each)["change"]["state"] for each in ("own", "other")] == ["closed", "open"]
+
+
+@pytest.mark.parametrize(
+    ("remote", "api", "kept"),
+    [
+        ("git@github.com:acme/shop.git", None, {"GITHUB_TOKEN", "GH_TOKEN"}),
+        ("ssh://git@ssh.GitHub.com:443/acme/shop", None, {"GITHUB_TOKEN", "GH_TOKEN"}),
+        ("https://gitlab.com/acme/shop.git", None, {"GITLAB_TOKEN"}),
+        ("https://gitlab.example.com/acme/shop.git", None, set()),
+        ("https://gitlab.example.com/acme/shop.git", "CI_API_V4_URL", {"GITLAB_TOKEN"}),
+        ("https://notgithub.com/github.com/shop", None, set()),
+        ("/srv/git/shop.git", None, set()),
+    ],
+)
+def test_a_token_goes_only_to_the_forge_that_has_the_remote(remote, api, kept):
+    env = dict.fromkeys(filter(None, [*TOKENS, api]), "set")
+    assert without_other_tokens(env, host_of_remote(remote)).keys() - {api} == kept
