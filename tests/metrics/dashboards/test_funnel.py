@@ -141,3 +141,15 @@ def test_the_overview_adds_up_the_months_of_the_viewers_projects(project, show, 
     ranges = dict(show(f"{PAGE}costs/").links)
     assert "$3.00</a> in all" in markup_of(viewer, ranges["Last month"])
     assert 'aria-current="true">This month' in markup_of(viewer, ranges["This month"])
+
+
+def test_sample_money_is_not_added_to_real_money(project, show):
+    sample = make_project("sample", is_sample=True)
+    sample.memberships.create(user=project.memberships.get().user, role="viewer")
+    store(sample, *runs_on(month_starts()[1], succeeded=1, cost_usd=100))
+    store(project, *runs_on(month_starts()[1], succeeded=1, cost_usd=4))
+
+    text = show("/").text
+
+    assert "Cost this month $4.00 All your projects, without sample data" in text
+    assert "Cost this month $100.00" in text
