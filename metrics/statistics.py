@@ -105,6 +105,17 @@ def wilson(count: int, of: int) -> Interval:
     return Interval(centre - margin if count else 0.0, centre + margin if count < of else 1.0)
 
 
+def is_clearly_below(rate: Rate, target: float) -> bool:
+    """The interval alone is too narrow for very few runs, so the binomial test must agree."""
+    if not (rate.interval and rate.interval.high < target):
+        return False
+    chances = (
+        exp(_log_ways(rate.of, count)) * target**count * (1 - target) ** (rate.of - count)
+        for count in range(rate.count + 1)
+    )
+    return sum(chances) < SIGNIFICANCE
+
+
 def difference(rate: Rate, baseline: Rate) -> Difference | None:
     """`rate` less `baseline`, with Newcombe's interval, which joins their two Wilson intervals."""
     if rate.value is None or baseline.value is None:

@@ -14,7 +14,7 @@ from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.periods import on_days
 from metrics.rollups.query import count_by, is_rolled_up, sum_tallies
 from metrics.rollups.tallies import Tally
-from metrics.statistics import change, last_change
+from metrics.statistics import change, is_clearly_below, last_change
 from metrics.tasks.results import Judgement, Results, judge
 from metrics.templatetags.figures import points
 from runs.days import ONE_DAY, start_of
@@ -287,7 +287,7 @@ class Headline:
             return
         if not success.misses(target):
             words = _("The latest runs meet the target of %(target)s.")
-        elif success.rate.interval.high < target:
+        elif is_clearly_below(success.rate, target):
             words = _("The latest runs are clearly below the target of %(target)s.")
         else:
             words = _(

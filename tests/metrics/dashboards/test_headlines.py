@@ -231,3 +231,11 @@ def test_no_headline_contradicts_the_figures_beneath_it(project, seed):
         assert round(stated[0], 9) in {
             round(sum(passed[-n:]) / n, 9) for n in range(1, len(passed) + 1)
         }
+
+
+def test_one_failed_run_is_not_clearly_below_the_target(project, show):
+    store(project, *runs_on(1, failures=1))
+    assert "though that may be chance" in show("/projects/demo/").text
+
+    store(project, *runs_on(1, failures=2))
+    assert "clearly below the target" in show("/projects/demo/").text
