@@ -85,6 +85,11 @@ class Comparison:
         ]
 
     @property
+    def has_verdicts(self) -> bool:
+        """A verdict is reached within tasks, so there can be none between them."""
+        return self.dimension != "task"
+
+    @property
     def has_changes(self) -> bool:
         return any(row.changes for row in self.rows)
 
@@ -127,6 +132,8 @@ class Comparison:
 
     def answer(self) -> Sentence:
         subject, baseline = self.subject, self.baseline
+        if subject and not self.has_verdicts:
+            return Sentence(_("Tasks do different work, so their figures come without a verdict."))
         if subject is None or subject.change is None or baseline is None:
             return self._why_not()
         found = subject.change
@@ -196,6 +203,8 @@ class Comparison:
 
     def detail(self) -> Iterator[Sentence]:
         if not (self.subject and self.baseline and (found := self.subject.change)):
+            return
+        if not self.has_verdicts:
             return
         if self.agents:
             yield Sentence(_("These are versions of %(agent)s."), agent=Name(self.agent))

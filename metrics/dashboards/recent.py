@@ -145,7 +145,8 @@ def rolling_chart(selection: Selection, runs: int = 0) -> Chart:
     note = _("Each point is a run and the 29 before it. The band is its 95% interval.")
     if runs > _MOST_POINTS:
         note = _(
-            "Each point is the worst 30 runs in a row of its interval. The last is the latest."
+            "Each point shows the worst 30 runs in a row at that time. "
+            "The last shows the latest 30."
         )
     times = [window.runs[-1].counted_at for window in windows]
     is_brief = bool(times) and times[-1] - times[0] < _SPAN_WITH_TIMES

@@ -189,6 +189,9 @@ class TaskList:
         match worst.trouble:
             case "missed" if worst.task:
                 return missed_words(worst.task)
+            case "below_target" if not worst.name:
+                words = _("Runs that state no task need attention: %(rate)s of them succeeded.")
+                return Sentence(words, rate=worst.success.link)
             case "below_target":
                 words = _("%(task)s needs attention: %(rate)s of its runs succeeded.")
                 return Sentence(words, task=name, rate=worst.success.link)

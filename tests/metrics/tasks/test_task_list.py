@@ -60,3 +60,18 @@ def test_sealed_days_get_their_counts_by_task_in_an_upgrade(project):
     project.tasks.all().delete()
     import_module("metrics.migrations.0004_count_tasks").count_tasks(apps, None)
     assert list(rollups.values_list(*columns)) == expected
+
+
+def test_the_count_of_recent_failures_opens_only_those(project, show, viewer):
+    store(project, *runs_on(9, failures=5), *runs_on(2, succeeded=26, failures=4))
+    page = show(TASKS)
+    assert page.answer.startswith("Runs that state no task need attention: 74.3%")
+    assert [run.outcome for run in lister(viewer)(dict(page.links)["4 failed"])] == ["failed"] * 4
+
+
+def test_tasks_are_compared_without_a_verdict(project, show):
+    store(project, *runs_on(2, succeeded=9, task="easy"), *runs_on(2, failures=8, task="hard"))
+    page = show("/projects/demo/compare/", by="task")
+    assert page.answer == "Tasks do different work, so their figures come without a verdict."
+    assert "hard 0% 0 of 8" in page.text
+    assert "aseline" not in page.text

@@ -194,3 +194,9 @@ def test_filters_are_named_in_words_and_survive_a_search(project, viewer):
     assert all(w in page.text for w in ("1+", "Recoveredyes", "Timed out, attempt 2, Succeeded"))
     search = re.search(r'<form role="search".*?</form>', page.html, re.DOTALL)[0]
     assert dict(re.findall(r'hidden" name="(\w+)" value="([^"]*)"', search)) == filters
+
+
+def test_a_viewer_is_told_that_logs_were_not_searched(project, viewer, engineer):
+    store(project, *runs_on(1, failures=1))
+    assert "were not searched" in Shown(viewer, RUNS, q="some words").text
+    assert "were not searched" not in Shown(engineer, RUNS, q="some words").text
