@@ -12,7 +12,6 @@ from metrics.changes import Changes
 from metrics.dashboards.figures import Figures
 from metrics.dashboards.wording import Link, Name, RateLink, Sentence
 from runs.changes.selectors import last_syncs
-from runs.facts import UNSTATED
 from runs.templatetags.formats import cost, moment, number
 
 _NAMED_REPOS = 3
@@ -87,7 +86,7 @@ class Funnel:
                 _("%(repo)s was last synced on %(time)s.")
                 if at
                 else _("%(repo)s has never been synced."),
-                repo=Name(repo or UNSTATED),
+                repo=Name(repo) if repo else _("The repository"),
                 time=moment(at),
             )
             for repo, at in self.syncs.items()

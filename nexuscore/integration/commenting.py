@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nexuscore.integration.forge import Forge, ForgeError, repository_on_forge
+from nexuscore import git
+from nexuscore.integration.forge import (
+    TOKENS,
+    Forge,
+    ForgeError,
+    repository_on_forge,
+    without_other_tokens,
+)
 from nexuscore.integration.github_pr_comment import render_summary_card
 from nexuscore.integration.markdown import code
 from nexuscore.integration.sticky_comment import StickyComment, Thread
@@ -112,7 +119,7 @@ def comment_on_run(
         return Commented(False, f"no comment: {_reason(error)}")
     try:
         repo, number = _place(subject.run, repo, pr_number)
-        with Forge(repository_on_forge(os.environ, repo)) as forge:
+        with Forge(repository_on_forge(forge_variables(repo), repo)) as forge:
             thread = Thread(forge, number, os.environ.get("NEXUS_COMMENT_AUTHOR"))
             sticky = StickyComment(thread, key=subject.run.get("task") or "")
             return Commented(True, sticky.write(text))
@@ -129,6 +136,17 @@ def look_up(run_id: str) -> Subject:
     run = client.run(run_id)
     summary = client.get("metrics/summary", {"days": 30})
     return Subject(run, project["slug"], summary["recent"], summary["successes"])
+
+
+def forge_variables(repo: str) -> Mapping[str, str]:
+    """In a clone of `repo`, its remote says which forge may be given a token."""
+    url = git.remote_url() or ""
+    if git.repo_of_remote(url) != repo:
+        return os.environ
+    env = without_other_tokens(os.environ, host := git.host_of_remote(url))
+    if any(map(os.environ.get, TOKENS)) and not any(map(env.get, TOKENS)):
+        raise ForgeError(f"set GITHUB_API_URL or CI_API_V4_URL to the API of {host}")
+    return env
 
 
 def _place(run: Document, repo: str | None, number: int | None) -> tuple[str, int]:

@@ -1,5 +1,9 @@
+import subprocess
+
 import pytest
 
+from nexuscore.integration.commenting import forge_variables
+from nexuscore.integration.forge import ForgeError
 from tests.support.commands import IMPATIENT, THROTTLED, THROTTLED_ONCE, Workspace, sh
 from tests.support.forge import GitHub, GitLab
 from tests.support.reports import failed, report, succeeded
@@ -120,3 +124,15 @@ def test_nexus_run_comments_and_keeps_its_exit_code_if_it_cannot(work, spare_tok
     done = work.run("--comment", *sh("exit 3"))
     assert done.returncode == 3
     assert "no comment: HTTP 401" in done.stderr
+
+
+def test_in_a_clone_of_another_forge_no_token_is_offered_to_the_public_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for arguments in ("init -q", "remote add origin git@git.example:acme/shop.git"):
+        subprocess.run(["git", *arguments.split()], check=True)
+    monkeypatch.delenv("GITHUB_API_URL", raising=False)
+    monkeypatch.setenv("GH_TOKEN", "ours")
+    with pytest.raises(ForgeError, match=r"to the API of git\.example"):
+        forge_variables("acme/shop")
+    monkeypatch.setenv("GITHUB_API_URL", "http://127.0.0.1:1")
+    assert forge_variables("acme/shop")["GH_TOKEN"] == "ours"
