@@ -199,6 +199,23 @@ def test_an_outer_run_that_goes_on_after_its_inner_one_keeps_its_later_calls(api
         assert tokens(api) == {"inner": 2 * made[0].input_tokens, "outer": made[0].input_tokens}
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_nested_runs_with_more_steps_than_are_kept_count_each_call_once(api, monkeypatch, order):
+    monkeypatch.setattr("runs.ingestion.parse.MAX_STORED_STEPS", 4)
+    made = calls(20)
+    nested = [
+        wrapped("inner", PARENT, made[3:9], margin_s=1),
+        wrapped("middle", PARENT, made[2:12], margin_s=2),
+        wrapped("short", PARENT, made[14:15], margin_s=1),
+        wrapped("outer", PARENT, made, margin_s=4),
+    ]
+    for _ in range(2):
+        api.send(*nested[::order])
+        assert tokens(api) == {"inner": 6000, "middle": 4000, "short": 1000, "outer": 9000}
+        assert cost(api) == pytest.approx(20 * CALL_USD)
+    assert api.project.runs.get(run_id="outer").attempts.get().stated["step_counts"]["steps"] == 9
+
+
 def test_a_run_costs_no_more_for_the_earlier_runs_of_its_session(api):
     def queries(number):
         own = made[number : number + 1]

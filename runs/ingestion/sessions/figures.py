@@ -1,5 +1,6 @@
 """A run's figures, from the steps that belong to it. What its reports stated is kept beneath."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
@@ -108,8 +109,8 @@ def _time(at_ms: int) -> str:
     return moment_of(at_ms).isoformat(timespec="microseconds")
 
 
-def count_wrapped(claim: Claim, taken: list[Step]) -> None:
-    """Add the calls that it made and did not see, less those `taken` by a run inside it."""
+def count_wrapped(claim: Claim, deeper: Sequence[Claim]) -> None:
+    """Add the calls that it made and did not see, less those of `deeper`, counted before."""
     item, listed = claim.item, claim.steps
     restore(item.stated)
     rows = SessionStep.objects.filter(attempt=item.attempt.pk, is_copy=False)
@@ -120,11 +121,19 @@ def count_wrapped(claim: Claim, taken: list[Step]) -> None:
         item.attempt.stated = {n: value for n, value in item.stated.items() if n not in filled}
         listed = [] if STEP_COUNTS in filled else listed
     stated, shown = item.stated, listed
-    costed, gone = with_costs(listed, stated), {step["digest"] for step in taken}
+    costed = with_costs(listed, stated)
+    gone = claim.digests & {digest for each in deeper for digest in each.digests}
     kept = [step for step in costed if step.get("digest") not in gone]
     ceded = totals_of([step for step in costed if step.get("digest") in gone])
     is_whole = len(listed) == stated.get(STEP_COUNTS, {}).get("steps", 0)
+    inner = [c for c in deeper if c.sessions & claim.sessions and claim.covers(c.span_ms[0])]
+    taken = bool(gone if is_whole else inner)
     figures: Stated = {}
+    if taken and not is_whole:
+        # It no longer lists every call, so the inner runs' totals are taken off.
+        ceded = {n: sum(each.item.stated.get(n, 0) for each in inner) for n in _AMOUNTS}
+        counts = (Counter(each.item.stated.get(STEP_COUNTS)) for each in inner)
+        figures[STEP_COUNTS] = dict(Counter(stated.get(STEP_COUNTS)) - sum(counts, Counter()))
     if is_whole and _size(groups) <= MAX_STORED_STEPS:
         unseen = _unseen(listed, list(rows.order_by(*_ORDER)))
         if unseen or taken:
@@ -136,7 +145,7 @@ def count_wrapped(claim: Claim, taken: list[Step]) -> None:
     if taken and is_whole and not any(step["type"] == "model" for step in groups):
         figures |= dict.fromkeys(USAGE) | {"cost_usd": 0}
     elif figures or taken:
-        figures = dict.fromkeys(["internal_retries"] * bool(taken)) | figures
+        figures = dict.fromkeys(["internal_retries"] * taken) | figures
         figures = _at_least(figures | _details(stated, groups), _less(stated, ceded))
     if not listed:
         # Totals without steps cannot be compared call by call, so they stand.

@@ -99,8 +99,6 @@ def _mark_copies(rows: Iterable[SessionStep], ids: Mapping[int, str]) -> None:
             copy.is_copy = True
 
 
-def taken_from(claim: Claim, claims: Iterable[Claim]) -> list[Step]:
-    """The steps that it lists, and that a run inside it made."""
-    inner = (c for c in claims if c.record is not claim.record and c.depth > claim.depth)
-    digests = {digest for each in inner for digest in each.digests}
-    return [step for step in claim.steps if step.get("digest") in digests]
+def deeper_than(claim: Claim, claims: Iterable[Claim]) -> list[Claim]:
+    """Those of other runs that get any call that both have."""
+    return [c for c in claims if c.record is not claim.record and c.depth > claim.depth]

@@ -16,7 +16,7 @@ from runs.ingestion.merge import empty_record, merge
 from runs.ingestion.parse import ParsedReport
 from runs.ingestion.sessions import figures
 from runs.ingestion.sessions.matching import PLAIN, TRANSCRIPT, add_rows, as_rows, in_chunks
-from runs.ingestion.sessions.owners import Claim, assign, taken_from
+from runs.ingestion.sessions.owners import Claim, assign, deeper_than
 from runs.ingestion.store import derive_and_save, forget_last_attempts, note_changes
 from runs.models import Attempt, LogArtifact, Run, RunTag, Session, SessionStep
 from runs.records import (
@@ -247,9 +247,9 @@ class _Recount:
         claims = self._claims(self.records.values())
         ids = {session.pk: name for name, session in self.sessions.items()}
         assign(list(self.rows.values()), claims, ids)
-        for claim in claims:
+        for claim in sorted(claims, key=lambda claim: claim.depth, reverse=True):
             if not self._is_sealed(claim.record):
-                figures.count_wrapped(claim, taken_from(claim, claims))
+                figures.count_wrapped(claim, deeper_than(claim, claims))
         emptied = {}
         for session in self.sessions.values():
             record = self._own_record(session)
