@@ -61,7 +61,7 @@ def moment(value: object) -> float | None:
     if isinstance(value, str):
         with suppress(ValueError, OverflowError):
             value = datetime.fromisoformat(value).timestamp()
-    if not isinstance(value, int | float):
+    if not isinstance(value, int | float) or abs(value) > latest * 1000:
         return None
     return next((at for at in (value, value / 1000) if earliest <= at <= latest), None)
 

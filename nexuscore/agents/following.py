@@ -23,6 +23,7 @@ logger = logging.getLogger("nexuscore.agents")
 _SESSION_ID = re.compile(r"(?=.*\d)\w[\w-]{7,}")
 _PROMPT_CHARS = 500
 _ASKING_SHARE_OF_AGE, _SLOWEST_ASKING_S = 0.02, 2
+_LOOKING_SHARE_OF_AGE = 0.1
 _MARKS = ("NEXUS_RUN_ID", "NEXUS_ATTEMPT")
 
 Rivals = Callable[[], Iterable[Sequence[str]]]
@@ -38,7 +39,7 @@ class AgentProcess:
         named = flag_value(launch.argv, *agent.session_flags) or ""
         is_own = _SESSION_ID.fullmatch(named) and "--fork" not in " ".join(launch.argv)
         self.session_ids = [session_id] if session_id else [named] if is_own else []
-        self._ask_at = 0.0
+        self._ask_at = self._look_at = 0.0
         self._candidates: dict[object, Transcript] = {}
         self._rivals: set[Sequence[str]] = set()
 
@@ -73,9 +74,11 @@ class AgentProcess:
 
     def _deduced(self, kind: type[Transcript], rivals: Rivals) -> list[Transcript]:
         """The one that it alone can have written, given who else runs this agent."""
-        known, launch = len(self._candidates), self.launch
+        known, launch, now = len(self._candidates), self.launch, time.time()
         found = self._refreshed(kind.candidates(launch, None))
-        if len(self._candidates) > known:
+        # A rival may write its transcript only as it exits, so it is looked for beforehand too.
+        if len(self._candidates) > known or (not self.transcripts and now >= self._look_at):
+            self._look_at = now + (now - launch.at) * _LOOKING_SHARE_OF_AGE
             self._rivals.update(rivals())
         found = [each for each in found if each.prompt and each.cwd in (None, str(launch.cwd))]
         begun = (each for each in found if (each.first_at or math.inf) >= launch.at)

@@ -84,7 +84,8 @@ def command(
     gc.freeze()
     if result.was_interrupted:
         die_of_interrupt()
-    agent_failed = result.last.summary and result.last.summary.error and not signals.stop
+    told = result.last.summary
+    agent_failed = told and (told.error or told.has_done_nothing) and not signals.stop
     # A script has chosen what its agent's failure means, unless its work was to be checked.
     is_unchecked = not (result.last.ended_for or options.has_checks or options.expect_json)
     keeps_code = agent_failed and (keep_exit_code or (result.last.is_script and is_unchecked))

@@ -1,11 +1,13 @@
 """A script's agents are found among its processes. A small program stands in for pi."""
 
+import json
 import os
 import subprocess
 import sys
 
 import pytest
 
+from nexuscore.agents.summary import NO_WORK
 from nexuscore.process.descendants import Descendants
 from tests.support.commands import Workspace, sh
 
@@ -17,7 +19,7 @@ prompt = sys.stdin.read() if prompt == "-" else prompt
 while ending == "wait" and not os.path.exists("go"):
     time.sleep(0.05)
 if ending != "wait":
-    time.sleep(0.5)
+    time.sleep(float(os.environ.get("THINK_S", 0.5)))
     own, now = str(uuid.uuid4()), time.time()
     answer = dict(role="assistant", model="m", responseId=own, content="Done", stopReason=ending)
     answer |= dict(errorMessage="401 Invalid API key")
@@ -58,16 +60,34 @@ def test_the_last_sessions_failure_is_the_runs(work):
     assert (result.diagnosis.error_class, result.last.exit.code) == ("auth", 0)
 
 
-@pytest.mark.parametrize("prompt", ["Fix it", "Something else"])
-def test_a_session_of_someone_else_in_the_same_folder_is_not_taken(work, prompt):
-    line = (
-        f"until [ -e began ]; do sleep 0.05; done; LINGER_S=1.5 ./pi -p '{prompt}' stop; touch go"
-    )
+def test_a_script_keeps_its_exit_code_when_its_agent_does_nothing(work):
+    told = {"type": "result", "is_error": False, "num_turns": 0, "total_cost_usd": 0}
+    (work.folder / "claude").write_text(f"sleep 1; echo '{json.dumps(told)}'")
+
+    done = work.nexus("run", "--", *sh("sh claude -p Go; true"))
+
+    assert (done.returncode, NO_WORK in done.stderr) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "times"),
+    [("Fix it", "LINGER_S=1.5"), ("Something else", "LINGER_S=1.5"), ("Another", "THINK_S=2.3")],
+)
+def test_a_session_of_someone_else_in_the_same_folder_is_not_taken(work, prompt, times):
+    line = f"until [ -e began ]; do sleep 0.05; done; {times} ./pi -p '{prompt}' stop; touch go"
     with subprocess.Popen(["sh", "-c", line], cwd=work.folder, env=work.env):
         result = work.stage(sh("touch began; ./pi -p 'Fix it' wait; true"))
 
     assert len(list(work.folder.glob("sessions/*"))) == 1
     assert (result.status, result.last.summary) == ("succeeded", None)
+
+
+def test_a_time_beyond_all_reason_in_the_last_line_does_not_cost_the_run(work):
+    answer = {"role": "assistant", "content": "Done", "stopReason": "stop", "timestamp": 10**400}
+
+    result = work.stage(["printf", json.dumps({"type": "message_end", "message": answer})])
+
+    assert (result.status, result.last.summary.answer) == ("succeeded", "Done")
 
 
 def test_an_orphan_is_a_descendant_and_a_stranger_is_not():
