@@ -98,6 +98,7 @@ def test_a_change_of_mix_convicts_no_version(project, api, show):
         "interval": 0,
         "verdict": "unclear",
         "outage": None,
+        "changes": None,
     }
     page = show(f"{PAGE}compare/")
     assert page.answer == "On the same tasks, there is no clear difference between 2.0 and 1.0."
