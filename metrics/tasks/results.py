@@ -135,8 +135,8 @@ class RunsByTask:
         self._groups = None
         if is_rolled_up(selection, "task"):
             self._groups = tally_by(selection, "task", part="groups")
-        elif sealed := selection.project.sealed_before:
-            selection = selection.between(max(selection.since or sealed, sealed), selection.until)
+        else:
+            selection = unexpired(selection)
         self.selection, self._runs = selection, Counter[str]()
         for name, runs in tally(selection, part="tasks").items():
             if name.startswith((SUCCEEDED, FAILED, UNCOUNTED)):
@@ -151,6 +151,12 @@ class RunsByTask:
             having = {task: counts[key] for task, counts in self._groups.items()}
         total = {SUCCEEDED + task: n - having.get(task, 0) for task, n in self._runs.items()}
         return Results(total=total | {FAILED + task: n for task, n in having.items()})
+
+
+def unexpired(selection: Selection) -> Selection:
+    if sealed := selection.project.sealed_before:
+        return selection.between(max(selection.since or sealed, sealed), selection.until)
+    return selection
 
 
 @dataclass(frozen=True)

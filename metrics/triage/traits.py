@@ -12,7 +12,7 @@ from metrics.periods import on_days
 from metrics.rollups.dimensions import dimensions_covering, facts_of
 from metrics.rollups.query import count_by, is_rolled_up, tally, tally_by_day
 from metrics.statistics import Rate, change
-from metrics.tasks.results import RunsByTask, judge
+from metrics.tasks.results import RunsByTask, judge, unexpired
 from runs.facts import DIMENSIONS, LABEL_PREFIX
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
@@ -166,10 +166,11 @@ def _trait(key: str, dimension: str, part: _Part, whole: _Part, comparisons: int
 
 def _holds_within_tasks(key: str, part: _Part, whole: _Part, comparisons: int) -> bool:
     """Whether the part has the failure more often than other runs of the same tasks."""
-    inside, everywhere = RunsByTask(part.selection), RunsByTask(whole.selection)
-    if inside.selection != part.selection:  # Expired runs were left out, so leave them out of both.
-        kept = whole.selection.between(whole.selection.project.sealed_before, whole.selection.until)
-        everywhere = RunsByTask(kept)
-    ours = inside.lacking(f"group={key}")
-    within = judge(ours, everywhere.lacking(f"group={key}") - ours, comparisons=comparisons)
-    return bool(within and within.verdict == "worse")
+    asked = [part.selection, whole.selection]
+    sides = [RunsByTask(selection) for selection in asked]
+    if [side.selection for side in sides] != asked:
+        # One side could not split its expired runs by task, so both leave them out.
+        sides = [RunsByTask(unexpired(selection)) for selection in asked]
+    inside, everywhere = (side.lacking(f"group={key}") for side in sides)
+    within = judge(inside, everywhere - inside, comparisons=comparisons)
+    return within is None or within.verdict == "worse"

@@ -3,8 +3,9 @@ import re
 import pytest
 
 from metrics.dashboards import facets
+from metrics.rollups.rebuild import seal
 from nexuscore.diagnosis.grouping import group_of
-from runs.days import ONE_DAY, today
+from runs.days import ONE_DAY, start_of, today
 from tests.support.pages import Shown, lister, runs_on, words
 from tests.support.reports import failed, report, store, succeeded
 
@@ -200,3 +201,11 @@ def test_a_likely_class_is_marked_until_a_person_sets_one(project, engineer):
 
     assert project.runs.get().failure_class == "auth"
     assert "Likely class" not in page.text
+
+
+def test_a_trait_of_expired_runs_still_stands_out(project, viewer):
+    store(project, *runs_on(9, failures=12, host="a"), *runs_on(9, succeeded=30, host="b"))
+    store(project, *runs_on(1, succeeded=5, host="b"))
+    seal(project, start_of(today() - 5 * ONE_DAY))
+
+    assert "Host a" in standing_out(Shown(viewer, BROKE))
