@@ -132,8 +132,10 @@ def count_wrapped(claim: Claim, deeper: Sequence[Claim]) -> None:
     if taken and not is_whole:
         # It no longer lists every call, so the inner runs' totals are taken off.
         ceded = {n: sum(each.item.stated.get(n, 0) for each in inner) for n in _AMOUNTS}
-        counts = (Counter(each.item.stated.get(STEP_COUNTS)) for each in inner)
-        figures[STEP_COUNTS] = dict(Counter(stated.get(STEP_COUNTS)) - sum(counts, Counter()))
+        counts = Counter[str](stated.get(STEP_COUNTS))
+        for each in inner:
+            counts -= Counter(each.item.stated.get(STEP_COUNTS))
+        figures[STEP_COUNTS] = dict(counts)
     if is_whole and _size(groups) <= MAX_STORED_STEPS:
         unseen = _unseen(listed, list(rows.order_by(*_ORDER)))
         if unseen or taken:
