@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from nexuscore.agents.listener import Listener, Output, agent_of
 from nexuscore.agents.program import flag_value
@@ -26,6 +26,7 @@ _ASKING_SHARE_OF_AGE, _SLOWEST_ASKING_S = 0.02, 2
 _LOOKING_SHARE_OF_AGE = 0.1
 _MARKS = ("NEXUS_RUN_ID", "NEXUS_ATTEMPT")
 
+T = TypeVar("T")
 Rivals = Callable[[], Iterable[Sequence[str]]]
 
 
@@ -213,6 +214,9 @@ class Sessions:
 
     def summary(self) -> AgentSummary | None:
         """All that is known by now, added up."""
+        return _try(self._summary)
+
+    def _summary(self) -> AgentSummary | None:
         outputs = self._listener.outputs()
         for process in self._running.values():
             self._read(process)
@@ -307,9 +311,10 @@ def _has_gone_on(transcript: Transcript, output: AgentSummary) -> bool:
     return is_final and sum(step.tokens.input or 0 for step in own) > told
 
 
-def _try(read: Callable[[], object]) -> None:
+def _try(read: Callable[[], T]) -> T | None:
     """A transcript in a new format costs the steps, and never the run."""
     try:
-        read()
+        return read()
     except Exception as error:
         logger.debug("Nexus could not follow a session: %s", type(error).__name__)
+        return None
