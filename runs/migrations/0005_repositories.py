@@ -20,8 +20,6 @@ def copy_repositories(apps: Any, schema_editor: Any) -> None:
             digest = hashlib.blake2b(name.encode(), digest_size=8).hexdigest()[:8]
             shortened = f"{name[:191]}…{digest}"
             cursor.execute("UPDATE runs_run SET repo = %s WHERE id = %s", [shortened, key])
-    # PostgreSQL lets no later migration alter a table whose deferred checks are pending.
-    schema_editor.connection.check_constraints(table_names=[])
 
 
 class Migration(migrations.Migration):

@@ -103,7 +103,8 @@ def _watch(client, pid):
 
     def kill_when_abandoned():
         client.recv(1)
-        os.kill(pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
     threading.Thread(target=kill_when_abandoned).start()
     try:

@@ -10,8 +10,6 @@ def copy_from_audit_trail(apps: Any, schema_editor: Any) -> None:
     for key, project, created_at in list(channels.values_list("pk", "project", "created_at")):
         if entry := added.filter(project=project, at__gte=created_at).order_by("at").first():
             channels.filter(pk=key).update(created_by=entry.actor)
-    # PostgreSQL lets no later migration alter a table whose deferred checks are pending.
-    schema_editor.connection.check_constraints(table_names=[])
 
 
 class Migration(migrations.Migration):
