@@ -151,7 +151,9 @@ def test_someone_elses_session_with_the_same_prompt_is_never_taken(tmp_path, age
     ours = shlex.join(COMMANDS[agent])
     # Ours waits for its input all the while, and so has no session.
     streams = "--input-format stream-json --output-format stream-json --verbose"
-    idle = f"sleep 8 | timeout 8 {ours} {streams * (agent == 'claude')}"
+    # Gemini waits only once its input has begun.
+    slow_input = "(printf ' '; sleep 9)" if agent == "gemini" else "sleep 8"
+    idle = f"{slow_input} | timeout 8 {ours} {streams * (agent == 'claude')}"
     line = f"{ours} >/dev/null & nexus run -- sh -c {shlex.quote(idle)}; wait"
     outcome = run_isolated(tmp_path, ["sh", "-c", line], ["run sleep 3", "say Done"])
 
