@@ -37,6 +37,8 @@ class AgentProcess:
         self.agent, self.launch = agent, launch
         self.transcripts: list[Transcript] = []
         self.ended_at = math.inf
+        self.is_ambiguous = False
+        """A session with its prompt was begun, but may be someone else's."""
         named = flag_value(launch.argv, *agent.session_flags) or ""
         is_own = _SESSION_ID.fullmatch(named) and "--fork" not in " ".join(launch.argv)
         self.session_ids = [session_id] if session_id else [named] if is_own else []
@@ -85,7 +87,8 @@ class AgentProcess:
         begun = (each for each in found if (each.first_at or math.inf) >= launch.at)
         if ours := [each for each in begun if _has_prompt(launch.argv, each)]:
             is_shared = any(_is_title(argv) or _has_prompt(argv, ours[0]) for argv in self._rivals)
-            return ours if len(ours) == 1 and not is_shared else []
+            self.is_ambiguous = len(ours) > 1 or is_shared
+            return [] if self.is_ambiguous else ours
         # Its prompt came on standard input, or it continues an older session.
         active = [each for each in found if (each.last_at or math.inf) >= launch.at]
         is_alone = len(active) == 1 and not (self._rivals or kind.names_its_process)
@@ -231,6 +234,9 @@ class Sessions:
         self.working = whole if len(working) == len(summaries) else combined(working)
         if self._running and not self.working:
             self.working = AgentSummary()
+        named = {output.agent for output in outputs if output.summary.session_id}
+        if whole and any(p.is_ambiguous and p.agent not in named for p in self._processes):
+            return replace(whole, lacks_session=True)
         return whole
 
     def _is_working(self, session: _Session) -> bool:

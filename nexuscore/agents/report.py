@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -126,6 +127,9 @@ def _cost(
     summary: AgentSummary, model: str | None
 ) -> tuple[dict[str, Any], dict[str | None, Tokens]]:
     """With the tokens, by model, that it leaves out."""
+    if summary.lacks_session:
+        known, left_out = _cost(replace(summary, lacks_session=False), model)
+        return known and known | {"cost_partial": True}, left_out
     if summary.cost_usd is not None:
         return {"cost_usd": summary.cost_usd}, {}
     if summary.sessions:

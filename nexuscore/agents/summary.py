@@ -38,6 +38,8 @@ class AgentSummary:
     is_unfinished: bool = False
     has_failed_before: bool = False
     """The command itself resumed the session after a failure."""
+    lacks_session: bool = False
+    """A session was left out, as it could not be told from another."""
     is_rewound: bool = False
     """The agent has dropped its latest work from the session, so resuming would repeat it."""
     pull_request: str | None = None

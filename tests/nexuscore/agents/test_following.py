@@ -54,6 +54,13 @@ def test_sessions_add_up_wherever_their_prompts_come_from(work):
     assert list(result.doubts()) == ["agent_failed"]
 
 
+def test_a_cost_that_lacks_an_ambiguous_session_is_partial(work):
+    twin = "LINGER_S=1.5 ./pi -p 'Test it' stop"
+    usage = work.stage(sh(f"./pi -p 'Fix it' stop; {twin} & {twin}; wait")).last.usage
+
+    assert (usage["cost_usd"], usage["cost_partial"]) == (0.25, True)
+
+
 def test_the_last_sessions_failure_is_the_runs(work):
     result = work.stage(sh("./pi -p 'Fix it' stop; ./pi -p 'Test it' error || true"))
 
