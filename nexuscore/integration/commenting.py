@@ -9,9 +9,9 @@ from typing import Any
 
 from nexuscore import git
 from nexuscore.integration.forge import (
-    TOKENS,
     Forge,
     ForgeError,
+    has_token,
     repository_on_forge,
     without_other_tokens,
 )
@@ -144,7 +144,7 @@ def forge_variables(repo: str) -> Mapping[str, str]:
     if git.repo_of_remote(url) != repo:
         return os.environ
     env = without_other_tokens(os.environ, host := git.host_of_remote(url))
-    if any(map(os.environ.get, TOKENS)) and not any(map(env.get, TOKENS)):
+    if has_token(os.environ) and not has_token(env):
         raise ForgeError(f"set GITHUB_API_URL or CI_API_V4_URL to the API of {host}")
     return env
 

@@ -66,6 +66,10 @@ def repository_on_forge(env: Mapping[str, str], name: str) -> Repository:
     return Repository(name, False, api, f"repos/{name}", headers)
 
 
+def has_token(env: Mapping[str, str]) -> bool:
+    return any(map(env.get, TOKENS))
+
+
 def without_other_tokens(env: Mapping[str, str], host: str | None) -> dict[str, str]:
     """The variables, less the tokens of a forge on which a remote at `host` does not lie.
 

@@ -21,9 +21,9 @@ from nexuscore.git import history
 from nexuscore.git.change import MAX_COMMITS
 from nexuscore.git.remote import DefaultBranch, default_branch
 from nexuscore.integration.forge import (
-    TOKENS,
     Forge,
     ForgeError,
+    has_token,
     repository_on_forge,
     without_other_tokens,
 )
@@ -114,7 +114,7 @@ def _warn_of_gaps(branch: DefaultBranch, since: float) -> None:
 def _forge_variables(root: Path) -> dict[str, str]:
     host = git.host_of_remote(git.remote_url(root) or "")
     env = without_other_tokens(os.environ, host)
-    if host and any(map(os.environ.get, TOKENS)) and not any(map(env.get, TOKENS)):
+    if host and has_token(os.environ) and not has_token(env):
         say(
             f"no token is known to be for {host}, so only Git is used; "
             "GITHUB_API_URL or CI_API_V4_URL names the API of your own server"
@@ -125,7 +125,7 @@ def _forge_variables(root: Path) -> dict[str, str]:
 def _ask_forge(
     env: dict[str, str], repo: str, runs: Sequence[RunChange], branch: DefaultBranch, since: float
 ) -> bool:
-    if not any(map(env.get, TOKENS)):
+    if not has_token(env):
         return True
     try:
         with Forge(repository_on_forge(env, repo)) as forge:
