@@ -25,7 +25,7 @@ parts = {
     "pages": partial(measure_pages, runs=options.runs),
 }
 if options.baseline:
-    parts["upgrade"] = measure_upgrade
+    parts["upgrade"] = partial(measure_upgrade, runs=options.runs)
 
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
 for database in [options.database] if options.database else DATABASES:
