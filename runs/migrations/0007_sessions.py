@@ -13,10 +13,17 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
-        migrations.AddField(
-            model_name="run",
-            name="is_unrated",
-            field=models.BooleanField(db_default=False, default=False),
+        # On SQLite, AddField alone would copy the whole table.
+        migrations.RunSQL(
+            "ALTER TABLE runs_run ADD COLUMN is_unrated boolean NOT NULL DEFAULT false",
+            "ALTER TABLE runs_run DROP COLUMN is_unrated",
+            state_operations=[
+                migrations.AddField(
+                    model_name="run",
+                    name="is_unrated",
+                    field=models.BooleanField(db_default=False, default=False),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Session",

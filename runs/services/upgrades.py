@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from django.db.models import Q, TextField
+from django.db.models import Exists, OuterRef, Q, TextField
 from django.db.models.functions import Cast
 from pydantic import ValidationError
 
@@ -15,24 +15,21 @@ from runs.records import LOGS_EXPIRED, UNKNOWN_FIELDS, AttemptRecord, RunRecord
 from runs.services.corrections import revise
 from runs.steps import without_summaries
 
+_STATED_TEXT = Cast("stated", TextField())
+
 
 def derive_missing_activity() -> None:
     """Release 0.1 kept a run's internal retries, but counted them nowhere."""
     stated = Q(text__regex=r'"internal_retries":[1-9]')
-    as_text = {"text": Cast("stated", TextField())}
-    attempts = Attempt.objects.alias(**as_text).filter(stated)
     for project in Project.objects.all():
-        runs = project.runs.alias(**as_text).filter(activity={})
-        revise(project, runs.filter(stated | Q(pk__in=attempts.values("run"))), lambda record: True)
+        runs = project.runs.alias(text=_STATED_TEXT).filter(activity={})
+        revise(project, runs.filter(stated | _has_attempt(stated)), lambda record: True)
 
 
 def derive_cost_and_rating() -> None:
     """Release 0.2 noted neither tokens without a cost, nor sessions that rates leave out."""
-    attempts = Attempt.objects.alias(text=Cast("stated", TextField()))
-    uncosted = attempts.filter(text__contains='"input_tokens":').exclude(
-        text__contains='"cost_usd":'
-    )
-    lacks_cost = Q(cost_nano_usd=None, input_tokens__gt=0) | Q(pk__in=uncosted.values("run"))
+    uncosted = Q(text__contains='"input_tokens":') & ~Q(text__contains='"cost_usd":')
+    lacks_cost = Q(cost_nano_usd=None, input_tokens__gt=0) | _has_attempt(uncosted)
     is_attended = Q(labels_text__contains='"interactive":"true"', is_unrated=False)
     for project in Project.objects.all():
         runs = project.runs.alias(labels_text=Cast("labels", TextField()))
@@ -41,14 +38,19 @@ def derive_cost_and_rating() -> None:
 
 def read_raw_steps() -> None:
     """Release 0.2 kept a list with one bad step in `details`, commands and all."""
-    attempts = Attempt.objects.alias(text=Cast("stated", TextField()))
-    raw = attempts.filter(text__contains='"steps":[')
+    has_raw = _has_attempt(Q(text__contains='"steps":['))
 
     def read(record: RunRecord) -> bool:
         return sum(map(_read_raw_steps, record.attempts.values())) > 0
 
-    for project in Project.objects.filter(pk__in=raw.values("run__project")):
-        revise(project, project.runs.filter(pk__in=raw.values("run")), read)
+    for project in Project.objects.all():
+        revise(project, project.runs.filter(has_raw), read)
+
+
+def _has_attempt(condition: Q) -> Q:
+    """Asked run by run. Each batch repeats the filter, and a list would be made from all rows."""
+    attempts = Attempt.objects.alias(text=_STATED_TEXT).filter(condition, run=OuterRef("pk"))
+    return Q(Exists(attempts))
 
 
 def _read_raw_steps(item: AttemptRecord) -> bool:

@@ -1,7 +1,6 @@
 """A parameter that would be ignored is refused, since the answer would count other runs."""
 
 from importlib import import_module
-from types import SimpleNamespace
 
 import pytest
 from django.db import connection
@@ -51,5 +50,5 @@ def test_an_upgrade_lets_stored_runs_be_found_by_repository(api):
     store(api.project, *(report(run_id, repo=repo) for run_id, repo in repos.items()), report("c"))
     api.project.runs.update(repo="")
     migration = import_module("runs.migrations.0005_repositories")
-    migration.copy_repositories(None, SimpleNamespace(connection=connection))
+    migration.copy_repositories(None, connection.schema_editor())
     assert [api.run_ids(repo=repo) for repo in [*repos.values(), "(none)"]] == [["a"], ["b"], ["c"]]
