@@ -30,10 +30,10 @@ class Recent(BaseModel):
     rate: float | None
 
 
-RECEIPT_FIELDS = {"run_id", "url", "outcome", "retry_count", "last_error_class"}
+_RECEIPT_FIELDS = {"run_id", "url", "outcome", "retry_count", "last_error_class"}
 
 
-class RunReceipt(fields_of(RunItem, without=RunItem.model_fields.keys() - RECEIPT_FIELDS)):  # type: ignore[misc]
+class RunReceipt(fields_of(RunItem, without=RunItem.model_fields.keys() - _RECEIPT_FIELDS)):  # type: ignore[misc]
     recent: Recent
 
 

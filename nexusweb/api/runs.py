@@ -94,9 +94,14 @@ def send_report(request: ApiRequest) -> JsonResponse:
     [receipt] = ingest(request.auth.project, [read_json(request)])
     if not (run := receipt.run):
         raise unprocessable(receipt.errors)
-    item = run_item(run, absolute_url(run.get_absolute_url(), request))
-    answer = {name: value for name, value in item.items() if name in answers.RECEIPT_FIELDS}
-    answer["recent"] = recent_success(Selection(run.project))
+    answer = {
+        "run_id": run.run_id,
+        "url": absolute_url(run.get_absolute_url(), request),
+        "outcome": run.outcome,
+        "retry_count": run.retry_count,
+        "last_error_class": run.last_error_class or None,
+        "recent": recent_success(Selection(run.project)),
+    }
     return _stored(request, answer, status=_status(receipt))
 
 

@@ -1,7 +1,7 @@
 """Give each failed attempt a class, a cause and a group."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from typing import cast
 
@@ -10,12 +10,15 @@ from nexuscore.diagnosis.grouping import group_of
 from nexuscore.diagnosis.result import LIKELY, with_type
 from nexuscore.taxonomy import ERROR_CLASSES, UNEXPECTED, Stream
 from runs.access.models import Project
-from runs.models import Attempt, ClassifiedError
+from runs.models import Attempt, ClassifiedError, GroupLink
 from runs.records import LOGS_EXPIRED, AttemptRecord, Stated
 
 MAX_CAUSE_CHARS = 500
-# A report has few keys and a batch has many, so past this many all of the links are read at once.
-_LINKS_READ_SINGLY = 3
+# After this many queries for some keys, all of a project's links are read at once.
+_MOST_LINK_QUERIES = 3
+_LINKS = GroupLink.objects.values_list(
+    "key", "group__key", "group__error_class", "group__original_class"
+)
 
 logger = logging.getLogger(__name__)
 
@@ -152,20 +155,27 @@ class Links:
     """Follows a project's links from an error's own key to the group that it belongs in."""
 
     def __init__(self, project: Project) -> None:
-        self._project = project
+        self._project_id = project.pk
         # By an error's own key: its group's key, and the class that the group was corrected to.
         self._known: dict[str, tuple[str, str]] = {}
-        self._knows_all = False
+        self._queries = 0
+
+    def read(self, keys: Set[str]) -> None:
+        """Look these keys up with one query."""
+        wanted = {key for key in keys if key not in self._known}
+        if wanted and self._queries <= _MOST_LINK_QUERIES:
+            only = {"key__in": wanted} if self._queries < _MOST_LINK_QUERIES else {}
+            self._queries += 1
+            for own, key, error_class, original in _LINKS.filter(
+                project_id=self._project_id, **only
+            ):
+                self._known[own] = key, error_class if original else ""
+        for key in wanted:
+            self._known.setdefault(key, (key, ""))
 
     def target(self, key: str) -> tuple[str, str]:
-        if key not in self._known and not self._knows_all:
-            self._knows_all = len(self._known) >= _LINKS_READ_SINGLY
-            links = self._project.links.all()
-            links = links if self._knows_all else links.filter(key=key)
-            columns = ("key", "group__key", "group__error_class", "group__original_class")
-            for own, target, error_class, original in links.values_list(*columns):
-                self._known[own] = target, error_class if original else ""
-        return self._known.setdefault(key, (key, ""))
+        self.read({key})
+        return self._known[key]
 
     def follow(self, error: ClassifiedError) -> None:
         """A stored error stays in its group. Only one that has just been classified moves."""

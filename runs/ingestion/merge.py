@@ -46,8 +46,8 @@ def merge(record: RunRecord, sent: ParsedReport, *, rules: Sequence[Rule]) -> bo
 
 
 def merge_heartbeat(run: Run, sent: ParsedReport) -> bool:
-    """Take in a report that only shows that the run is alive. Any other changes nothing."""
-    if sent.attempts or run.outcome != "running":
+    """Take in a report without attempts if it states nothing new. Any other changes nothing."""
+    if run.outcome != "running":
         return False
     stated, is_current = _merged_run(run, sent)
     is_newer = is_current and (stated != run.stated or sent.revision > run.revision)

@@ -14,16 +14,18 @@ from django.utils import timezone
 from runs.access.models import AuditEntry, Project
 from runs.facts import RunFacts
 from runs.ingestion.classify import reclassify, rules_of
-from runs.ingestion.derive import silence_allowed
-from runs.ingestion.merge import empty_record, merge, merge_heartbeat
+from runs.ingestion.heartbeats import store_heartbeat
+from runs.ingestion.merge import empty_record, merge
 from runs.ingestion.parse import FieldError, ParsedReport, ReportRefused, field_error, parse
 from runs.ingestion.sessions.service import add_session_report, is_session_report, recount_wrapped
-from runs.ingestion.store import derive_and_save, save_heartbeat, writing
+from runs.ingestion.store import derive_and_save, writing
 from runs.models import LogArtifact, Run
 from runs.records import RunRecord, load_records
 
 # Bounds how long one transaction keeps other writers waiting, and how much is held in memory.
 _ROWS_PER_TRANSACTION = 2000
+# Each try is a query, so of a long batch it is quicker to merge the rest together.
+_MOST_TRIED_AS_HEARTBEATS = 3
 _VIOLATION = "sandbox_security"
 
 
@@ -45,8 +47,9 @@ def ingest(
     """Store reports given as parsed JSON. A bad one stores nothing and stops no other."""
     receipts: list[Receipt] = []
     for accepted in _in_transactions(_prepare(project, reports, receipts, now or timezone.now())):
-        with writing(project):
-            _store(project, accepted)
+        if rest := list(_without_heartbeats(project, accepted)):
+            with writing(project):
+                _store(project, rest)
     return receipts
 
 
@@ -79,6 +82,15 @@ def _in_transactions(accepted: Iterable[_Accepted]) -> Iterator[list[_Accepted]]
         yield part
 
 
+def _without_heartbeats(project: Project, accepted: Sequence[_Accepted]) -> Iterator[_Accepted]:
+    """Store the heartbeats, and yield the rest. Several reports of one run keep their order."""
+    reports_of_run = Counter(report.run_id for report, _ in accepted)
+    for report, receipt in accepted[:_MOST_TRIED_AS_HEARTBEATS]:
+        if reports_of_run[report.run_id] == 1:
+            receipt.run = store_heartbeat(project, report)
+    return (each for each in accepted if not each[1].run)
+
+
 def _store(project: Project, accepted: Sequence[_Accepted]) -> None:
     run_ids = {report.run_id for report, _ in accepted}
     runs = {run.run_id: run for run in project.runs.filter(run_id__in=run_ids)}
@@ -87,12 +99,11 @@ def _store(project: Project, accepted: Sequence[_Accepted]) -> None:
     for each in accepted:
         is_read = is_session_report(each[0], runs.get(each[0].run_id))
         (of_sessions if is_read else others).append(each)
-    others = list(_without_heartbeats(project, runs, others))
     known = _load(runs, [report for report, _ in others])
-    changed = list(_merge_all(project, known, others).values())
-    derive_and_save(project, changed)
-    _audit_violations(project, changed)
-    recount_wrapped(project, changed)
+    if changed := list(_merge_all(project, known, others).values()):
+        derive_and_save(project, changed)
+        _audit_violations(project, changed)
+        recount_wrapped(project, changed)
     for report, receipt in of_sessions:
         if project.is_sealed(report.started_at) or (
             report.run_id in runs and _is_sealed(project, report, runs[report.run_id])
@@ -100,21 +111,6 @@ def _store(project: Project, accepted: Sequence[_Accepted]) -> None:
             receipt.errors = [_sealed_error(project)]
         else:
             receipt.run, receipt.created = add_session_report(project, report)
-
-
-def _without_heartbeats(
-    project: Project, runs: dict[str, Run], accepted: Sequence[_Accepted]
-) -> Iterator[_Accepted]:
-    """Store the heartbeats that state nothing new, with one UPDATE each, and yield the rest."""
-    reports_of_run = Counter(report.run_id for report, _ in accepted)
-    for report, receipt in accepted:
-        run = runs.get(report.run_id) if reports_of_run[report.run_id] == 1 else None
-        if run and not _is_sealed(project, report, run) and merge_heartbeat(run, report):
-            run.project, receipt.run = project, run
-            run.lost_after = run.last_contact_at + silence_allowed(run.stated)
-            save_heartbeat(run)
-        else:
-            yield report, receipt
 
 
 def _load(runs: dict[str, Run], reports: Sequence[ParsedReport]) -> dict[str, RunRecord]:

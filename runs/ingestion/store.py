@@ -29,6 +29,14 @@ from runs.records import RunRecord
 
 Row = TypeVar("Row", bound=models.Model)
 
+# Built once, as each step of a query costs the ORM more than the database.
+_LOCKED_SEALS = Project.objects.select_for_update(no_key=True).values_list(
+    "sealed_before", flat=True
+)
+_GROUPS = FailureGroup.objects.values_list(
+    "key", "error_class", "pattern", "last_attempt_at", named=True
+)
+
 
 @contextmanager
 def writing(project: Project) -> Iterator[None]:
@@ -38,14 +46,15 @@ def writing(project: Project) -> Iterator[None]:
     between overlapping batches.
     """
     with transaction.atomic():
-        locked = Project.objects.select_for_update(no_key=True).filter(pk=project.pk)
-        project.sealed_before = locked.values_list("sealed_before", flat=True).get()
+        project.sealed_before = _LOCKED_SEALS.get(pk=project.pk)
         yield
 
 
 def derive_and_save(project: Project, records: Sequence[RunRecord]) -> None:
     # Under the lock, or a run could slip past a change of price.
     prices, links = prices_of(project), Links(project)
+    errors = (item.error for r in records for item in r.attempts.values() if item.unsaved)
+    links.read({error.group_key for error in errors if error})
     for record in records:
         derive(record, prices, links)
     save(project, records)
@@ -53,7 +62,7 @@ def derive_and_save(project: Project, records: Sequence[RunRecord]) -> None:
 
 def save(project: Project, records: Sequence[RunRecord]) -> None:
     """Store derived records, and note what they change for the rollups. Call it in `writing`."""
-    _save_rows(Run, [record.run for record in records])
+    save_rows(Run, [record.run for record in records])
     _note_longest(project, [record.run for record in records])
     _save_attempts(records)
     save_changes(project, (record.run for record in records))
@@ -69,13 +78,9 @@ def save(project: Project, records: Sequence[RunRecord]) -> None:
     )
 
 
-def save_heartbeat(run: Run) -> None:
-    run.save(update_fields=["revision", "stated", "last_contact_at", "lost_after"])
-
-
 def note_changes(project: Project, changes: Iterable[Change]) -> None:
     if counted := [change for change in changes if not project.is_sealed(change[1].started_at)]:
-        RunChange.objects.create(project=project, entries=encode_changes(counted))
+        RunChange.objects.create(project_id=project.pk, entries=encode_changes(counted))
 
 
 def forget_last_attempts(project: Project, keys: set[str]) -> None:
@@ -88,7 +93,7 @@ def _save_groups(project: Project, records: Sequence[RunRecord]) -> None:
     seen = sorted((pair for r in records for pair in r.groups.values()), key=lambda pair: pair[1])
     if not (latest := {group.key: (group, at) for group, at in seen}):
         return
-    stored = {group.key: group for group in project.groups.filter(key__in=list(latest))}
+    stored = {old.key: old for old in _GROUPS.filter(project_id=project.pk, key__in=list(latest))}
     rows = []
     for key, (group, at) in latest.items():
         old = stored.get(key)
@@ -102,7 +107,7 @@ def _save_groups(project: Project, records: Sequence[RunRecord]) -> None:
             unknown = project.groups.filter(key=key, error_class=UNEXPECTED)
             unknown.update(error_class=group.error_class)
         fields = group._asdict() | {"version": VERSION, "last_attempt_at": at}
-        rows.append(FailureGroup(project=project, **fields))
+        rows.append(FailureGroup(project_id=project.pk, **fields))
     FailureGroup.objects.bulk_create(
         rows,
         update_conflicts=True,
@@ -127,18 +132,19 @@ def _save_attempts(records: Sequence[RunRecord]) -> None:
                 item.attempt.run_id = record.run.pk
                 unsaved.append(item)
     if stored := [item.attempt.pk for item in unsaved if item.attempt.pk]:
-        ClassifiedError.objects.filter(attempt__in=stored).delete()
-    _save_rows(Attempt, [item.attempt for item in unsaved])
+        ClassifiedError.objects.filter(pk__in=stored).delete()
+    save_rows(Attempt, [item.attempt for item in unsaved])
     for item in unsaved:
         for child in (item.error, *item.logs.values()):
             if child:
                 child.attempt_id = item.attempt.pk
     ClassifiedError.objects.bulk_create(item.error for item in unsaved if item.error)
-    _save_rows(LogArtifact, [log for item in unsaved for log in item.logs.values()])
+    save_rows(LogArtifact, [log for item in unsaved for log in item.logs.values()])
 
 
 def _save_tags(project: Project, moved: Sequence[tuple[RunRecord, RunFacts]]) -> None:
-    if stale := [record.run.pk for record, _ in moved if record.counted_as]:
+    retagged = [(record, now) for record, now in moved if not _has_same_tags(record, now)]
+    if stale := [record.run.pk for record, _ in retagged if record.counted_as]:
         RunTag.objects.filter(run__in=stale).delete()
     RunTag.objects.bulk_create(
         RunTag(
@@ -147,12 +153,17 @@ def _save_tags(project: Project, moved: Sequence[tuple[RunRecord, RunFacts]]) ->
             digest=digest(*tag),
             started_at=facts.started_at,
         )
-        for record, facts in moved
+        for record, facts in retagged
         for tag in facts.tags()
     )
 
 
-def _save_rows(model: type[Row], rows: Sequence[Row]) -> None:
+def _has_same_tags(record: RunRecord, now: RunFacts) -> bool:
+    was = record.counted_as
+    return was is not None and (was.started_at, was.tags()) == (now.started_at, now.tags())
+
+
+def save_rows(model: type[Row], rows: Sequence[Row]) -> None:
     """Insert the new rows and overwrite the others."""
     new, stored = [row for row in rows if not row.pk], [row for row in rows if row.pk]
     model._default_manager.bulk_create(new)
