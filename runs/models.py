@@ -1,7 +1,9 @@
 """Runs and attempts keep what their reports stated in `stated`; other columns are derived."""
 
 import zlib
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from django.db import models
 from django.urls import reverse
@@ -223,6 +225,8 @@ class SessionStep(models.Model):
     summary = models.TextField(blank=True)
 
     _AS_SENT = (*TOKENS, "type", "status", "digest", "cost_usd", "wait_s")
+    _UNLESS_BLANK = ("name", "summary", "error", "cost_estimated")
+    STEP_COLUMNS = (*_AS_SENT, *_UNLESS_BLANK, "started_ms", "finished_ms")
 
     class Meta:
         indexes = [
@@ -255,13 +259,17 @@ class SessionStep(models.Model):
 
     @property
     def step(self) -> Step:
-        step = {name: getattr(self, name) for name in self._AS_SENT}
-        step |= {
-            n: getattr(self, n) or None for n in ("name", "summary", "error", "cost_estimated")
-        }
-        for name, at_ms in zip(_STEP_TIMES, (self.started_ms, self.finished_ms), strict=True):
-            step[name] = None if at_ms is None else moment_of(at_ms)
-        return {name: value for name, value in step.items() if value is not None}
+        return self.step_of([getattr(self, name) for name in self.STEP_COLUMNS])
+
+    @classmethod
+    def step_of(cls, values: Sequence[Any]) -> Step:
+        """From the values of `STEP_COLUMNS`."""
+        columns = zip(cls.STEP_COLUMNS, values, strict=True)
+        step = {n: v for n, v in columns if v or (v is not None and n not in cls._UNLESS_BLANK)}
+        for name, column in zip(_STEP_TIMES, ("started_ms", "finished_ms"), strict=True):
+            if column in step:
+                step[name] = moment_of(step.pop(column))
+        return step
 
 
 class ClassifiedError(models.Model):

@@ -12,7 +12,7 @@ from django.utils import timezone
 from runs.access.models import Project
 from runs.ingestion.service import ingest
 from runs.ingestion.sessions.matching import in_chunks
-from runs.ingestion.store import writing
+from runs.ingestion.store import save_rows, writing
 from runs.models import Attempt, LogArtifact
 from runs.traces.conventions import read_span
 from runs.traces.models import StoredSpan, Trace
@@ -39,6 +39,10 @@ class Update:
     stored: Spans
     new: Spans = field(default_factory=dict)
     refusal: str | None = None
+
+    @property
+    def spans(self) -> Spans:
+        return self.stored | self.new
 
 
 def ingest_spans(
@@ -117,8 +121,9 @@ def _load(traces: Iterable[Trace], sent: Mapping[str, Spans]) -> list[Update]:
         if not (spans or any("observed" in row.facts for row in latest)):
             whole.append(key)
         queries += [latest, *(stored.filter(span_id__in=ids) for ids in in_chunks(spans or ()))]
-    for rows in (*queries, StoredSpan.objects.filter(trace__in=whole)):
-        for key, facts in rows.values_list("trace__pk", "facts"):
+    queries += [StoredSpan.objects.filter(trace__in=keys) for keys in in_chunks(whole)]
+    for rows in queries:
+        for key, facts in rows.values_list("trace_id", "facts"):
             updates[key].stored[facts["span_id"]] = Span.of(facts)
     return list(updates.values())
 
@@ -149,12 +154,13 @@ def _admit(project: Project, update: Update, spans: Spans) -> Counter[str]:
 
 def _rebuild(project: Project, updates: Sequence[Update], *, gave_up: bool = False) -> None:
     """Bring each trace's run into line with its spans. Call it in `writing`."""
-    runs = project.runs.filter(run_id__in=[update.trace.trace_id for update in updates])
-    revisions = dict(runs.values_list("run_id", "revision"))
+    revisions: dict[str, int] = {}
+    for ids in in_chunks(each.trace.trace_id for each in updates if not is_session(each.spans)):
+        revisions.update(project.runs.filter(run_id__in=ids).values_list("run_id", "revision"))
     reports: list[tuple[Update, Document]] = []
     outdated = []
     for update in updates:
-        trace, spans = update.trace, update.stored | update.new
+        trace, spans = update.trace, update.spans
         if is_session(spans):
             report = report_of_session(spans, gave_up=gave_up)
         elif report := report_of(trace.trace_id, spans, gave_up=gave_up):
@@ -165,7 +171,8 @@ def _rebuild(project: Project, updates: Sequence[Update], *, gave_up: bool = Fal
         trace.state = Trace.State.ENDED if has_ended else Trace.State.WAITING
         if report:
             reports.append((update, report))
-    _clear_attempts(outdated)
+    if outdated:
+        _clear_attempts(outdated)
     receipts = ingest(project, [report for _, report in reports])
     for (update, report), receipt in zip(reports, receipts, strict=True):
         if not receipt.run:
@@ -192,8 +199,7 @@ def _save(updates: Sequence[Update], now: datetime) -> None:
     traces = [update.trace for update in updates]
     for trace in traces:
         trace.last_span_at = now
-    Trace.objects.bulk_update([t for t in traces if t.pk], ["run", "state", "last_span_at"])
-    Trace.objects.bulk_create([trace for trace in traces if not trace.pk])
+    save_rows(Trace, traces)
     StoredSpan.objects.bulk_create(
         (
             StoredSpan(trace=update.trace, span_id=span.span_id, facts=span.facts())

@@ -36,6 +36,7 @@ _AMOUNTS = (*TOKENS, "cost_usd", "turns")
 _ORDER = ("at_ms", "pk")
 # Of a long session, the steps that are shown from each end, and the most failures between.
 _SHOWN_FROM_AN_END, _SHOWN_FAILURES = 100, 200
+_FAILURES = ("failed", "denied")
 _ROUNDING_USD = 1e-6
 _ENDING_OF_STEP = {("model", "succeeded"): "succeeded", ("model", "failed"): "failed"}
 
@@ -69,15 +70,15 @@ def count_own(record: RunRecord, session: Session) -> bool:
     [item] = record.attempts.values()
     restore(record.run.stated)
     restore(item.stated)
-    at_home = Q(home=session, attempt=None, is_copy=False)
-    own, others = SessionStep.objects.filter(at_home), session.steps.exclude(at_home)
-    groups = _groups(own)
-    lost = _groups(others)
+    at_home = Q(home_id=session.pk, attempt_id=None, is_copy=False)
+    own = SessionStep.objects.filter(at_home)
+    others = SessionStep.objects.filter(~at_home, session_id=session.pk)
+    groups, lost = _groups(own), _groups(others) if others.exists() else []
     if lost and not any(group["type"] == "model" for group in groups):
         return False
     if not groups:
         return True
-    retries, shown = _retries(own), _shown(own, groups)
+    retries, shown = _retries(own, groups), _shown(own, groups)
     figures = figures_of(groups, retries) | _details(item.stated, groups)
     if "internal_retries" in item.stated:
         figures.setdefault("internal_retries", 0)
@@ -142,7 +143,7 @@ def count_wrapped(claim: Claim, deeper: Sequence[Claim]) -> None:
             groups = _in_order([*kept, *unseen])
             figures, shown = figures_of(groups), _in_order([*listed, *unseen])
     elif _size(groups) > stated.get(STEP_COUNTS, {}).get("steps", 0):
-        figures = figures_of(groups, _retries(rows))
+        figures = figures_of(groups, _retries(rows, groups))
         shown = listed or [step | {FILLED_IN: True} for step in _shown(rows, groups)]
     if taken and is_whole and not any(step["type"] == "model" for step in groups):
         figures |= dict.fromkeys(USAGE) | {"cost_usd": 0}
@@ -240,8 +241,10 @@ def _size(groups: list[Step]) -> int:
     return sum(group["count"] for group in groups)
 
 
-def _retries(rows: Rows) -> list[tuple[Step, Step]]:
+def _retries(rows: Rows, groups: list[Step]) -> list[tuple[Step, Step]]:
     """As `retried_calls`, reading only the calls that failed."""
+    if not any((group["type"], group["status"]) == ("model", "failed") for group in groups):
+        return []
     calls = rows.filter(type="model")
     is_later = Q(at_ms__gt=OuterRef("at_ms")) | Q(pk__gt=OuterRef("pk"))
     later = calls.filter(is_later, at_ms__gte=OuterRef("at_ms")).order_by("at_ms", "pk")
@@ -250,10 +253,13 @@ def _retries(rows: Rows) -> list[tuple[Step, Step]]:
 
 
 def _shown(rows: Rows, groups: list[Step]) -> list[Step]:
-    ordered = rows.order_by(*_ORDER)
+    """Models would take several times as long to make as these tuples."""
+    ordered = rows.order_by(*_ORDER).values_list(*_ORDER, *SessionStep.STEP_COLUMNS)
     if _size(groups) <= MAX_STORED_STEPS:
-        return [row.step for row in ordered]
-    failures = ordered.filter(status__in=("failed", "denied"))[:_SHOWN_FAILURES]
-    ends = (*ordered[:_SHOWN_FROM_AN_END], *ordered.reverse()[:_SHOWN_FROM_AN_END])
-    chosen = sorted({*ends, *failures}, key=lambda row: (row.at_ms, row.pk))
-    return [row.step for row in chosen]
+        chosen = list(ordered)
+    else:
+        chosen = [*ordered[:_SHOWN_FROM_AN_END], *ordered.reverse()[:_SHOWN_FROM_AN_END]]
+        if any(group["status"] in _FAILURES for group in groups):
+            chosen += ordered.filter(status__in=_FAILURES)[:_SHOWN_FAILURES]
+    by_place = {(at_ms, key): values for at_ms, key, *values in chosen}
+    return [SessionStep.step_of(by_place[place]) for place in sorted(by_place)]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from datetime import datetime
+from itertools import chain
 from math import inf, isfinite
 
 from django.db.models import Q
@@ -111,7 +112,8 @@ class _Recount:
         [sent] = report.attempts
         session_id = sent.stated["session_id"]
         self._load_runs_of(sessions_of(sent.stated), since_ms=inf)
-        self._load(self.project.runs.filter(run_id=report.run_id))
+        if report.run_id not in self.records:
+            self._load(self.project.runs.filter(run_id=report.run_id))
         session = self._session(session_id)
         record = self._own_record(session) or empty_record(self.project, report)
         self.records[report.run_id] = record
@@ -153,27 +155,31 @@ class _Recount:
             if session_id := _session_of(record):
                 self._adopt(record, session_id)
 
+    def _load_by_keys(self, keys: Iterable[int]) -> None:
+        for some in in_chunks(set(keys) - {record.run.pk for record in self.records.values()}):
+            self._load(Run.objects.filter(pk__in=some))
+
     def _load_tagged(self, tags: Iterable[Tag]) -> None:
-        keys = {key for some in _runs_by_tag(self.project, tags).values() for key in some}
-        if keys := keys - {record.run.pk for record in self.records.values()}:
-            self._load(Run.objects.filter(pk__in=keys))
+        self._load_by_keys(chain.from_iterable(_runs_by_tag(self.project, tags).values()))
 
     def _load_runs_of(self, sessions: Iterable[str], *, since_ms: float) -> None:
         """The sessions' own runs, and the wrapped ones that are not known to have ended before.
 
         A job that resumes its session every night must not recount all of its earlier nights.
         """
-        wanted = Q(run_id__startswith=SESSION_RUN) | Q(duration_ms=None, is_lost=False)
+        wanted = Q(run__run_id__startswith=SESSION_RUN) | Q(
+            run__duration_ms=None, run__is_lost=False
+        )
         if isfinite(since_ms):
-            wanted |= Q(finished_at__gte=moment_of(int(since_ms)))
+            wanted |= Q(run__finished_at__gte=moment_of(int(since_ms)))
         for digests in in_chunks(digest("session", name) for name in sessions):
-            tags = RunTag.objects.filter(project=self.project, digest__in=digests)
-            runs = Run.objects.filter(pk__in=tags.values("run"))
-            self._load(runs if since_ms == -inf else runs.filter(wanted))
+            tags = RunTag.objects.filter(project_id=self.project.pk, digest__in=digests)
+            found = tags if since_ms == -inf else tags.filter(wanted)
+            self._load_by_keys(found.values_list("run_id", flat=True))
 
     def _session(self, session_id: str) -> Session:
         if session_id not in self.sessions:
-            found, _ = self.project.sessions.get_or_create(session_id=session_id)
+            found, _ = Session.objects.get_or_create(project=self.project, session_id=session_id)
             self.sessions[session_id] = found
         return self.sessions[session_id]
 
@@ -270,18 +276,21 @@ class _Recount:
             self._note_by_digest({row.digest for row in fresh if row.digest is not None})
             keys = {key for row in fresh for key in (row.session_id, row.home_id)}
             loaded = {session.pk for session in self.sessions.values()}
-            self.sessions |= {s.session_id: s for s in Session.objects.filter(pk__in=keys - loaded)}
+            for some in in_chunks(keys - loaded):
+                self.sessions |= {s.session_id: s for s in Session.objects.filter(pk__in=some)}
             calls = {("call", str(r.digest)) for r in fresh if r.digest and r.type == "model"}
             self._load_tagged(calls)
             claims = self._claims(self.records.values())
             names = set(self.sessions).union(*(claim.sessions for claim in claims))
             self._load_runs_of(names, since_ms=self._earliest_ms(claims))
-            held_by = {row.attempt_id for row in fresh} - {None}
-            self._load(Run.objects.filter(attempts__in=held_by).distinct())
+            for held_by in in_chunks({row.attempt_id for row in fresh} - {None}):
+                attempts = Attempt.objects.filter(pk__in=held_by)
+                self._load_by_keys(attempts.values_list("run_id", flat=True))
 
     def _earliest_ms(self, claims: Iterable[Claim]) -> float:
         """How far back the recount reaches. A session without steps could lie in any run."""
-        if any(not session.steps.exists() for session in self.sessions.values()):
+        with_steps = {row.session_id for row in self.rows.values()}
+        if not all(s.pk in with_steps or s.steps.exists() for s in self.sessions.values()):
             return -inf
         stamps = (row.at_ms - _LATE_CALL_MS for row in self.rows.values())
         return min([*stamps, *(claim.earliest_ms for claim in claims)], default=-inf)
@@ -298,10 +307,10 @@ class _Recount:
     def _remove(self, emptied: dict[Session, RunRecord]) -> Run:
         """A session's steps last as long as its own run, else its parent's, else the latest."""
         others = (record.run for record in self.records.values())
-        fallback = Run.objects.filter(sessions__in=self.sessions.values())
-        keeper = max(others, key=lambda run: run.started_at, default=None) or fallback[0]
-        doomed = {r.run.pk: r.counted_as for r in emptied.values() if r.counted_as}
-        Session.objects.filter(run__in=list(doomed)).update(run=keeper)
+        keeper = max(others, key=lambda run: run.started_at, default=None)
+        keeper = keeper or Run.objects.filter(sessions__in=self.sessions.values())[0]
+        if doomed := {r.run.pk: r.counted_as for r in emptied.values() if r.counted_as}:
+            Session.objects.filter(run__in=list(doomed)).update(run=keeper)
         names = {session.pk: name for name, session in self.sessions.items()}
         homes = {row.session_id: names[row.home_id] for row in self.rows.values()}
         for name, session in self.sessions.items():
