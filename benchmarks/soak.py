@@ -6,11 +6,13 @@ from collections import Counter
 from contextlib import nullcontext
 from itertools import cycle, islice
 
-from rich.progress import track
-
 from benchmarks import with_django  # noqa: F401
 from tests.support import faults
 from tests.support.trial import DATABASES, small_disk, trial_on
+
+# The disk that gets filled must otherwise have room for all the runs.
+_EMPTY_SITE_MB, _MB_PER_FAULT = 400, 1
+_FAULTS_PER_LINE = 25
 
 
 def soak(database: str, *, rounds: int, seed: int) -> None:
@@ -18,13 +20,15 @@ def soak(database: str, *, rounds: int, seed: int) -> None:
     kinds = faults.FAULTS[database] + (faults.disk_filled,) * can_mount
     done: Counter[str] = Counter()
     with (
-        small_disk() if can_mount else nullcontext() as disk,
+        small_disk(_EMPTY_SITE_MB + rounds * _MB_PER_FAULT) if can_mount else nullcontext() as disk,
         trial_on(database, disk=disk, seed=seed) as trial,
     ):
-        for fault in track(islice(cycle(kinds), rounds), database, total=rounds):
+        for fault in islice(cycle(kinds), rounds):
             fault(trial)
             trial.verify()
             done[fault.__name__] += 1
+            if done.total() % _FAULTS_PER_LINE == 0:
+                print(f"{done.total()} of {rounds} faults, {trial.total:,} runs", flush=True)
         trial.verify_rollups()
     print(f"{database}: {rounds} faults and {trial.total:,} runs, none lost or doubled")
     print(f"  faults: {dict(done)}\n  answers: {dict(trial.statuses)}")

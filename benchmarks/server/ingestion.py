@@ -1,20 +1,24 @@
-"""Runs committed a second, beside a bare endpoint; and disk, memory, restarts."""
+"""Reports committed a second, beside a bare endpoint; and disk, memory, restarts."""
 
+import json
 import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from random import Random
 from statistics import median
 
 import httpx2
 
-from benchmarks.server.load import bodies, seconds_to_send
+from benchmarks.baseline import TODAY
+from benchmarks.server.load import BATCHES, LOGS, RUNS, bodies, seconds_to_send
+from benchmarks.server.reports import session_exports, wrapped_run
 from benchmarks.server.sites import (
     WORKERS,
-    ask,
     site_on,
     stored_bytes,
     stored_runs,
@@ -23,29 +27,26 @@ from benchmarks.server.sites import (
 from tests.support.site import Site
 
 ROUNDS = 3
-RUNS_BY_BATCH_SIZE = {1: 1000, 100: 5000}
+RUNS_BY_BATCH_SIZE = {1: 500, 100: 3000}
+WRAPPED_RUNS, HEARTBEATS = 150, 6
+SESSION_CALLS, MORE_BATCHES, CALLS_A_BATCH = 3000, 15, 5
+
+Rates = dict[str, float]
+Workload = Callable[[Site, str], Rates]
 
 
 def measure_ingestion(database: str, baseline: str | None) -> None:
     with site_on(database) as nexus, site_on(database) as bare, ExitStack() as stack:
-        tokens = {nexus: nexus.start().token(), bare: ""}
+        sites = {TODAY: (nexus, nexus.start().token())}
         if baseline:
             old = stack.enter_context(site_on(database, baseline))
-            tokens[old] = old.start().token()
+            sites[baseline] = old, old.start().token()
         empty_bytes = stored_bytes(nexus)
         with _bare_endpoint(bare):
-            for batch, runs in RUNS_BY_BATCH_SIZE.items():
-                # In turns, so that both meet the same machine. The first round only warms up.
-                rounds = [
-                    [_runs_a_second(site, token, some, batch) for site, token in tokens.items()]
-                    for some in [runs // 10 + 4 * batch, *[runs] * ROUNDS]
-                ]
-                now, least, *before = map(median, zip(*rounds[1:], strict=True))
-                print(f"{batch} at once: {now:,.0f} runs/s")
-                print(f"  {now / least:.0%} of the bare endpoint's {least:,.0f}")
-                for rate in before:
-                    print(f"  {now / rate:.2f}× the {rate:,.0f} of {baseline}")
+            _compare(_new_reports, sites | {"the bare endpoint": (bare, "")})
         print(f"Disk: {(stored_bytes(nexus) - empty_bytes) / stored_runs(nexus):,.0f} bytes a run")
+        _compare(_wrapped_runs, sites)
+        _compare(_telemetry, sites)
         print(f"Idle memory after that load: {_pss_mb(nexus):.0f} MB")
         restarts = [(_seconds(nexus.stop), _seconds(nexus.start)) for _ in range(ROUNDS)]
         stopping, starting = map(median, zip(*restarts, strict=True))
@@ -53,15 +54,53 @@ def measure_ingestion(database: str, baseline: str | None) -> None:
         print(f"Idle memory after a restart: {_pss_mb(nexus):.0f} MB")
 
 
-def _runs_a_second(site: Site, token: str, runs: int, batch: int) -> float:
-    counting = f"SELECT count(*) FROM {'runs_run' if token else 'bare_run'}"
-    before, waiting = ask(site, counting), bodies(runs, batch=batch)
-    seconds = seconds_to_send(site.port, token, waiting, batch=batch)
-    if token:
-        # Folding into the rollups is part of the work, so what is left of it is timed too.
-        seconds += _seconds(lambda: wait_for_rollups(site, but_for=500 // batch))
+def _compare(workload: Workload, sites: dict[str, tuple[Site, str]]) -> None:
+    """In turns, so that all meet the same machine. The first round only warms up."""
+    rounds = [{name: workload(*sites[name]) for name in sites} for _ in range(1 + ROUNDS)][1:]
+    for what in rounds[0][TODAY]:
+        rates = {name: median(each[name][what] for each in rounds) for name in sites}
+        print(f"{what}: {(now := rates.pop(TODAY)):,.1f} a second")
+        for name, rate in rates.items():
+            print(f"  {now / rate:.2f}× the {rate:,.1f} of {name}")
+
+
+def _new_reports(site: Site, token: str) -> Rates:
+    rates = {}
+    for batch, runs in RUNS_BY_BATCH_SIZE.items():
+        route = RUNS if batch == 1 else BATCHES
+        seconds = seconds_to_send(site.port, token, bodies(runs, batch=batch), route=route)
+        if token:
+            # Folding into the rollups is part of the work, so what is left of it is timed too.
+            seconds += _seconds(partial(wait_for_rollups, site, but_for=500 // batch))
+            wait_for_rollups(site)
+        rates[f"New runs, {batch} at once"] = runs / seconds
+    return rates
+
+
+def _wrapped_runs(site: Site, token: str) -> Rates:
+    """Many runs are under way at once, and each sends what `nexus run` does."""
+    runs = [wrapped_run(Random(), heartbeats=HEARTBEATS) for _ in range(WRAPPED_RUNS)]
+    reports = [json.dumps({"runs": [r]}).encode() for turn in zip(*runs, strict=True) for r in turn]
+    phases = {
+        "Starts": reports[:WRAPPED_RUNS],
+        "Heartbeats": reports[WRAPPED_RUNS:-WRAPPED_RUNS],
+        "Final reports": reports[-WRAPPED_RUNS:],
+    }
+    rates, whole_s = {}, 0.0
+    for what, sent in phases.items():
+        whole_s += (seconds := seconds_to_send(site.port, token, sent, route=BATCHES))
+        rates[what] = len(sent) / seconds
         wait_for_rollups(site)
-    return (ask(site, counting) - before) / seconds
+    return rates | {f"Whole runs with {HEARTBEATS} heartbeats": WRAPPED_RUNS / whole_s}
+
+
+def _telemetry(site: Site, token: str) -> Rates:
+    sizes = [SESSION_CALLS // 3] * 3 + [CALLS_A_BATCH] * MORE_BATCHES
+    exports = [json.dumps(each).encode() for each in session_exports(Random(), sizes)]
+    send = partial(seconds_to_send, site.port, token, route=LOGS, clients=1)
+    send(exports[:-MORE_BATCHES])
+    rate = MORE_BATCHES / send(exports[-MORE_BATCHES:])
+    return {f"Telemetry batches for a session of {SESSION_CALLS:,} calls": rate}
 
 
 @contextmanager

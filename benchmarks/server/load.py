@@ -1,11 +1,12 @@
 """Sending reports as fast as a server takes them."""
 
 import json
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from random import Random
 from threading import Event
@@ -13,6 +14,8 @@ from threading import Event
 from benchmarks.server.reports import distinct_report
 
 CLIENTS = 4
+RUNS, BATCHES, LOGS = "/api/v1/runs", "/api/v1/batches", "/v1/logs"
+_REFUSAL = re.compile(rb'"pointer"|"errorMessage"')
 
 
 def bodies(runs: int, *, batch: int) -> list[bytes]:
@@ -25,36 +28,41 @@ def bodies(runs: int, *, batch: int) -> list[bytes]:
 
 
 @contextmanager
-def pouring(port: int, token: str, waiting: list[bytes], *, batch: int) -> Iterator[Counter[int]]:
-    """Send bodies, taking them off the list, until the block ends. Count the statuses."""
+def pouring(
+    port: int, token: str, waiting: list[bytes], *, route: str = RUNS, clients: int = CLIENTS
+) -> Iterator[Counter[int]]:
+    """Send bodies, from the end of the list, until it is empty or the block ends."""
     stop, statuses = Event(), Counter[int]()
-    route = "/api/v1/runs" if batch == 1 else "/api/v1/batches"
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
     def pour() -> list[int]:
         seen = []
-        with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-            while len(waiting) >= CLIENTS and not stop.is_set():
+        connection = HTTPConnection("127.0.0.1", port, timeout=60)
+        with closing(connection), suppress(IndexError):
+            while not stop.is_set():
                 connection.request("POST", route, waiting.pop(), headers)
                 with connection.getresponse() as answer:
-                    answer.read()
-                    seen.append(answer.status)
+                    # Batches and telemetry are answered with 200 even if a part is refused.
+                    is_refused = _REFUSAL.search(answer.read())
+                    seen.append(422 if is_refused and answer.status == 200 else answer.status)
         return seen
 
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        clients = [pool.submit(pour) for _ in range(CLIENTS)]
+    with ThreadPoolExecutor(clients) as pool:
+        results = [pool.submit(pour) for _ in range(clients)]
         try:
             yield statuses
         finally:
             stop.set()
-    for client in clients:
-        statuses.update(client.result())
+    for result in results:
+        statuses.update(result.result())
 
 
-def seconds_to_send(port: int, token: str, waiting: list[bytes], *, batch: int) -> float:
-    started = time.perf_counter()
-    with pouring(port, token, waiting, batch=batch) as statuses:
-        while len(waiting) >= CLIENTS and time.perf_counter() - started < 120:
-            time.sleep(0.01)
-    assert statuses.keys() <= {200, 201}, statuses
+def seconds_to_send(
+    port: int, token: str, sent: list[bytes], *, route: str, clients: int = CLIENTS
+) -> float:
+    waiting, started = sent[::-1], time.perf_counter()
+    with pouring(port, token, waiting, route=route, clients=clients) as statuses:
+        while waiting and time.perf_counter() - started < 300:
+            time.sleep(0.005)
+    assert statuses[200] + statuses[201] == len(sent), statuses
     return time.perf_counter() - started

@@ -46,7 +46,7 @@ def _measure_under_load(
 ) -> None:
     before, waiting, started = stored_runs(site), bodies(20_000, batch=1), time.perf_counter()
     usual = {name: path for name, path in pages.items() if "a year" not in name}
-    with pouring(site.port, token, waiting, batch=1) as statuses:
+    with pouring(site.port, token, waiting) as statuses:
         times = {name: median_ms(browser, path, samples=3) for name, path in usual.items()}
     rate = (stored_runs(site) - before) / (time.perf_counter() - started)
     slowest = max(times, key=times.__getitem__)

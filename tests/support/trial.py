@@ -38,10 +38,10 @@ def whole_report(run_id):
 
 
 @contextmanager
-def small_disk():
+def small_disk(size_mb=400):
     """A file system that can really be filled."""
     with tempfile.TemporaryDirectory() as folder:
-        command = ["mount", "-t", "tmpfs", "-o", "size=400m,mode=1777", "tmpfs", folder]
+        command = ["mount", "-t", "tmpfs", "-o", f"size={size_mb}m,mode=1777", "tmpfs", folder]
         if subprocess.run(command, capture_output=True).returncode:
             pytest.skip("Filling a disk needs a tmpfs of its own, which only root can mount.")
         try:
