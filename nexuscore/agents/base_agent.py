@@ -24,6 +24,9 @@ class BaseAgent:
 
     `timeout` limits each attempt, and defaults to `NEXUS_LLM_TIMEOUT_SEC`. The other options are
     those of `retry`. A subclass may set `system_prompt` and override `check_json`.
+
+    Python cannot stop a function, so one that times out runs on in the background. Anthropic's
+    `max_tokens` defaults to 8,192. An `InvalidModelOutputError` has the reply as its `output`.
     """
 
     system_prompt: str = ""

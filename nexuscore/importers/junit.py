@@ -1,4 +1,9 @@
-"""JUnit XML. A file is a run, and each test that ever failed is a stage of it."""
+"""JUnit XML. A file is a run, and each test that ever failed is a stage of it.
+
+The run has failed if any test failed in the end, and is skipped if none ran. Other tests are only
+counted, in `details.tests`. The run's id is `junit-` and a hash of the content, so two files with
+the same content and no timestamp are one run.
+"""
 
 import hashlib
 import re

@@ -39,7 +39,9 @@ def render_summary_card(
     """The card as Markdown. Whatever is left out or None shows as unknown.
 
     `run` is a run as the API returns it, or a healing's `details`. Keywords of the same names
-    stand in for its fields. `success_rate` is the recent rate, from 0 to 1.
+    stand in for its fields: `run_id`, `status`, `repo`, `model`, `duration_s`, `retry_count`,
+    `last_error_class`, `files_changed`, `cost_usd`, `cost_estimated` and `cost_partial`.
+    `success_rate` is the recent rate, from 0 to 1.
     """
     if strays := sorted(fields.keys() - _FIELDS):
         raise TypeError(f"the card has no {', '.join(strays)}; it has {', '.join(_FIELDS)}")

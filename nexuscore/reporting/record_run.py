@@ -45,6 +45,10 @@ def record_run(
     `fields` are those of a report, such as `model`, `repo` or `labels`. The run is reported on
     the way out, whatever happened inside. Trouble with reporting is logged, never raised.
 
+    An exception or a non-zero `sys.exit` fails the run, and Ctrl-C or cancellation cancels it. When
+    an exception leaves several nested calls, only the innermost attempt is `failed`. The others
+    are `expected_failure`, so that the error counts once. Other processes' calls are not recorded.
+
     The project's policy limits the retries in the block, unless `follow_policy` is false. If it
     has paused the task, entering raises `RunPausedError`.
     """

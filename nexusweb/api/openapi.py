@@ -1,5 +1,6 @@
 """The parts of the OpenAPI document that django-ninja cannot see in the routes' signatures."""
 
+from importlib.resources import files
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
@@ -24,6 +25,20 @@ _RANGE = {
     "until": "As since, but exclusive.",
     "days": f"In place of since: 1 to {MAX_DAYS} whole days that end with today.",
 }
+# What a filter finds, where its name does not say.
+_FINDS = {
+    "outcome": "`counted` is succeeded and failed.",
+    "rated": "Interactive sessions, and runs known only from evidence folders, are not rated.",
+    "class": "Runs with such an error, even if they got past it.",
+    "group": "Runs with such an error, even if they got past it.",
+    "family": "Runs that such an error ended.",
+    "failure_class": "Runs that such an error ended.",
+    "failure_group": "Runs that such an error ended.",
+    "without_group": "Runs with no such error.",
+    "internal_retry": "Runs whose agent retried such an error by itself.",
+    "change": "`arrived` is merged or reverted, and `decided` is any but open.",
+    "task_makes_changes": "Whether the run's task has ever made a change.",
+}
 
 
 def json_body(schema: Spec) -> Spec:
@@ -31,7 +46,10 @@ def json_body(schema: Spec) -> Spec:
 
 
 def selection_parameters() -> Spec:
-    described = _RANGE | {name: f"{f.accepts.capitalize()}." for name, f in FILTERS.items()}
+    described = _RANGE | {
+        name: f"{each.accepts.capitalize()}. {_FINDS.get(name, '')}".strip()
+        for name, each in FILTERS.items()
+    }
     return {
         "parameters": [
             {"in": "query", "name": name, "description": text, "schema": {"type": "string"}}
@@ -41,6 +59,7 @@ def selection_parameters() -> Spec:
 
 
 def complete(document: Spec) -> None:
+    document["info"]["description"] = files("nexusweb.api").joinpath("guide.md").read_text("utf-8")
     _, schemas = models_json_schema(
         [(Report, "validation"), (ProblemDocument, "validation")], ref_template=_REF
     )

@@ -43,7 +43,8 @@ def list_runs(
 ) -> JsonResponse:
     """Runs, newest first. `label.NAME=VALUE` filters by a label.
 
-    `q` searches ids, commits and causes, and logs too if the token has the scope `logs`.
+    `q` searches ids, commits, tasks, branches, sessions and causes, and with the scope `logs` also
+    commands and logs. It stops after two seconds, and `next` goes on from `searched_back_to`.
     """
     selection = Selection.parse(request.auth.project, request.GET)
     if text := storable(q).strip():

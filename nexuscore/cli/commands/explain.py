@@ -34,7 +34,11 @@ def command(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Name the error that ended a command, and say what to do next."""
+    """Name the error that ended a command, and say what to do next.
+
+    A log is UTF-8, of at most 50 MB; otherwise this exits with 2. The JSON has class, likely, name,
+    family, action, retryable, retry_after_s, cause, line, rule and advice.
+    """
     with usage_errors():
         own_rules = local_rules(rules)
         text = _read(file)

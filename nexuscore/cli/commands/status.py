@@ -62,7 +62,16 @@ def command(
         int, typer.Option(min=1, max=365, metavar="N", help="The range of counts and failures.")
     ] = 7,
 ) -> None:
-    """Show the project's success rate, recent runs and top failures."""
+    """Show the project's success rate, recent runs and top failures.
+
+    Exits with 1 below the minimum rate, with 3 if NEXUS_URL is unset or not Nexus, with 4 if
+    NEXUS_TOKEN is unset, refused or may not read, and with 5 if the server gives no figures.
+
+    The JSON has server, outbox and problem; and if the server answered, project, task, days,
+    latest_runs, failures, pauses, missed_tasks and the fields of the API's summary. problem.kind is
+    rate or missed (exit code 1), url or missing (3), token or scope (4), or unreachable, busy,
+    fault or refused (5).
+    """
     settings = Settings.from_environment()
     status: Document = {"server": settings.server or None, "outbox": _outbox(settings)}
     try:
