@@ -18,7 +18,7 @@ from tests.support.site import (
 pytest.register_assert_rewrite("tests.real_agents.cases")
 
 # The runner's tests reach the database only through the API, and a browser only through pages.
-_SAME_ON_ANY_DATABASE = ("tests/nexuscore/", "tests/metrics/test_in_")
+_SAME_ON_ANY_DATABASE = ("tests/nexuscore/", "tests/manual/", "tests/metrics/test_in_")
 
 
 def pytest_configure():

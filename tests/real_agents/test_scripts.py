@@ -1,14 +1,14 @@
 """Real agents inside a script, where Nexus has to find them among the command's descendants."""
 
 import json
-import re
 import shlex
 import subprocess
 
 import pytest
 
 from tests.real_agents import cases
-from tests.real_agents.isolation import COMMANDS, HOME, INSTALLED, MODES, ROOT, run_isolated
+from tests.real_agents.isolation import COMMANDS, HOME, INSTALLED, MODES, run_isolated
+from tests.support.manual import example
 
 pytestmark = pytest.mark.agents
 
@@ -179,9 +179,8 @@ def test_a_stall_is_seen_through_a_script_and_its_quiet_work_is_none(tmp_path):
 
 @pytest.mark.core
 def test_the_manuals_recipe_works_as_printed(tmp_path):
-    manual = (ROOT / "docs/ci.md").read_text()
     files = {
-        "recipe.sh": re.search("```sh\n(#!.*?)```", manual, re.DOTALL)[1],
+        "recipe.sh": example("docs/ci.md", "gh pr create").text,
         "bin/gh": '#!/bin/sh\necho "$@" >~/gh.log',
         "work/.gitignore": "__pycache__\n",
         "work/calc.py": "def add(a, b):\n    return a - b\n",

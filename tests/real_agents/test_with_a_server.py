@@ -1,12 +1,12 @@
 """Real Claude Code and a real Nexus server, both inside the agent's namespace."""
 
 import json
-import re
 import shlex
 
 import pytest
 
-from tests.real_agents.isolation import COMMANDS, HOME, ROOT, run_isolated
+from tests.real_agents.isolation import COMMANDS, HOME, run_isolated
+from tests.support.manual import example
 
 pytestmark = pytest.mark.agents
 
@@ -43,8 +43,7 @@ def test_claude_code_learns_why_a_run_failed_through_mcp(tmp_path):
 
 
 def test_the_documented_hook_reports_a_session_as_it_ends(tmp_path):
-    docs = (ROOT / "docs/history.md").read_text()
-    files = {".claude/settings.json": re.search("```json\n(.*?)```", docs, re.DOTALL)[1]}
+    files = {".claude/settings.json": example("docs/agents.md", "SessionEnd").text}
     _, [run] = with_server(tmp_path, CLAUDE, ["run echo hi", "say Done"], files=files)
     assert (run["outcome"], run["output_tokens"], run["imported"]) == ("succeeded", 100, False)
 
@@ -74,19 +73,46 @@ def test_a_run_inside_a_wrapped_script_is_paid_for_once(tmp_path):
     }
 
 
+CALC = {"file_path": f"{HOME}/work/calc.py"}
+FIX = [
+    f"call Read {json.dumps(CALC)}",
+    f"call Edit {json.dumps(CALC | {'old_string': 'a - b', 'new_string': 'a + b'})}",
+]
+BROKEN = {
+    "work/calc.py": "def add(a, b):\n    return a - b\n",
+    "work/test_calc.py": "from calc import add\ndef test_add():\n    assert add(2, 3) == 5\n",
+}
+
+
 @pytest.mark.core
-def test_the_readmes_first_example_works_as_printed(tmp_path):
-    example = re.search("```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    files = {"work/calc.py": "def add(a, b):\n    return a - b\n"}
-    files["work/test_calc.py"] = (
-        "from calc import add\ndef test_add():\n    assert add(2, 3) == 5\n"
-    )
-    calc = {"file_path": f"{HOME}/work/calc.py"}
-    edit = calc | {"old_string": "a - b", "new_string": "a + b"}
-    script = [f"call Read {json.dumps(calc)}", f"call Edit {json.dumps(edit)}", "run pytest -q"]
+def test_the_readmes_checked_run_works_as_printed(tmp_path):
+    lines, script = example("README.md", "--verify").text, [*FIX, "run pytest -q", "say Done"]
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    outcome, [run] = with_server(tmp_path, example, [*script, "say Done"], files=files, env=env)
+    outcome, [run] = with_server(tmp_path, lines, script, files=BROKEN, env=env)
     assert (run["outcome"], run["verified"], run["warnings"]) == ("succeeded", True, []), (
         outcome.stderr
     )
     assert run["change"]["paths"] == ["calc.py"]
+
+
+@pytest.mark.core
+def test_the_readme_leads_from_a_nightly_script_to_a_merged_change(tmp_path):
+    nightly = """#!/bin/sh -e
+    git switch -qc nightly
+    claude -p "Fix the failing tests" --permission-mode acceptEdits
+    git commit -qam Fix; git push -q origin nightly; git switch -q -
+    """
+    wrap, sync = example("README.md", "./nightly.sh", "sh"), example("README.md", "sync", "sh")
+    lines = f"""
+    chmod +x nightly.sh; git add -A; git commit -qm calc; ln -s ~/work ~/shop
+    git clone -q --bare . ~/origin; git remote add origin ~/origin
+    export NEXUS_TOKEN=$(nexusweb createtoken demo)
+    {wrap.text}
+    git clone -q ~/origin ~/reviewer
+    (cd ~/reviewer; git merge --squash origin/nightly; git commit -qm Merged; git push -q)
+    {sync.text}
+    """
+    files = BROKEN | {"work/nightly.sh": nightly}
+    outcome, [run] = with_server(tmp_path, lines, [*FIX, "say Done"], files=files)
+    found = (run["task"], run["agent"], run["output_tokens"], run["change"]["state"])
+    assert found == ("nightly", "claude", 150, "merged"), outcome.stderr

@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.real_agents import recordings
-from tests.support.action import ACTION, ROOT, use_action
+from tests.support.action import ACTION, use_action
 from tests.support.commands import NEXUS, THROTTLED, Workspace
 from tests.support.forge import GitHub
 
@@ -94,16 +93,13 @@ def test_no_script_holds_an_expression():
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="Needs `actionlint` on PATH")
-def test_actionlint_accepts_the_steps_and_the_documented_workflow(tmp_path, shell):
+def test_actionlint_accepts_the_steps(tmp_path, shell):
     """actionlint reads only workflows, so the action's steps are given to it as one."""
     inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
     job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
     steps = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"steps": job}}
-    recipe = re.search("```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
     (workflows := tmp_path / ".github/workflows").mkdir(parents=True)
     (workflows / "steps.yml").write_text(json.dumps(steps))
-    (workflows / "recipe.yml").write_text(recipe.replace("OWNER/nexus@COMMIT", "./"))
-    shutil.copy(ROOT / "action.yml", tmp_path)
     done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
 
