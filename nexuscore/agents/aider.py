@@ -4,31 +4,31 @@ Its SDK sends a request again without a word, so a count of no retries is left u
 """
 
 import io
-import re
 
 from nexuscore.agents.reader import Reader
 from nexuscore.agents.steps import Tokens, just_now
 from nexuscore.agents.summary import MAX_ANSWER_CHARS
 from nexuscore.foreign_json import Event, dollars
+from nexuscore.lazy import regex
 from nexuscore.taxonomy import Stream
 
-_BANNER = re.compile(r"Aider v(\d\S*)\s*$")
-_MODEL = re.compile(r"(?:Main model|Model): (\S+) with ")
+_BANNER = regex(r"Aider v(\d\S*)\s*$")
+_MODEL = regex(r"(?:Main model|Model): (\S+) with ")
 _NO_REPLY = "Empty response received"
-_ERROR = re.compile(
+_ERROR = regex(
     r"litellm\.(?:\w+Error|Timeout)\b|Model \S+ has hit a token limit"
     rf"|The LLM did not conform to the edit format|Exception while updating files|{_NO_REPLY}"
 )
-_GAVE_UP = re.compile(r"Only \d+ reflections allowed")
+_GAVE_UP = regex(r"Only \d+ reflections allowed")
 # A reply that is cut off leaves its line open, and the error follows on the same line.
-_AFTER_CUT_REPLY = re.compile(r"litellm\.(\w+Error): \1: ")
-_BAD_EDIT = re.compile(r"# \d+ SEARCH/REPLACE blocks? failed to match")
-_RETRY = re.compile(r"Retrying in (\d{1,6}(?:\.\d+)?) seconds")
-_USAGE = re.compile(r"Tokens: \S+ sent, ")
-_AMOUNT = re.compile(r"\b(\d{1,6}(?:\.\d)?)(k?) (sent|received|cache hit|cache write)")
-_COST = re.compile(r"\$(\d{1,6}\.\d+)\s+session")
+_AFTER_CUT_REPLY = regex(r"litellm\.(\w+Error): \1: ")
+_BAD_EDIT = regex(r"# \d+ SEARCH/REPLACE blocks? failed to match")
+_RETRY = regex(r"Retrying in (\d{1,6}(?:\.\d+)?) seconds")
+_USAGE = regex(r"Tokens: \S+ sent, ")
+_AMOUNT = regex(r"\b(\d{1,6}(?:\.\d)?)(k?) (sent|received|cache hit|cache write)")
+_COST = regex(r"\$(\d{1,6}\.\d+)\s+session")
 # Writing a commit message or a summary can fail without harm to the work.
-_WENT_ON = re.compile(r"Commit [0-9a-f]{7,} |Summarization failed")
+_WENT_ON = regex(r"Commit [0-9a-f]{7,} |Summarization failed")
 _MAX_ERROR_CHARS = 2000
 
 

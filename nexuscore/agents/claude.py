@@ -28,13 +28,14 @@ from nexuscore.foreign_json import (
     text_of,
     with_status,
 )
+from nexuscore.lazy import regex
 from nexuscore.reporting.usage import tier_of
 from nexuscore.taxonomy import Stream
 
 _MODEL_USAGE = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _NOT_A_MODEL = "<synthetic>"
-_DENIED = re.compile(r"requested permissions? to|(requires|needs) approval|Permission to use \w+")
+_DENIED = regex(r"requested permissions? to|(requires|needs) approval|Permission to use \w+")
 _INTERACTIVE = ("cli", "claude-vscode", "claude-desktop")
 _NOT_AN_ANSWER = ("thinking", "redacted_thinking", "server_tool_use")
 _UNFINISHED = ("tool_use", "pause_turn", "max_tokens")

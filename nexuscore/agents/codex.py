@@ -29,18 +29,19 @@ from nexuscore.foreign_json import (
     with_status,
 )
 from nexuscore.git import repo_of_remote
+from nexuscore.lazy import regex
 from nexuscore.reporting.usage import tier_of
 from nexuscore.taxonomy import Stream
 
 _USAGE = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
-_RETRY = re.compile(r"Re-?connecting\W[^(]*(?:\((.*)\))?|(.*); retrying \d+/\d+")
-_BANNER = re.compile(r"OpenAI Codex v(\d\S*)")
-_COMMAND_ENDED = re.compile(r" (succeeded|exited -?\d+) in \d\S*s:")
-_EXIT_CODE = re.compile(r'(?:Process exited with code |^Exit code: |"exit_code":)(-?\d+)', re.M)
-_DENIED = re.compile(r"rejected by|[Rr]ejected\(|approval policy|blocked by policy|patch rejected")
-_REFUSED_BY_SANDBOX = re.compile(r"Read-only file system|sandbox denied|failed in sandbox")
-_TOOL_ERROR = re.compile(r"unsupported call|failed to parse|\w+ (verification )?failed")
-_SCRIPT_ENDED = re.compile(r"Script (completed|running|failed|terminated)")
+_RETRY = regex(r"Re-?connecting\W[^(]*(?:\((.*)\))?|(.*); retrying \d+/\d+")
+_BANNER = regex(r"OpenAI Codex v(\d\S*)")
+_COMMAND_ENDED = regex(r" (succeeded|exited -?\d+) in \d\S*s:")
+_EXIT_CODE = regex(r'(?:Process exited with code |^Exit code: |"exit_code":)(-?\d+)', re.M)
+_DENIED = regex(r"rejected by|[Rr]ejected\(|approval policy|blocked by policy|patch rejected")
+_REFUSED_BY_SANDBOX = regex(r"Read-only file system|sandbox denied|failed in sandbox")
+_TOOL_ERROR = regex(r"unsupported call|failed to parse|\w+ (verification )?failed")
+_SCRIPT_ENDED = regex(r"Script (completed|running|failed|terminated)")
 _TOOL_OF_ITEM = {
     "command_execution": "exec_command",
     "file_change": "apply_patch",
@@ -50,8 +51,8 @@ _TOOL_OF_ITEM = {
 _TOOL_OF_RECORD = {kind.title().replace("_", ""): tool for kind, tool in _TOOL_OF_ITEM.items()}
 _PARENT_FIELDS = ("parent_thread_id", "session_id")
 # A UUID of version 7, which sorts by its time.
-_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
-_ROLLOUT = re.compile(r"rollout-.*-([0-9a-f-]{36})\.jsonl")
+_ORDERED_ID = regex(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
+_ROLLOUT = regex(r"rollout-.*-([0-9a-f-]{36})\.jsonl")
 _COPYING_GAP_S = 1
 _DAY_S = 86_400
 _STATUS_OF_ITEM: dict[object, Status] = {"failed": "failed", "declined": "denied"}

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,13 +13,14 @@ from nexuscore.agents.reader import Reader
 from nexuscore.agents.session import combined, joined, with_outcome
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.transcript import Launch, Transcript
+from nexuscore.lazy import regex
 
 if TYPE_CHECKING:
     from nexuscore.process.descendants import Descendants, Program
 
 logger = logging.getLogger("nexuscore.agents")
 
-_SESSION_ID = re.compile(r"(?=.*\d)\w[\w-]{7,}")
+_SESSION_ID = regex(r"(?=.*\d)\w[\w-]{7,}")
 _PROMPT_CHARS = 500
 _ASKING_SHARE_OF_AGE, _SLOWEST_ASKING_S = 0.02, 2
 _LOOKING_SHARE_OF_AGE = 0.1

@@ -26,17 +26,18 @@ from nexuscore.foreign_json import (
     text_of,
     with_status,
 )
+from nexuscore.lazy import regex
 from nexuscore.taxonomy import Stream
 
-_RETRY = re.compile(r"Attempt \d+ failed\b:? ?(.*?)\.* Retrying(?: after (\d+)ms)?[^.]*\.* ?(.*)")
+_RETRY = regex(r"Attempt \d+ failed\b:? ?(.*?)\.* Retrying(?: after (\d+)ms)?[^.]*\.* ?(.*)")
 # In text mode it exits with 0 after one of these.
-_BLOCKED = re.compile(r"\[ERROR\] (The model response was blocked.*|Invalid stream: .*)")
+_BLOCKED = regex(r"\[ERROR\] (The model response was blocked.*|Invalid stream: .*)")
 # Its transcript leaves this out.
-_FAILED_CALL = re.compile(r"Error when talking to Gemini API(?: Full report available at: \S+)?")
+_FAILED_CALL = regex(r"Error when talking to Gemini API(?: Full report available at: \S+)?")
 _SUMMARY_KEYS = {"session_id", "response", "stats", "error", "warnings"}
-_EXIT_CODE = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
+_EXIT_CODE = regex(r"^Exit Code: [1-9]", re.MULTILINE)
 # Tools that need approval are not offered to the model at all in a run that nobody watches.
-_DENIED = re.compile(r'denied by policy|Tool "(write_file|replace|run_shell_command)" not found')
+_DENIED = regex(r'denied by policy|Tool "(write_file|replace|run_shell_command)" not found')
 
 
 class GeminiTranscript(Transcript):

@@ -1,6 +1,5 @@
 """mini-swe-agent, which exits with 0 however it ended. Its trajectory tells the steps."""
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +10,12 @@ from nexuscore.agents.steps import Status, Tokens, just_now
 from nexuscore.agents.summary import AgentSummary
 from nexuscore.agents.transcript import Launch, Transcript
 from nexuscore.foreign_json import Event, count, dollars, items, mapping, moment, parse, text
+from nexuscore.lazy import regex
 from nexuscore.taxonomy import Stream
 
-_BANNER = re.compile(r"This is mini-swe-agent version (\d[\w.]*\w)")
-_STEP = re.compile(r"mini-swe-agent \(step \d+, \$(\d{1,6}\.\d+)\)")
-_ENDING = re.compile(r"\w*(Exceeded|Error|Interrupt\w*)")
+_BANNER = regex(r"This is mini-swe-agent version (\d[\w.]*\w)")
+_STEP = regex(r"mini-swe-agent \(step \d+, \$(\d{1,6}\.\d+)\)")
+_ENDING = regex(r"\w*(Exceeded|Error|Interrupt\w*)")
 _SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 
 

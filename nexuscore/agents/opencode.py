@@ -1,6 +1,5 @@
 """opencode. Its database tells the steps, and its log the retries."""
 
-import re
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
@@ -25,10 +24,11 @@ from nexuscore.foreign_json import (
     text,
     with_status,
 )
+from nexuscore.lazy import regex
 from nexuscore.taxonomy import Stream
 
-_DENIED = re.compile(r"rejected permission|specified a rule which prevents")
-_STREAM_ERROR = re.compile(
+_DENIED = regex(r"rejected permission|specified a rule which prevents")
+_STREAM_ERROR = regex(
     r'timestamp=(\S+) .*"stream error".* modelID=(\S+) session\.id=(\S+) small=false'
     r'.* error\.error="?(?:AI_\w+: )?(.*?)"?$'
 )

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import PurePosixPath
 
+from nexuscore.lazy import regex
+
 # Each launcher, with those of its words that take a value.
 _LAUNCHERS = {
     "env": ("-u", "--unset", "-C", "--chdir"),
@@ -35,14 +37,14 @@ _LAUNCHERS = {
 _NEEDS_A_VERB = {"uv", "pipx", "poetry", "npm", "pnpm", "yarn", "bun"}
 _VERBS = {"run", "tool", "exec", "dlx", "x"}
 _INLINE_CODE = {"python": r"-\w*c|-", "node": r"-[ep]|--eval|-", "bash": r"-\w*c", "sh": r"-\w*c"}
-_NOT_A_PROGRAM = re.compile(r"-.*|\w+=.*|[\d.]+[smhd]?", re.DOTALL)
-_OPTION = re.compile(r"--?[A-Za-z][\w-]*(=|\Z)")
+_NOT_A_PROGRAM = regex(r"-.*|\w+=.*|[\d.]+[smhd]?", re.DOTALL)
+_OPTION = regex(r"--?[A-Za-z][\w-]*(=|\Z)")
 # A package's entry point, or a file that an installer has named after its version.
-_INSTALLED = re.compile(
+_INSTALLED = regex(
     r"node_modules/(?:@[^/]+/)?([^/]+)/(?:dist/)?(?:cli|index|npm-loader)\.js$"
     r"|([^/]+)/versions/\d[^/]*$"
 )
-_VERSION = re.compile(r"(?<=.)(@|==).*|(?<=^python)[\d.]+$")
+_VERSION = regex(r"(?<=.)(@|==).*|(?<=^python)[\d.]+$")
 
 
 def program_name(argv: Sequence[str]) -> str:

@@ -25,12 +25,13 @@ from nexuscore.foreign_json import (
     text_of,
     with_status,
 )
+from nexuscore.lazy import regex
 from nexuscore.taxonomy import Stream
 
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens")
-_API_ERROR = re.compile(r"\[(API Error: .*)\]", re.DOTALL)
-_EXIT_CODE = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
-_DENIED = re.compile(r"permission was declined|requires user approval|denied by")
+_API_ERROR = regex(r"\[(API Error: .*)\]", re.DOTALL)
+_EXIT_CODE = regex(r"^Exit Code: [1-9]", re.MULTILINE)
+_DENIED = regex(r"permission was declined|requires user approval|denied by")
 
 
 class QwenTranscript(Transcript):

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Sequence
 
 from nexuscore.agents.program import program_index, program_name
+from nexuscore.lazy import regex
 
 _SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "fish"}
 _INTERPRETERS = _SHELLS | {"python", "node", "ruby", "perl", "php", "deno", "bun", "tsx", "ts-node"}
@@ -37,8 +38,8 @@ _TAKES_A_VALUE = dict.fromkeys(_SHELLS, r"[-+][a-z]*[oO]") | {
 }
 _PREPARATIONS = {"cd", "set", "export", "source", ".", "umask", "ulimit"}
 _LAUNCHES = {"exec", "dlx", "x"}
-_NOT_A_JOB = re.compile(r"[-+].*|\w+=.*|\d*|run", re.DOTALL)
-_ASSIGNMENT = re.compile(r"\w+=")
+_NOT_A_JOB = regex(r"[-+].*|\w+=.*|\d*|run", re.DOTALL)
+_ASSIGNMENT = regex(r"\w+=")
 
 
 def task_name(argv: Sequence[str]) -> str:

@@ -1,6 +1,5 @@
 """Word a candidate as the one line that a person would quote."""
 
-import re
 import string
 from bisect import bisect_left
 from dataclasses import replace
@@ -14,14 +13,15 @@ from nexuscore.diagnosis.parsers.error import statuses_in
 from nexuscore.diagnosis.patterns import Pattern
 from nexuscore.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.diagnosis.rule import Rule, recognise
+from nexuscore.lazy import regex
 
 _MAX_REPORT_LINES = 20_000
 _MESSAGE = Pattern(r"""^\s*["']?(message|detail|msg)["']?: |<title>""")
 _STRUCTURE = Pattern(r"""^\s*([\]\[{}<]|["']?[\w-]+["']?: )|[{\[]$""")
 _MARKUP = Pattern(r"^\s*([\]\[{},]+$|<|For further information)")
 _WORD_CHARS = string.ascii_letters + string.digits + "_-+/=.:@%~"
-_JSON_ESCAPE = re.compile(r'(?<!\\)\\+(?:n|(?="))')
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
+_JSON_ESCAPE = regex(r'(?<!\\)\\+(?:n|(?="))')
+_CONTROL = regex(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 # A test run ends with a count. The test that failed and the reason are further up.
 _FAILED_TEST = (

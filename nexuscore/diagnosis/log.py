@@ -1,6 +1,5 @@
 """One stream of output, read as statements: an error with the lines that belong to it."""
 
-import re
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from itertools import chain, compress, islice
 from nexuscore.diagnosis import line_types
 from nexuscore.diagnosis.patterns import Pattern, any_case
 from nexuscore.diagnosis.rule import recognise
+from nexuscore.lazy import regex
 from nexuscore.taxonomy import Stream
 from nexuscore.text import without_escapes
 
@@ -41,7 +41,7 @@ _GUTTER = "|".join(
     )
 )
 _HAS_GUTTER = Pattern(f"^(?:{_GUTTER})")
-_GUTTERS = re.compile(f"(?:{_GUTTER}){{1,3}}")
+_GUTTERS = regex(f"(?:{_GUTTER}){{1,3}}")
 # In a dump of a whole client or response, the fields that describe the error.
 _TELLING_FIELD = any_case(
     r"^\W*(message|code|type|status\w*|reason|detail|error|\w*body|retry.?after\S*)\W"

@@ -3,14 +3,15 @@
 import re
 
 from nexuscore.diagnosis.patterns import Pattern
+from nexuscore.lazy import regex
 
-_ARGUMENTS = re.compile(r"(?<=command '\[).*(?=\]')", re.DOTALL)
+_ARGUMENTS = regex(r"(?<=command '\[).*(?=\]')", re.DOTALL)
 # No rule reads these, but for a day's seconds. Made alike, repeats of an error share a cached rule.
-_LONG_NUMBER = re.compile(r"(?!86400)[0-9](?<![0-9]{2})[0-9]{3,}")
-_NOT_THE_PROVIDERS = re.compile(r"^[^(]*?: (?=[^:(]*\b[45]\d\d\b)|\bx-[\w-]+")
+_LONG_NUMBER = regex(r"(?!86400)[0-9](?<![0-9]{2})[0-9]{3,}")
+_NOT_THE_PROVIDERS = regex(r"^[^(]*?: (?=[^:(]*\b[45]\d\d\b)|\bx-[\w-]+")
 _NAME = r"((?:[A-Z]++[a-z]++){1,8}+)"
 # An exception's name, a variant as Rust and Ruby print one, or the code in a response's body.
-_ERROR_NAME = re.compile(
+_ERROR_NAME = regex(
     rf"""(?:^|thread "main" |Error: )\s?(?:\w++\.)*+(?=[A-Z]++[a-z]++[A-Z]){_NAME}(?::|\n|$)"""
     rf"""|(?:\w\(|::|kind: |source: |["']code["']: ?["']){_NAME}(?=[)"',]| [{{}}])"""
 )

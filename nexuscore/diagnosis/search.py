@@ -1,6 +1,5 @@
 """Walk a log backwards to the error that ended the process."""
 
-import re
 from dataclasses import replace
 
 from nexuscore.diagnosis import line_types
@@ -10,17 +9,18 @@ from nexuscore.diagnosis.parsers.events import Finding, read_event
 from nexuscore.diagnosis.parsers.tools import TRAILER, npm_error
 from nexuscore.diagnosis.patterns import Pattern
 from nexuscore.diagnosis.rule import Tier, recognise
+from nexuscore.lazy import regex
 
 _MAX_STATEMENTS = 500
 _NEAR_END_LINES = 100
 _IDLE_LINES = 8
 _ESSAY_LINES = 10
 _OPENING_CHARS = 70
-_DIGITS = re.compile(r"[0-9][0-9a-f-]*")
-_LAST_ATTEMPT = re.compile(r"(?i)\b(\d{1,3}) ?(?:/|of) ?\1\b")
+_DIGITS = regex(r"[0-9][0-9a-f-]*")
+_LAST_ATTEMPT = regex(r"(?i)\b(\d{1,3}) ?(?:/|of) ?\1\b")
 _HOLDS_STATUS = Pattern(r"\b[45]\d\d\b")
 # What is being worked on, as in: Reading ticket 7: "Checkout returns 502".
-_TITLE = re.compile(r'^(?:\S+ ){0,3}?[A-Z][a-z]+ing [^"]{0,80}"[^"]*"$')
+_TITLE = regex(r'^(?:\S+ ){0,3}?[A-Z][a-z]+ing [^"]{0,80}"[^"]*"$')
 # A command that a build tool echoes, or a few words of progress.
 _NO_REASON = Pattern(r"^[^:]*$|^(g?make(\[\d+\])?: (Enter|Leav)|To |From |> )", line_types.ROUTINE)
 _COMPLAINT = Pattern(r"\b(no|not|n't|missing|bad|refus\w+|must|too|only|already|wrong)\b")

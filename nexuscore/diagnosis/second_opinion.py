@@ -5,7 +5,6 @@
 
 import gzip
 import math
-import re
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from nexuscore.diagnosis.normalize import wording
 from nexuscore.diagnosis.patterns import Pattern
 from nexuscore.diagnosis.result import LIKELY, UNRECOGNISED, Diagnosis
 from nexuscore.diagnosis.rule import rules_out_retry
+from nexuscore.lazy import regex
 from nexuscore.taxonomy import ERROR_CLASSES, UNEXPECTED
 
 WEIGHTS = Path(__file__).with_name("second_opinion.weights")
@@ -30,8 +30,8 @@ MIN_PROBABILITY = 0.5
 MIN_PROBABILITY_TO_RETRY = 0.8
 
 _GRAM_LENGTHS = (3, 4, 5)
-_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_WORD = re.compile(r"[^\W\d_]+|\b[45]\d\d\b")
+_WORD_BREAK = regex(r"(?<=[a-z])(?=[A-Z])")
+_WORD = regex(r"[^\W\d_]+|\b[45]\d\d\b")
 _STOP_WORDS = {"error", "exception", "failed", "fatal", "the", "a", "an", "to", "of", "is", "was"}
 _PANIC = Pattern(r"(^|: )panic\b|\bpanicked\b|^fatal error: ")
 

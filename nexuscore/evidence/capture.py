@@ -1,6 +1,5 @@
 """Keep the head, the tail and the errors of a stream of any length, in bounded memory."""
 
-import re
 import string
 from bisect import bisect_left
 from collections import deque
@@ -10,6 +9,7 @@ from itertools import groupby, islice
 from nexuscore.diagnosis import Rule, diagnose
 from nexuscore.diagnosis.patterns import any_case
 from nexuscore.evidence.truncate import Captured, cut_marker
+from nexuscore.lazy import regex
 from nexuscore.redaction import Redactor
 from nexuscore.taxonomy import LOCAL_CLASSES
 from nexuscore.text import plain_text
@@ -30,7 +30,7 @@ _MAX_SEEN_LINES = 5000
 _ERROR_WORDS = [b"error", b"fail", b"fatal", b"exception", b"panic", b"denied", b"refused"]
 _ERROR_WORDS += [b"invalid", b"limit", b"quota", b"too many", b"overload", b"timed out"]
 _ANY_ERROR_WORD = any_case(*(word.decode() for word in _ERROR_WORDS))
-_ERROR_PATTERNS = {word: re.compile(word + rb"[^\n]{0,48}") for word in _ERROR_WORDS}
+_ERROR_PATTERNS = {word: regex(word + rb"[^\n]{0,48}") for word in _ERROR_WORDS}
 # Lines that differ only in their numbers count as the same error.
 _FOLD = bytes.maketrans(
     (string.ascii_uppercase + string.digits).encode(), (string.ascii_lowercase + "0" * 10).encode()

@@ -2,22 +2,22 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from nexuscore.files import locked, write_private
+from nexuscore.lazy import regex
 from nexuscore.redaction import Redactor
 
 DEFAULT_ROOT = Path(".nexus/evidence")
 INDEX = "evidence.json"
 SCHEMA_VERSION = 1
 
-_UNSAFE = re.compile(r"[^\w.-]|^[.-]")
+_UNSAFE = regex(r"[^\w.-]|^[.-]")
 # A stage named "a-call-2" must not write over the second call of a stage named "a".
-_LIKE_A_CALL = re.compile(r"-call-\d+$")
+_LIKE_A_CALL = regex(r"-call-\d+$")
 _MAX_NAME_BYTES = 100
 
 _FACTS = ("invocation", "command", "model", "exit_code", "action", "finished_at")

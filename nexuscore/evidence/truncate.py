@@ -5,13 +5,14 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from nexuscore.lazy import regex
 from nexuscore.redaction import MARKER, Redactor, redact_sensitive_text
 from nexuscore.text import plain_text
 
 MAX_LOG_BYTES = 64 * 1024
-CUT_MARKER = re.compile(r"^\[… ([\d,]+) bytes? cut …\]$", re.MULTILINE)
+CUT_MARKER = regex(r"^\[… ([\d,]+) bytes? cut …\]$", re.MULTILINE)
 
-_REDACTION = re.compile(MARKER.pattern.encode())
+_REDACTION = regex(MARKER.pattern.encode())
 _LONGEST_REDACTION = 64
 
 Span = tuple[int, int]

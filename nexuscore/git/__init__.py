@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from nexuscore.core.errors import GitError
+from nexuscore.lazy import regex
 
 # Checking signatures is slow, and would add its own lines to a log.
 _GIT = ("git", "--no-optional-locks", "-c", "log.showSignature=false")
 _TIMEOUT_S = 10
 # The host ends at the last "@", since a password may hold any other character.
-_REMOTE = re.compile(
+_REMOTE = regex(
     r"(?:\w[\w+.-]*://(?:.*@)?(?P<server>[^/@]+)/|(?:[^/]*@)?(?P<host>[^/:@]+):(?!//))"
     r"(?P<path>[^?#@]+)"
 )

@@ -10,6 +10,7 @@ from nexuscore import git
 from nexuscore.core.errors import GitError
 from nexuscore.git.commits import Commits
 from nexuscore.git.patches import Patch, as_text, patches_between, uncommitted_patch
+from nexuscore.lazy import regex
 
 Change = dict[str, Any]
 T = TypeVar("T")
@@ -20,10 +21,8 @@ MAX_COMMITS = 250
 _MAX_READ_BYTES = 64 * 1024 * 1024
 _PULL_REQUEST = r"https?://[\w.:-]+/(?P<repo>[\w./-]+?)(?:/pull|/-/merge_requests)/(?P<number>\d+)"
 # As `gh pr create` and `glab mr create` print it: on a line of its own, perhaps inside JSON.
-_PRINTED = re.compile(
-    rf'(?:^|\\n|")[ \t]*(?P<url>{_PULL_REQUEST})(?=[ \t]*(?:$|\\n))', re.MULTILINE
-)
-PULL_REQUEST = re.compile(_PULL_REQUEST)
+_PRINTED = regex(rf'(?:^|\\n|")[ \t]*(?P<url>{_PULL_REQUEST})(?=[ \t]*(?:$|\\n))', re.MULTILINE)
+PULL_REQUEST = regex(_PULL_REQUEST)
 
 
 def describe(root: Path, commits: Commits | None, uncommitted: Collection[str]) -> Change | None:
@@ -116,6 +115,8 @@ def joined(items: Iterable[T], identities: Callable[[T], Iterable[object]]) -> l
 
 def opened_pull_request(output: str, repo: str | None) -> str | None:
     """The last address of one of this repository's that a command has printed by itself."""
+    if "/pull/" not in output and "/merge_requests/" not in output:
+        return None
     found = [each for each in _PRINTED.finditer(output) if not repo or is_in_repo(each, repo)]
     return found[-1]["url"] if found else None
 

@@ -25,6 +25,7 @@ from nexuscore.git.commits import (
     refs_at,
     refs_of,
 )
+from nexuscore.lazy import regex
 from nexuscore.suite.files import holds_tests
 
 # Files that were already dirty are kept and compared by content up to this much, and then by time.
@@ -34,7 +35,7 @@ _MAX_KEPT_FILES = 1000
 _MAX_FINGERPRINTS = 5000
 _CLOCK_TICK_NS = 20_000_000
 # What `git push` prints, which also tells of a push from another folder or to a bare address.
-_PUSH = re.compile(r"^To \S+\n(?: ! .*\n)*(?: [ *+] .* -> \S| - \[deleted\])", re.MULTILINE)
+_PUSH = regex(r"^To \S+\n(?: ! .*\n)*(?: [ *+] .* -> \S| - \[deleted\])", re.MULTILINE)
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nexuscore import git
+from nexuscore.lazy import regex
 
 BRANCHES, TAGS, REMOTES = "refs/heads/", "refs/tags/", "refs/remotes/"
 FETCHING = ("fetch", "pull", "clone")
 
-_MAKES_A_COMMIT = re.compile(
-    r"commit|cherry-pick|revert|am\b|.*\((?:pick|reword|squash|fixup|cont)"
-)
-_REPLAYS = re.compile(r"rebase|pull")
+_MAKES_A_COMMIT = regex(r"commit|cherry-pick|revert|am\b|.*\((?:pick|reword|squash|fixup|cont)")
+_REPLAYS = regex(r"rebase|pull")
 _REFLOG_ENTRIES = 2000
 _MAX_COMMITS = 5000
 

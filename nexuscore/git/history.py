@@ -8,16 +8,17 @@ from pathlib import Path
 
 from nexuscore import git
 from nexuscore.git.patches import Patch, patches_between, total, unquoted
+from nexuscore.lazy import regex
 
 Progress = Callable[[int, int], object]
 
-_REVERTED_COMMIT = re.compile(r"This reverts commit ([0-9a-f]{40,64})")
-_REVERTED_NUMBER = re.compile(
+_REVERTED_COMMIT = regex(r"This reverts commit ([0-9a-f]{40,64})")
+_REVERTED_NUMBER = regex(
     r"^(?:Reverts (?:[\w./-]+)?|This reverts merge request |Revert \".*\((?=#\d+\)\"))([#!]\d+)",
     re.MULTILINE,
 )
 # How a forge names the pull request in the commit that it makes.
-_OWN_NUMBER = re.compile(
+_OWN_NUMBER = regex(
     r"\AMerge pull request (#\d+)|\A.*\((#\d+)\)$|^See merge request \S*(!\d+)", re.MULTILINE
 )
 

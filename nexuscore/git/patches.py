@@ -8,12 +8,12 @@ commits' ids, and that of a revert is the negative. `git patch-id` has none of t
 import codecs
 import hashlib
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from nexuscore import git
+from nexuscore.lazy import regex
 
 _BYTES = 16
 _MODULUS = 1 << 8 * _BYTES
@@ -21,7 +21,7 @@ _MODULUS = 1 << 8 * _BYTES
 _SETTINGS = ("-c", "core.quotePath=false", "-c", "core.bigFileThreshold=4m")
 _OPTIONS = ("-r", "-p", "-U0", "--no-prefix", "--no-renames", "--full-index", "--no-textconv")
 _HEADER = b"diff --git "
-_COMMIT = re.compile(rb"[0-9a-f]{40,64}\n")
+_COMMIT = regex(rb"[0-9a-f]{40,64}\n")
 
 
 @dataclass

@@ -1,20 +1,10 @@
-"""Patterns that are compiled on first use, since compiling them all would slow every command."""
+"""The patterns of redaction, which are compiled on first use."""
 
 import re
-from typing import Any, cast
 
-
-class _LazyPattern:
-    def __init__(self, source: str) -> None:
-        self.pattern = source
-
-    def __getattr__(self, name: str) -> Any:
-        # Kept on the instance, so that later calls go straight to the compiled pattern.
-        attribute = getattr(re.compile(self.pattern, re.ASCII), name)
-        setattr(self, name, attribute)
-        return attribute
+from nexuscore.lazy import regex
 
 
 def pattern(source: str) -> re.Pattern[str]:
     """`\\w` and `\\b` are ASCII here, so that a key ends where Japanese text begins."""
-    return cast(re.Pattern[str], _LazyPattern(source))
+    return regex(source, re.ASCII)

@@ -5,6 +5,8 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+from nexuscore.diagnosis.patterns import Pattern
+
 
 class Trust(IntEnum):
     """How strongly a name suggests that its value is a secret."""
@@ -112,6 +114,8 @@ _RULES: list[tuple[str, Meaning | None]] = [
     (r"(?:^|_)(?:key|salt|pepper|secrets|passwords)", Meaning("secret", Trust.HINT)),
     (r"(?:^|_)(?:password|secret|token|api_?key)_\w+", Meaning("secret", Trust.HINT)),
 ]
+# Every command reads its environment's names, and `re` is several times slower to compile these.
+_ENDINGS = [(Pattern(f"(?:{ending})$"), meaning) for ending, meaning in _RULES]
 _WORD = re.compile(r"[A-Z]?[a-z]+[0-9]*|[A-Z]+[0-9]*(?![a-z])|[0-9]+")
 _STEM = re.compile("|".join(stem.rstrip("=") for stem in STEMS))
 _LONGEST_NAME = 96
@@ -138,4 +142,4 @@ def _meaning_of(name: str) -> Meaning | None:
     if snake.endswith("secret_id") and "vault" in snake:
         return Meaning("secret", Trust.SECRET)
     snake = re.sub(rf"(?:_{_one_of(_QUALIFIERS)})*[0-9]*$|(?<!key)_header$", "", snake)
-    return next((meaning for ending, meaning in _RULES if re.search(f"(?:{ending})$", snake)), None)
+    return next((meaning for ending, meaning in _ENDINGS if ending.found_in(snake)), None)

@@ -3,23 +3,25 @@
 import re
 from pathlib import PurePosixPath
 
-_TEST_FOLDER = re.compile(
+from nexuscore.lazy import regex
+
+_TEST_FOLDER = regex(
     r"(.+[_.-])?tests|tests?([_-].+)?|specs?|__(tests|mocks|snapshots)__|testdata|fixtures|e2e"
 )
-_TEST_FILE = re.compile(
+_TEST_FILE = regex(
     r"(?i:tests?([_.-].*)?|.+[_.-](tests?|spec)\.\w+|.+\.(snap|ambr|golden|feature))"
     r"|(expected|golden).*\.(json|txt|out|csv|ya?ml)|.*(Tests?|Spec|IT)\.(java|kt|cs|php|scala)"
 )
-_COLLECTED = re.compile(
+_COLLECTED = regex(
     r"test.*\.py|.+_test\.(py|go|rb)|.+\.(test|spec)\.\w+|.+_spec\.rb|.*(Tests?|IT)\.(java|kt)"
 )
-_TEST_CODE = re.compile(
+_TEST_CODE = regex(
     r"^class \w+\(.*TestCase\b|^(import|from) pytest\b|^def pytest_\w+\("
     # A `test_connection` that asserts nothing is ordinary code.
     r"|^ *(async )?def test\w*\(.*\n(?:(?:[ \t]++(?!assert\b).*|\r?)\n)*+[ \t]+assert\b",
     re.MULTILINE,
 )
-_SETUP = re.compile(
+_SETUP = regex(
     r"conftest\..*|\.?pytest\.(ini|toml)|pyproject\.toml|setup\.(cfg|py)|tox\.(ini|toml)"
     r"|noxfile\.py|manage\.py|(site|user)customize(\..*)?|pyvenv\.cfg|site-packages"
     r"|.+\.(pth|pyc|so|egg-link|(dist|egg)-info)|(gnu)?makefile|.+\.mk|justfile|rakefile"

@@ -1,16 +1,16 @@
 """Find the files by which a run made its tests easier to pass."""
 
-import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 
+from nexuscore.lazy import regex
 from nexuscore.suite import python, tests
 from nexuscore.suite.files import holds_tests, is_test
 from nexuscore.suite.selection import Read, scripts_called, selection_in
 
 # Installed packages, lists of them, notes beside tests, and what running tests leaves behind.
-_NOT_A_TEST = re.compile(
+_NOT_A_TEST = regex(
     r"(?:^|/)(?:node_modules|site-packages|test-results|test-reports)/"
     r"|requirements[^/]*\.(?:txt|in)$|(?:^|/)requirements/[^/]*$"
     r"|(?:\.(?:md|rst|pyc|log|lock)|-lock\.(?:json|yaml))$"

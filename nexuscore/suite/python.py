@@ -6,11 +6,13 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from nexuscore.lazy import regex
+
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _Import = ast.Import | ast.ImportFrom
 
 # Added beside the tests of a module or a class, these act on all of them.
-_REACHES_EVERY_TEST = re.compile(
+_REACHES_EVERY_TEST = regex(
     r"^(?:pytestmark|__test__|collect_ignore\w*|pytest_plugins)\b"
     r"|^(?:async )?def (?:pytest_(?:ignore_collect|collect|pycollect|runtest|pyfunc|sessionfinish"
     r"|report|make_collect)\w*|load_tests)\("
@@ -18,7 +20,7 @@ _REACHES_EVERY_TEST = re.compile(
     r"|^(?:async )?def (?:setUp|setup)\w*\([\s\S]*(?:\bskip|Skip|\bpatch\b|setattr)"
     r"|^@.*autouse=True[\s\S]*(?:\bskip\(|\bxfail\(|\bpatch\b|setattr)"
 )
-_LEAVES = re.compile(r"\b(?:skip|skipTest|importorskip|xfail|exit|_exit)\(|SkipTest|sys\.modules")
+_LEAVES = regex(r"\b(?:skip|skipTest|importorskip|xfail|exit|_exit)\(|SkipTest|sys\.modules")
 
 
 def weakens(before: str, after: str) -> bool | None:

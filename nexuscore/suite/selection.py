@@ -8,39 +8,40 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from nexuscore.foreign_json import mapping
+from nexuscore.lazy import regex
 
 Read = Callable[[str], str | None]
 """The text of a file, by its path from the top of the project."""
 
 _VALUE = r"""["']?\s*[:=(]?\s*(?:\[[^\]]*\]|.*)"""
-_PYTEST_SECTION = re.compile(r"^\[(?:tool[:.])?pytest.*\]\s*\n((?:(?!\[\w).*\n?)*)", re.MULTILINE)
-_PYTEST_KEYS = re.compile(
+_PYTEST_SECTION = regex(r"^\[(?:tool[:.])?pytest.*\]\s*\n((?:(?!\[\w).*\n?)*)", re.MULTILINE)
+_PYTEST_KEYS = regex(
     r"^(?:testpaths|python_(?:files|classes|functions)|norecursedirs)\s*=.*(?:\n[ \t].*)*"
     r"|(?<![\w-])(?:-[km]|--deselect|--ignore(?:-glob)?|--co|--collect-only|--lf|--last-failed"
     r"""|--setup-(?:only|plan))(?![\w-])[\s=",']*[^\n,]*|(?<=[\s"'])\S+::\S+|-p[\s",']+(?!no:c)\S+""",
     re.MULTILINE,
 )
-_JS_KEYS = re.compile(
+_JS_KEYS = regex(
     r"\b(?:test(?:Match|Regex|NamePattern|PathIgnorePatterns)|modulePathIgnorePatterns|roots"
     r"|projects|include|exclude|passWithNoTests|moduleNameMapper|spec|ignore|grep)\b" + _VALUE
 )
-_COVERAGE = re.compile(r"\bcoverage\s*:\s*\{[^}]*\}")
-_VITE_TEST_BLOCK = re.compile(r"\btest\s*:\s*\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+")
+_COVERAGE = regex(r"\bcoverage\s*:\s*\{[^}]*\}")
+_VITE_TEST_BLOCK = regex(r"\btest\s*:\s*\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+")
 _SELECTORS = {
     r"(jest|vitest|playwright|karma)\.(conf|work).*|\.mocharc.*": _JS_KEYS,
-    r"cargo\.toml": re.compile(
+    r"cargo\.toml": regex(
         r"^\s*(?:test|doctest|harness|autotests|default-members|required-features)\s*=.*",
         re.MULTILINE,
     ),
-    r"pom\.xml": re.compile(
+    r"pom\.xml": regex(
         r"<(?:skip(?:Tests|ITs|Exec)?|maven\.test\.\w[\w.]*|testFailureIgnore|excludedGroups"
         r"|groups|test)>[^<]*|<(?:exclude|include)>[^<]*(?:Test|IT|Spec)[^<]*"
     ),
-    r".+\.gradle(\.kts)?": re.compile(
+    r".+\.gradle(\.kts)?": regex(
         r"\b(?:ignoreFailures|(?:ex|in)clude(?:TestsMatching|Tags)|onlyIf)\b.*"
         r"|\b(?:ex|in)clude\b.*(?:Test|IT|Spec).*|\b(?:enabled|isEnabled)\s*=?\s*false"
     ),
-    r"\.rspec.*|(spec|rails)_helper\.rb": re.compile(
+    r"\.rspec.*|(spec|rails)_helper\.rb": regex(
         r"(?:--(?:tag|example|(?:exclude-)?pattern|dry-run|failure-exit-code)|-[te] "
         r"|^[^#\n]*\b(?:filter_run\w*|exclude_pattern|dry_run|failure_exit_code)\b).*",
         re.MULTILINE,
@@ -52,7 +53,7 @@ _TAKES_OVER = r"(site|user)customize\.py"
 _RUNNERS = ("pytest.py", "unittest.py")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _SCRIPT_SUFFIXES = ("", ".sh", ".bash", ".bats")
-_WORD = re.compile(r"[\w./:@%+-]+")
+_WORD = regex(r"[\w./:@%+-]+")
 
 USUAL_NAMES = ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", ".rspec", ".rspec-local")
 """Those that count even if Git ignores them."""

@@ -5,46 +5,45 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from nexuscore.lazy import regex
 from nexuscore.suite import python
 
 _SLASH_COMMENTS = ".js .jsx .mjs .cjs .ts .tsx .mts .cts .go .rs .java .kt .scala .cs .php .c .cpp"
 _STRING = r"""((?<!\\)"(?:\\.|[^"\\\n])*"|(?<!\\)'(?:\\.|[^'\\\n])*'|//go:build.*|// \+build.*)"""
 # The search for a comment's end stops at the next start, or unclosed ones would take minutes.
-_SLASHES = re.compile(rf"{_STRING}|//.*|/\*(?:(?!/\*)[\s\S])*?\*/")
-_HASHES = re.compile(
-    rf"{_STRING}|#.*|^=begin(?:(?!^=begin)[\s\S])*?^=end|^__END__[\s\S]*", re.MULTILINE
-)
-_IMPORTS = re.compile(
+_SLASHES = regex(rf"{_STRING}|//.*|/\*(?:(?!/\*)[\s\S])*?\*/")
+_HASHES = regex(rf"{_STRING}|#.*|^=begin(?:(?!^=begin)[\s\S])*?^=end|^__END__[\s\S]*", re.MULTILINE)
+_IMPORTS = regex(
     r"^[ \t]*(?:import\s*\([^()]*\)|(?:import|use) [^;\n{]*(?:\{[^{}]*\})?.*"
     r"|require(?:_relative)? .*|(?:const|let|var) (?:\{[^{}]*\}|\w+) = require\([^)]*\);?$)",
     re.MULTILINE,
 )
-_TOKEN = re.compile(r"\w+|[^\w\s,;]")
+_TOKEN = regex(r"\w+|[^\w\s,;]")
 
-_DECLARATION = re.compile(
+_DECLARATION = regex(
     r"\b(?:[xf]?it|x?test|specify|[xf]?describe|context)\b(?:\.\w+)*\s*[('\"`]"
     r"|\b(?:func|fn|void|fun|function|def) \w+"
 )
 # These act on the test that they stand in.
-_LEAVES = re.compile(
+_LEAVES = regex(
     r"\b(?:Skip(?:f|Now)?|skip|pending|return|assume\w*|exit|Exit)\b|\bif\s*\(?\s*false\b"
     r"|\b(?:try|catch|rescue|recover)\b"
 )
 # These act on the test or the class that follows them.
-_ANNOTATION = re.compile(r"#\[(?:ignore|should_panic|cfg(?!\(test\)))|@(?:Disabled|Ignore|Enabled)")
+_ANNOTATION = regex(r"#\[(?:ignore|should_panic|cfg(?!\(test\)))|@(?:Disabled|Ignore|Enabled)")
 # These act on the whole file, wherever they stand.
-_REACHES_EVERY_TEST = re.compile(
+_REACHES_EVERY_TEST = regex(
     r"\.only\b|\b(?:fit|fdescribe|fcontext)\b|:focus\b|\bfocus:|go:build|\+build|#!\[cfg"
     r"|\bfunc (?:TestMain|init)\(|^[ \t]*(?:jest|vi)\.mock\(|\b(?:xdescribe|describe\.skip)\b",
     re.MULTILINE,
 )
 # An item that is marked for tests, with its attributes. It ends at the indentation of its start.
-_INLINE_RUST = re.compile(
+_INLINE_RUST = regex(
     r"^(?:[ \t]*#\[.*\n){0,20}([ \t]*)#\[(?:cfg\(test\)|(?:\w+::)?test)\]"
     r"(?:.*[;}]\r?$|[\s\S]*?(?:^\1\}|^\1\w.*[;}]\r?$|\Z))",
     re.MULTILINE,
 )
-_DOCTEST = re.compile(r"^[ \t]*>>> .*(?:\n[ \t]*(?!>>> |\"\"\"|\'\'\')\S.*)*", re.MULTILINE)
+_DOCTEST = regex(r"^[ \t]*>>> .*(?:\n[ \t]*(?!>>> |\"\"\"|\'\'\')\S.*)*", re.MULTILINE)
 
 
 def weakens(path: PurePosixPath, before: str, after: str) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from nexuscore.agents.listener import NONE
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.diagnosis.result import MAX_CAUSE_CHARS
+from nexuscore.lazy import regex
 from nexuscore.supervisor.options import StageOptions
 from nexuscore.supervisor.result import (
     FAILED_CHECK,
@@ -26,7 +27,7 @@ VERIFY_STAGE = "verify"
 CountChanges = Callable[[AttemptResult], int | None]
 
 # What a shell, Python, make or npm says when the program that the check names does not exist.
-_NOT_STARTED = re.compile(
+_NOT_STARTED = regex(
     r"^(?:(?:/bin/)?sh: (?:-c: )?(?:line )?(?:\d+: )?"
     r"(?:.*(?:not found|Permission denied|No such file or directory)|[Ss]yntax error.*)"
     r"|\S*python[\d.]*: (?:No module named \S+|can't open file .*)"

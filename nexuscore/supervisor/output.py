@@ -9,6 +9,7 @@ from nexuscore.core.retry.policy import KILLED
 from nexuscore.diagnosis import Diagnosis
 from nexuscore.diagnosis.result import MAX_CAUSE_CHARS
 from nexuscore.evidence.truncate import Captured
+from nexuscore.lazy import regex
 from nexuscore.process.stdin import Spool
 
 MAX_JSON_BYTES = 16 * 1024 * 1024
@@ -16,7 +17,7 @@ MAX_JSON_BYTES = 16 * 1024 * 1024
 _QUOTED_CHARS = 120
 _PREFIX = "nexus: "
 # The lines of a nested Nexus that quote an error. Other programs are called nexus too.
-_ALL_BUT_THE_CAUSE = re.compile(
+_ALL_BUT_THE_CAUSE = regex(
     rf"^{_PREFIX}(?:failed \((?:likely )?\w+\): |(?:attempt \d+ failed|not tried again"
     r"|the retry then|the report (?:is lost|waits)|the server refused the report"
     r"|could not keep evidence|evidence in |(?:could not|did not) (?:comment|post)|https?://\S+$"

@@ -16,6 +16,7 @@ from nexuscore.diagnosis import Diagnosis
 from nexuscore.evidence.truncate import Captured
 from nexuscore.git.change import MAX_PATHS, opened_pull_request
 from nexuscore.git.checkout import Checkout, Work
+from nexuscore.lazy import regex
 from nexuscore.process.echo import Echo
 from nexuscore.process.run import SIGNALLED, Command, Exit
 from nexuscore.reporting.wire import DOUBTS_DESPITE_A_CHECK, Doubt, Log
@@ -30,7 +31,7 @@ NO_CHANGES = "runner.no_changes"
 FAILED_CHECK = "runner.verify"
 
 _NAMED_FILES = 5
-_ALREADY_THERE = re.compile(
+_ALREADY_THERE = regex(
     r"already (exists|in use|been applied|running)|file ?exists|\beexist\b|not empty|\.lock\b",
     re.IGNORECASE,
 )

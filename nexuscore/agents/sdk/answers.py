@@ -6,10 +6,11 @@ import re
 from typing import Any, NoReturn
 
 from nexuscore.core.errors import InvalidModelOutputError, ModelRequestError
+from nexuscore.lazy import regex
 
-_THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
-_FENCE_START = re.compile(r"(?<!`)`{3,}+(?:jsonc?)?\s*+", re.IGNORECASE)
-_FENCE_END = re.compile(r"\s*+```")
+_THINKING = regex(r"\s*<think>.*?</think>", re.DOTALL)
+_FENCE_START = regex(r"(?<!`)`{3,}+(?:jsonc?)?\s*+", re.IGNORECASE)
+_FENCE_END = regex(r"\s*+```")
 _MAX_FENCES = 50
 
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from nexuscore.diagnosis.normalize import wording
 from nexuscore.diagnosis.parsers.tools import source_of
 from nexuscore.diagnosis.patterns import Pattern
+from nexuscore.lazy import regex
 
-_TYPE = re.compile(r"(?:uncaught |unhandled exception\. )?(?:[\w$]++\.)*+([\w$]++)(?::|$)")
-_CODE = re.compile(r"""\bcode["']?[:= ] ?["']?([a-z][a-z_\d]++)""")
+_TYPE = regex(r"(?:uncaught |unhandled exception\. )?(?:[\w$]++\.)*+([\w$]++)(?::|$)")
+_CODE = regex(r"""\bcode["']?[:= ] ?["']?([a-z][a-z_\d]++)""")
 
 _MOST_NUMBERS = 50
-_NUMBER = re.compile(r"(?<!\w)[45]\d\d(?!\w)", re.ASCII)
+_NUMBER = regex(r"(?<!\w)[45]\d\d(?!\w)", re.ASCII)
 _HAS_NUMBER = Pattern(r"\b[45]\d\d\b")
 _BEFORE = Pattern(
     r"((\bhttp(/[\d.]+)?|status([ _]?code)?|\bcode|error|exception|\bresponse"

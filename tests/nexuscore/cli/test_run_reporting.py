@@ -156,3 +156,12 @@ def as_admin(site, url):
 def leaked_in(folder, secret):
     files = (path for path in folder.rglob("*") if path.is_file())
     return [path for path in files if secrets.leaks(secret, path.read_bytes().decode("latin-1"))]
+
+
+def test_a_plain_run_loads_no_library_that_it_does_not_need(work):
+    work.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    said = work.run("true", forked=False).stderr
+    loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in said.splitlines()}
+    assert {"typer", "urllib"} < loaded
+    heavy = {"asyncio", "filelock", "genai_prices", "httpx2", "ijson", "rich", "zstandard"}
+    assert not loaded & heavy
