@@ -1,5 +1,6 @@
 """What `--help` shows: the everyday commands first, options in sections, and an example."""
 
+import re
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
@@ -37,6 +38,12 @@ class Commands(TyperGroup):
 
 
 class Command(TyperCommand):
+    """Each version of Typer brackets arguments and choices in its own way, so we write them."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = (each for each in self.get_params(ctx) if each.param_type_name == "argument")
+        return ["[OPTIONS]", *map(_argument_name, arguments)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         # Imported here, since most commands start faster without it.
         from nexuscore.cli.options import ReportOptions
@@ -52,8 +59,10 @@ class Command(TyperCommand):
             if not (record := each.get_help_record(ctx)):
                 continue
             if each.param_type_name == "argument":
-                sections["Arguments"].append((record[0].partition(" <")[0], record[1]))
-            elif len(parameters) < _FEWEST_FOR_SECTIONS:
+                sections["Arguments"].append((_argument_name(each), record[1]))
+                continue
+            record = re.sub(r"[<\[](.*\|.*)[>\]]$", r"\1", record[0]), record[1]
+            if len(parameters) < _FEWEST_FOR_SECTIONS:
                 sections[_OTHERS].append(record)
             else:
                 usual = _REPORT if each.name in ReportOptions.__annotations__ else _OTHERS
@@ -62,3 +71,9 @@ class Command(TyperCommand):
             if records:
                 with formatter.section(title):
                     formatter.write_dl(records)
+
+
+def _argument_name(argument: Any) -> str:
+    name: str = argument.metavar or argument.name.upper()
+    name = name if argument.required else f"[{name}]"
+    return f"{name}..." if argument.nargs == -1 else name

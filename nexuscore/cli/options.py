@@ -30,8 +30,7 @@ EvidenceDir = Annotated[
     typer.Option(
         metavar="DIR",
         envvar="NEXUS_EVIDENCE_DIR",
-        show_default=".nexus/evidence",
-        help="Where failed attempts are kept.",
+        help="Where failed attempts are kept; .nexus/evidence by default.",
     ),
 ]
 RulesFile = Annotated[

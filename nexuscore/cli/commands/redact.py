@@ -18,7 +18,7 @@ def command(
         list[Path] | None,
         typer.Argument(
             help="Files to read; they are not changed. Without any, or for -, standard input.",
-            metavar="[FILE]...",
+            metavar="FILE",
             exists=True,
             dir_okay=False,
             allow_dash=True,

@@ -40,7 +40,7 @@ def command(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PATH...",
+            metavar="PATH",
             help="An execution file of claude-code-action, a transcript, or a folder of them.",
         ),
     ],

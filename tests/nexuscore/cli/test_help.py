@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -31,3 +32,14 @@ def test_an_example_is_shown_and_is_a_valid_command(name, example, tmp_path, mon
 def test_the_common_options_of_run_stand_above_the_rest():
     common = help_of("run").partition("Common options:\n")[2].partition("\n\n")[0]
     assert ("--verify " in common, "--task " in common, "--grace" in common) == (True, True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [("run", "COMMAND..."), ("import", "[FILE]..."), ("explain", "[FILE]"), ("report", "PATH...")],
+)
+def test_arguments_and_choices_are_written_plainly(name, arguments):
+    shown = help_of(name)
+    assert shown.startswith(f"Usage: nexus {name} [OPTIONS] {arguments}\n")
+    assert f"Arguments:\n  {arguments}  " in shown
+    assert not re.search(r"[<\[]\w+\|", shown)
