@@ -26,7 +26,7 @@ from nexuscore.git.commits import (
     refs_of,
 )
 from nexuscore.lazy import regex
-from nexuscore.suite.files import holds_tests
+from nexuscore.suite.files import holds_tests, is_test
 
 # Files that were already dirty are kept and compared by content up to this much, and then by time.
 _MAX_KEPT_BYTES = 16 * 1024 * 1024
@@ -34,6 +34,10 @@ _MAX_KEPT_FILES = 1000
 # With more than this, only tests are looked at beforehand, and the others' times have to tell.
 _MAX_FINGERPRINTS = 5000
 _CLOCK_TICK_NS = 20_000_000
+# As in `agent | tee run.log`: log, run.log, run.log.1, agent-log.txt, nohup.out, logs/run.jsonl.
+_LOG = regex(
+    r"(?i)(?:^|[/._-])log(?:\.(?:\d+|txt|jsonl?))?$|\.out$|(?:^|/)logs/[^/]+\.(?:txt|jsonl?)$"
+)
 # What `git push` prints, which also tells of a push from another folder or to a bare address.
 _PUSH = regex(r"^To \S+\n(?: ! .*\n)*(?: [ *+] .* -> \S| - \[deleted\])", re.MULTILINE)
 
@@ -112,7 +116,8 @@ class Checkout:
         """All that has changed by now; None where Git cannot say.
 
         `ignoring` names folders that Nexus writes to. Nor do files count to which our own output
-        is redirected, the caches that running tests leaves, or a worktree inside this one.
+        is redirected, logs that were not added to Git, the caches that running tests leaves, or a
+        worktree inside this one.
         """
         if self._dirty_before is None or (dirty := self._dirty_paths()) is None:
             return None
@@ -123,6 +128,7 @@ class Checkout:
                 changed.add(path)
         folders = tuple(f"{folder.resolve()}/" for folder in ignoring)
         changed = {path for path in changed if not _is_ours(f"{self.root}/{path}", folders)}
+        changed -= self._untracked_logs(changed & dirty)
         try:
             commits = self._commits()
             committed = _paths_of(commits, self.root)
@@ -147,6 +153,14 @@ class Checkout:
         """A dirty file as the command found it, if there was room to keep it."""
         content = self._prints[path].content if path in self._prints else None
         return None if content is None else content.decode(errors="replace")
+
+    def _untracked_logs(self, paths: set[str]) -> set[str]:
+        """Among tests, a log is a test's data."""
+        logs = {p for p in paths if _LOG.search(p) and not is_test(PurePosixPath(p), None)}
+        if not logs:
+            return set()
+        untracked = git.ask("ls-files", "-z", "--others", "--exclude-standard", cwd=self.root)
+        return logs.intersection((untracked or "").split("\0"))
 
     def _commits(self) -> Commits | None:
         since, fetched = self._began_ns / 1e9, self._fetched()

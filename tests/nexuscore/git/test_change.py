@@ -25,6 +25,7 @@ def change_of(folder, script):
     [
         (EDIT, "main", 0),
         (f"{EDIT}; git add -A", "main", 0),
+        (f"({EDIT}; echo done) | tee log", "main", 0),
         (f"{EDIT}; {COMMIT}", "main", 1),
         (f"sed -i s/^3$/x/ a; {COMMIT}; sed -i s/x/three/ a; echo new > d; {COMMIT}", "main", 2),
         (f"sed -i s/^3$/x/ a; {COMMIT}; sed -i s/x/three/ a; echo new > d", "main", 1),
