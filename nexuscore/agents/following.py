@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
@@ -24,6 +25,7 @@ _SESSION_ID = regex(r"(?=.*\d)\w[\w-]{7,}")
 _PROMPT_CHARS = 500
 _ASKING_SHARE_OF_AGE, _SLOWEST_ASKING_S = 0.02, 2
 _LOOKING_SHARE_OF_AGE = 0.1
+_ONLY_ASKS = frozenset({"--version", "--help", "-h"})
 _MARKS = ("NEXUS_RUN_ID", "NEXUS_ATTEMPT")
 
 T = TypeVar("T")
@@ -39,12 +41,21 @@ class AgentProcess:
         self.ended_at = math.inf
         self.is_ambiguous = False
         """A session with its prompt was begun, but may be someone else's."""
+        self.is_launched = False
+        """A process of the same agent has started it, as a launcher does."""
         named = flag_value(launch.argv, *agent.session_flags) or ""
         is_own = _SESSION_ID.fullmatch(named) and "--fork" not in " ".join(launch.argv)
         self.session_ids = [session_id] if session_id else [named] if is_own else []
         self._ask_at = self._look_at = 0.0
         self._candidates: dict[object, Transcript] = {}
         self._rivals: set[Sequence[str]] = set()
+
+    @property
+    def leaves_no_transcript(self) -> bool:
+        """Whether it runs a session of which only its output can tell."""
+        argv = self.launch.argv
+        keeps_one = self.agent.transcript and self.agent.keeps_session(argv)
+        return not (keeps_one or self.is_launched) and _ONLY_ASKS.isdisjoint(argv)
 
     def note_session(self) -> None:
         """Ask which session it is running. Once it has exited, nothing tells."""
@@ -145,9 +156,10 @@ class Sessions:
         return bool(self._processes) and not self._listener.is_an_agent
 
     def agent_pids(self, *, with_children: bool) -> set[int]:
-        if with_children and self._descendants:
-            return self._descendants.below(self._running)
-        return set(self._running)
+        return self._below(self._running) if with_children else set(self._running)
+
+    def _below(self, pids: Iterable[int]) -> set[int]:
+        return self._descendants.below(pids) if self._descendants else set(pids)
 
     def watch(self, pid: int) -> None:
         """Look at the processes of the command `pid`. An agent may last well under a second."""
@@ -185,6 +197,8 @@ class Sessions:
             is_hidden = self._listener.agent is agent and _is_title(program.argv)
             argv = self._launch.argv if is_hidden and self._listener.is_an_agent else program.argv
             process = AgentProcess(agent, Launch(argv, env, cwd, since, program.pid))
+            alike = (pid for pid, each in self._running.items() if each.agent is agent)
+            process.is_launched = program.pid in self._below(alike)
             self._processes.append(process)
             self._running[program.pid] = process
 
@@ -234,10 +248,20 @@ class Sessions:
         self.working = whole if len(working) == len(summaries) else combined(working)
         if self._running and not self.working:
             self.working = AgentSummary()
-        named = {output.agent for output in outputs if output.summary.session_id}
-        if whole and any(p.is_ambiguous and p.agent not in named for p in self._processes):
+        if whole and self._lacks_session(sessions, outputs):
             return replace(whole, lacks_session=True)
         return whole
+
+    def _lacks_session(self, sessions: Sequence[_Session], outputs: Sequence[Output]) -> bool:
+        named = {output.agent for output in outputs if output.summary.session_id}
+        if any(each.is_ambiguous and each.agent not in named for each in self._processes):
+            return True
+        # Until the command ends, the output may yet tell.
+        if self._exit_code is None:
+            return False
+        started = Counter(each.agent for each in self._processes if each.leaves_no_transcript)
+        printed = (each.output for each in sessions if each.output and not each.transcript)
+        return bool(started - Counter(each.agent for each in printed if _tells_usage(each.summary)))
 
     def _is_working(self, session: _Session) -> bool:
         if not self.is_script:
@@ -307,6 +331,11 @@ class Sessions:
         if has_ended and not (is_command and self._exit_code) and told.answer is None:
             return with_outcome(summary, transcript, is_command=is_command)
         return summary
+
+
+def _tells_usage(output: AgentSummary) -> bool:
+    has_figures = output.tokens or output.steps.tokens_by_model() or output.cost_usd is not None
+    return bool(has_figures or output.error)
 
 
 def _has_gone_on(transcript: Transcript, output: AgentSummary) -> bool:

@@ -39,7 +39,7 @@ class AgentSummary:
     has_failed_before: bool = False
     """The command itself resumed the session after a failure."""
     lacks_session: bool = False
-    """A session was left out, as it could not be told from another."""
+    """A session was left out, as it could not be told from another or left no record."""
     is_rewound: bool = False
     """The agent has dropped its latest work from the session, so resuming would repeat it."""
     pull_request: str | None = None

@@ -9,6 +9,7 @@ import pytest
 
 from nexuscore.agents.summary import NO_WORK
 from nexuscore.process.descendants import Descendants
+from tests.support import agent_output as said
 from tests.support.commands import Workspace, sh
 
 PI = f"""#!{sys.executable} -S
@@ -59,6 +60,30 @@ def test_a_cost_that_lacks_an_ambiguous_session_is_partial(work):
     usage = work.stage(sh(f"./pi -p 'Fix it' stop; {twin} & {twin}; wait")).last.usage
 
     assert (usage["cost_usd"], usage["cost_partial"]) == (0.25, True)
+
+
+@pytest.mark.parametrize(
+    ("more", "is_partial"), [("--no-session", True), ("--no-session --help", None)]
+)
+def test_a_cost_that_lacks_an_unrecorded_session_is_partial(work, more, is_partial):
+    unrecorded = f"PI_CODING_AGENT_SESSION_DIR=. ./pi -p 'Test it' stop {more}"
+    usage = work.stage(sh(f"./pi -p 'Fix it' stop; {unrecorded}")).last.usage
+
+    assert (usage["cost_usd"], usage.get("cost_partial")) == (0.25, is_partial)
+
+
+def test_a_session_without_a_transcript_that_prints_its_cost_is_complete(work):
+    (work.folder / "output").write_text(said.CLAUDE)
+    # A launcher, and the agent that it starts.
+    (work.folder / "claude").write_text(
+        '#!/bin/sh\n[ "$INNER" ] || { INNER=1 "$0" "$@"; exit; }\nsleep 0.6; cat output; exit\n'
+    )
+    (work.folder / "claude").chmod(0o755)
+    work.env["CLAUDE_CONFIG_DIR"] = str(work.folder / "config")
+    usage = work.stage(sh("./claude -p Go --no-session-persistence; true")).last.usage
+
+    assert usage["cost_usd"]
+    assert "cost_partial" not in usage
 
 
 def test_the_last_sessions_failure_is_the_runs(work):
