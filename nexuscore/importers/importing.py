@@ -22,6 +22,7 @@ from nexuscore.reporting.outbox import Outbox
 from nexuscore.reporting.sender import Sender
 from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.values import storable
+from nexuscore.reporting.wire import SESSION_RUN
 from nexuscore.text import printable
 
 # The first that recognises a file reads it, so the particular come before the general.
@@ -69,11 +70,18 @@ class ImportCounts:
     problems: int = 0
     skipped_files: int = 0
     skipped_sessions: int = 0
+    in_other_runs: dict[str, Counter[str]] = field(default_factory=dict)
+    """The sessions that made no run, as when `nexus run` has reported them, with their outcomes."""
+
+    @property
+    def has_runs(self) -> bool:
+        return bool(self.outcomes or self.in_other_runs)
 
 
 @dataclass
 class _Sending:
     place: str
+    run_id: str
     queue_entries: list[QueuedReport]
     outcomes: Counter[str]
 
@@ -129,13 +137,21 @@ class Import:
     def _settle(self) -> None:
         while self._sending and all(queued.result for queued in self._sending[0].queue_entries):
             sending = self._sending.popleft()
-            refusals = [
-                p.result.refusal for p in sending.queue_entries if p.result and p.result.refusal
-            ]
-            if refusals:
+            results = [queued.result for queued in sending.queue_entries if queued.result]
+            if refusals := [each.refusal for each in results if each.refusal]:
                 self._tell(sending.place, Problem(f"the server refused it: {refusals[0]}"))
             else:
-                self.counts.outcomes += sending.outcomes
+                self._count(sending, stored_as=results[-1].run_id)
+
+    def _count(self, sending: _Sending, stored_as: str | None) -> None:
+        # A long session comes in parts, and any of them may be the first to make a run.
+        outcomes = self.counts.in_other_runs.pop(sending.run_id, Counter())
+        outcomes.update(sending.outcomes)
+        is_session = sending.run_id.startswith(SESSION_RUN)
+        if is_session and stored_as not in (None, sending.run_id):
+            self.counts.in_other_runs[sending.run_id] = outcomes
+        else:
+            self.counts.outcomes += outcomes
 
     def _read_all(self, paths: Sequence[Path]) -> Iterator[_Sending]:
         total = sum(_size(source.path) for source in self._sources(paths, quiet=True)) or 1
@@ -189,7 +205,7 @@ class Import:
         except RecursionError:
             self._tell(place, Problem("nests too deeply"))
         else:
-            return _Sending(place, queue_entries, outcomes)
+            return _Sending(place, report["run_id"], queue_entries, outcomes)
         return None
 
     def _items(self, source: Source) -> Iterator[Item]:

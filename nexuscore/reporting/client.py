@@ -62,6 +62,8 @@ class Result:
 
     url: str | None = None
     refusal: str | None = None
+    run_id: str | None = None
+    """The report's own, unless it is of a session whose calls all belong to another run."""
 
 
 class Client:
@@ -113,7 +115,7 @@ class Client:
     def _read_result(self, result: Any) -> Result:
         match result:
             case {"status": 200 | 201}:
-                return Result(url=result.get("url"))
+                return Result(url=result.get("url"), run_id=result.get("run_id"))
             case {"status": 413 | 422}:
                 return Result(refusal=_describe_errors(result) or "the report is not valid")
         raise ServerError("fault", f"{self._server} could not store a report")

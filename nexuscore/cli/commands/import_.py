@@ -26,7 +26,7 @@ def command(
     files: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[FILE]...", help="Files, or folders to search. By default, your agents' own."
+            metavar="FILE", help="Files, or folders to search. By default, your agents' own."
         ),
     ] = None,
     hook: Annotated[
@@ -83,16 +83,16 @@ def command(
                 url = job.send(files, settings)
         except ServerError as error:
             trouble = str(error)
-    if job.counts.outcomes or not trouble:
+    if job.counts.has_runs or not trouble:
         typer.echo(_summary(job.counts, verb), err=show or hook)
-    if url and job.counts.outcomes:
+    if url and job.counts.has_runs:
         # An agent reads its hook's stdout as orders.
         typer.echo(url, err=hook)
-    elif verb == "Queued" and job.counts.outcomes:
+    elif verb == "Queued" and job.counts.has_runs:
         say("the report is in the outbox, for `nexus flush` or the next hook or run to send")
     if trouble:
         say(f"{trouble}. Run the same command again once that is mended; no run counts twice.")
-    if trouble or job.counts.problems or (job.counts.skipped_files and not job.counts.outcomes):
+    if trouble or job.counts.problems or (job.counts.skipped_files and not job.counts.has_runs):
         raise typer.Exit(1)
 
 
@@ -166,6 +166,8 @@ def _summary(counts: "ImportCounts", verb: str) -> str:
         summary += f" ({outcomes}) from {plural(counts.formats.total(), 'file')}"
         summary += f" of {', '.join(counts.formats)}"
     sentences = [summary]
+    if counted := len(counts.in_other_runs):
+        sentences.append(f"Found {plural(counted, 'session')} that other runs already count")
     if counts.skipped_files:
         sentences.append(f"Passed over {plural(counts.skipped_files, 'file')} in no known format")
     if counts.skipped_sessions:

@@ -4,11 +4,13 @@ import pty
 import shutil
 import subprocess
 import sys
+import uuid
 
 import pytest
 
 from tests.support.commands import Workspace
 from tests.support.imports import written
+from tests.support.sessions import calls, transcript, wrapped
 from tests.support.site import free_port
 
 CSV = (
@@ -95,3 +97,20 @@ def test_hook_keeps_its_report_in_the_outbox_while_the_server_is_away(site, work
     for session_id in ("earlier", "later"):
         run = site.get(f"/api/v1/runs/session-{session_id}", token).json()
         assert (run["input_tokens"], run["imported"]) == (9, False)
+
+
+def test_a_session_that_was_wrapped_is_not_counted_as_an_imported_run(site, workspace):
+    token = site.token("wrapped-imports")
+    workspace.env |= {"NEXUS_URL": site.url, "NEXUS_TOKEN": token}
+    ids, made = [str(uuid.uuid4()) for _ in range(2)], [calls(2, name=name) for name in "ab"]
+    files = [str(transcript(workspace.folder, *each)) for each in zip(ids, made, strict=True)]
+    site.post("/api/v1/runs", token, wrapped("job", ids[0], made[0])).raise_for_status()
+
+    alone, both = workspace.nexus("import", files[0]), workspace.nexus("import", *files)
+
+    found = b". Found 1 session that other runs already count.\n"
+    assert (alone.returncode, both.returncode) == (0, 0)
+    assert alone.stdout.startswith(b"Imported 0 runs" + found)
+    assert both.stdout.startswith(b"Imported 1 run (1 succeeded)")
+    assert found in both.stdout
+    assert site.get("/api/v1/metrics/summary", token).json()["runs"]["total"] == 2
