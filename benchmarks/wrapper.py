@@ -28,6 +28,10 @@ FLOODS = {
     "while cat lines; do :; done",
     "no newlines": "tr '\\0' x < /dev/zero",
 }
+# It lasts and fails, so that no measured run has to compile a module that it is the first to need.
+WARM_UP = f"sleep 1; seq -f '{LINE.format('%.0f')}' 50000; exit 3"
+# A flood is repeated until about this much has passed, five times at most.
+REPEATED_MIB = 256
 
 
 class Cost(NamedTuple):
@@ -49,18 +53,21 @@ def main() -> None:
         subprocess.run(
             f"{start} commit -q --allow-empty -m start", shell=True, cwd=folder, check=True
         )
+        envs = [env | environment_of(version) for version in measured]
+        for each in envs:
+            nexus(["run", "--", "sh", "-c", WARM_UP], work, each)
 
         def compare(name: str, argv: list[str], repeats: int) -> None:
             """In turns, so that both meet the same machine."""
-            envs = [env | environment_of(version) for version in measured]
             rounds = [[nexus(["run", "--", *argv], work, e) for e in envs] for _ in range(repeats)]
             for version, costs in zip(measured, zip(*rounds, strict=True), strict=True):
                 show(f"{name}, {version}", Cost(*map(statistics.median, zip(*costs, strict=True))))
 
         compare("true", ["true"], options.repeats)
+        repeats = min(max(REPEATED_MIB // options.mib, 1), 5)
         for name, flood in FLOODS.items():
             script = f"({flood}) | head -c {options.mib << 20}; exit 3"
-            compare(f"{options.mib} MiB, {name}", ["sh", "-c", script], 1)
+            compare(f"{options.mib} MiB, {name}", ["sh", "-c", script], repeats)
         for number in range(UNTRACKED_FILES):
             (work / f"{number // 1000}").mkdir(exist_ok=True)
             (work / f"{number // 1000}/{number}").touch()
