@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
-from metrics.statistics import Rate
+from metrics.statistics import Rate, is_clearly_below
 from metrics.summary import recent_success
 from nexusweb.monitoring.models import Badge
 from runs.access.audit import audit
@@ -50,8 +50,8 @@ def image(request: HttpRequest, key: str) -> HttpResponse:
 
 
 def _colour(rate: Rate, target: float) -> str:
-    if rate.value is None or rate.interval is None:
+    if rate.value is None:
         return _UNKNOWN
     if rate.value >= target:
         return _GOOD
-    return _BAD if rate.interval.high < target else _DOUBTFUL
+    return _BAD if is_clearly_below(rate, target) else _DOUBTFUL
