@@ -73,7 +73,8 @@ def _spending(policies: Policies) -> Spending:
     before = Selection(policies.project, start_of(today - _USUAL_DAYS * ONE_DAY), start_of(today))
     days = [cost for day in tally_by_day(before).values() if (cost := total_cost(day))]
     usual = median(days) if 2 * len(days) >= _USUAL_DAYS else None
-    return Spending(policies.spend.nano_usd, round(budget * 1e9) if budget else None, usual)
+    limit = round(budget * 1e9) if budget else None
+    return Spending(policies.spend.nano_usd, limit, usual, policies.spend.is_partial)
 
 
 def _latest(runs: QuerySet[Run], column: str) -> QuerySet[Run]:

@@ -41,6 +41,7 @@ class Spending(NamedTuple):
     today: int = 0
     budget: int | None = None
     usual_day: float | None = None
+    is_partial: bool = False  # Some of today's calls have no known cost.
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Finding(BaseModel):
     is_ready: bool = True  # Until then it may join an open alert, but sends nothing itself.
     count: int = 0
     of: int = 0
+    is_partial: bool = False  # The true amount is at least `of`.
     level: float = 0  # What the count was held against.
     filters: dict[str, str] = {}  # Of the run list that shows it.
     suspects: list[str] = []  # The classes that brought it about.

@@ -10,7 +10,7 @@ from metrics.alerts.rules.rule import AlertRule, Finding
 from metrics.alerts.snapshot import ProjectSnapshot
 from runs.access.forms import KeepsOthersChanges
 from runs.days import day_of, start_of
-from runs.templatetags.formats import cost
+from runs.templatetags.formats import at_least, cost
 
 # Three times a few cents is no news.
 _LEAST_UNUSUAL_NANO_USD = 5 * 10**9
@@ -36,9 +36,9 @@ class HighSpend(AlertRule):
     is_urgent = True
 
     def find(self, snapshot: ProjectSnapshot) -> Iterator[Finding]:
-        spent, budget, usual = snapshot.spending
+        spent, budget, usual, is_partial = snapshot.spending
         day = start_of(day_of(snapshot.now))
-        found = Finding(rule=self.name, at=day, since=day, of=spent)
+        found = Finding(rule=self.name, at=day, since=day, of=spent, is_partial=is_partial)
         if budget and spent * 100 >= budget * self.settings["budget_percent"]:
             yield found.model_copy(update={"subject": "budget", "level": budget})
         elif usual and spent >= max(usual * self.settings["times_usual"], _LEAST_UNUSUAL_NANO_USD):
@@ -55,8 +55,8 @@ class HighSpend(AlertRule):
             words = _("Today’s runs have cost %(spent)s, and the daily budget is %(budget)s.")
         else:
             words = _("Today’s runs have cost %(spent)s. A usual day costs %(usual)s.")
-        level = cost(finding.level)
-        return words % {"spent": cost(finding.of), "budget": level, "usual": level}
+        spent, level = cost(at_least(finding.of, finding.is_partial)), cost(finding.level)
+        return words % {"spent": spent, "budget": level, "usual": level}
 
     def explanation(self, snapshot: ProjectSnapshot) -> str:
         return (
@@ -68,4 +68,5 @@ class HighSpend(AlertRule):
         )
 
     def current_state(self, snapshot: ProjectSnapshot) -> str:
-        return _("Spent today: %(spent)s.") % {"spent": cost(snapshot.spending.today)}
+        spent = at_least(snapshot.spending.today, snapshot.spending.is_partial)
+        return _("Spent today: %(spent)s.") % {"spent": cost(spent)}

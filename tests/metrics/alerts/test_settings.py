@@ -59,6 +59,14 @@ def test_spending_alerts_at_a_share_of_the_budget(watched):
     ]
 
 
+def test_a_spending_alert_says_at_least_of_a_partial_cost(watched):
+    policy.change(watched.project, None, {"daily_budget_usd": 10}, actor="ada")
+    watched.succeed(1, cost_usd=8, cost_partial=True)
+    assert watched.messages[0]["lines"] == [
+        "Today’s runs have cost at least $8.00, and the daily budget is $10.00."
+    ]
+
+
 def test_doubtful_successes_in_a_row_raise_an_alert(watched):
     watched.succeed(5, warnings=["tools_denied"])
     watched.succeed(1, warnings=["tools_denied"], verified=True)
