@@ -16,6 +16,7 @@ from nexuscore.taxonomy import ALL_CLASSES
 from runs.access.audit import COMMAND_LINE
 from runs.access.models import AuditEntry, Project, Role, Scope
 from runs.access.permissions import project_view, site_admin_view
+from runs.models import FailureGroup
 from runs.templatetags.formats import class_name
 
 _PAGE_SIZE = 50
@@ -193,7 +194,18 @@ def detail_words(entry: AuditEntry) -> str:
         detail = _TARGET.sub(lambda rate: f"target_rate: {float(rate[1]) * 100:.4g}%", detail)
     for pattern, words in reversed(places):
         detail = re.sub(pattern, partial(_in_words, words), detail)
-    return detail
+    return (
+        _with_title(entry, detail)
+        if entry.project_id and entry.action == "failure.corrected"
+        else detail
+    )
+
+
+def _with_title(entry: AuditEntry, detail: str) -> str:
+    """The entry holds only the failure's key, since a title can quote a secret."""
+    key, _colon, change = detail.partition(": ")
+    group = FailureGroup.objects.filter(project=entry.project_id, key=key).first()
+    return f"{group.pattern}: {change}" if group and group.pattern else detail
 
 
 def _in_words(words: Mapping[str, object], name: re.Match[str]) -> str:

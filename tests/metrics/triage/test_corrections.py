@@ -59,6 +59,15 @@ def test_a_run_and_its_group_corrected_alike_are_one_row(
     assert sorted(rows(project)) == [("quota", CAUSE, "open", 1), ("rate_limit", CAUSE, "open", 1)]
 
 
+def test_the_audit_trail_has_a_failures_title_for_as_long_as_its_page(project, admin, throttled):
+    throttled("a")
+    key, trail = project.groups.get().key, reverse("project-audit", args=["demo"])
+    admin.post(reverse("failure-class", args=["demo", key]), {"class": "quota"})
+    assert f"{CAUSE}: Rate limited → Out of quota" in admin.get(trail).text
+    delete_runs(project, project.runs.all())
+    assert f"{key}: Rate limited → Out of quota" in admin.get(trail).text
+
+
 def test_deleting_its_runs_erases_a_failures_text_but_not_its_triage(project, viewer, throttled):
     throttled("one")
     correct_group(project.groups.get(), "quota")
