@@ -156,6 +156,11 @@ class Attempt(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["run", "stage", "call", "number"], name="one_attempt")
         ]
+        indexes = [
+            models.Index(
+                fields=["run"], name="attempt_summarised", condition=models.Q(has_summaries=True)
+            )
+        ]
 
     @property
     def key(self) -> tuple[str, int, int]:
@@ -238,6 +243,7 @@ class SessionStep(models.Model):
                 condition=models.Q(attempt__isnull=False),
             ),
             models.Index(fields=["digest"], name="step_by_digest"),
+            models.Index(fields=["at_ms"], name="step_summarised", condition=~models.Q(summary="")),
         ]
 
     @classmethod

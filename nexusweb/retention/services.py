@@ -3,19 +3,19 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Exists, Min, OuterRef, Q, QuerySet
+from django.db.models import Min, Q, QuerySet
 from django.utils import timezone
 
 from metrics.rollups.rebuild import seal
 from nexusweb.disk import reclaim_space
 from runs.access.audit import audit
 from runs.access.models import Project
-from runs.changes.services import keep_without_runs
+from runs.changes.services import forget_details, keep_without_runs
 from runs.days import day_of, start_of, today
 from runs.ingestion.store import writing
 from runs.models import Attempt, LogArtifact, Run, SessionStep
 from runs.records import LOGS_EXPIRED
-from runs.selectors.batches import BATCH_RUNS, batches
+from runs.selectors.batches import BATCH_RUNS, key_batches
 from runs.steps import epoch_ms, without_summaries
 
 _HAS_LOGS = Q(logs__isnull=False) | Q(has_summaries=True)
@@ -58,8 +58,11 @@ def older_runs(project: Project, days: int) -> QuerySet[Run]:
 
 
 def older_runs_with_logs(project: Project, days: int) -> QuerySet[Run]:
-    attempts = Attempt.objects.filter(_HAS_LOGS, run=OuterRef("pk"))
-    return older_runs(project, days).filter(Exists(attempts))
+    """The search can start from the logs that are left, so that it skips runs that have none."""
+    is_older = Q(run__project=project, run__started_at__lt=_kept_since(days))
+    attempts = Attempt.objects.filter(is_older).values("run")
+    keys = attempts.filter(logs__isnull=False).union(attempts.filter(has_summaries=True))
+    return Run.objects.filter(pk__in=keys)
 
 
 def _expire_runs(project: Project) -> int:
@@ -72,18 +75,22 @@ def _expire_runs(project: Project) -> int:
             seal(project, until)
     if not project.sealed_before:
         return 0
-    keep_without_runs(project, project.sealed_before)
-    return purge(project.runs.filter(started_at__lt=project.sealed_before))
+    count = purge(project.runs.filter(started_at__lt=project.sealed_before), keeps_changes=True)
+    forget_details(project)
+    return count
 
 
 def _expire_logs(project: Project) -> int:
     if not project.log_retention_days:
         return 0
     count = 0
-    for runs in batches(older_runs_with_logs(project, project.log_retention_days)):
+    days = project.log_retention_days
+    for keys in key_batches(older_runs_with_logs(project, days)):
         with writing(project):
-            count += _remove_logs(list(runs.values_list("pk", flat=True)))
-    _remove_commands(project, _kept_since(project.log_retention_days))
+            # A report may have moved a run's start meanwhile.
+            runs = Run.objects.filter(pk__in=keys).values_list("pk", "started_at")
+            count += _remove_logs([key for key, at in runs if at < _kept_since(days)])
+    _remove_commands(project, _kept_since(days))
     return count
 
 
@@ -103,8 +110,9 @@ def _remove_logs(run_keys: list[int]) -> int:
 def _remove_commands(project: Project, before: datetime) -> None:
     """A session's stored steps can hold commands that none of its runs shows."""
     old = SessionStep.objects.filter(at_ms__lt=epoch_ms(before)).exclude(summary="")
-    sessions = project.sessions.filter(Exists(old.filter(session=OuterRef("pk"))))
-    for key in list(sessions.values_list("pk", flat=True)):
+    for key in set(
+        old.filter(session__project=project).values_list("session", flat=True).distinct()
+    ):
         with writing(project):
             old.filter(session=key).update(summary="")
 
@@ -116,10 +124,12 @@ def purge_deleted_projects() -> None:
         reclaim_space()
 
 
-def purge(runs: QuerySet[Run]) -> int:
+def purge(runs: QuerySet[Run], *, keeps_changes: bool = False) -> int:
     """Remove runs that nothing can reach any more, and leave the figures as they are."""
     count = 0
-    while keys := list(runs.values_list("pk", flat=True)[:BATCH_RUNS]):
+    while keys := list(runs.order_by("started_at").values_list("pk", flat=True)[:BATCH_RUNS]):
+        if keeps_changes:
+            keep_without_runs(keys)
         Run.objects.filter(pk__in=keys).only("pk").delete()
         count += len(keys)
     return count

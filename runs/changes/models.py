@@ -49,6 +49,14 @@ class Change(models.Model):
             models.Index(fields=["project", "group"], name="change_by_group"),
             models.Index(fields=["project", "work"], name="change_by_work"),
             models.Index(fields=["project", "pull_request"], name="change_by_pull_request"),
+            models.Index(
+                fields=["project", "repo"], name="change_open", condition=models.Q(state="open")
+            ),
+            models.Index(
+                fields=["project", "started_at"],
+                name="change_to_forget",
+                condition=models.Q(run=None) & ~models.Q(stated={}),
+            ),
         ]
 
     def as_stated(self) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -100,12 +100,15 @@ def _save(rows: Sequence[Change]) -> None:
     )
 
 
-def keep_without_runs(project: Project, before: datetime) -> None:
-    """Retention is about to remove the runs. Their changes keep a state, and soon nothing else."""
-    expired = project.git_changes.filter(started_at__lt=before)
-    expired.filter(run__isnull=False).update(run=None)
-    over = expired.filter(started_at__lt=timezone.now() - FOLLOWED_FOR)
-    over.exclude(stated={}).update(stated={}, landed=[])
+def keep_without_runs(run_keys: Sequence[int]) -> None:
+    """Retention is about to remove these runs, and their changes must stay."""
+    Change.objects.filter(run__in=run_keys).update(run=None)
+
+
+def forget_details(project: Project) -> None:
+    """Once it is no longer followed, an expired run's change keeps only what figures need."""
+    expired = project.git_changes.filter(run=None, started_at__lt=timezone.now() - FOLLOWED_FOR)
+    expired.exclude(stated={}).update(stated={}, landed=[])
 
 
 def followed(project: Project, repo: str) -> QuerySet[Change]:
@@ -113,6 +116,10 @@ def followed(project: Project, repo: str) -> QuerySet[Change]:
 
     An open one is followed until it closes, unless retention has removed what it is known by.
     """
-    is_recent = Q(started_at__gte=timezone.now() - FOLLOWED_FOR)
-    is_awaited = Q(state="open") & ~Q(stated={})
-    return project.git_changes.filter(is_recent | is_awaited, repo=repo).order_by("pk")
+    changes = project.git_changes.filter(repo=repo)
+    recent = changes.filter(started_at__gte=timezone.now() - FOLLOWED_FOR)
+    awaited = changes.filter(state="open").exclude(stated={})
+    # Each part has an index. Joined by OR, they would make the database read every change.
+    return Change.objects.filter(pk__in=recent.values("pk").union(awaited.values("pk"))).order_by(
+        "pk"
+    )

@@ -16,10 +16,14 @@ Row = TypeVar("Row", bound=Model)
 
 def batches(runs: QuerySet[Run]) -> Iterator[QuerySet[Run]]:
     """Each batch is evaluated late, under the lock, so a run that no longer matches is spared."""
+    return (runs.filter(pk__in=keys).order_by() for keys in key_batches(runs))
+
+
+def key_batches(runs: QuerySet[Run]) -> Iterator[list[int]]:
     # Eight bytes a run: far less than it costs to find the next batch again each time.
     keys = array("q", runs.order_by().values_list("pk", flat=True).iterator())
     for start in range(0, len(keys), BATCH_RUNS):
-        yield runs.filter(pk__in=list(keys[start : start + BATCH_RUNS])).order_by()
+        yield list(keys[start : start + BATCH_RUNS])
 
 
 def in_key_order(rows: QuerySet[Row], *columns: str) -> Iterator[tuple[Any, ...]]:
