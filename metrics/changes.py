@@ -13,10 +13,12 @@ from metrics.rollups.query import tally
 from metrics.rollups.tallies import COST, PRICED_OTHERS, PRICED_SUCCESSES, UNPRICED
 from metrics.statistics import Rate
 from nexuscore.reporting.wire import ChangeState
-from runs.changes.selectors import changes_in, changing_tasks
+from runs.access.models import Project
+from runs.changes.selectors import changes_in
 from runs.days import ONE_DAY, day_of, start_of
 from runs.facts import UNSTATED
-from runs.selectors.filters import change_states
+from runs.ingestion.sessions.matching import in_chunks
+from runs.selectors.filters import change_states, makes_changes
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
 from runs.templatetags.formats import at_least
@@ -35,20 +37,18 @@ class Changes:
 
     @classmethod
     def of(cls, selection: Selection) -> "Changes":
-        return cls.of_each([selection])[0]
+        changes = changes_in(_as_tallied(selection))
+        if not (rows := list(changes.values_list("state").annotate(**_COUNTS))):
+            return cls._make(selection, [], {}, [])
+        costs = tally(selection, part="task_costs")
+        tasks = _changing_tasks(selection.project, {key[2:] for key in costs})
+        return cls._make(selection, rows, costs, tasks)
 
     @classmethod
     def of_each(cls, selections: Sequence[Selection]) -> list["Changes"]:
-        """The selections are of one project."""
-        tasks = changing_tasks(selections[0].project) if selections else set()
-
-        def read(selection: Selection) -> "Changes":
-            changes = changes_in(_as_tallied(selection))
-            if not (tasks and (rows := list(changes.values_list("state").annotate(**_COUNTS)))):
-                return cls._make(selection, [], {}, [])
-            return cls._make(selection, rows, tally(selection, part="task_costs"), tasks)
-
-        return list(map(read, selections))
+        """The selections are of one project. If it has no changes, one query is enough."""
+        has_any = bool(selections) and selections[0].project.git_changes.exists()
+        return [cls.of(each) if has_any else cls._make(each, [], {}, []) for each in selections]
 
     @classmethod
     def by_task(
@@ -129,6 +129,21 @@ class Changes:
             "merge_rate": self.merge_rate.value,
             "cost_per_merged_usd": None if each is None else each / 1e9,
         }
+
+
+def _changing_tasks(project: Project, names: set[str]) -> set[str]:
+    """Those of these tasks that have ever made a change."""
+    known: dict[str, bool] = {}
+    for some in in_chunks(names):
+        tasks = project.tasks.filter(name__in=some)
+        known.update(tasks.values_list("name", makes_changes(project, "name")))
+    changing = {name for name in known if known[name]}
+    # A task has no row before its first run is rolled up, and may have none after its last expires.
+    for some in in_chunks(names - known.keys()):
+        changing.update(
+            project.git_changes.filter(task__in=some).values_list("task", flat=True).distinct()
+        )
+    return changing
 
 
 def _as_tallied(selection: Selection) -> Selection:

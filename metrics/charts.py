@@ -12,6 +12,7 @@ from typing import Any, Literal
 from django.utils import timezone
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
+from pydantic_core import to_json
 
 from metrics.templatetags.figures import share_range
 from runs.templatetags.formats import UNKNOWN
@@ -95,6 +96,11 @@ class Chart:
         # Bands that overlap hide each other, so only the first series has one.
         band = _band(self.series[0]) if self.kind == "lines" else []
         return {"data": band + traces, "layout": self._layout()}
+
+    @property
+    def figure_json(self) -> SafeString:
+        """For a <script> element, which only a "<" can end. `json_script` is much slower."""
+        return mark_safe(to_json(self.figure).decode().replace("<", "\\u003C"))
 
     def _layout(self) -> Json:
         points = self.series[0].points

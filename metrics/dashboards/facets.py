@@ -1,6 +1,8 @@
 """What a selection can be filtered or compared by."""
 
-from metrics.rollups.query import count_by, is_rolled_up, rolled_up_labels, tally_by
+from collections import Counter, defaultdict
+
+from metrics.rollups.query import count_by, count_by_each, is_rolled_up, rolled_up_labels, tally_by
 from metrics.rollups.tallies import Tally
 from runs.facts import DIMENSIONS, LABEL_PREFIX, UNSTATED
 from runs.selectors.selection import Selection
@@ -8,6 +10,7 @@ from runs.selectors.selection import Selection
 MOST_UNROLLED_RUNS = 2000
 _RUNS_FOR_LABELS = 300
 _MOST_AGENTS = 12
+_VERSION_OF_AGENT = ("agent", "agent_version")
 
 
 def every_dimension(selection: Selection) -> list[str]:
@@ -63,10 +66,18 @@ def agents_of(selection: Selection) -> list[str]:
 
 def versions_by_agent(selection: Selection) -> dict[str, set[str]]:
     """The versions with counted runs of each of the busiest agents, the busiest first."""
-    return {
-        agent: set(_counted(selection.narrowed({"agent": agent}), "agent_version"))
-        for agent in agents_of(selection)[:_MOST_AGENTS]
-    }
+    if not is_rolled_up(selection, *_VERSION_OF_AGENT):
+        return {
+            agent: set(_counted(selection.narrowed({"agent": agent}), "agent_version"))
+            for agent in agents_of(selection)[:_MOST_AGENTS]
+        }
+    runs, versions = Counter[str](), defaultdict(set)
+    counts = +count_by_each(selection, _VERSION_OF_AGENT, "counted", part="tasks")
+    for (agent, version), count in counts.items():
+        runs[agent] += count
+        versions[agent].add(version)
+    busiest = sorted(runs.items(), key=_commonest)[:_MOST_AGENTS]
+    return {agent or UNSTATED: versions[agent] for agent, _runs in busiest}
 
 
 def _counted(selection: Selection, dimension: str) -> list[str]:

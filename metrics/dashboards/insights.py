@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 from django.utils.translation import gettext as _
 
-from metrics.dashboards.facets import split, versions_by_agent
+from metrics.dashboards.facets import versions_by_agent
 from metrics.dashboards.figures import Figures
 from metrics.dashboards.wording import Link, Name, Sentence
 from metrics.periods import Period
-from metrics.rollups.query import is_rolled_up
+from metrics.rollups.query import daily_parts, is_rolled_up, sum_by_value, sum_tallies
 from metrics.statistics import Rate, change
 from metrics.tasks.results import Results, judge
 from metrics.templatetags.figures import points
 from runs.facts import UNSTATED
+from runs.selectors.selection import Selection
 from runs.selectors.urls import page_url
 from runs.templatetags.formats import class_name, percent
 
@@ -32,7 +33,7 @@ def insights(whole: Figures, periods: Sequence[Period], results: Results) -> lis
     """Only what chance and the mix of tasks do not explain."""
     version = next(_worse_versions(whole), None)
     model = _underperformer(
-        whole,
+        whole.selection,
         "model",
         _("The model %(name)s succeeded in %(rate)s of its runs, and the others in %(rest)s."),
         _("Compare models"),
@@ -54,7 +55,7 @@ def _worse_versions(whole: Figures) -> Iterator[Insight]:
     versions = versions_by_agent(whole.selection)
     agents = [agent for agent in versions if len(versions[agent]) > 1]
     for agent in agents:
-        own = Figures.of(whole.selection.narrowed({"agent": agent})) if len(versions) > 1 else whole
+        own = whole.selection.narrowed({"agent": agent} if len(versions) > 1 else {})
         if found := _underperformer(
             own, "agent_version", words, _("Compare versions"), len(agents)
         ):
@@ -62,17 +63,19 @@ def _worse_versions(whole: Figures) -> Iterator[Insight]:
 
 
 def _underperformer(
-    whole: Figures, dimension: str, words: str, action: str, looks: int = 1
+    selection: Selection, dimension: str, words: str, action: str, looks: int = 1
 ) -> Insight | None:
-    selection = whole.selection
     if dimension in selection.where or not is_rolled_up(selection, dimension):
         return None
+    figures, tasks = daily_parts(selection, ["figures", "tasks"], dimension)
+    tallies, results = sum_by_value(figures), Results.by_value(tasks)
+    whole = Figures(selection, sum_tallies(tallies.values()))
     parts = {
         value: Figures(selection.narrowed({dimension: value}), tally)
-        for value, tally in split(selection, dimension).items()
-        if value != UNSTATED and tally["outcome=failed"]
+        for value, tally in tallies.items()
+        if value and tally["outcome=failed"]
     }
-    if not parts or len(results := Results.by(selection, dimension)) < 2:
+    if not parts or len(results) < 2:
         return None
     together = Results.together(list(results.values()))
     suspects = sorted(parts, key=lambda value: -_excess(parts[value], whole, "outcome=failed"))

@@ -13,13 +13,14 @@ from metrics.dashboards.figures import Figures
 from metrics.dashboards.funnel import Funnel
 from metrics.dashboards.headline import Headline
 from metrics.dashboards.insights import Insight, insights
-from metrics.dashboards.recent import Window, latest_window, rolling_chart
+from metrics.dashboards.recent import Window, latest_window
+from metrics.dashboards.rolling import rolling_chart
 from metrics.dashboards.trends import Trends, retry_band_names, retry_bands
 from metrics.dashboards.wording import Link
 from metrics.models import Task
 from metrics.periods import periods
 from metrics.policy.selectors import Policies
-from metrics.rollups.query import sum_tallies, tally_by_day
+from metrics.rollups.query import daily_parts, sum_by_day, sum_tallies
 from metrics.summary import error_classes
 from metrics.tasks.results import Results
 from metrics.tasks.selectors import missed_tasks
@@ -40,9 +41,10 @@ class Reliability:
 
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
-        self.by_day = tally_by_day(selection)
+        figures, tasks = daily_parts(selection, ["figures", "tasks"])
+        self.by_day = sum_by_day(figures)
         self.whole = Figures(selection, sum_tallies(self.by_day.values()))
-        self.results = Results.of(selection)
+        self.results = Results.of_cells(tasks)
         self.periods = periods(selection, self.by_day)
         self.trends = Trends(self.whole, self.periods)
 

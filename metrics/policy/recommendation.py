@@ -1,21 +1,23 @@
 """One recommendation from the advice on each class, and what it would have changed."""
 
 import json
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
+from django.db.models import TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
+from pydantic_core import from_json
 
 from metrics.policy.forms import LimitsForm, limits_text
 from metrics.policy.selectors import Policies
 from metrics.policy.services import flags_of
 from nexuscore.core.retry.policy import ProjectPolicy, RetryPolicy
-from runs.facts import Retry, dimension_value
+from runs.facts import dimension_value
 from runs.selectors.selection import Selection
 from runs.templatetags.formats import class_name
 
@@ -39,51 +41,50 @@ class Effect:
     def is_partial(self) -> bool:
         return self.runs == MOST_RUNS
 
+    def save_retry(self, ms: int, nano_usd: int | None) -> None:
+        self.retries_saved += 1
+        self.ms_saved += ms
+        if nano_usd is None:
+            self.unpriced += 1
+        else:
+            self.nano_usd_saved = (self.nano_usd_saved or 0) + nano_usd
+
 
 def effect_of(policy: ProjectPolicy, selection: Selection) -> Effect:
     """Replay the latest retried runs. A longer wait is counted as a cost, and never as a cure."""
-    effect = Effect()
     retried = selection.runs().filter(retry_count__gt=0)
-    for started_at, outcome, retries in retried.values_list("started_at", "outcome", "retries")[
-        :MOST_RUNS
-    ]:
-        made, dropped = _divided(map(Retry._make, retries), policy)
-        added_ms = sum(_longer_by_ms(retry, policy) for retry in made)
-        effect.runs += 1
-        effect.ms_added += added_ms
-        effect.runs_lost += outcome == "succeeded" and any(r.status == outcome for r in dropped)
-        for retry in dropped:
-            effect.retries_saved += 1
-            effect.ms_saved += (retry.wait_ms or 0) + (retry.duration_ms or 0)
-            if retry.cost_nano_usd is None:
-                effect.unpriced += 1
-            else:
-                effect.nano_usd_saved = (effect.nano_usd_saved or 0) + retry.cost_nano_usd
-        if dropped or added_ms:
-            effect.latest_at = effect.latest_at or started_at
+    # Thousands of rows are read, so their JSON takes the quicker parser, and one time is enough.
+    rows = retried.values_list("pk", "outcome", Cast("retries", TextField()))[:MOST_RUNS]
+    effect, latest = Effect(), None
+    for key, outcome, retries in rows:
+        if _replay(from_json(retries), outcome, policy, effect):
+            latest = latest or key
+    effect.latest_at = retried.filter(pk=latest).values_list("started_at", flat=True).first()
     return effect
 
 
-def _divided(retries: Iterable[Retry], policy: ProjectPolicy) -> tuple[list[Retry], list[Retry]]:
-    """Those that the policy allows, and the others. Once it refuses one, the call is over."""
-    made: list[Retry] = []
-    dropped: list[Retry] = []
-    used, target = Counter[str](), made
-    for retry in retries:
-        if retry.number == 2:
-            used, target = Counter(), made
-        if used[retry.after_class] == policy.class_limits.get(retry.after_class):
-            target = dropped
-        used[retry.after_class] += 1
-        target.append(retry)
-    return made, dropped
-
-
-def _longer_by_ms(retry: Retry, policy: ProjectPolicy) -> int:
-    if not (first_s := policy.class_delays.get(retry.after_class)) or retry.wait_ms is None:
-        return 0
-    wait_s = min(first_s * 2 ** (retry.number - 2), RetryPolicy.max_delay)
-    return max(int(wait_s * 1000) - retry.wait_ms, 0)
+def _replay(retries: list[list[Any]], outcome: str, policy: ProjectPolicy, effect: Effect) -> bool:
+    """Add one run, with the fields of each `Retry`. Return whether the policy would change it."""
+    limits, delays = policy.class_limits, policy.class_delays
+    used: list[str] = []
+    is_over = is_changed = is_lost = False
+    for after_class, number, status, wait_ms, duration_ms, nano_usd in retries:
+        if number == 2:
+            used, is_over = [], False
+        # Once the policy refuses a retry, the call is over.
+        is_over = is_over or used.count(after_class) == limits.get(after_class)
+        used.append(after_class)
+        if is_over:
+            effect.save_retry((wait_ms or 0) + (duration_ms or 0), nano_usd)
+            is_changed, is_lost = True, is_lost or status == outcome == "succeeded"
+        elif wait_ms is not None and (first_s := delays.get(after_class)):
+            wait_s = min(first_s * 2 ** (number - 2), RetryPolicy.max_delay)
+            if (added_ms := int(wait_s * 1000) - wait_ms) > 0:
+                effect.ms_added += added_ms
+                is_changed = True
+    effect.runs += 1
+    effect.runs_lost += is_lost
+    return is_changed
 
 
 class Recommendation:

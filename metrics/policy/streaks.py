@@ -11,6 +11,8 @@ from runs.models import FailureGroup
 from runs.selectors.selection import Selection
 
 _MOST_FAILURES = 2000
+# How many of its counted runs are looked through, imported ones included.
+_REACH = 5000
 # Runs are indexed by their start, and one that started earlier can finish later.
 _OVERLAPPING_RUNS = 50
 
@@ -40,8 +42,11 @@ def derive_pause(task: Task) -> None:
 
 def _failures_since_success(task: Task, resumed_at: list[datetime | None]) -> list[_Failure]:
     project, times = task.project, ("counted_at", "last_contact_at")
-    runs = project.runs.filter(Selection(project).in_rates(), task=task.name, imported=False)
-    runs = runs.order_by("-started_at", "-id")
+    runs = project.runs.filter(task=task.name).order_by("-started_at", "-id")
+    starts = runs.filter(counted_at__isnull=False).values_list("started_at", flat=True)
+    for floor in starts[_REACH : _REACH + 1]:
+        runs = runs.filter(started_at__gte=floor)
+    runs = runs.filter(Selection(project).in_rates(), imported=False)
     successes = runs.filter(outcome="succeeded").values_list(*times)[:_OVERLAPPING_RUNS]
     # A sender's clock can be ahead, so nothing counts as later than its arrival.
     since = max(filter(None, [*map(min, successes), *resumed_at]), default=None)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from typing import Any
 
 from django.db import OperationalError
 from django.db.models import DateField, Exists, OuterRef, Q, TextField, Value
@@ -16,6 +17,7 @@ from metrics.rollups.dimensions import (
     OTHER_LABELS,
     OVERFLOW,
     Dimensions,
+    Values,
     bucket_digest,
     dimensions_covering,
     dimensions_name,
@@ -34,35 +36,56 @@ from runs.selectors.selection import Selection
 _LONG_BACKLOG = 10_000
 
 # A day, a value of the dimension asked for ("" if none was), and something to add for them.
-_Cell = tuple[date, str, Mapping[str, int]]
+Cell = tuple[date, str, Mapping[str, int]]
+# Likewise with a value of each dimension asked for, and something to add to each part.
+_Row = tuple[date, Values, Sequence[Mapping[str, int]]]
 
 
 def tally(selection: Selection, *, part: Part = "figures") -> Tally:
-    return sum_tallies(cell[2] for cell in daily_tallies(selection, part, None))
+    return sum_cells(daily_tallies(selection, part, None))
 
 
 def tally_by_day(selection: Selection, *, part: Part = "figures") -> dict[date, Tally]:
-    """In order of day. A day with nothing to count is left out."""
-    days = defaultdict(list)
-    for day, _, addend in daily_tallies(selection, part, None):
-        days[day].append(addend)
-    return {day: total for day in sorted(days) if (total := sum_tallies(days[day]))}
+    return sum_by_day(daily_tallies(selection, part, None))
 
 
 def tally_by(selection: Selection, dimension: str, *, part: Part = "figures") -> dict[str, Tally]:
     """By each value of a dimension ("" where unstated), or of a `label.NAME` where present."""
-    values = defaultdict(list)
-    for _, value, addend in daily_tallies(selection, part, dimension):
-        values[value].append(addend)
-    return {value: total for value in sorted(values) if (total := sum_tallies(values[value]))}
+    return sum_by_value(daily_tallies(selection, part, dimension))
 
 
 def count_by(selection: Selection, dimension: str, key: str, *, part: Part = "figures") -> Tally:
     """One key of `tally_by`, which is much quicker to add up."""
-    counts: Tally = Counter()
-    for _, value, addend in daily_tallies(selection, part, dimension):
-        counts[value] += addend.get(key, 0)
+    counts = count_by_each(selection, (dimension,), key, part=part)
+    return Counter({value: count for (value,), count in counts.items()})
+
+
+def count_by_each(
+    selection: Selection, dimensions: Dimensions, key: str, *, part: Part = "figures"
+) -> Counter[Values]:
+    counts = Counter[Values]()
+    for _, values, [addend] in _rows(selection, [part], dimensions):
+        counts[values] += addend.get(key, 0)
     return counts
+
+
+def sum_cells(cells: Iterable[Cell]) -> Tally:
+    return sum_tallies(cell[2] for cell in cells)
+
+
+def sum_by_day(cells: Iterable[Cell]) -> dict[date, Tally]:
+    """In order of day. A day with nothing to count is left out."""
+    days = defaultdict(list)
+    for day, _, addend in cells:
+        days[day].append(addend)
+    return {day: total for day in sorted(days) if (total := sum_tallies(days[day]))}
+
+
+def sum_by_value(cells: Iterable[Cell]) -> dict[str, Tally]:
+    values = defaultdict(list)
+    for _, value, addend in cells:
+        values[value].append(addend)
+    return {value: total for value in sorted(values) if (total := sum_tallies(values[value]))}
 
 
 def tally_by_project(
@@ -89,9 +112,9 @@ def tally_by_project(
     }
 
 
-def is_rolled_up(selection: Selection, dimension: str) -> bool:
-    """Whether rollups alone can split the selection by this dimension."""
-    if (cut := dimensions_covering({*selection.where, dimension})) is None:
+def is_rolled_up(selection: Selection, *dimensions: str) -> bool:
+    """Whether rollups alone can split the selection by these dimensions."""
+    if (cut := dimensions_covering({*selection.where, *dimensions})) is None:
         return False
     overflows = _overflows(cut) & _days_of(selection)
     return not selection.project.rollups.filter(overflows, sealed=False).exists()
@@ -104,41 +127,51 @@ def rolled_up_labels(selection: Selection) -> set[str]:
 
 
 def sum_tallies(tallies: Iterable[Mapping[str, int]]) -> Tally:
-    total: dict[str, int] = defaultdict(int)
-    for addend in tallies:
+    rest = iter(tallies)
+    total = defaultdict(int, next(rest, {}))
+    for addend in rest:
         for key, amount in addend.items():
             total[key] += amount
-    return without_zeros(total)
+    return without_zeros(total) if 0 in total.values() else Counter(total)
 
 
-def daily_tallies(selection: Selection, part: Part, by: str | None) -> Iterator[_Cell]:
+def daily_tallies(selection: Selection, part: Part, by: str | None) -> list[Cell]:
     """The addends of a tally. A day and a value can come more than once."""
-    wanted = dict(_as_stored(name, value) for name, value in selection.where.items())
-    cut = dimensions_covering(wanted.keys() | ({by} if by else set()))
-    for day, value, addend in _stored_cells(selection, cut, wanted, part, by):
-        if has_unrated(addend):
-            yield day, value, as_rated(addend, rates_all=selection.rates_all)
+    return daily_parts(selection, [part], by)[0]
+
+
+def daily_parts(
+    selection: Selection, parts: Sequence[Part], by: str | None = None
+) -> list[list[Cell]]:
+    """`daily_tallies` of several parts, for little more than the time of one."""
+    rows = list(_rows(selection, parts, (by,) if by else ()))
+    return [
+        [(day, values[0] if by else "", addends[place]) for day, values, addends in rows]
+        for place in range(len(parts))
+    ]
+
+
+def _rows(selection: Selection, parts: Sequence[Part], by: Dimensions) -> Iterator[_Row]:
+    for day, values, addends in _stored_rows(selection, parts, by):
+        if any(map(has_unrated, addends)):
+            yield day, values, [as_rated(each, rates_all=selection.rates_all) for each in addends]
         else:
-            yield day, value, addend
+            yield day, values, addends
 
 
-def _stored_cells(
-    selection: Selection,
-    cut: Dimensions | None,
-    wanted: Mapping[str, str],
-    part: Part,
-    by: str | None,
-) -> Iterator[_Cell]:
+def _stored_rows(selection: Selection, parts: Sequence[Part], by: Dimensions) -> Iterator[_Row]:
+    wanted = dict(_as_stored(name, value) for name, value in selection.where.items())
+    cut = dimensions_covering({*wanted, *by})
     first, last = _whole_days(selection)
     if cut is None or (first and last and first > last):
-        yield from _from_changes(facts_of(selection), part, by)
+        yield from _from_changes(facts_of(selection), parts, by)
         return
     since = start_of(first) if first else None
     until = start_of(last + ONE_DAY) if last else None
     for edge in ((selection.since, since), (until, selection.until)):
         if edge[0] != edge[1]:
-            yield from _from_changes(facts_of(selection.between(*edge)), part, by)
-    yield from _from_whole_days(selection.between(since, until), cut, wanted, part, by)
+            yield from _from_changes(facts_of(selection.between(*edge)), parts, by)
+    yield from _from_whole_days(selection.between(since, until), cut, wanted, parts, by)
 
 
 def _as_stored(name: str, value: str) -> tuple[str, str]:
@@ -154,42 +187,43 @@ def _whole_days(selection: Selection) -> tuple[date | None, date | None]:
 
 
 def _from_whole_days(
-    selection: Selection, cut: Dimensions, wanted: Mapping[str, str], part: Part, by: str | None
-) -> Iterator[_Cell]:
+    selection: Selection,
+    cut: Dimensions,
+    wanted: Mapping[str, str],
+    parts: Sequence[Part],
+    by: Dimensions,
+) -> Iterator[_Row]:
     project = selection.project
     rollups, pending = project.rollups.filter(_days_of(selection)), project.changes.all()
     if follows_another_zone(project):
-        yield from _from_changes(facts_of(selection), part, by)
+        yield from _from_changes(facts_of(selection), parts, by)
         rollups, pending = rollups.filter(sealed=True), pending.none()
 
     # One statement sees one moment, so a change that is being folded is met exactly once.
-    tallies = rollups.values_list("day", Cast("values", TextField()), Cast(part, TextField()))
-    rows = tallies.filter(_rollups_of(cut, wanted)).union(
+    tallies = rollups.values_list("day", *(Cast(name, TextField()) for name in ("values", *parts)))
+    found = tallies.filter(_rollups_of(cut, wanted)).union(
         *([tallies.filter(_overflows(cut))] if cut else []),
-        pending.values_list(Cast(Value(None), DateField()), Value(""), "entries"),
+        pending.values_list(Cast(Value(None), DateField()), "entries", *(Value("") for _ in parts)),
         all=True,
     )
     changes: list[Change] = []
-    cells: list[_Cell] = []
+    rows: list[_Row] = []
     overflowing: set[date] = set()
-    for day, values_json, content in rows:
+    for day, head, *addends in found:
         if day is None:
-            changes += decode_changes(from_json(content))
-        elif cut and values_json == "[]":
+            changes += decode_changes(from_json(head))
+        elif cut and head == "[]":
             overflowing.add(day)
-        elif (
-            wanted.items()
-            <= (values := dict(zip(cut, from_json(values_json), strict=True))).items()
-        ):
-            cells.append((day, values[by] if by else "", from_json(content)))
+        elif wanted.items() <= (values := dict(zip(cut, from_json(head), strict=True))).items():
+            rows.append((day, tuple(map(values.__getitem__, by)), list(map(from_json, addends))))
     if len(wanted) == len(cut):
-        overflowing -= {day for day, _, _ in cells}
+        overflowing -= {day for day, _, _ in rows}
     # Runs in an overflow are counted one by one, for as long as they exist.
     recounted = {day for day in overflowing if not project.is_sealed(start_of(day))}
-    cells += _from_changes(_selected(changes, selection, wanted), part, by)
-    yield from (cell for cell in cells if cell[0] not in recounted)
+    rows += _from_changes(_selected(changes, selection, wanted), parts, by)
+    yield from (row for row in rows if row[0] not in recounted)
     for since, until in _stretches(recounted):
-        yield from _from_changes(facts_of(selection.between(since, until)), part, by)
+        yield from _from_changes(facts_of(selection.between(since, until)), parts, by)
     if len(changes) > _LONG_BACKLOG:
         with suppress(OperationalError):
             fold(project)
@@ -238,11 +272,13 @@ def _selected(
             yield sign, run
 
 
-def _from_changes(changes: Iterable[Change], part: Part, by: str | None) -> Iterator[_Cell]:
-    cells: dict[tuple[date, str], Tally] = defaultdict(Counter)
+def _from_changes(
+    changes: Iterable[Change], parts: Sequence[Part], by: Dimensions
+) -> Iterator[_Row]:
+    rows: dict[tuple[date, Any], list[Tally]] = defaultdict(lambda: [Counter() for _ in parts])
     for sign, run in changes:
-        if (value := run.value(by) if by else "") is not None:
-            cell = cells[day_of(run.started_at), value]
-            for key, amount in entries_of(run, part):
-                cell[key] = cell.get(key, 0) + sign * amount
-    return ((day, value, cell) for (day, value), cell in cells.items())
+        if None not in (values := tuple(map(run.value, by))):
+            for part, total in zip(parts, rows[day_of(run.started_at), values], strict=True):
+                for key, amount in entries_of(run, part):
+                    total[key] = total.get(key, 0) + sign * amount
+    return ((day, values, addends) for (day, values), addends in rows.items())

@@ -51,11 +51,15 @@ def rebuild(project: Project) -> None:
     """Recount every day that is not sealed. Meanwhile, figures are counted from the runs."""
     _note_time_zone(project, "")
     for day in _days(project, exclusive_lock):
-        with exclusive_lock(project):
-            project.rollups.filter(day=day, sealed=False).delete()
-            buckets = bounded(add_up(_runs_on(project, day)), ())
-            Rollup.objects.bulk_create(_rollups(project, buckets))
+        recount(project, day)
     _note_time_zone(project, timezone.get_default_timezone_name())
+
+
+def recount(project: Project, day: date) -> None:
+    with exclusive_lock(project):
+        project.rollups.filter(day=day, sealed=False).delete()
+        buckets = bounded(add_up(_runs_on(project, day)), ())
+        Rollup.objects.bulk_create(_rollups(project, buckets))
 
 
 def seal(project: Project, until: datetime) -> None:

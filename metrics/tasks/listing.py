@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from django.db.models import Q
+from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
@@ -226,9 +226,13 @@ class TaskList:
                 *project.tasks.filter(changed_at=None).values_list("name", flat=True),
             }
             return names | (known & {dimension_value(where["task"])} if where else known)
-        missed = [name for name, task in notable.items() if task.is_missed]
-        ever = self.selection.between(None, None).runs().filter(task__in=missed)
-        return names | set(ever.order_by().values_list("task", flat=True).distinct())
+        missed = [task for name, task in notable.items() if task.is_missed and name not in names]
+        ever = self.selection.between(None, None).runs().values_list("task", flat=True)
+        # For each task, its latest match is enough. A new one has no row yet, and few runs.
+        stored = project.tasks.filter(pk__in=[task.pk for task in missed if task.pk])
+        latest = stored.values_list(Subquery(ever.filter(task=OuterRef("name"))[:1]), flat=True)
+        new = ever.filter(task__in=[task.name for task in missed if not task.pk])
+        return names | {name for name in (*latest, *new.order_by().distinct()) if name is not None}
 
 
 def missed_words(task: Task) -> Sentence:

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 
 from django.db.models import Count
 
-from metrics.rollups.query import daily_tallies, is_rolled_up, tally, tally_by
+from metrics.rollups.query import Cell, daily_tallies, is_rolled_up, tally, tally_by
 from metrics.rollups.tallies import EXTERNAL, FAILED, SUCCEEDED, UNCOUNTED
 from metrics.statistics import Difference, Rate, change, is_due_to_mix, pooled, within_tasks
 from runs.selectors.selection import Selection
@@ -20,7 +20,7 @@ from runs.templatetags.formats import day_span
 
 Verdict = Literal["better", "worse", "unclear", "outage", "different_tasks"]
 # A day, +1 or -1, and entries of the rollups' `tasks` part.
-Cell = tuple[date, int, Mapping[str, int]]
+_Addend = tuple[date, int, Mapping[str, int]]
 
 _FEWEST_IN_AN_OUTAGE = 3
 # With no other days to set them against, only this many can be told from a lasting fault.
@@ -40,19 +40,27 @@ class Outage(NamedTuple):
 class Results:
     """The successes and failures of some runs, by task and by day."""
 
-    def __init__(self, cells: Iterable[Cell] = (), *, total: Mapping[str, int] | None = None):
+    def __init__(self, cells: Iterable[_Addend] = (), *, total: Mapping[str, int] | None = None):
         self.cells, self._total = list(cells), total
 
     @classmethod
     def of(cls, selection: Selection) -> "Results":
-        return cls((day, 1, counts) for day, _, counts in daily_tallies(selection, "tasks", None))
+        return cls.of_cells(daily_tallies(selection, "tasks", None))
 
     @classmethod
     def by(cls, selection: Selection, dimension: str) -> dict[str, "Results"]:
-        cells: dict[str, list[Cell]] = defaultdict(list)
-        for day, value, counts in daily_tallies(selection, "tasks", dimension):
-            cells[value].append((day, 1, counts))
-        return {value: cls(some) for value, some in cells.items()}
+        return cls.by_value(daily_tallies(selection, "tasks", dimension))
+
+    @classmethod
+    def of_cells(cls, cells: Iterable[Cell]) -> "Results":
+        return cls((day, 1, counts) for day, _, counts in cells)
+
+    @classmethod
+    def by_value(cls, cells: Iterable[Cell]) -> dict[str, "Results"]:
+        parts: dict[str, list[Cell]] = defaultdict(list)
+        for cell in cells:
+            parts[cell[1]].append(cell)
+        return {value: cls.of_cells(some) for value, some in parts.items()}
 
     @classmethod
     def together(cls, parts: Sequence["Results"]) -> "Results":

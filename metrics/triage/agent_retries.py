@@ -1,6 +1,6 @@
 """The retries that agents make by themselves, and what resuming and further rounds achieve."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from metrics.charts import Chart, class_colour
 from metrics.dashboards.figures import Figures, Share
 from metrics.dashboards.trends import Trends
 from metrics.periods import periods
-from metrics.rollups.query import sum_tallies, tally_by_day
+from metrics.rollups.query import Cell, sum_by_day, sum_tallies
 from metrics.rollups.tallies import under
 from metrics.statistics import Rate
 from runs.selectors.urls import runs_url
@@ -28,10 +28,10 @@ class RetryRow(NamedTuple):
 
 
 class AgentRetries:
-    def __init__(self, figures: Figures) -> None:
+    def __init__(self, figures: Figures, activity: Iterable[Cell]) -> None:
         self.figures, self.selection = figures, figures.selection
         self.total = figures.tally["internal_retries"]
-        self._by_day = tally_by_day(self.selection, part="activity")
+        self._by_day = sum_by_day(activity)
         self._counts = sum_tallies(self._by_day.values())
 
     def answer(self) -> str:

@@ -30,7 +30,6 @@ from runs.pages.summary import guidance
 from runs.selectors.lists import page_of
 from runs.selectors.selection import Selection
 from runs.selectors.urls import carried, page_url, runs_url, selecting
-from runs.services.groups import runs_in
 from runs.templatetags.formats import number
 from runs.templatetags.navigation import filter_name
 
@@ -88,10 +87,12 @@ def set_state(request: ProjectRequest, selection: Selection, key: str) -> HttpRe
         raise BadRequest(f"state must be one of {', '.join(FailureGroup.State.values)}")
     resolved = group.times_resolved()[-_MOST_RESOLUTIONS:]
     group.earlier_resolutions = [[at.isoformat() for at in times] for times in resolved]
+    is_or_was_ignored = FailureGroup.State.IGNORED in (group.state, state)
     group.state, group.state_changed_at = state, timezone.now()
     group.save(update_fields=["state", "state_changed_at", "earlier_resolutions"])
     # Ignored failures pause no task.
-    mark_changed(selection.project.tasks.filter(name__in=runs_in(group).values("task")))
+    if is_or_was_ignored and selection.project.policies.filter(pause_after__gt=0).exists():
+        mark_changed(selection.project.tasks.all())
     return redirect(page_url("failure", selection, key))
 
 

@@ -1,13 +1,14 @@
 """The failure groups of a selection, with what they cost and when they were seen."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import connection
 from django.db.models import BigIntegerField, Case, OuterRef, Subquery, Value, When
 
-from metrics.rollups.query import tally_by_day
+from metrics.rollups.query import daily_tallies
 from metrics.rollups.tallies import Tally
 from runs.access.models import Project
 from runs.days import start_of
@@ -53,11 +54,11 @@ class GroupSummary:
         return self.shown_state in ("open", "regressed")
 
 
-def new_among(selection: Selection, keys: Iterable[str]) -> set[str]:
+def new_among(selection: Selection, keys: Collection[str]) -> set[str]:
     """The groups that no run had before the selection's range."""
     if not (since := selection.since):
         return set()
-    expired = _expired_sightings(selection.project)
+    expired = _expired_sightings(selection.project, keys)
     tags = {digest("group", k): k for k in keys if min(expired.get(k, [since])) >= since}
     digests = list(tags)
     for start in range(0, len(digests), _DIGESTS_PER_QUERY):
@@ -82,7 +83,7 @@ def ranked_keys(counts: Tally) -> list[str]:
 
 def summarise(selection: Selection, keys: Sequence[str], counts: Tally) -> list[GroupSummary]:
     """The groups with these keys, in this order. `counts` is the selection's tally of groups."""
-    expired = _expired_sightings(selection.project)
+    expired = _expired_sightings(selection.project, keys)
     summaries = {}
     for start in range(0, len(keys), _GROUPS_PER_QUERY):
         some = keys[start : start + _GROUPS_PER_QUERY]
@@ -117,12 +118,12 @@ def _with_sightings(
     return [(group, group.first, group.last) for group in groups]
 
 
-def _expired_sightings(project: Project) -> dict[str, list[datetime]]:
-    """The days on which expired runs had each group, so that an old failure never looks new."""
-    sightings: dict[str, list[datetime]] = {}
-    if project.sealed_before:
-        days = tally_by_day(Selection(project, until=project.sealed_before), part="groups")
-        for day, counts in days.items():
-            for key in ranked_keys(counts):
-                sightings.setdefault(key, []).append(start_of(day))
-    return sightings
+def _expired_sightings(project: Project, keys: Iterable[str]) -> dict[str, list[datetime]]:
+    """The first and last day on which expired runs had each, so that none looks new again."""
+    wanted, days = {f"group={key}" for key in keys}, defaultdict(list)
+    if project.sealed_before and wanted:
+        expired = Selection(project, until=project.sealed_before)
+        for day, _, counts in daily_tallies(expired, "groups", None):
+            for name in wanted.intersection(counts):
+                days[name.removeprefix("group=")].append(day)
+    return {key: [start_of(min(some)), start_of(max(some))] for key, some in days.items()}

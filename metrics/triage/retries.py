@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from metrics.dashboards.figures import Figures, Share
 from metrics.policy.recommendation import Recommendation
-from metrics.rollups.query import tally
+from metrics.rollups.query import daily_parts, sum_cells, tally
 from metrics.rollups.tallies import WAIT_BANDS_S, Tally
 from metrics.statistics import Rate, pooled
 from metrics.triage import advice
@@ -57,11 +57,11 @@ class RetryNumber:
     def includes_later(self) -> bool:
         return self.number == LAST_RETRY_NUMBER
 
-    @property
+    @cached_property
     def rate(self) -> Rate:
         return self._rate(f"attempts:{self.key}")
 
-    @property
+    @cached_property
     def share(self) -> Share:
         url = runs_url(self.selection, retry=self.key)
         return Share(self.rate, runs_url(self.selection, retry=f"{self.key}:succeeded"), url)
@@ -97,7 +97,7 @@ class RetriedClass:
     def rates(self) -> dict[int, Rate]:
         return {number: step.rate for number, step in self.steps.items()}
 
-    @property
+    @cached_property
     def share(self) -> Share:
         url = runs_url(self.selection, retry=self.name)
         return Share(pooled(self.rates.values()), "", url)
@@ -124,9 +124,9 @@ class RetriedClass:
         return advice.wait_split(self.steps[2].by_wait_s()) if 2 in self.steps else None
 
 
-def retried_classes(selection: Selection) -> list[RetriedClass]:
+def retried_classes(selection: Selection, counts: Tally | None = None) -> list[RetriedClass]:
     """Wasted retries first, since those call for a change; then the most retried."""
-    counts = tally(selection, part="retries")
+    counts = tally(selection, part="retries") if counts is None else counts
     classes = []
     for name in ERROR_CLASSES:
         steps = (RetryNumber(selection, counts, name, n) for n in range(2, LAST_RETRY_NUMBER + 1))
@@ -147,9 +147,11 @@ def advised_policy(classes: Sequence[RetriedClass]) -> ProjectPolicy:
 @project_view(Role.VIEWER)
 @selecting()
 def retries(request: HttpRequest, selection: Selection) -> HttpResponse:
-    classes, figures = retried_classes(selection), Figures.of(selection)
+    outcomes, attempts, activity = daily_parts(selection, ["figures", "retries", "activity"])
+    figures = Figures(selection, sum_cells(outcomes))
+    classes = retried_classes(selection, sum_cells(attempts))
     any_retried = bool(figures.tally["retries=1-"])
-    agents, answer = AgentRetries(figures), _answer(classes, any_retried=any_retried)
+    agents, answer = AgentRetries(figures, activity), _answer(classes, any_retried=any_retried)
     context = {
         "selection": selection,
         "answer": agents.answer() if agents.total and not any_retried else answer,

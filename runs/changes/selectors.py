@@ -4,7 +4,6 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
-from runs.access.models import Project
 from runs.changes.models import Change, label_tag
 from runs.facts import DIMENSIONS, LABEL_PREFIX, dimension_value, facet
 from runs.selectors.filters import change_states
@@ -28,11 +27,6 @@ def changes_in(selection: Selection) -> QuerySet[Change]:
         else:
             return rows.filter(run__in=selection.runs().order_by().values("pk"))
     return rows
-
-
-def changing_tasks(project: Project) -> set[str]:
-    """The tasks that have ever made a change."""
-    return set(project.git_changes.values_list("task", flat=True).distinct())
 
 
 def last_syncs(selection: Selection) -> dict[str, datetime | None]:

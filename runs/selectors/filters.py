@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Case, Exists, F, OuterRef, Q, Subquery, When
+from django.db.models.lookups import Exact
 
 from nexuscore.reporting.wire import OUTCOME_OF_STATUS, ChangeState
 from nexuscore.taxonomy import ERROR_CLASSES, FAILURE_CLASSES, FAMILY_NAMES, classes_in
+from runs.access.models import Project
 from runs.facts import (
     COUNTED,
     DIMENSIONS,
@@ -47,6 +49,13 @@ class Filter:
 def has_tag(*tags: Tag) -> Q:
     digests = [digest(*tag) for tag in tags]
     return Q(Exists(RunTag.objects.filter(run=OuterRef("pk"), digest__in=digests)))
+
+
+def makes_changes(project: Project, column: str) -> Case:
+    """Whether the task that a column of the outer query names has ever made a change."""
+    # This is one step into an index. For EXISTS, PostgreSQL may read every change instead.
+    names = project.git_changes.filter(task__gte=OuterRef(column)).order_by("task").values("task")
+    return Case(When(Exact(Subquery(names[:1]), F(column)), then=True), default=False)
 
 
 def _one_of(*values: str) -> tuple[str, str]:

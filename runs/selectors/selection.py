@@ -8,7 +8,8 @@ from datetime import date, datetime, timedelta
 from difflib import get_close_matches
 from functools import cached_property
 
-from django.db.models import Exists, F, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models.lookups import Exact
 from django.http import QueryDict
 from pydantic import TypeAdapter, ValidationError
 
@@ -18,7 +19,7 @@ from runs.days import start_of, today
 from runs.facts import digest
 from runs.ingestion.parse import zoned
 from runs.models import Run
-from runs.selectors.filters import FILTERS, Tag, filter_named, has_tag
+from runs.selectors.filters import FILTERS, Tag, filter_named, has_tag, makes_changes
 
 RECENT_WINDOW = 30
 MAX_DAYS = 3660
@@ -109,21 +110,32 @@ class Selection:
         return self.counted_by_each([by])[0]
 
     def counted_by_each(self, times: Sequence[datetime | None]) -> list[QuerySet[Run]]:
+        runs, last_end = self._counted
+        # Given two upper bounds, SQLite may search its index by the looser one.
+        ends = (min(filter(None, (at, last_end)), default=None) for at in times)
+        return [runs.filter(counted_at__lte=end) if end else runs.all() for end in ends]
+
+    def counted_by_outer_row(self) -> QuerySet[Run]:
+        """As a subquery: those that had finished when a run of the outer query did."""
+        return self._counted[0].filter(counted_at__lte=OuterRef("counted_at"))
+
+    @property
+    def _counted(self) -> tuple[QuerySet[Run], datetime | None]:
+        """The counted runs, latest first, and a time by which all had finished, if it helps."""
         whole, last_end = self.between(None, None), None
-        latest = whole.runs().values_list("pk", "started_at")[:_MOST_RUNS_TO_SORT]
         # No index has both a filter and the finishing time. A few runs are quickest to sort, and
         # many are quickest to meet on the way back from the latest possible end.
         runs = self.project.runs.alias(at=F("started_at")).filter(self.condition(), whole._range())
-        if self.where and len(latest) < _MOST_RUNS_TO_SORT:
-            runs = Run.objects.alias(at=F("started_at")).filter(pk__in=[key for key, _ in latest])
-        elif self.where:
-            self.project.refresh_from_db(fields=["longest_run_s"])
-            last_end = latest[0][1] + timedelta(seconds=self.project.longest_run_s)
+        if self.where:
+            latest = whole.runs().values_list("pk", "started_at")[:_MOST_RUNS_TO_SORT]
+            if len(latest) < _MOST_RUNS_TO_SORT:
+                keys = [key for key, _ in latest]
+                runs = Run.objects.alias(at=F("started_at")).filter(pk__in=keys)
+            else:
+                self.project.refresh_from_db(fields=["longest_run_s"])
+                last_end = latest[0][1] + timedelta(seconds=self.project.longest_run_s)
         runs = runs.filter(self.in_rates(), counted_at__isnull=False)
-        runs = runs.order_by("-counted_at", "-run_id")
-        # Given two upper bounds, SQLite may search its index by the looser one.
-        ends = (min(filter(None, (at, last_end)), default=None) for at in times)
-        return [runs.filter(counted_at__lte=end) if end else runs for end in ends]
+        return runs.order_by("-counted_at", "-run_id"), last_end
 
     def recent(self, *, ending_with: Run | None = None) -> QuerySet[Run]:
         """The last counted runs, latest first, whatever the range."""
@@ -158,8 +170,7 @@ class Selection:
         if self.where.get("outcome") == "counted":
             conditions.append(self.in_rates())
         if wanted := self.where.get("task_makes_changes"):
-            makes_changes = Q(task__in=self.project.git_changes.values("task"))
-            conditions.append(makes_changes if wanted == "true" else ~makes_changes)
+            conditions.append(Q(Exact(makes_changes(self.project, "task"), wanted == "true")))
         return conditions, tags
 
     def _range(self) -> Q:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
-from django.urls import reverse
+from django.urls import get_script_prefix, reverse
 
 from runs.access.models import Project
 from runs.access.permissions import View
@@ -96,7 +96,13 @@ def runs_url(selection: Selection, key: str = "", **filters: object) -> str:
 def page_url(name: str, selection: Selection, /, *args: object, **parameters: object) -> str:
     """A page of the selection's project, showing that selection."""
     query = {**range_query(selection), **selection.where, **parameters}
-    return f"{reverse(name, args=[selection.project.slug, *args])}?{urlencode(query)}"
+    return f"{_path(get_script_prefix(), name, selection.project.slug, *args)}?{urlencode(query)}"
+
+
+# A page links to the same few paths hundreds of times.
+@lru_cache(maxsize=1024)
+def _path(prefix: str, name: str, *args: object) -> str:
+    return reverse(name, args=args)
 
 
 def range_query(selection: Selection) -> dict[str, str]:

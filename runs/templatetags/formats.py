@@ -187,6 +187,7 @@ def outcome_badge(outcome: str) -> str:
 
 
 @register.simple_tag
+@lru_cache
 def icon(name: str) -> str:
     """A symbol from static/icons.svg."""
     markup = '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>'

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from metrics.dashboards.recent import rolling_chart
+from metrics.dashboards.rolling import rolling_chart
 from metrics.rollups.query import tally_by_day
 from metrics.rollups.rebuild import rebuild, update_rollups, wrong_days
 from nexusweb.retention.services import apply_retention, expire

@@ -61,6 +61,19 @@ def test_the_api_and_prometheus_give_the_same_figures(history, api):
     assert 'nexus_cost_per_merged_usd{project="demo"} 5.0' in scraped
 
 
+@pytest.mark.parametrize("has_task_rows", [True, False])
+def test_a_task_that_made_a_change_before_the_range_is_in_the_cost(project, api, has_task_rows):
+    store(project, change(1, "merged"), change(2, "merged", day=60, task="docs"))
+    for task, usd in (("docs", 2), ("chat", 50), ("zip", 50)):
+        store(project, *runs_on(8, succeeded=1, task=task, cost_usd=usd))
+    if has_task_rows:
+        fold(project)
+    assert api.summary(days=30)["changes"]["cost_per_merged_usd"] == 3
+    for value, tasks in (("true", {"docs", "fix"}), ("false", {"chat", "zip"})):
+        runs = api.get("/api/v1/runs", days=30, task_makes_changes=value).json()["items"]
+        assert {run["task"] for run in runs} == tasks
+
+
 def test_tasks_compare_and_the_weekly_report_show_them(history, show, viewer):
     week = {"week": today() - timedelta(days=8)}
     assert "50% 2 of 4 likely 15–84.9% $5.00" in show(f"{PAGE}tasks/").text

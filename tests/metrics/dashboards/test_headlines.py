@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from metrics.dashboards import recent
+from metrics.dashboards import rolling
 from metrics.dashboards.reliability import Reliability
 from metrics.statistics import Rate, last_change
 from runs.days import today
@@ -179,7 +179,7 @@ def test_the_overview_names_the_cause_behind_its_badge(project, show):
 
 @pytest.mark.parametrize("most_runs", [30_000, 100])
 def test_the_rolling_chart_keeps_a_short_dip(project, show, monkeypatch, most_runs):
-    monkeypatch.setattr(recent, "MOST_ROLLING_RUNS", most_runs)
+    monkeypatch.setattr(rolling, "MOST_ROLLING_RUNS", most_runs)
     store(project, *runs_on(9, succeeded=50), *in_order(5, "." * 500 + "x" * 30 + "." * 500))
     store(project, *runs_on(1, succeeded=50))
     [line] = show(PAGE).series("rolling").values()

@@ -4,9 +4,10 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from metrics.dashboards import recent
+from metrics.dashboards import rolling
 from metrics.rollups.update import fold
 from nexusweb.retention.services import expire
+from runs.selectors.selection import Selection
 from tests.support.pages import runs_on
 from tests.support.reports import report, store
 
@@ -64,10 +65,35 @@ def test_a_day_on_which_the_clocks_change_keeps_its_runs(project, show, settings
 
 
 def test_a_busy_projects_rolling_chart_covers_the_whole_range(project, show, monkeypatch):
-    monkeypatch.setattr(recent, "MOST_ROLLING_RUNS", 10)
+    monkeypatch.setattr(rolling, "MOST_ROLLING_RUNS", 10)
     store(project, *runs_on(20, succeeded=30, failures=15), *runs_on(9, succeeded=30))
     store(project, *runs_on(1, succeeded=50, failures=10))
     assert show(PAGE).series("rolling")["Succeeded"]["y"] == [15 / 30, 1, 20 / 30]
+
+
+@pytest.mark.parametrize("filters", [{}, {"task": "fix"}, {"label.team": "a"}])
+def test_each_sampled_point_is_the_rate_of_the_runs_behind_it(project, show, monkeypatch, filters):
+    monkeypatch.setattr(rolling, "MOST_ROLLING_RUNS", 10)
+    chosen = {"task": "fix", "labels": {"team": "a"}}
+    for days_ago, failures, version in (
+        (20, 9, "1"),
+        (12, 0, "1"),
+        (6, 4, "2 beta"),
+        (1, 2, "2 beta"),
+    ):
+        store(
+            project,
+            *runs_on(days_ago, succeeded=30, failures=failures, agent_version=version, **chosen),
+        )
+        store(project, *runs_on(days_ago, failures=3, task="other"))
+    chart = rolling.rolling_chart(Selection(project, where=filters), runs=100)
+    assert [name for _position, name in chart.marks] == ["2 beta"]
+    points = chart.series[0].points
+    assert len(points) >= 3
+    for point in points:
+        last = project.runs.get(pk=point.url.rpartition("=")[2])
+        window = Selection(project, where=filters).recent(ending_with=last)
+        assert point.value == sum(run.outcome == "succeeded" for run in window) / 30
 
 
 def test_a_version_is_not_blamed_for_an_outage_in_its_time(project, show):
