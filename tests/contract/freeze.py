@@ -6,8 +6,10 @@ import os
 import shutil
 import sys
 import tempfile
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import django
 
@@ -22,13 +24,22 @@ from django.core.management import call_command  # noqa: E402
 from django.db import connection  # noqa: E402
 
 from metrics.rollups.rebuild import seal  # noqa: E402
+from metrics.tasks.services import set_retired  # noqa: E402
+from nexuscore.reporting import wire  # noqa: E402
+from nexusweb.otlp.messages import read_logs  # noqa: E402
 from nexusweb.retention.services import expire  # noqa: E402
+from runs.changes.services import record_sync  # noqa: E402
+from runs.ingestion.store import writing  # noqa: E402
 from runs.prices.services import set_price  # noqa: E402
 from runs.services.corrections import correct_class  # noqa: E402
+from runs.services.groups import correct_group  # noqa: E402
+from runs.traces.service import expire_traces, ingest_spans  # noqa: E402
 from tests.contract.stored_formats import STORED, answers, open_database, send  # noqa: E402
 from tests.real_agents.recordings import FOLDER  # noqa: E402
 from tests.support.commands import THROTTLED, THROTTLED_ONCE, Workspace, sh  # noqa: E402
 from tests.support.reports import failed, make_project, report, store, succeeded  # noqa: E402
+from tests.support.repositories import run_in  # noqa: E402
+from tests.support.sessions import calls, imported, telemetry, transcript, wrapped  # noqa: E402
 from tests.support.site import free_port  # noqa: E402
 
 
@@ -37,7 +48,39 @@ def on_day(day, run_id, status, *attempts, **fields):
     return report(run_id, status, task="review", attempts=list(attempts), **times, **fields)
 
 
-def freeze_database(folder):
+def add_changes(project):
+    for name, state in (("a", "merged"), ("b", "reverted")):
+        change = {"branch": f"fix-{name}", "commits": [name * 40], "patch_id": name * 32}
+        change |= {"base": "c" * 40, "paths": ["calc.py"], "lines_added": 3}
+        fields = {"repo": "acme/shop", "change": change, "cost_usd": 1.5, "invocation": name}
+        run = store(project, on_day(13, state, "succeeded", succeeded(), **fields))
+        found = wire.Change(state=state, state_at=run.started_at + timedelta(days=1))
+        with writing(project):
+            record_sync(project, "acme/shop", {run.change.pk: found})
+
+
+def add_sessions(project, scratch):
+    """A wrapped run has the first calls of an imported session. Another is only telemetry."""
+    start = datetime(2026, 1, 14, 9, tzinfo=UTC)
+    made, first, second = calls(4, start=start), *(str(UUID(int=n)) for n in (1, 2))
+    store(project, wrapped("wrapped", first, made[:2]))
+    store(project, *imported(transcript(scratch, first, made)))
+    body = json.dumps(telemetry(second, calls(2, name="b", start=start))).encode()
+    ingest_spans(project, read_logs(body, "application/json"), now=start)
+    expire_traces(now=start + timedelta(days=1))
+
+
+def add_tasks(project):
+    """One has a schedule and a corrected failure. Another is retired."""
+    broken = failed(stderr="Error: the ledger is out of step")
+    nightly = {"task": "nightly", "schedule": "0 9 * * *"}
+    run = store(project, on_day(15, "nightly", "failed", broken) | nightly)
+    correct_group(project.groups.get(key=run.failure_group), "setup")
+    store(project, on_day(15, "old", "succeeded") | nightly | {"task": "old"})
+    set_retired(project, "old", is_retired=True, actor="admin")
+
+
+def freeze_database(folder, scratch):
     """With a sealed day, folded days, and changes that still wait to be folded."""
     call_command("migrate", verbosity=0)
     project = make_project("kept")
@@ -62,6 +105,10 @@ def freeze_database(folder):
     call_command("policy", "kept", "--class-limit=timeout=1", "--base-delay=4", "--pause-after=9")
     call_command("policy", "kept", "--task=review", "--pause")
 
+    add_changes(project)
+    add_sessions(project, scratch)
+    add_tasks(project)
+
     call_command("backup", folder / "site.backup")
     copy = folder / "nexus.sqlite3"
     connection.cursor().execute("VACUUM INTO %s", [str(copy)])
@@ -82,13 +129,17 @@ def freeze_runner(folder, scratch):
     (scratch / "output").write_text("\n".join(recording["stdout"]))
     checked = ["--run-id=checked", "--agent=claude", "--verify=echo FAILED test_tax; exit 1"]
     runner.run(*options, *checked, "--", "cat", "output")
+    runner.folder = scratch / "shop"
+    runner.folder.mkdir()
+    run_in(runner.folder, "git init --quiet -b main && git commit --quiet --allow-empty -m Start")
+    runner.run("--host=ci-1", "--task=fix", "--run-id=changed", "--", *sh("echo 1 >calc.py"))
     shutil.copytree(scratch / "state", folder / "state")
     shutil.copytree(scratch / "evidence", folder / "evidence")
 
 
 def freeze(folder, scratch):
     folder.mkdir(parents=True)
-    freeze_database(folder)
+    freeze_database(folder, scratch)
     freeze_runner(folder, scratch)
     with open_database(folder, scratch / "site") as site:
         expected = {"database": answers(site, site.token("kept", ["read", "logs"]))}

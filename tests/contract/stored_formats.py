@@ -45,6 +45,7 @@ def answers(site, token):
         "runs": runs,
         "summary": read("/api/v1/metrics/summary"),
         "labelled": read("/api/v1/metrics/summary", **{"label.p": "v7"}),
+        "tasks": read("/api/v1/tasks"),
         "pauses": read("/api/v1/pauses"),
         "throttled": list(read("/api/v1/runs", **{"class": "rate_limit"})["items"]),
     }
