@@ -48,6 +48,8 @@ def server_killed_during_telemetry(trial):
     text = (FOLDER / "otlp-claude.json").read_text()
     session = str(uuid.uuid4())
     text = text.replace(re.search(r'"session\.id".*?"([\w-]{36})"', text, re.DOTALL)[1], session)
+    # With the same ids, its calls would count as copies of an earlier session's.
+    text = re.sub(r'"(msg|toolu)_(?=\d)', rf'"\1_{session[:8]}', text)
     exports, node = json.loads(text)["exports"] * 2, trial.rng.choice(trial.nodes)
     task = {"key": "nexus.task", "value": {"stringValue": "telemetry"}}
     for _, body in exports:
