@@ -1,6 +1,7 @@
 """What the runner costs: python -m benchmarks.wrapper [--mib 1024] [--baseline COMMIT]
 
-It starts a server of its own on loopback, so every figure includes sending the report.
+It starts a server of its own on loopback, so every figure includes sending the report. The runner
+is installed alone, as users have it: httpx2 imports some of the tests' libraries if it finds them.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import venv
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -48,6 +50,7 @@ def main() -> None:
     options = parser.parse_args()
     measured = versions(options.baseline)
     with tempfile.TemporaryDirectory() as folder, server(Path(folder)) as env:
+        env["PATH"] = f"{install_runner(Path(folder, 'runner'))}{os.pathsep}{env['PATH']}"
         work = Path(folder, "work")
         start = "git init -q work && git -C work -c user.name=b -c user.email=b@example.com"
         subprocess.run(
@@ -74,6 +77,14 @@ def main() -> None:
         compare(f"true, {UNTRACKED_FILES:,} untracked files", ["true"], 3)
         transcripts = write_transcripts(Path(folder, "transcripts"), options.mib << 20)
         show(f"import of {options.mib} MiB", nexus(["import", str(transcripts)], work, env))
+
+
+def install_runner(folder: Path) -> Path:
+    """Return the folder of its programs."""
+    venv.create(folder, with_pip=True)
+    install = ["install", "--quiet", "--constraint=constraints.txt", "./nexuscore"]
+    subprocess.run([folder / "bin/pip", *install], cwd=Path(__file__).parents[1], check=True)
+    return folder / "bin"
 
 
 def write_transcripts(folder: Path, size: int) -> Path:
@@ -107,7 +118,7 @@ def nexus(arguments: list[str], folder: Path, env: dict[str, str]) -> Cost:
     """CPU time includes the command's own; the peak is that of the largest process."""
     began = time.perf_counter()
     with subprocess.Popen(
-        [str(BIN / "nexus"), *arguments],
+        ["nexus", *arguments],
         cwd=folder,
         env=env,
         stdin=subprocess.DEVNULL,

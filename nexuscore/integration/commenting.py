@@ -119,10 +119,10 @@ def comment_on_run(
         return Commented(False, f"no comment: {_reason(error)}")
     try:
         repo, number = _place(subject.run, repo, pr_number)
-        forge = Forge(repository_on_forge(forge_variables(repo), repo))
-        thread = Thread(forge, number, os.environ.get("NEXUS_COMMENT_AUTHOR"))
-        sticky = StickyComment(thread, key=subject.run.get("task") or "")
-        return Commented(True, sticky.write(text))
+        with Forge(repository_on_forge(forge_variables(repo), repo)) as forge:
+            thread = Thread(forge, number, os.environ.get("NEXUS_COMMENT_AUTHOR"))
+            sticky = StickyComment(thread, key=subject.run.get("task") or "")
+            return Commented(True, sticky.write(text))
     except Exception as error:
         shown = _add_to_job_summary(text)
         where = "; the card is in the job summary" if shown else ""

@@ -1,18 +1,18 @@
 """The API of GitHub or GitLab, for one repository."""
 
-import json
 import math
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from typing import Any, Self
+from urllib.parse import quote
 
+import httpx2
 import tenacity
 
 from nexuscore import __version__
-from nexuscore.http import Response, TransportError, request, retry_after_s
+from nexuscore.http import http_client, retry_after_s
 from nexuscore.reporting.ci import on_gitlab
 
 # GitHub ends a request after ten seconds, so one that outlasts this will not land later.
@@ -21,7 +21,6 @@ _MAX_PAGES = 100
 _UNSTATED_WAIT_S = 60.0
 _MAX_TRIES = 4
 _MAX_TOTAL_S = 120
-_NEXT_PAGE = re.compile(r"""<([^<>]*)>[^,<]*;\s*rel=["']?next\b""")
 _FORGES = (
     ("github.com", "GITHUB_API_URL", ("GITHUB_TOKEN", "GH_TOKEN")),
     ("gitlab.com", "CI_API_V4_URL", ("GITLAB_TOKEN",)),
@@ -97,55 +96,56 @@ class Forge:
 
     def __init__(self, repository: Repository, *, timeout_s: float = TIMEOUT_S) -> None:
         self.repository = repository
-        self._timeout_s = timeout_s
+        api, headers = repository.api, {"User-Agent": f"nexus/{__version__}", **repository.headers}
+        self._http = http_client(api, base_url=api, headers=headers, timeout=timeout_s)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._http.close()
 
     def items(self, path: str, **query: str) -> Iterator[Any]:
-        page = urlencode({"per_page": 100, **query})
+        params = httpx2.QueryParams(per_page=100, **query)
         for _ in range(_MAX_PAGES):
-            response = self.request("GET", f"{path}?{page}")
+            response = self.request("GET", path, params=params)
             yield from response.json()
-            if not (link := _NEXT_PAGE.search(", ".join(response.headers.get_all("Link", [])))):
+            if "next" not in response.links:
                 return
             # Only the link's query is used, so that the token goes to no other address.
-            page = urlsplit(link[1]).query
+            params = httpx2.URL(response.links["next"]["url"]).params
         raise ForgeError(f"{path} has more than {_MAX_PAGES} pages")
 
-    def request(self, method: str, path: str, document: object = None) -> Response:
-        url = f"{self.repository.api.rstrip('/')}/{path}"
-        headers = {"User-Agent": f"nexus/{__version__}", "Content-Type": "application/json"}
-        headers |= self.repository.headers
-        body = None if document is None else json.dumps(document).encode()
+    def request(self, method: str, path: str, **options: Any) -> httpx2.Response:
         try:
-            response = request(method, url, headers=headers, body=body, timeout_s=self._timeout_s)
-        except TransportError as error:
-            problem = f"no answer from {urlsplit(url).hostname} ({error})"
-            raise ForgeError(problem, wait_s=None if error.is_lasting else 0) from error
-        except ValueError as error:
-            raise ForgeError(f"the address of the forge's API is not valid: {error}") from error
+            response = self._http.request(method, path, **options)
+        except httpx2.TransportError as error:
+            host = self._http.base_url.host
+            raise ForgeError(f"no answer from {host} ({error})", wait_s=0) from error
         if not response.is_success:
             raise _explain(response, "read this" if method == "GET" else "write comments")
         return response
 
 
-def _explain(response: Response, action: str) -> ForgeError:
-    status, said = response.status, _message(response)
+def _explain(response: httpx2.Response, action: str) -> ForgeError:
+    status, said = response.status_code, _message(response)
     if (wait_s := _rate_limit_wait_s(response, said)) is not None:
         return ForgeError(f"rate limited for {wait_s:.0f} s", status=status, wait_s=wait_s)
     answer = f"HTTP {status}: {said}" if said else f"HTTP {status}"
     if status == 403:
         return ForgeError(f"the token may not {action} ({answer})", status=status)
-    return ForgeError(answer, status=status, wait_s=0 if status >= 500 else None)
+    return ForgeError(answer, status=status, wait_s=0 if response.is_server_error else None)
 
 
-def _message(response: Response) -> str:
+def _message(response: httpx2.Response) -> str:
     try:
         return " ".join(str(response.json()["message"]).split())[:200]
     except (ValueError, LookupError, TypeError):
         return ""
 
 
-def _rate_limit_wait_s(response: Response, said: str) -> float | None:
-    if response.status not in (403, 429, 503):
+def _rate_limit_wait_s(response: httpx2.Response, said: str) -> float | None:
+    if response.status_code not in (403, 429, 503):
         return None
     if (stated := retry_after_s(response.headers)) is not None:
         return stated
@@ -153,11 +153,11 @@ def _rate_limit_wait_s(response: Response, said: str) -> float | None:
         reset = _seconds(response, f"{prefix}-Reset")
         if reset is not None and _seconds(response, f"{prefix}-Remaining") == 0:
             return max(reset - time.time(), 0)
-    limited = response.status == 429 or "rate limit" in said.lower()
+    limited = response.status_code == 429 or "rate limit" in said.lower()
     return _UNSTATED_WAIT_S if limited else None
 
 
-def _seconds(response: Response, header: str) -> float | None:
+def _seconds(response: httpx2.Response, header: str) -> float | None:
     try:
         seconds = float(response.headers.get(header, ""))
     except ValueError:

@@ -47,10 +47,10 @@ class Thread:
         return map(self._read, self._forge.items(self._all))
 
     def add(self, body: str) -> Comment:
-        return self._read(self._forge.request("POST", self._all, {"body": body}).json())
+        return self._read(self._forge.request("POST", self._all, json={"body": body}).json())
 
     def edit(self, comment: Comment, body: str) -> None:
-        self._forge.request(self._edit_method, f"{self._one}/{comment.id}", {"body": body})
+        self._forge.request(self._edit_method, f"{self._one}/{comment.id}", json={"body": body})
 
     def delete(self, comment: Comment) -> None:
         self._forge.request("DELETE", f"{self._one}/{comment.id}")

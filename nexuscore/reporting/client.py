@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import ssl
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,9 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponent
 
 from nexuscore.reporting.settings import Settings
 
-# HTTP is slow to import, and a run without a server never needs it.
+# httpx2 is slow to import, and a run without a server never needs it.
 if TYPE_CHECKING:
-    from nexuscore.http import Response
+    from httpx2 import Response
 
 T = TypeVar("T")
 Trouble = Literal["url", "token", "scope", "unreachable", "busy", "missing", "refused", "fault"]
@@ -98,9 +99,9 @@ class Client:
     def log(self, url: str) -> str:
         """The text of a log that a run names. It is asked of this server, whatever `url` says."""
         response = self._exchange(f"logs/{quote(url.rpartition('/')[2], safe='')}", None)
-        if response.status != 200:
+        if response.status_code != 200:
             raise self._explain(response, _read_object(response))
-        return response.body.decode(errors="replace")
+        return response.text
 
     def send(self, reports: Sequence[bytes]) -> list[Result]:
         """Post encoded reports as one batch, and return their results in order."""
@@ -123,15 +124,17 @@ class Client:
     def _request(self, path: str, body: bytes | None = None) -> dict[str, Any]:
         response = self._exchange(path, body)
         document = _read_object(response)
-        if response.status == 404 and body is None and _is_problem(response):
+        if response.status_code == 404 and body is None and _is_problem(response):
             raise ServerError("missing", f"{self._server} has no {path.partition('?')[0]}")
-        if not response.is_success or document is None:
+        if response.status_code // 100 != 2 or document is None:
             raise self._explain(response, document)
         self.project_uid = response.headers.get("Nexus-Project", self.project_uid)
         return document
 
     def _exchange(self, path: str, body: bytes | None) -> Response:
-        from nexuscore.http import TransportError, request
+        import httpx2
+
+        from nexuscore.http import http_client
 
         _check(self._settings)
         server, method = self._server, "GET" if body is None else "POST"
@@ -140,21 +143,23 @@ class Client:
             "Content-Type": "application/json",
             "User-Agent": "nexus",
         }
-        url = f"{server}/api/v1/{path}"
         try:
-            return request(method, url, headers=headers, body=body, timeout_s=self._timeout_s)
-        except ValueError as error:
+            with http_client(server, headers=headers, timeout=self._timeout_s) as client:
+                return client.request(method, f"{server}/api/v1/{path}", content=body)
+        except httpx2.TimeoutException as error:
+            raise ServerError("unreachable", f"{server} did not answer in time") from error
+        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, ValueError) as error:
             raise ServerError("url", f"NEXUS_URL is not a valid address: {error}") from error
-        except TransportError as error:
-            if error.is_timeout:
-                raise ServerError("unreachable", f"{server} did not answer in time") from error
-            trouble: Trouble = "url" if error.is_lasting else "unreachable"
+        except (httpx2.HTTPError, OSError, ImportError) as error:
+            # Waiting cures neither a bad certificate nor a bad proxy setting.
+            may_pass = isinstance(error, httpx2.HTTPError) and not _is_untrusted(error)
+            trouble: Trouble = "unreachable" if may_pass else "url"
             raise ServerError(trouble, f"cannot reach {server}: {error}") from error
 
     def _explain(self, response: Response, problem: dict[str, Any] | None) -> ServerError:
         from nexuscore.http import retry_after_s
 
-        status, server = response.status, self._server
+        status, server = response.status_code, self._server
         detail = _describe_errors(problem or {})
         said = f"HTTP {status}: {detail}" if detail else f"HTTP {status}"
         if status == 401:
@@ -194,6 +199,12 @@ def _check(settings: Settings) -> None:
         raise ServerError("token", "NEXUS_TOKEN is not set")
     if not (settings.token.isascii() and settings.token.isprintable()):
         raise ServerError("token", "NEXUS_TOKEN holds characters that no token has")
+
+
+def _is_untrusted(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 def _is_problem(response: Response) -> bool:

@@ -128,10 +128,10 @@ def _ask_forge(
     if not has_token(env):
         return True
     try:
-        forge = Forge(repository_on_forge(env, repo))
-        recent = PullRequests(forge, branch.name, since)
-        for run in runs:
-            run.pull_request = recent.holding(run.change, run.started_at)
+        with Forge(repository_on_forge(env, repo)) as forge:
+            recent = PullRequests(forge, branch.name, since)
+            for run in runs:
+                run.pull_request = recent.holding(run.change, run.started_at)
     except (ForgeError, ValueError, KeyError, AttributeError) as error:
         say(f"the pull requests could not be read, so only Git is used: {error}")
         return False

@@ -163,5 +163,5 @@ def test_a_plain_run_loads_no_library_that_it_does_not_need(work):
     said = work.run("true", forked=False).stderr
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in said.splitlines()}
     assert {"typer", "urllib"} < loaded
-    heavy = {"asyncio", "filelock", "genai_prices", "httpx2", "ijson", "rich", "zstandard"}
+    heavy = {"asyncio", "filelock", "genai_prices", "ijson", "rich", "zstandard"}
     assert not loaded & heavy

@@ -18,9 +18,9 @@ on_github = pytest.mark.parametrize("forge", [GitHub], indirect=True)
 
 
 def write(forge, text, key="fix", *, timeout_s=30, **env):
-    api = Forge(repository_on_forge(forge.env | env, REPO), timeout_s=timeout_s)
-    thread = Thread(api, NUMBER, env.get("NEXUS_COMMENT_AUTHOR"))
-    return StickyComment(thread, key, sleep=forge.waits.append).write(text)
+    with Forge(repository_on_forge(forge.env | env, REPO), timeout_s=timeout_s) as api:
+        thread = Thread(api, NUMBER, env.get("NEXUS_COMMENT_AUTHOR"))
+        return StickyComment(thread, key, sleep=forge.waits.append).write(text)
 
 
 def texts(forge):
