@@ -11,7 +11,7 @@ from tests.support import faults
 from tests.support.trial import DATABASES, small_disk, trial_on
 
 # The disk that gets filled must otherwise have room for all the runs.
-_EMPTY_SITE_MB, _MB_PER_FAULT = 400, 1
+_EMPTY_SITE_MB, _MB_PER_FAULT = 400, 0.5
 _FAULTS_PER_LINE = 25
 
 
@@ -20,7 +20,9 @@ def soak(database: str, *, rounds: int, seed: int) -> None:
     kinds = faults.FAULTS[database] + (faults.disk_filled,) * can_mount
     done: Counter[str] = Counter()
     with (
-        small_disk(_EMPTY_SITE_MB + rounds * _MB_PER_FAULT) if can_mount else nullcontext() as disk,
+        small_disk(_EMPTY_SITE_MB + round(rounds * _MB_PER_FAULT))
+        if can_mount
+        else nullcontext() as disk,
         trial_on(database, disk=disk, seed=seed) as trial,
     ):
         for fault in islice(cycle(kinds), rounds):

@@ -165,13 +165,14 @@ class Site:
         return text
 
     def sql(self, statement, *values):
+        """Return the rows, if the statement has any."""
         url = self.env.get("DATABASE_URL") or f"sqlite:///{self.data_dir}/nexus.sqlite3"
         if url.startswith("postgres"):
             with psycopg.connect(url, options="-c timezone=UTC") as connection:
-                connection.execute(statement.replace("?", "%s"), values)
-        else:
-            with closing(sqlite3.connect(url.removeprefix("sqlite:///"), 60)) as file, file:
-                file.execute(statement, values)
+                cursor = connection.execute(statement.replace("?", "%s"), values)
+                return cursor.fetchall() if cursor.description else []
+        with closing(sqlite3.connect(url.removeprefix("sqlite:///"), 60)) as file, file:
+            return file.execute(statement, values).fetchall()
 
     @cached_property
     def admin(self):

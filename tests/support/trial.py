@@ -1,11 +1,12 @@
 """Real servers under a stream of reports, and the check that none was lost or doubled."""
 
+import json
 import random
 import shutil
 import subprocess
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -15,6 +16,8 @@ from threading import Event
 import httpx2
 import pytest
 
+from runs.models import LogArtifact
+from runs.steps import unpack
 from tests.support.postgres import Postgres
 from tests.support.reports import failed, report, succeeded
 from tests.support.site import Site, migrated_file, wait_for
@@ -26,6 +29,13 @@ _STEPS = [
     {"type": "model", "name": "m", "status": "succeeded"},
     {"type": "tool", "name": "Bash", "status": "succeeded", "summary": "make test"},
 ]
+_ATTEMPTS = """
+    SELECT run.run_id, attempt.stated, attempt.packed_steps, log.compressed FROM runs_run run
+    JOIN runs_attempt attempt ON attempt.run_id = run.id
+    LEFT JOIN runs_logartifact log ON log.attempt_id = attempt.id
+    WHERE run.project_id = (SELECT id FROM access_project WHERE slug = 'trial')
+    AND run.run_id IN ({}) ORDER BY attempt.number
+"""
 
 
 def log_of(run_id):
@@ -140,12 +150,11 @@ class Trial:
         """All that was acknowledged is there and whole; with the rest sent again, once each."""
         for node in self.nodes:
             wait_for(node.is_up)
-        for run_id in set(self._acknowledged):
-            self._assert_whole(run_id)
         acknowledged, unanswered = set(self._acknowledged), set(self._unanswered)
-        for run_id in unanswered:
-            wait_for(lambda run_id=run_id: self.send([run_id]))
-            self._assert_whole(run_id)
+        self._assert_whole(acknowledged)
+        if unanswered:
+            wait_for(lambda: self.send(sorted(unanswered)))
+            self._assert_whole(unanswered)
         self.total += len(acknowledged | unanswered)
         self._acknowledged, self._unanswered = [], []
         summary = self.get("/api/v1/metrics/summary", task="(none)").json()
@@ -156,7 +165,24 @@ class Trial:
     def verify_rollups(self):
         self.nodes[0].manage("rollups", "--check")
 
-    def _assert_whole(self, run_id):
+    def _assert_whole(self, run_ids):
+        """All of them in the database, which is quick, and one through the API."""
+        if not run_ids:
+            return
+        stored = defaultdict(list)
+        query = _ATTEMPTS.format(", ".join("?" * len(run_ids)))
+        for run_id, stated, steps, log in self.nodes[0].sql(query, *run_ids):
+            names = [step["name"] for step in unpack(steps)] if steps else []
+            stored[run_id].append(
+                (json.loads(stated)["status"], names, log and LogArtifact.unpack(log))
+            )
+        for run_id in run_ids:
+            assert stored[run_id] == [
+                ("failed", [], log_of(run_id)),
+                ("failed", [], None),
+                ("succeeded", ["m", "m", "Bash"], None),
+            ]
+        run_id = self.rng.choice(sorted(run_ids))
         first, *rest = self.get(f"/api/v1/runs/{run_id}").json()["attempts"]
         assert [attempt["status"] for attempt in rest] == ["failed", "succeeded"]
         assert [step["name"] for step in rest[-1]["steps"]] == ["m", "m", "Bash"]
