@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import sys
+import traceback
 from collections import Counter
 from contextlib import nullcontext
 from itertools import cycle, islice
@@ -18,7 +20,7 @@ _FAULTS_PER_LINE = 25
 def soak(database: str, *, rounds: int, seed: int) -> None:
     can_mount = os.getuid() == 0
     kinds = faults.FAULTS[database] + (faults.disk_filled,) * can_mount
-    done: Counter[str] = Counter()
+    done, surprises = Counter[str](), Counter[str]()
     with (
         small_disk(_EMPTY_SITE_MB + round(rounds * _MB_PER_FAULT))
         if can_mount
@@ -26,7 +28,12 @@ def soak(database: str, *, rounds: int, seed: int) -> None:
         trial_on(database, disk=disk, seed=seed) as trial,
     ):
         for fault in islice(cycle(kinds), rounds):
-            fault(trial)
+            try:
+                fault(trial)
+            except Exception:
+                # Whether a run was lost can still be told, so hours of work go on.
+                surprises[fault.__name__] += 1
+                traceback.print_exc()
             trial.verify()
             done[fault.__name__] += 1
             if done.total() % _FAULTS_PER_LINE == 0:
@@ -36,6 +43,8 @@ def soak(database: str, *, rounds: int, seed: int) -> None:
     print(f"  faults: {dict(done)}\n  answers: {dict(trial.statuses)}")
     if not can_mount:
         print("  A full disk was not tried: only root can mount a small one.")
+    if surprises:
+        sys.exit(f"These faults did not go as expected: {dict(surprises)}")
 
 
 def main() -> None:

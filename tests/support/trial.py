@@ -75,7 +75,9 @@ def trial_on(database, *, disk=None, seed=0):
             stack.enter_context(Site(folder / name, env={"DATABASE_URL": url}, workers=2))
             for name in (["one", "two"] if postgres else ["one"])
         ]
-        http = stack.enter_context(httpx2.Client(timeout=60, trust_env=False))
+        # A server closes an idle connection, and a request that is just leaving on it is lost.
+        once = httpx2.Limits(max_keepalive_connections=0)
+        http = stack.enter_context(httpx2.Client(timeout=60, trust_env=False, limits=once))
         yield Trial(nodes, postgres, disk, http, random.Random(seed))
 
 
