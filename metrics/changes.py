@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, get_args
 
-from django.db.models import Count
+from django.db.models import Count, Q
 
 from metrics.rollups.dimensions import dimensions_covering
 from metrics.rollups.query import tally
@@ -23,8 +23,14 @@ from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
 from runs.templatetags.formats import at_least
 
-# Runs that share a pull request make one change.
-_COUNTS = {"changes": Count("group", distinct=True), "runs": Count("pk")}
+_STATES = get_args(ChangeState)
+# Runs that share a pull request make one change. Counting `group` needs only the index.
+_COUNTS = {"changes": Count("group", distinct=True), "runs": Count("group")}
+_COUNTS_BY_STATE = {
+    f"{state}_{name}": Count("group", distinct=count.distinct, filter=Q(state=state))
+    for state in _STATES
+    for name, count in _COUNTS.items()
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,12 @@ class Changes:
     @classmethod
     def of(cls, selection: Selection) -> "Changes":
         changes = changes_in(_as_tallied(selection))
-        if not (rows := list(changes.values_list("state").annotate(**_COUNTS))):
+        # Grouping would sort every row by its state.
+        found = changes.aggregate(**_COUNTS_BY_STATE)
+        rows = [
+            (s, found[f"{s}_changes"], found[f"{s}_runs"]) for s in _STATES if found[f"{s}_runs"]
+        ]
+        if not rows:
             return cls._make(selection, [], {}, [])
         costs = tally(selection, part="task_costs")
         tasks = _changing_tasks(selection.project, {key[2:] for key in costs})
@@ -125,7 +136,7 @@ class Changes:
     def as_json(self) -> dict[str, Any]:
         each = self.cost_per_merged
         return {
-            **{state: self.by_state[state] for state in get_args(ChangeState)},
+            **{state: self.by_state[state] for state in _STATES},
             "merge_rate": self.merge_rate.value,
             "cost_per_merged_usd": None if each is None else each / 1e9,
         }

@@ -188,11 +188,14 @@ def _splits(first: Rate, second: Rate) -> Iterator[tuple[int, float]]:
     total, of = first.count + second.count, first.of + second.of
     all_ways = _log_ways(of, total)
     # Splits further than this from the likeliest add nothing that a float could hold.
-    reach = round(10 * sqrt(min(first.of, second.of, total, of - total))) + 10
+    reach = round(10 * sqrt(first.of * second.of * total * (of - total) / of**3)) + 20
     likeliest = total * first.of // of
     lowest = max(0, total - second.of, likeliest - reach)
-    for count in range(lowest, min(total, first.of, likeliest + reach) + 1):
-        ways = _log_ways(first.of, count) + _log_ways(second.of, total - count)
+    ways = _log_ways(first.of, lowest) + _log_ways(second.of, total - lowest)
+    yield lowest, exp(ways - all_ways)
+    for count in range(lowest + 1, min(total, first.of, likeliest + reach) + 1):
+        rest = total - count
+        ways += log((first.of - count + 1) * (rest + 1) / (count * (second.of - rest)))
         yield count, exp(ways - all_ways)
 
 

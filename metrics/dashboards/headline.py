@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import accumulate, takewhile
 from typing import NamedTuple
 
+from django.db.models import Min
 from django.utils.translation import gettext as _
 
 from metrics.dashboards.figures import Figures
@@ -147,12 +148,14 @@ class Headline:
             words = _("Failing now: %(failed)s of the last %(count)s runs failed.")
             failed = Link(number(rate.count), failed_url)
             return Sentence(words, failed=failed, count=Link(number(rate.of), url))
-        latest = self._selection.counted().values_list("outcome", "started_at")[:_LONGEST_STREAK]
-        streak = [at for _outcome, at in takewhile(lambda run: run[0] == "failed", latest)]
-        if len(streak) > RECENT_WINDOW:
-            url = runs_url(self._selection.between(min(streak), None), outcome="failed")
+        latest = self._selection.counted()
+        outcomes = latest.values_list("outcome", flat=True)[:_LONGEST_STREAK]
+        streak = len(list(takewhile(lambda outcome: outcome == "failed", outcomes)))
+        if streak > RECENT_WINDOW:
+            since = latest[:streak].aggregate(at=Min("started_at"))["at"]
+            url = runs_url(self._selection.between(since, None), outcome="failed")
         words = _("Failing now: the last %(count)s runs all failed.")
-        return Sentence(words, count=Link(number(max(len(streak), rate.of)), url))
+        return Sentence(words, count=Link(number(max(streak, rate.of)), url))
 
     def _cause(self) -> Iterator[Sentence]:
         if self._bad_stretch and not self._silence:

@@ -2,13 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import accumulate, pairwise
 from math import ceil
 from operator import sub
 from typing import Any, NamedTuple
 
-from django.db.models import Max, Q, QuerySet, Subquery, TextField, Value
+from django.db.models import BigIntegerField, Func, Max, Q, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Concat
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
@@ -17,6 +17,7 @@ from pydantic_core import from_json
 from metrics.charts import Chart, Point, Series
 from metrics.statistics import Rate
 from metrics.templatetags.figures import rate_words
+from runs.access.models import Project
 from runs.models import Run
 from runs.selectors.selection import RECENT_WINDOW, Selection
 from runs.selectors.urls import runs_url
@@ -30,6 +31,7 @@ _MOST_POINTS = 100
 _MOST_VERSIONS = 5
 _VERSION_CHARS = 12
 _SPAN_WITH_TIMES = timedelta(days=7)
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta.resolution
 _COLUMNS = ("pk", "outcome", "agent_version")
 
 
@@ -46,8 +48,21 @@ class _JsonArray(Subquery):
     template = "(SELECT json_group_array(item) FROM (%(subquery)s) AS items)"
     output_field = TextField()
 
-    def as_postgresql(self, compiler: Any, connection: Any) -> Any:
-        return self.as_sql(compiler, connection, "array_to_json(ARRAY(%(subquery)s))::text")
+    def as_postgresql(self, compiler: Any, database: Any) -> Any:
+        return self.as_sql(compiler, database, "array_to_json(ARRAY(%(subquery)s))::text")
+
+
+class _EpochMicroseconds(Func):
+    # SQLite has "2026-01-12 09:00:00.250000", without the fraction if that is zero.
+    template = (
+        "(strftime('%%%%s', substr(%(expressions)s, 1, 19)) * 1000000"
+        " + substr(%(expressions)s, 21))"
+    )
+    output_field = BigIntegerField()
+
+    def as_postgresql(self, compiler: Any, database: Any) -> Any:
+        template = "(date_part('epoch', %(expressions)s) * 1e6)::bigint"
+        return self.as_sql(compiler, database, template=template)
 
 
 def rolling_chart(selection: Selection, runs: int = 0) -> Chart:
@@ -122,11 +137,11 @@ def _sampled_windows(selection: Selection) -> list[_Window]:
         return []
     # The index of outcomes holds their starts. Only the few that are chosen need their ends.
     failed = selection.narrowed({"outcome": "failed"}).runs()
-    starts = list(failed.reverse().values_list("started_at", flat=True))
+    starts = _starts_us(selection.project, failed)
     edges = [first + (last - first) * n / _SAMPLED_POINTS for n in range(_SAMPLED_POINTS + 1)]
     lows = {until: list(_likely_lows(starts, since, until)) for since, until in pairwise(edges)}
     chosen = failed.filter(Q(at__in=set().union(*lows.values())), counted_at__lte=last)
-    end_of = dict(chosen.values_list("started_at", "counted_at"))
+    end_of = dict(chosen.order_by().values_list("started_at").annotate(Max("counted_at")))
     intervals = [[end_of.get(at) or until for at in lows[until]] or [until] for until in lows]
     intervals.append([last])
 
@@ -138,6 +153,13 @@ def _sampled_windows(selection: Selection) -> list[_Window]:
         if lowest := min(some, key=lambda window: window.rate.count, default=None):
             windows[lowest.last_run] = lowest
     return list(windows.values())
+
+
+def _starts_us(project: Project, runs: QuerySet[Run]) -> list[int]:
+    """In order. One array of numbers is many times quicker to read than a row for each time."""
+    array = _JsonArray(runs.order_by().values(item=_EpochMicroseconds("started_at")))
+    found = Project.objects.filter(pk=project.pk).values_list(array, flat=True)
+    return sorted(from_json(found.first() or "[]"))
 
 
 def _windows_by(selection: Selection, times: set[datetime], known: set[Any]) -> list[_Window]:
@@ -167,13 +189,15 @@ def _windows_by(selection: Selection, times: set[datetime], known: set[Any]) -> 
     return windows
 
 
-def _likely_lows(failures: list[datetime], since: datetime, until: datetime) -> Iterator[datetime]:
+def _likely_lows(failures: list[int], since: datetime, until: datetime) -> Iterator[datetime]:
     """The last of the failures that came closest together."""
-    start, stop = bisect_right(failures, since), bisect_right(failures, until)
+    start, stop = (bisect_right(failures, (at - _EPOCH) // _MICROSECOND) for at in (since, until))
     for size in _DENSE_FAILURES if start < stop else ():
         first = max(start, size - 1)
         spans = list(map(sub, failures[first:stop], failures[first - size + 1 : stop]))
-        yield failures[first + spans.index(min(spans)) if spans else stop - 1]
+        yield (
+            _EPOCH + _MICROSECOND * failures[first + spans.index(min(spans)) if spans else stop - 1]
+        )
 
 
 def _point(window: _Window, all_runs_url: str, tick: Callable[[datetime], str]) -> Point:

@@ -97,7 +97,12 @@ class Trends:
 
     def runs(self, name: str, colour: str, key: str) -> Series:
         """The runs that a tally's key counts."""
-        return self._series(name, colour, lambda f: (f.tally[key] or None, *f.count(key)))
+
+        def read(figures: Figures) -> _Reading:
+            runs = figures.tally[key]
+            return (runs, *figures.count(key)) if runs else (None, "", "")
+
+        return self._series(name, colour, read)
 
     def _series(self, name: str, colour: str, read: Callable[[Figures], _Reading]) -> Series:
         def point(period: Period, figures: Figures) -> Point:

@@ -1,12 +1,13 @@
 """One recommendation from the advice on each class, and what it would have changed."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any
 
-from django.db.models import TextField
+from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -16,8 +17,12 @@ from pydantic_core import from_json
 from metrics.policy.forms import LimitsForm, limits_text
 from metrics.policy.selectors import Policies
 from metrics.policy.services import flags_of
+from metrics.rollups.tallies import Tally
+from metrics.summary import runs_by_retries
 from nexuscore.core.retry.policy import ProjectPolicy, RetryPolicy
+from runs.days import start_of
 from runs.facts import dimension_value
+from runs.models import Run
 from runs.selectors.selection import Selection
 from runs.templatetags.formats import class_name
 
@@ -50,9 +55,9 @@ class Effect:
             self.nano_usd_saved = (self.nano_usd_saved or 0) + nano_usd
 
 
-def effect_of(policy: ProjectPolicy, selection: Selection) -> Effect:
+def effect_of(policy: ProjectPolicy, selection: Selection, by_day: Mapping[date, Tally]) -> Effect:
     """Replay the latest retried runs. A longer wait is counted as a cost, and never as a cure."""
-    retried = selection.runs().filter(retry_count__gt=0)
+    retried = _latest_retried(selection, by_day)
     # Thousands of rows are read, so their JSON takes the quicker parser, and one time is enough.
     rows = retried.values_list("pk", "outcome", Cast("retries", TextField()))[:MOST_RUNS]
     effect, latest = Effect(), None
@@ -61,6 +66,17 @@ def effect_of(policy: ProjectPolicy, selection: Selection) -> Effect:
             latest = latest or key
     effect.latest_at = retried.filter(pk=latest).values_list("started_at", flat=True).first()
     return effect
+
+
+def _latest_retried(selection: Selection, by_day: Mapping[date, Tally]) -> QuerySet[Run]:
+    """The figures say which retry counts and days to look at, so that no others are read."""
+    counts, runs, since = set[int](), 0, selection.since
+    for day, figures in reversed(list(by_day.items())):
+        counts.update(map(int, runs_by_retries(figures)))
+        if (runs := runs + figures["retries=1-"]) >= MOST_RUNS:
+            since = max(start_of(day), since or start_of(day))
+            break
+    return selection.between(since, selection.until).runs().filter(retry_count__in=counts - {0})
 
 
 def _replay(retries: list[list[Any]], outcome: str, policy: ProjectPolicy, effect: Effect) -> bool:
@@ -88,10 +104,12 @@ def _replay(retries: list[list[Any]], outcome: str, policy: ProjectPolicy, effec
 
 
 class Recommendation:
-    """For the selection's task, or else for the whole project."""
+    """For the selection's task, or else for the whole project. `by_day` is its `tally_by_day`."""
 
-    def __init__(self, selection: Selection, policy: ProjectPolicy) -> None:
-        self.selection, self.policy = selection, policy
+    def __init__(
+        self, selection: Selection, policy: ProjectPolicy, by_day: Mapping[date, Tally]
+    ) -> None:
+        self.selection, self.policy, self._by_day = selection, policy, by_day
         named = selection.where.get("task")
         self.task = None if named is None else dimension_value(named)
         # Runners ask by task, so advice from any narrower selection cannot be given to them.
@@ -117,7 +135,7 @@ class Recommendation:
 
     @cached_property
     def effect(self) -> Effect | None:
-        return effect_of(self.policy, self.selection) if self.changes else None
+        return effect_of(self.policy, self.selection, self._by_day) if self.changes else None
 
     @property
     def is_applied(self) -> bool:

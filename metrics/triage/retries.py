@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from metrics.dashboards.figures import Figures, Share
 from metrics.policy.recommendation import Recommendation
-from metrics.rollups.query import daily_parts, sum_cells, tally
+from metrics.rollups.query import daily_parts, sum_by_day, sum_cells, tally
 from metrics.rollups.tallies import WAIT_BANDS_S, Tally
 from metrics.statistics import Rate, pooled
 from metrics.triage import advice
@@ -158,7 +158,7 @@ def retries(request: HttpRequest, selection: Selection) -> HttpResponse:
         "agents": agents,
         "ways": agents.resumed_and_restarted(pooled(c.share.rate for c in classes)),
         "classes": classes,
-        "recommendation": Recommendation(selection, advised_policy(classes)),
+        "recommendation": Recommendation(selection, advised_policy(classes), sum_by_day(outcomes)),
         "figures": figures,
         "retried_url": any_retried and figures.url("retries=1-"),
         "saved": _saved(figures),

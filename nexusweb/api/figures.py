@@ -10,7 +10,7 @@ from pydantic import Field
 from metrics.changes import Changes
 from metrics.dashboards.comparison import Row, compare
 from metrics.policy.recommendation import Recommendation
-from metrics.rollups.query import tally
+from metrics.rollups.query import tally, tally_by_day
 from metrics.summary import summary
 from metrics.tasks.listing import TaskList, TaskRow
 from metrics.triage.groups import ranked_keys, summarise
@@ -162,7 +162,7 @@ def get_advice(request: ApiRequest) -> dict[str, Any]:
     """How often a retry cures each class, the limits that this suggests, and their effect."""
     selection = Selection.parse(request.auth.project, request.GET)
     classes = retried_classes(selection)
-    advice = Recommendation(selection, advised_policy(classes))
+    advice = Recommendation(selection, advised_policy(classes), tally_by_day(selection))
     effect = advice.effect
     return vars(advice.policy) | {
         "classes": {

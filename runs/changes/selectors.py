@@ -32,6 +32,9 @@ def changes_in(selection: Selection) -> QuerySet[Change]:
 def last_syncs(selection: Selection) -> dict[str, datetime | None]:
     """When each repository of the selection's changes was synced. The stalest comes first."""
     synced = dict(selection.project.syncs.values_list("repo", "at"))
-    repos = sorted(changes_in(selection).values_list("repo", flat=True).distinct())
+    every = changes_in(selection).values_list("repo", flat=True)
+    # Most projects have one, and skipping its rows is quicker than finding them alike.
+    first = list(every[:1])
+    repos = sorted([*first, *every.exclude(repo__in=first).distinct()])
     repos.sort(key=lambda repo: synced[repo].timestamp() if repo in synced else 0)
     return {repo: synced.get(repo) for repo in repos}

@@ -119,7 +119,7 @@ class Selection:
         """As a subquery: those that had finished when a run of the outer query did."""
         return self._counted[0].filter(counted_at__lte=OuterRef("counted_at"))
 
-    @property
+    @cached_property
     def _counted(self) -> tuple[QuerySet[Run], datetime | None]:
         """The counted runs, latest first, and a time by which all had finished, if it helps."""
         whole, last_end = self.between(None, None), None

@@ -7,6 +7,7 @@ from django.core.management import CommandError, call_command
 from django.urls import reverse
 from django.utils import timezone
 
+from metrics.policy import recommendation
 from metrics.policy.models import Policy
 from metrics.policy.selectors import Policies
 from metrics.rollups.rebuild import update_rollups
@@ -178,6 +179,16 @@ def test_advice_has_its_effect_and_is_applied_and_undone_with_an_audit(api, proj
         assert asked(api)["class_limits"] == limits
     actions = list(project.audit_entries.order_by("pk").values_list("action", flat=True))
     assert actions == ["policy.advice_applied", "policy.advice_undone"]
+
+
+def test_the_effect_is_of_the_latest_retried_runs(api, project, monkeypatch):
+    monkeypatch.setattr(recommendation, "MOST_RUNS", 12)
+    for days_ago, retries in ((1, 1), (3, 2), (5, 3)):
+        attempts = [failed("invalid_output")] * (retries + 1)
+        runs = runs_on(days_ago, failures=10)
+        store(project, *(run | {"attempts": attempts} for run in runs))
+        store(project, *runs_on(days_ago, succeeded=15))
+    assert api.get("/api/v1/advice").json()["effect"]["retries_saved"] == 10 * 1 + 2 * 2
 
 
 def test_a_longer_wait_is_advised_and_followed_for_its_class_alone(api, project, admin):
