@@ -59,9 +59,10 @@ def recent_runs(project: Project, columns: str = "outcome") -> list[tuple[Any, .
     Every report's answer needs them, and the ORM takes longer to write this than it takes to run.
     """
     counted = "FROM runs_run WHERE project_id = %s AND counted_at IS NOT NULL"
+    last_rated = f"SELECT 1 {counted} AND NOT is_unrated ORDER BY counted_at DESC LIMIT 1"
     statement = (
         f"SELECT {columns} {counted}"
-        f" AND (NOT is_unrated OR NOT EXISTS (SELECT 1 {counted} AND NOT is_unrated))"
+        f" AND (NOT is_unrated OR ({last_rated}) IS NULL)"
         + (" AND started_at >= %s" if project.sealed_before else "")
         + f" ORDER BY counted_at DESC, run_id DESC LIMIT {RECENT_WINDOW}"
     )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from typing import Literal
 
@@ -26,6 +27,8 @@ from runs.selectors.selection import RECENT_WINDOW, Selection
 from runs.selectors.urls import page_url, runs_url
 from runs.templatetags.formats import at_least, moment, number, percent
 
+# A missed task is listed under a filter that it matched this long before its last run, or later.
+_MATCHED_WITHIN = timedelta(days=90)
 _NO_RUNS = Rate(0, 0)
 _FEWEST_FAILURES_FOR_A_FALL = 3
 
@@ -227,11 +230,13 @@ class TaskList:
             }
             return names | (known & {dimension_value(where["task"])} if where else known)
         missed = [task for name, task in notable.items() if task.is_missed and name not in names]
-        ever = self.selection.between(None, None).runs().values_list("task", flat=True)
+        lasts = (task.last_run_at for task in missed if task.last_run_at)
+        since = min(lasts, default=timezone.now()) - _MATCHED_WITHIN
+        matches = self.selection.between(since, None).runs().values_list("task", flat=True)
         # For each task, its latest match is enough. A new one has no row yet, and few runs.
         stored = project.tasks.filter(pk__in=[task.pk for task in missed if task.pk])
-        latest = stored.values_list(Subquery(ever.filter(task=OuterRef("name"))[:1]), flat=True)
-        new = ever.filter(task__in=[task.name for task in missed if not task.pk])
+        latest = stored.values_list(Subquery(matches.filter(task=OuterRef("name"))[:1]), flat=True)
+        new = matches.filter(task__in=[task.name for task in missed if not task.pk])
         return names | {name for name in (*latest, *new.order_by().distinct()) if name is not None}
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from difflib import get_close_matches
 from functools import cached_property
+from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
-from django.db.models.lookups import Exact
+from django.db.models import F, OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import Exact, IsNull
 from django.http import QueryDict
 from pydantic import TypeAdapter, ValidationError
 
@@ -77,7 +78,7 @@ class Selection:
     @cached_property
     def rates_all(self) -> bool:
         """Whether unrated runs count after all: a filter asks for them, or there are no others."""
-        return self.asks_for_unrated or not self._rated_runs().exists()
+        return self.asks_for_unrated or not self._last_rated_run()
 
     @cached_property
     def skips_failures(self) -> bool:
@@ -89,10 +90,12 @@ class Selection:
         """As `rates_all`, within a query."""
         if self.asks_for_unrated:
             return Q()
-        return Q(is_unrated=False) | Q(~Exists(self._rated_runs()))
+        return Q(is_unrated=False) | Q(IsNull(Subquery(self._last_rated_run()), True))
 
-    def _rated_runs(self) -> QuerySet[Run]:
-        return self.project.runs.filter(counted_at__isnull=False, is_unrated=False)
+    def _last_rated_run(self) -> "QuerySet[Run, Any]":
+        """For EXISTS, PostgreSQL would read the table from its start, other projects' runs too."""
+        rated = self.project.runs.filter(counted_at__isnull=False, is_unrated=False)
+        return rated.order_by("-counted_at").values("pk")[:1]
 
     def runs(self) -> QuerySet[Run]:
         """Newest first. Compare with `at` and `key`, which follow the index that is in use."""
