@@ -37,7 +37,10 @@ def command(
         bool, typer.Option("--strict", help="Exit with 1 if the card could be shown nowhere.")
     ] = False,
 ) -> None:
-    """Put a run's card on its pull request, in one comment for each task."""
+    """Put a run's card on its pull request.
+
+    Each task keeps one comment.
+    """
     if dry_run:
         _print_card(run_id, title, with_cause)
         return

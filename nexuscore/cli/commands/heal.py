@@ -51,7 +51,10 @@ def command(
         ),
     ] = False,
 ) -> None:
-    """Have the model named by --model fix failing tests, on a copy, in a sandbox."""
+    """Have a model fix failing tests, on a copy, in a sandbox.
+
+    Name the model with --model.
+    """
     from nexuscore.cli.recording import Recording
     from nexuscore.pipeline.healing.healer import Healer
     from nexuscore.pipeline.healing.plan import Plan

@@ -53,9 +53,10 @@ def command(
         DecimalMark | None, typer.Option(help="How to read a CSV number such as 1,234.")
     ] = None,
 ) -> None:
-    """Import agents' transcripts, reports, evidence folders, JUnit XML or CSV.
+    """Import your agents' history, or runs from other files.
 
-    Importing twice counts once. Exits 1 if anything could not be imported.
+    It reads transcripts, reports, evidence folders, JUnit XML and CSV. Importing twice counts
+    once. Exits 1 if anything could not be imported.
     """
     # Imported here, since `nexus --help` loads every command.
     from nexuscore.importers.importing import Import
@@ -106,7 +107,7 @@ def _agents_folders() -> list[Path]:
         say(f"{agent}: reading {listed}" if there else f"{agent}: nothing at {listed}")
         found += there
     if not found:
-        say("no agent's transcripts were found; name a file or a folder")
+        say("there is no history to import. If yours is elsewhere, name its file or folder")
         raise typer.Exit(1)
     return found
 

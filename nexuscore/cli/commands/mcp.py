@@ -6,7 +6,10 @@ from nexuscore.cli.messages import usage_errors
 
 
 def command() -> None:
-    """Serve read-only MCP tools on stdio, using NEXUS_URL and NEXUS_TOKEN."""
+    """Serve read-only MCP tools on stdio.
+
+    They read from NEXUS_URL with NEXUS_TOKEN.
+    """
     with usage_errors():
         if not find_spec("mcp"):
             raise ImportError("this needs the MCP SDK: install the runner with its extra `mcp`")

@@ -29,7 +29,10 @@ def command(
     rules: RulesFile = None,
     ignore_policy: IgnorePolicy = False,
 ) -> None:
-    """Run the stages of a file as one run, with retries, failovers and evidence."""
+    """Run the stages of a pipeline file as one run.
+
+    Each stage can have its own retries and failover.
+    """
     from nexuscore.cli.pipeline_run import run_pipeline
 
     raise typer.Exit(

@@ -52,7 +52,10 @@ def command(
     ] = 0,
     with_commands: WithCommands = False,
 ) -> None:
-    """Report the latest session in these files as a run of this job, and not as history."""
+    """Report an agent's finished session as a run of this job.
+
+    It takes the latest session in these files. The run counts as live, not as history.
+    """
     options = Options(with_commands=with_commands)
     sessions = _reports(paths, since, options)
     if not sessions and since and outcome != JobStatus.SUCCESS:

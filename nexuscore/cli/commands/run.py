@@ -45,7 +45,7 @@ def command(
     report: ReportOptions,
     stage: Annotated[str, typer.Option(metavar="NAME", help="The stage's name.")] = "agent",
     keep_exit_code: Annotated[
-        bool, _switch("--keep-exit-code", "Exit with 0 when an agent that failed did so.")
+        bool, _switch("--keep-exit-code", "If the agent fails but exits with 0, exit with 0 too.")
     ] = False,
     redact_output: Annotated[
         bool, _switch("--redact-output", "Mask secrets in the output that is passed on, too.")
@@ -53,7 +53,10 @@ def command(
     evidence_dir: EvidenceDir = None,
     rules: RulesFile = None,
 ) -> None:
-    """Run a command, retry it when that is safe and can help, and report every attempt."""
+    """Run a command, and report what it did and why it failed.
+
+    A temporary error is retried where that is safe.
+    """
     with usage_errors():
         require_posix("nexus run")
         own_rules = local_rules(rules)

@@ -18,6 +18,12 @@ def test_every_command_has_an_example_and_the_everyday_ones_come_first():
     assert listed == list(EXAMPLES)
 
 
+def test_no_summary_is_cut_short_in_80_columns():
+    shown = CliRunner().invoke(app(), ["--help"], terminal_width=78).output
+    summaries = shown.partition("Commands:\n")[2].splitlines()
+    assert [line.endswith("...") for line in summaries] == [False] * len(EXAMPLES)
+
+
 @pytest.mark.parametrize(("name", "example"), EXAMPLES.items())
 def test_an_example_is_shown_and_is_a_valid_command(name, example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
