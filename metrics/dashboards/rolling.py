@@ -179,8 +179,10 @@ def _windows_by(selection: Selection, times: set[datetime], known: set[Any]) -> 
         "pk", Value(" "), "outcome", Value(" "), "agent_version", output_field=TextField()
     )
     runs = _JsonArray(counted.values(item=item)[:RECENT_WINDOW])
-    # Without the limit, PostgreSQL expects thousands in a large table, and compiles the query.
-    anchors = Run.objects.filter(pk__in=each.annotate(one=Max("pk")).values("one")[: len(ends)])
+    # Given a subquery, PostgreSQL would expect thousands in a large table, and compile the query.
+    anchors = Run.objects.filter(
+        pk__in=list(each.annotate(one=Max("pk")).values_list("one", flat=True))
+    )
     windows = []
     for ended_at, items in anchors.values_list("counted_at", runs).order_by("counted_at"):
         if rows := [item.split(" ", 2) for item in reversed(from_json(items))]:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from itertools import accumulate
@@ -153,7 +153,10 @@ class RunsByTask:
     def lacking(self, key: str) -> Results:
         """Results in which a run succeeds unless a key of the groups' tally counts it."""
         if self._groups is None:
-            runs = self.selection.narrowed(dict(parse_qsl(key))).runs().order_by()
+            # The search starts from the first filter, and a failure is rarer than a label.
+            failure = dict(parse_qsl(key))
+            where = {**failure, **self.selection.where, **failure}
+            runs = replace(self.selection, where=where).runs().order_by()
             having = dict(runs.values_list("task").annotate(Count("pk")))
         else:
             having = {task: counts[key] for task, counts in self._groups.items()}
