@@ -26,7 +26,7 @@ from nexuscore.git.commits import (
     refs_of,
 )
 from nexuscore.lazy import regex
-from nexuscore.suite.files import holds_tests, is_test
+from nexuscore.suite.files import holds_tests, in_test_folder, is_test
 
 # Files that were already dirty are kept and compared by content up to this much, and then by time.
 _MAX_KEPT_BYTES = 16 * 1024 * 1024
@@ -34,10 +34,10 @@ _MAX_KEPT_FILES = 1000
 # With more than this, only tests are looked at beforehand, and the others' times have to tell.
 _MAX_FINGERPRINTS = 5000
 _CLOCK_TICK_NS = 20_000_000
-# As in `agent | tee run.log`: log, run.log, run.log.1, agent-log.txt, nohup.out, logs/run.jsonl.
-_LOG = regex(
-    r"(?i)(?:^|[/._-])log(?:\.(?:\d+|txt|jsonl?))?$|\.out$|(?:^|/)logs/[^/]+\.(?:txt|jsonl?)$"
-)
+# As in `agent | tee run.log`.
+_LOG = regex(r"(?i)\.log(?:\.\d+)?$|(?:^|/)nohup\.out$")
+# Deeper in a repository, such names are work: bin/log, schemas/audit_log.json, samples/1.out.
+_LOG_AT_THE_TOP = regex(r"(?i)log|[^/]+\.out|(?:(?:[^/]+[._-])?log|logs/[^/]+)\.(?:txt|jsonl?)")
 # What `git push` prints, which also tells of a push from another folder or to a bare address.
 _PUSH = regex(r"^To \S+\n(?: ! .*\n)*(?: [ *+] .* -> \S| - \[deleted\])", re.MULTILINE)
 
@@ -155,9 +155,7 @@ class Checkout:
         return None if content is None else content.decode(errors="replace")
 
     def _untracked_logs(self, paths: set[str]) -> set[str]:
-        """Among tests, a log is a test's data."""
-        logs = {p for p in paths if _LOG.search(p) and not is_test(PurePosixPath(p), None)}
-        if not logs:
+        if not (logs := set(filter(_is_log, paths))):
             return set()
         untracked = git.ask("ls-files", "-z", "--others", "--exclude-standard", cwd=self.root)
         return logs.intersection((untracked or "").split("\0"))
@@ -286,6 +284,13 @@ def _is_ours(path: str, folders: tuple[str, ...]) -> bool:
             return True
     is_worktree = path.endswith("/") and Path(path, ".git").is_file()
     return path.startswith(folders) or "/__pycache__/" in path or is_worktree
+
+
+def _is_log(path: str) -> bool:
+    """A test's data may be named like a log."""
+    if _LOG.search(path):
+        return not in_test_folder(PurePosixPath(path))
+    return bool(_LOG_AT_THE_TOP.fullmatch(path)) and not is_test(PurePosixPath(path), None)
 
 
 def _repository(folder: Path) -> Path | None:

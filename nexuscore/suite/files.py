@@ -33,9 +33,12 @@ _SETUP = regex(
 
 def is_test(path: PurePosixPath, text: str | None) -> bool:
     """By its name or its folder, or else by what it holds."""
-    in_folder = any(_TEST_FOLDER.fullmatch(part.lower()) for part in path.parts[:-1])
     holds_tests = path.suffix == ".py" and _TEST_CODE.search(text or "")
-    return bool(in_folder or _TEST_FILE.fullmatch(path.name) or holds_tests)
+    return bool(in_test_folder(path) or _TEST_FILE.fullmatch(path.name) or holds_tests)
+
+
+def in_test_folder(path: PurePosixPath) -> bool:
+    return any(_TEST_FOLDER.fullmatch(part.lower()) for part in path.parts[:-1])
 
 
 def holds_tests(path: PurePosixPath) -> bool:
