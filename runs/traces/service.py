@@ -13,7 +13,7 @@ from runs.access.models import Project
 from runs.ingestion.service import ingest
 from runs.ingestion.sessions.matching import in_chunks
 from runs.ingestion.store import save_rows, writing
-from runs.models import Attempt, LogArtifact
+from runs.models import Attempt, LogArtifact, Run
 from runs.traces.conventions import read_span
 from runs.traces.models import StoredSpan, Trace
 from runs.traces.reports import STAGE, Document, report_of
@@ -101,6 +101,7 @@ def _store(project: Project, sent: Mapping[str, Spans], now: datetime) -> Counte
         rejected += _admit(project, update, spans)
     changed = [update for update in updates.values() if update.new]
     _rebuild(project, changed)
+    _forget_removed_runs(changed)
     for update in changed:
         if update.refusal:
             rejected[update.refusal] += len(update.new)
@@ -180,6 +181,17 @@ def _rebuild(project: Project, updates: Sequence[Update], *, gave_up: bool = Fal
         # A session has no run of its own while other runs have all its calls.
         elif receipt.run.run_id == report["run_id"]:
             update.trace.run = receipt.run
+
+
+def _forget_removed_runs(updates: Sequence[Update]) -> None:
+    """Ingestion removes a session's run once other runs have all its calls."""
+    traces = [each.trace for each in updates if each.trace.run_id and is_session(each.spans)]
+    if traces:
+        runs = Run.objects.filter(pk__in=[trace.run_id for trace in traces])
+        kept = set(runs.values_list("pk", flat=True))
+        for trace in traces:
+            if trace.run_id not in kept:
+                trace.run = None
 
 
 def _clear_attempts(run_keys: Sequence[int]) -> None:

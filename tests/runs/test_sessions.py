@@ -103,6 +103,18 @@ def test_a_wrapped_run_gains_the_calls_that_it_did_not_see(api):
     assert (tokens(api), len(run["attempts"][0]["steps"])) == ({"job": 4000}, 4)
 
 
+def test_telemetry_that_leaves_its_session_no_call_is_stored(api):
+    made = calls(3, every_s=600)
+    api.send(wrapped("job", PARENT, made[1:], sees=slice(1)))
+    tool = {"event.name": "tool_result", "tool_name": "Bash", "success": "true"}
+    export(api, telemetry(PARENT, made[:1], **tool))
+    assert set(api.run_ids()) == {"job", OWN}
+
+    export(api, telemetry(PARENT, made[1:]))
+    connection.check_constraints()
+    assert (api.run_ids(), tokens(api)) == (["job"], {"job": 2000})
+
+
 def test_work_after_a_run_goes_to_the_session_once_the_run_is_known_to_have_ended(api, tmp_path):
     made = calls(3)
     ended = wrapped("job", PARENT, made[:1])
