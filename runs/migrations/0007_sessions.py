@@ -15,7 +15,7 @@ class Migration(migrations.Migration):
     operations = [
         # On SQLite, AddField alone would copy the whole table.
         migrations.RunSQL(
-            "ALTER TABLE runs_run ADD COLUMN is_unrated boolean NOT NULL DEFAULT false",
+            "ALTER TABLE runs_run ADD COLUMN is_unrated bool NOT NULL DEFAULT false",
             "ALTER TABLE runs_run DROP COLUMN is_unrated",
             state_operations=[
                 migrations.AddField(
