@@ -9,6 +9,7 @@ import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from threading import Event
@@ -24,6 +25,7 @@ from tests.support.site import Site, migrated_file, wait_for
 
 DATABASES = ("sqlite", "postgresql")
 _CLIENTS = 3
+_RESENT_AT_ONCE = 100
 _STEPS = [
     {"type": "model", "name": "m", "status": "failed", "error": {"class": "rate_limit"}},
     {"type": "model", "name": "m", "status": "succeeded"},
@@ -154,9 +156,11 @@ class Trial:
             wait_for(node.is_up)
         acknowledged, unanswered = set(self._acknowledged), set(self._unanswered)
         self._assert_whole(acknowledged)
-        if unanswered:
-            wait_for(lambda: self.send(sorted(unanswered)))
-            self._assert_whole(unanswered)
+        # A long outage leaves more than one batch may hold.
+        waiting = sorted(unanswered)
+        for start in range(0, len(waiting), _RESENT_AT_ONCE):
+            wait_for(partial(self.send, waiting[start : start + _RESENT_AT_ONCE]))
+        self._assert_whole(unanswered)
         self.total += len(acknowledged | unanswered)
         self._acknowledged, self._unanswered = [], []
         summary = self.get("/api/v1/metrics/summary", task="(none)").json()
