@@ -17,13 +17,13 @@ _RUNS = Run.objects.only(
 
 
 def store_heartbeat(project: Project, report: ParsedReport) -> Run | None:
-    """Return its run. None if the report is more than a heartbeat, and must be merged in full."""
+    """Return its run, or None if the report must be merged in full."""
     if report.attempts or lower_case(report.stated["status"]) != "running":
         return None
     run = next(iter(_RUNS.filter(project_id=project.pk, run_id=report.run_id)), None)
     if run is None or project.is_sealed(min(report.started_at, run.started_at)):
         return None
-    # Without the lock, another write may come between. Then this one must change nothing.
+    # If another write has changed the run since it was read, this matches no row.
     as_read = Run.objects.filter(
         pk=run.pk, revision=run.revision, stated=run.stated, outcome=run.outcome
     )

@@ -46,7 +46,7 @@ def merge(record: RunRecord, sent: ParsedReport, *, rules: Sequence[Rule]) -> bo
 
 
 def merge_heartbeat(run: Run, sent: ParsedReport) -> bool:
-    """Take in a report without attempts if it states nothing new. Any other changes nothing."""
+    """Take in a report without attempts, and return true, if only its revision is new."""
     if run.outcome != "running":
         return False
     stated, is_current = _merged_run(run, sent)

@@ -18,13 +18,13 @@ from runs.ingestion.heartbeats import store_heartbeat
 from runs.ingestion.merge import empty_record, merge
 from runs.ingestion.parse import FieldError, ParsedReport, ReportRefused, field_error, parse
 from runs.ingestion.sessions.service import add_session_report, is_session_report, recount_wrapped
-from runs.ingestion.store import derive_and_save, writing
+from runs.ingestion.store import derive_and_save, locked, writing
 from runs.models import LogArtifact, Run
 from runs.records import RunRecord, load_records
 
 # Bounds how long one transaction keeps other writers waiting, and how much is held in memory.
 _ROWS_PER_TRANSACTION = 2000
-# Each try is a query, so of a long batch it is quicker to merge the rest together.
+# A heartbeat stored by itself takes two queries, so the rest of a long batch is merged together.
 _MOST_TRIED_AS_HEARTBEATS = 3
 _VIOLATION = "sandbox_security"
 
@@ -93,7 +93,7 @@ def _without_heartbeats(project: Project, accepted: Sequence[_Accepted]) -> Iter
 
 def _store(project: Project, accepted: Sequence[_Accepted]) -> None:
     run_ids = {report.run_id for report, _ in accepted}
-    runs = {run.run_id: run for run in project.runs.filter(run_id__in=run_ids)}
+    runs = {run.run_id: run for run in locked(project.runs.filter(run_id__in=run_ids))}
     of_sessions: list[_Accepted] = []
     others: list[_Accepted] = []
     for each in accepted:

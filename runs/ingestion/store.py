@@ -40,7 +40,7 @@ _GROUPS = FailureGroup.objects.values_list(
 
 @contextmanager
 def writing(project: Project) -> Iterator[None]:
-    """A transaction that no other write to the project's runs overlaps.
+    """A transaction that no other write to the project's runs overlaps, except a heartbeat.
 
     SQLite has one writer anyway. On PostgreSQL, one lock for each project rules out deadlocks
     between overlapping batches.
@@ -48,6 +48,11 @@ def writing(project: Project) -> Iterator[None]:
     with transaction.atomic():
         project.sealed_before = _LOCKED_SEALS.get(pk=project.pk)
         yield
+
+
+def locked(runs: models.QuerySet[Run]) -> models.QuerySet[Run]:
+    """Read runs this way to change them, or a heartbeat could come between and be overwritten."""
+    return runs.select_for_update(no_key=True, of=("self",))
 
 
 def derive_and_save(project: Project, records: Sequence[RunRecord]) -> None:

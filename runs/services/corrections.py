@@ -8,7 +8,7 @@ from runs.access.models import Project
 from runs.facts import RunFacts, digest
 from runs.ingestion.classify import Links, reclassify, rules_of
 from runs.ingestion.derive import derive, final_failure
-from runs.ingestion.store import forget_last_attempts, note_changes, save, writing
+from runs.ingestion.store import forget_last_attempts, locked, note_changes, save, writing
 from runs.models import Attempt, FailureGroup, LogArtifact, Run, RunTag
 from runs.prices.estimates import prices_of
 from runs.records import RunRecord, load_records
@@ -29,7 +29,7 @@ def revise(
     count = 0
     for batch in batches(runs):
         with writing(project):
-            records = load_records(batch, logs=LogArtifact.objects.all())
+            records = load_records(locked(batch), logs=LogArtifact.objects.all())
             changed = [record for record in records if change(record)]
             prices, links = prices_of(project), Links(project)
             for record in changed:

@@ -48,7 +48,7 @@ def read_raw_steps() -> None:
 
 
 def _has_attempt(condition: Q) -> Q:
-    """Asked run by run. Each batch repeats the filter, and a list would be made from all rows."""
+    """Checked run by run. With `pk__in`, every batch would scan all attempts again."""
     attempts = Attempt.objects.alias(text=_STATED_TEXT).filter(condition, run=OuterRef("pk"))
     return Q(Exists(attempts))
 

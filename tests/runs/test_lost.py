@@ -1,7 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.db import connection
 
+from runs.ingestion.derive import derive
 from runs.models import Run, Uptime
 from runs.services.lost_runs import mark_lost_runs
 from tests.support.reports import report, store
@@ -70,3 +73,38 @@ def test_time_while_the_server_was_down_is_not_silence(project):
 def test_only_a_newer_report_clears_the_mark(api, sent, status):
     assert api.send(sent)["status"] == status
     assert api.summary()["runs"]["failed"] == (status == "lost")
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize(
+    ("module", "write"),
+    [
+        ("runs.services.corrections", lambda project: stay_up(20, 20)),
+        ("runs.ingestion.store", lambda project: store(project, BEAT | {"task": "a"}, now=START)),
+    ],
+    ids=["marking it as lost", "an earlier report"],
+)
+def test_a_heartbeat_outlasts_a_write_that_has_read_its_run(project, monkeypatch, module, write):
+    store(project, BEAT, now=START)
+    Uptime.objects.create(pk=1, last_seen_at=at(19))
+    beats = []
+
+    def beat():
+        try:
+            store(project, BEAT | {"revision": 2}, now=at(20))
+        finally:
+            connection.close()
+
+    def derive_after_a_beat(*arguments):
+        monkeypatch.undo()
+        beats.append(pool.submit(beat))
+        wait(beats, timeout=0.5)
+        derive(*arguments)
+
+    monkeypatch.setattr(f"{module}.derive", derive_after_a_beat)
+    with ThreadPoolExecutor(1) as pool:
+        write(project)
+    beats[0].result()
+
+    run = project.runs.get()
+    assert (run.outcome, run.revision, run.lost_after) == ("running", 2, at(40))

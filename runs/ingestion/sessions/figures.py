@@ -253,7 +253,7 @@ def _retries(rows: Rows, groups: list[Step]) -> list[tuple[Step, Step]]:
 
 
 def _shown(rows: Rows, groups: list[Step]) -> list[Step]:
-    """Models would take several times as long to make as these tuples."""
+    # Tuples, since models take several times as long to make.
     ordered = rows.order_by(*_ORDER).values_list(*_ORDER, *SessionStep.STEP_COLUMNS)
     if _size(groups) <= MAX_STORED_STEPS:
         chosen = list(ordered)

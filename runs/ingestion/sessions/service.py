@@ -18,7 +18,7 @@ from runs.ingestion.parse import ParsedReport
 from runs.ingestion.sessions import figures
 from runs.ingestion.sessions.matching import PLAIN, TRANSCRIPT, add_rows, as_rows, in_chunks
 from runs.ingestion.sessions.owners import Claim, assign, deeper_than
-from runs.ingestion.store import derive_and_save, forget_last_attempts, note_changes
+from runs.ingestion.store import derive_and_save, forget_last_attempts, locked, note_changes
 from runs.models import Attempt, LogArtifact, Run, RunTag, Session, SessionStep
 from runs.records import (
     INVOCATIONS,
@@ -157,7 +157,7 @@ class _Recount:
 
     def _load_by_keys(self, keys: Iterable[int]) -> None:
         for some in in_chunks(set(keys) - {record.run.pk for record in self.records.values()}):
-            self._load(Run.objects.filter(pk__in=some))
+            self._load(locked(Run.objects.filter(pk__in=some)))
 
     def _load_tagged(self, tags: Iterable[Tag]) -> None:
         self._load_by_keys(chain.from_iterable(_runs_by_tag(self.project, tags).values()))
