@@ -5,7 +5,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,10 +31,13 @@ from nexuscore.integration.outcomes import CLOCK_SLACK_S, Outcome, RunChange, ou
 from nexuscore.integration.pull_requests import PullRequests
 from nexuscore.reporting.ci import ci_fields
 from nexuscore.reporting.client import Client, ServerError
+from nexuscore.reporting.delivery import Delivery
+from nexuscore.reporting.outbox import Outbox
 from nexuscore.reporting.settings import Settings
 from nexuscore.reporting.wire import MAX_BATCH_REPORTS, Change, ChangeState
 from nexuscore.text import plural
 
+_BACKLOG_S = 60
 _STATES: tuple[ChangeState, ...] = ("merged", "reverted", "closed", "open")
 
 
@@ -53,7 +56,11 @@ def command(
         say("run this in a clone of the repository")
         raise typer.Exit(BAD_USAGE)
     repo = repo or ci_fields().get("repo") or ""
-    client = Client(Settings.from_environment())
+    settings = Settings.from_environment()
+    client = Client(settings)
+    # A run that could not report may have left a change. `nexus flush` explains any trouble.
+    with suppress(ServerError, OSError):
+        Delivery(Outbox(settings), client, time.monotonic() + _BACKLOG_S).send_backlog()
     try:
         runs = list(_unsettled(client, repo))
         found, is_whole = _outcomes(Path(top), repo, runs) if runs else ({}, True)

@@ -74,7 +74,7 @@ def first_run_commands(site_url: str, text: str) -> dict[str, str]:
     exports = f"export NEXUS_URL={shlex.quote(site_url.rstrip('/'))}\nexport NEXUS_TOKEN={text}"
     return {
         "setup_command": f"pip install ./nexuscore\n{exports}",
-        "import_command": "nexus import ~/.claude/projects ~/.codex/sessions ~/.gemini/tmp",
+        "import_command": "nexus import",
         "runner_command": "nexus run --task hello -- echo hello",
         "curl_command": (
             f"curl {shlex.quote(site_url + 'api/v1/runs')} \\\n"

@@ -8,9 +8,10 @@ import pytest
 
 from nexuscore.git import host_of_remote
 from nexuscore.integration.forge import TOKENS, without_other_tokens
-from tests.support.commands import Workspace, sh
+from tests.support.commands import IMPATIENT, Workspace, sh
 from tests.support.forge import REPO, GitHub, GitLab, refusal
 from tests.support.repositories import COMMIT, GIT_ENV, make_remote, run_in
+from tests.support.site import free_port
 
 
 @pytest.fixture
@@ -104,6 +105,17 @@ def test_a_check_that_passes_on_a_changed_test_verifies_nothing(work, where, is_
         ([], []) if is_honest else (["tests_changed"], ["test_calc.py"])
     )
     assert ("in test_calc.py" in done.stderr) != is_honest
+
+
+def test_a_change_that_still_waits_in_the_outbox_is_delivered_and_followed(work):
+    reachable = dict(work.env)
+    work.env |= IMPATIENT | {"HTTP_PROXY": f"http://127.0.0.1:{free_port()}", "NO_PROXY": ""}
+    work.env |= {"http_proxy": work.env["HTTP_PROXY"], "no_proxy": ""}
+    work.run("--run-id=offline", *sh(f"echo 1 > new.txt; {COMMIT}; git push -q"))
+    work.env = reachable
+    assert "run_id" not in work.stored("offline")
+
+    assert work.nexus("sync").stdout == b"Of 1 run with a change: 1 merged. Updated 1.\n"
 
 
 def test_a_repository_without_a_name_closes_only_its_own_changes(work, site):
