@@ -45,6 +45,8 @@ class Change(models.Model):
                 fields=["project", "started_at", "state", "group", "task", "repo"],
                 name="change_by_start",
             ),
+            # This alone tells PostgreSQL that a range's rows lie together, so it reads no others.
+            models.Index(fields=["started_at"], name="change_by_time"),
             models.Index(fields=["project", "task"], name="change_by_task"),
             models.Index(fields=["project", "group"], name="change_by_group"),
             models.Index(fields=["project", "work"], name="change_by_work"),
