@@ -27,9 +27,9 @@ _STATES = get_args(ChangeState)
 # Runs that share a pull request make one change. Counting `group` needs only the index.
 _COUNTS = {"changes": Count("group", distinct=True), "runs": Count("group")}
 _COUNTS_BY_STATE = {
-    f"{state}_{name}": Count("group", distinct=count.distinct, filter=Q(state=state))
+    f"{state}_{name}": Count("group", distinct=name == "changes", filter=Q(state=state))
     for state in _STATES
-    for name, count in _COUNTS.items()
+    for name in _COUNTS
 }
 
 

@@ -49,7 +49,8 @@ class _JsonArray(Subquery):
     output_field = TextField()
 
     def as_postgresql(self, compiler: Any, database: Any) -> Any:
-        return self.as_sql(compiler, database, "array_to_json(ARRAY(%(subquery)s))::text")
+        template = "array_to_json(ARRAY(%(subquery)s))::text"
+        return self.as_sql(compiler, database, template=template)  # type: ignore[call-arg]
 
 
 class _EpochMicroseconds(Func):
@@ -172,7 +173,7 @@ def _windows_by(selection: Selection, times: set[datetime], known: set[Any]) -> 
             Run.objects.filter(pk__in=by.values("pk")[:1]).values_list("counted_at", flat=True)
             for by in selection.counted_by_each(sorted(unknown))
         )
-        ends |= set(part.union(*others, all=True))
+        ends.update(filter(None, part.union(*others, all=True)))
     # Several runs can end at one time, and any one of them will do to ask for its window.
     each = selection.project.runs.filter(counted_at__in=ends).values("counted_at")
     item = Concat(

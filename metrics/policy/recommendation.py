@@ -64,7 +64,8 @@ def effect_of(policy: ProjectPolicy, selection: Selection, by_day: Mapping[date,
     for key, outcome, retries in rows:
         if _replay(from_json(retries), outcome, policy, effect):
             latest = latest or key
-    effect.latest_at = retried.filter(pk=latest).values_list("started_at", flat=True).first()
+    if latest:
+        effect.latest_at = retried.filter(pk=latest).values_list("started_at", flat=True).first()
     return effect
 
 

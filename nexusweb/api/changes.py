@@ -52,7 +52,7 @@ def list_changes(
     request: ApiRequest, repo: str = "", cursor: Annotated[int, Query(ge=0, le=2**62)] = 0
 ) -> dict[str, Any]:
     """A repository's changes of the last 90 days, and any older ones that are open."""
-    rows = list(followed(request.auth.project, _as_stored(repo)).filter(pk__gt=cursor)[: _PAGE + 1])
+    rows = followed(request.auth.project, _as_stored(repo), after=cursor, most=_PAGE + 1)
     items = [
         {"id": r.pk, "started_at": r.started_at, "change": r.as_stated()} for r in rows[:_PAGE]
     ]

@@ -110,9 +110,8 @@ def _remove_logs(run_keys: list[int]) -> int:
 def _remove_commands(project: Project, before: datetime) -> None:
     """A session's stored steps can hold commands that none of its runs shows."""
     old = SessionStep.objects.filter(at_ms__lt=epoch_ms(before)).exclude(summary="")
-    for key in set(
-        old.filter(session__project=project).values_list("session", flat=True).distinct()
-    ):
+    keys = old.filter(session__project=project).values_list("session__pk", flat=True)
+    for key in list(keys.distinct()):
         with writing(project):
             old.filter(session=key).update(summary="")
 

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from nexuscore.git.change import joined
@@ -111,15 +111,14 @@ def forget_details(project: Project) -> None:
     expired.exclude(stated={}).update(stated={}, landed=[])
 
 
-def followed(project: Project, repo: str) -> QuerySet[Change]:
-    """The changes whose state a sync can still alter.
+def followed(project: Project, repo: str, *, after: int, most: int) -> list[Change]:
+    """The next changes, by key, whose state a sync can still alter.
 
     An open one is followed until it closes, unless retention has removed what it is known by.
     """
-    changes = project.git_changes.filter(repo=repo)
+    changes = project.git_changes.filter(repo=repo, pk__gt=after).values_list("pk", flat=True)
     recent = changes.filter(started_at__gte=timezone.now() - FOLLOWED_FOR)
     awaited = changes.filter(state="open").exclude(stated={})
     # Each part has an index. Joined by OR, they would make the database read every change.
-    return Change.objects.filter(pk__in=recent.values("pk").union(awaited.values("pk"))).order_by(
-        "pk"
-    )
+    keys = list(recent.union(awaited).order_by("pk")[:most])
+    return list(Change.objects.filter(pk__in=keys).order_by("pk"))

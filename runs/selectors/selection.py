@@ -106,6 +106,9 @@ class Selection:
             runs = runs.alias(at=F("tags__started_at"), key=F("tags__run"))
         else:
             runs = runs.alias(at=F("started_at"), key=F("pk"))
+        if "change" in self.where:
+            # A change has its run's start, and saying so keeps the join to those of the range.
+            runs = runs.filter(self._range("change__started_at"))
         return runs.filter(self._range()).order_by("-at", "-key")
 
     def counted(self, by: datetime | None = None) -> QuerySet[Run]:
@@ -176,10 +179,10 @@ class Selection:
             conditions.append(Q(Exact(makes_changes(self.project, "task"), wanted == "true")))
         return conditions, tags
 
-    def _range(self) -> Q:
+    def _range(self, column: str = "at") -> Q:
         # Expired runs are out of sight from the moment that their days are sealed.
         since = max(filter(None, (self.since, self.project.sealed_before)), default=None)
-        bounds = {"at__gte": since, "at__lt": self.until}
+        bounds = {f"{column}__gte": since, f"{column}__lt": self.until}
         return Q(**{lookup: bound for lookup, bound in bounds.items() if bound})
 
 
