@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Min, Q, QuerySet
+from django.db.models import BigIntegerField, F, Min, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from metrics.rollups.rebuild import seal
@@ -58,11 +58,21 @@ def older_runs(project: Project, days: int) -> QuerySet[Run]:
 
 
 def older_runs_with_logs(project: Project, days: int) -> QuerySet[Run]:
-    """The search can start from the logs that are left, so that it skips runs that have none."""
-    is_older = Q(run__project=project, run__started_at__lt=_kept_since(days))
-    attempts = Attempt.objects.filter(is_older).values("run")
-    keys = attempts.filter(logs__isnull=False).union(attempts.filter(has_summaries=True))
-    return Run.objects.filter(pk__in=keys)
+    attempts = Attempt.objects.filter(_HAS_LOGS, run=OuterRef("pk"))
+    first = _first_run_with_logs()
+    runs = older_runs(project, days).filter(pk__gte=first) if first else project.runs.none()
+    # A subquery with a limit is asked run by run. EXISTS may become a join of the whole tables.
+    return runs.alias(has_logs=Subquery(attempts.values("pk")[:1])).filter(has_logs__isnull=False)
+
+
+def _first_run_with_logs() -> int | None:
+    """The lowest key of any, which spares a search the years whose logs have gone."""
+    keys = [Attempt.objects.filter(has_summaries=True).aggregate(key=Min("run"))["key"]]
+    if attempt := LogArtifact.objects.aggregate(key=Min("attempt"))["key"]:
+        # Adding 0 keeps the database from walking the index of runs from its start.
+        later = Attempt.objects.filter(pk__gte=attempt)
+        keys.append(later.aggregate(key=Min(F("run") + 0, output_field=BigIntegerField()))["key"])
+    return min(filter(None, keys), default=None)
 
 
 def _expire_runs(project: Project) -> int:
