@@ -136,8 +136,10 @@ def _sampled_windows(selection: Selection) -> list[_Window]:
     first, last = finished.last(), finished.first()
     if not (first and last):
         return []
-    # The index of outcomes holds their starts. Only the few that are chosen need their ends.
     failed = selection.narrowed({"outcome": "failed"}).runs()
+    if not selection.rates_all:
+        failed = failed.filter(is_unrated=False)
+    # Their starts show where they are dense. Only the few that are chosen need their ends.
     starts = _starts_us(selection.project, failed)
     edges = [first + (last - first) * n / _SAMPLED_POINTS for n in range(_SAMPLED_POINTS + 1)]
     lows = {until: list(_likely_lows(starts, since, until)) for since, until in pairwise(edges)}
@@ -164,7 +166,7 @@ def _starts_us(project: Project, runs: QuerySet[Run]) -> list[int]:
 
 
 def _windows_by(selection: Selection, times: set[datetime], known: set[Any]) -> list[_Window]:
-    """The window that stood at each time, oldest first. Runs ended at the `known` ones."""
+    """The window that stood at each time, oldest first. `known` are times when a run ended."""
     counted = selection.counted_by_outer_row()
     ends = times & known
     if unknown := times - known:
@@ -199,9 +201,8 @@ def _likely_lows(failures: list[int], since: datetime, until: datetime) -> Itera
     for size in _DENSE_FAILURES if start < stop else ():
         first = max(start, size - 1)
         spans = list(map(sub, failures[first:stop], failures[first - size + 1 : stop]))
-        yield (
-            _EPOCH + _MICROSECOND * failures[first + spans.index(min(spans)) if spans else stop - 1]
-        )
+        densest = first + spans.index(min(spans)) if spans else stop - 1
+        yield _EPOCH + _MICROSECOND * failures[densest]
 
 
 def _point(window: _Window, all_runs_url: str, tick: Callable[[datetime], str]) -> Point:

@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 from django.db import connection
@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from metrics.dashboards import rolling
 from metrics.rollups.update import fold
 from nexusweb.retention.services import expire
+from runs.days import today
 from runs.selectors.selection import Selection
 from tests.support.pages import runs_on
 from tests.support.reports import report, store
@@ -69,6 +70,16 @@ def test_a_busy_projects_rolling_chart_covers_the_whole_range(project, show, mon
     store(project, *runs_on(20, succeeded=30, failures=15), *runs_on(9, succeeded=30))
     store(project, *runs_on(1, succeeded=50, failures=10))
     assert show(PAGE).series("rolling")["Succeeded"]["y"] == [15 / 30, 1, 20 / 30]
+
+
+def test_failed_interactive_sessions_hide_no_dip_of_a_busy_project(project, show, monkeypatch):
+    monkeypatch.setattr(rolling, "MOST_ROLLING_RUNS", 10)
+    day = today() - timedelta(days=20)
+    store(project, *runs_on(day, succeeded=30, failures=15), *runs_on(1, succeeded=30))
+    store(project, *(report(f"later-{n}", started_at=f"{day}T13:00:00") for n in range(30)))
+    interactive = {"labels": {"interactive": "true"}, "started_at": f"{day}T14:00:00"}
+    store(project, *(report(f"chat-{n}", "failed", **interactive) for n in range(30)))
+    assert show(PAGE).series("rolling")["Succeeded"]["y"] == [15 / 30, 1, 1]
 
 
 @pytest.mark.parametrize("filters", [{}, {"task": "fix"}, {"label.team": "a"}])
