@@ -58,7 +58,7 @@ class Effect:
 def effect_of(policy: ProjectPolicy, selection: Selection, by_day: Mapping[date, Tally]) -> Effect:
     """Replay the latest retried runs. A longer wait is counted as a cost, and never as a cure."""
     retried = _latest_retried(selection, by_day)
-    # Thousands of rows are read, so their JSON takes the quicker parser, and one time is enough.
+    # Thousands of rows are read, so they skip Django's slow parsing of JSON and times.
     rows = retried.values_list("pk", "outcome", Cast("retries", TextField()))[:MOST_RUNS]
     effect, latest = Effect(), None
     for key, outcome, retries in rows:

@@ -11,7 +11,7 @@ from runs.models import FailureGroup
 from runs.selectors.selection import Selection
 
 _MOST_FAILURES = 2000
-# How many of its counted runs are looked through, imported ones included.
+# How many of a task's latest counted runs are looked through, unrated and imported ones included.
 _REACH = 5000
 # Runs are indexed by their start, and one that started earlier can finish later.
 _OVERLAPPING_RUNS = 50
@@ -44,7 +44,7 @@ def _failures_since_success(task: Task, resumed_at: list[datetime | None]) -> li
     project, times = task.project, ("counted_at", "last_contact_at")
     runs = project.runs.filter(task=task.name).order_by("-started_at", "-id")
     starts = runs.filter(counted_at__isnull=False).values_list("started_at", flat=True)
-    for floor in starts[_REACH : _REACH + 1]:
+    if floor := starts[_REACH:].first():
         runs = runs.filter(started_at__gte=floor)
     runs = runs.filter(Selection(project).in_rates(), imported=False)
     successes = runs.filter(outcome="succeeded").values_list(*times)[:_OVERLAPPING_RUNS]

@@ -119,7 +119,7 @@ def _with_sightings(
 
 
 def _expired_sightings(project: Project, keys: Iterable[str]) -> dict[str, list[datetime]]:
-    """The first and last day on which expired runs had each, so that none looks new again."""
+    """The first and last day on which expired runs had each group, so that none looks new."""
     wanted, days = {f"group={key}" for key in keys}, defaultdict(list)
     if project.sealed_before and wanted:
         expired = Selection(project, until=project.sealed_before)

@@ -33,7 +33,7 @@ def last_syncs(selection: Selection) -> dict[str, datetime | None]:
     """When each repository of the selection's changes was synced. The stalest comes first."""
     synced = dict(selection.project.syncs.values_list("repo", "at"))
     every = changes_in(selection).values_list("repo", flat=True)
-    # Most projects have one, and skipping its rows is quicker than finding them alike.
+    # Most projects have one repository, and leaving it out spares DISTINCT nearly every row.
     first = list(every[:1])
     repos = sorted([*first, *every.exclude(repo__in=first).distinct()])
     repos.sort(key=lambda repo: synced[repo].timestamp() if repo in synced else 0)

@@ -194,11 +194,9 @@ def detail_words(entry: AuditEntry) -> str:
         detail = _TARGET.sub(lambda rate: f"target_rate: {float(rate[1]) * 100:.4g}%", detail)
     for pattern, words in reversed(places):
         detail = re.sub(pattern, partial(_in_words, words), detail)
-    return (
-        _with_title(entry, detail)
-        if entry.project_id and entry.action == "failure.corrected"
-        else detail
-    )
+    if entry.project_id and entry.action == "failure.corrected":
+        return _with_title(entry, detail)
+    return detail
 
 
 def _with_title(entry: AuditEntry, detail: str) -> str:
