@@ -7,7 +7,7 @@ from django.core.management import CommandError, call_command
 from django.urls import reverse
 from django.utils import timezone
 
-from metrics.policy import recommendation
+from metrics.policy import recommendation, streaks
 from metrics.policy.models import Policy
 from metrics.policy.selectors import Policies
 from metrics.rollups.rebuild import update_rollups
@@ -72,6 +72,16 @@ def test_a_task_is_paused_by_one_failure_with_no_success_since(
     policy("--pause-after 3")
     finish(project, *endings.split())
     assert (bool(asked(api)["paused"]), asked(api, "other")["paused"]) == (is_paused, None)
+
+
+@pytest.mark.parametrize(("endings", "is_paused"), [("ok b a a a", True), ("a a b c d a", False)])
+def test_a_pause_follows_from_the_latest_runs_of_a_long_history(
+    api, project, policy, monkeypatch, endings, is_paused
+):
+    monkeypatch.setattr(streaks, "_REACH", 3)
+    policy("--pause-after 3")
+    finish(project, *endings.split())
+    assert bool(asked(api)["paused"]) == is_paused
 
 
 def test_history_and_ignored_failures_start_no_pause(api, project, policy):
