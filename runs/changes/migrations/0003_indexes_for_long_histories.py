@@ -25,4 +25,8 @@ class Migration(migrations.Migration):
                 name="change_to_forget",
             ),
         ),
+        migrations.AddIndex(
+            model_name="change",
+            index=models.Index(fields=["started_at"], name="change_by_time"),
+        ),
     ]
