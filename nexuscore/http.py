@@ -19,8 +19,12 @@ def http_client(url: str, **options: Any) -> httpx2.Client:
 
 def tls_context(url: str) -> ssl.SSLContext:
     """Loading certificates is slow, so for plain HTTP this is a context that trusts nobody."""
-    is_secure = url.lower().startswith("https:")
-    return httpx2.create_ssl_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not url.lower().startswith("https:"):
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        raise OSError(f"the trusted certificates cannot be read: {error}") from error
 
 
 def retry_after_s(headers: Mapping[str, str]) -> float | None:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential_jitter
 
@@ -144,6 +144,7 @@ class Client:
             "User-Agent": "nexus",
         }
         try:
+            urlsplit(server).port  # noqa: B018 (raises for a port out of range)
             with http_client(server, headers=headers, timeout=self._timeout_s) as client:
                 return client.request(method, f"{server}/api/v1/{path}", content=body)
         except httpx2.TimeoutException as error:

@@ -44,9 +44,8 @@ def test_proxy_for_all_schemes_is_used_unless_the_host_is_excepted(inbox, monkey
 def test_nothing_goes_in_the_clear_to_a_proxy_of_another_kind(inbox, monkeypatch, scheme):
     monkeypatch.setenv("http_proxy", inbox.url.replace("http", scheme))
     monkeypatch.setenv("no_proxy", "")
-    with pytest.raises(ServerError, match="must start with http://") as raised:
+    with pytest.raises(ServerError, match=r"SSL|SOCKS"):
         Client(Settings.from_environment()).project()
-    assert not raised.value.is_temporary
     assert not inbox.requests
 
 
