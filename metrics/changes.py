@@ -17,7 +17,7 @@ from runs.access.models import Project
 from runs.changes.selectors import changes_in
 from runs.days import ONE_DAY, day_of, start_of
 from runs.facts import UNSTATED
-from runs.ingestion.sessions.matching import in_chunks
+from runs.selectors.batches import chunked
 from runs.selectors.filters import change_states, makes_changes
 from runs.selectors.selection import Selection
 from runs.selectors.urls import runs_url
@@ -145,12 +145,12 @@ class Changes:
 def _changing_tasks(project: Project, names: set[str]) -> set[str]:
     """Those of these tasks that have ever made a change."""
     known: dict[str, bool] = {}
-    for some in in_chunks(names):
+    for some in chunked(names):
         tasks = project.tasks.filter(name__in=some)
         known.update(tasks.values_list("name", makes_changes(project, "name")))
     changing = {name for name in known if known[name]}
     # A task has no row before its first run is rolled up, and may have none after its last expires.
-    for some in in_chunks(names - known.keys()):
+    for some in chunked(names - known.keys()):
         changing.update(
             project.git_changes.filter(task__in=some).values_list("task", flat=True).distinct()
         )

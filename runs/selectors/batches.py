@@ -1,7 +1,7 @@
 """Read many rows a few at a time, so that no transaction is long."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -11,7 +11,16 @@ from django.db.models import Model, QuerySet
 from runs.models import Run
 
 BATCH_RUNS = 200
+_KEYS_PER_QUERY = 5000
+
+Key = TypeVar("Key")
 Row = TypeVar("Row", bound=Model)
+
+
+def chunked(keys: Iterable[Key]) -> Iterator[list[Key]]:
+    """Lists that are short enough for one query. None is empty."""
+    listed = list(keys)
+    return (listed[at : at + _KEYS_PER_QUERY] for at in range(0, len(listed), _KEYS_PER_QUERY))
 
 
 def batches(runs: QuerySet[Run]) -> Iterator[QuerySet[Run]]:

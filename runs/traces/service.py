@@ -11,9 +11,9 @@ from django.utils import timezone
 
 from runs.access.models import Project
 from runs.ingestion.service import ingest
-from runs.ingestion.sessions.matching import in_chunks
 from runs.ingestion.store import save_rows, writing
 from runs.models import Attempt, LogArtifact, Run
+from runs.selectors.batches import chunked
 from runs.traces.conventions import read_span
 from runs.traces.models import StoredSpan, Trace
 from runs.traces.reports import STAGE, Document, report_of
@@ -121,8 +121,8 @@ def _load(traces: Iterable[Trace], sent: Mapping[str, Spans]) -> list[Update]:
         latest = stored.order_by("-pk")[:_RECENT_RECORDS]
         if not (spans or any("observed" in row.facts for row in latest)):
             whole.append(key)
-        queries += [latest, *(stored.filter(span_id__in=ids) for ids in in_chunks(spans or ()))]
-    queries += [StoredSpan.objects.filter(trace__in=keys) for keys in in_chunks(whole)]
+        queries += [latest, *(stored.filter(span_id__in=ids) for ids in chunked(spans or ()))]
+    queries += [StoredSpan.objects.filter(trace__in=keys) for keys in chunked(whole)]
     for rows in queries:
         for key, facts in rows.values_list("trace_id", "facts"):
             updates[key].stored[facts["span_id"]] = Span.of(facts)
@@ -156,7 +156,7 @@ def _admit(project: Project, update: Update, spans: Spans) -> Counter[str]:
 def _rebuild(project: Project, updates: Sequence[Update], *, gave_up: bool = False) -> None:
     """Bring each trace's run into line with its spans. Call it in `writing`."""
     revisions: dict[str, int] = {}
-    for ids in in_chunks(each.trace.trace_id for each in updates if not is_session(each.spans)):
+    for ids in chunked(each.trace.trace_id for each in updates if not is_session(each.spans)):
         revisions.update(project.runs.filter(run_id__in=ids).values_list("run_id", "revision"))
     reports: list[tuple[Update, Document]] = []
     outdated = []

@@ -2,16 +2,14 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
 from django.db.models import Q
 
 from runs.facts import digest
 from runs.models import Session, SessionStep
+from runs.selectors.batches import chunked
 from runs.steps import Step
-
-T = TypeVar("T")
 
 TRANSCRIPT = "transcript"
 # A list of steps without digests, such as release 0.2 made. A transcript replaces it.
@@ -22,12 +20,6 @@ _SLACK_MS = 500
 _LONGEST_TRY_MS = 600_000
 # How many like steps, on each side in time, a step is compared with.
 _NEIGHBOURS = 8
-_KEYS_PER_QUERY = 5000
-
-
-def in_chunks(keys: Iterable[T]) -> Iterator[list[T]]:
-    listed = list(keys)
-    return (listed[at : at + _KEYS_PER_QUERY] for at in range(0, len(listed), _KEYS_PER_QUERY))
 
 
 def as_rows(steps: Sequence[Step], *, untimed_at_ms: int) -> list[SessionStep]:
@@ -85,7 +77,7 @@ def _stored_near(session: Session, sent: Sequence[SessionStep]) -> list[SessionS
     has_begun = Q(at_ms__lte=until) | Q(started_ms__lte=until)
     found = {row.pk: row for row in session.steps.filter(has_begun, at_ms__gte=since)}
     missing = {row.digest for row in sent} - {None, *(row.digest for row in found.values())}
-    for digests in in_chunks(missing):
+    for digests in chunked(missing):
         rows = SessionStep.objects.filter(digest__in=digests)
         found |= {row.pk: row for row in rows if row.session_id == session.pk}
     return list(found.values())

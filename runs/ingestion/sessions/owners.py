@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from math import inf
 
-from runs.ingestion.sessions.matching import PLAIN, TRANSCRIPT, in_chunks
+from runs.ingestion.sessions.matching import PLAIN, TRANSCRIPT
 from runs.models import SessionStep
 from runs.records import AttemptRecord, RunRecord, sessions_of, time_of
+from runs.selectors.batches import chunked
 from runs.steps import Step, epoch_ms, own_steps
 
 
@@ -73,7 +74,7 @@ def assign(rows: Sequence[SessionStep], claims: Sequence[Claim], ids: Mapping[in
         if before[row.pk] != (row.attempt_id, row.is_copy):
             moved[row.attempt_id, row.is_copy].append(row.pk)
     for (attempt, is_copy), keys in moved.items():
-        for some in in_chunks(keys):
+        for some in chunked(keys):
             SessionStep.objects.filter(pk__in=some).update(attempt=attempt, is_copy=is_copy)
 
 

@@ -16,7 +16,7 @@ from runs.ingestion.classify import reclassify, rules_of
 from runs.ingestion.merge import empty_record, merge
 from runs.ingestion.parse import ParsedReport
 from runs.ingestion.sessions import figures
-from runs.ingestion.sessions.matching import PLAIN, TRANSCRIPT, add_rows, as_rows, in_chunks
+from runs.ingestion.sessions.matching import PLAIN, TRANSCRIPT, add_rows, as_rows
 from runs.ingestion.sessions.owners import Claim, assign, deeper_than
 from runs.ingestion.store import derive_and_save, forget_last_attempts, locked, note_changes
 from runs.models import Attempt, LogArtifact, Run, RunTag, Session, SessionStep
@@ -31,6 +31,7 @@ from runs.records import (
     sessions_of,
     time_of,
 )
+from runs.selectors.batches import chunked
 from runs.steps import FIRST_CALL, STEP_FACTS, Step, epoch_ms, moment_of, without_summaries
 
 # A call can be stamped a little after the end of the run that made it.
@@ -66,10 +67,10 @@ def recount_wrapped(project: Project, records: Sequence[RunRecord]) -> None:
     every = {tag for some in tags.values() for tag in some}
     runs_by_tag = _runs_by_tag(project, every)
     shared = {tag for tag in every if len(runs_by_tag[tag]) > 1}
-    for ids in in_chunks(value for name, value in every if name == "session"):
+    for ids in chunked(value for name, value in every if name == "session"):
         found = project.sessions.filter(session_id__in=ids).values_list("session_id", flat=True)
         shared |= {("session", each) for each in found}
-    for digests in in_chunks(int(value) for name, value in every if name == "call"):
+    for digests in chunked(int(value) for name, value in every if name == "call"):
         calls = SessionStep.objects.filter(digest__in=digests)
         found_calls = calls.values_list("digest", "session__project")
         shared |= {("call", str(each)) for each, owner in found_calls if owner == project.pk}
@@ -90,7 +91,7 @@ def _tags(record: RunRecord) -> set[Tag]:
 def _runs_by_tag(project: Project, tags: Iterable[Tag]) -> dict[Tag, set[int]]:
     by_digest = {digest(*tag): tag for tag in tags}
     found: dict[Tag, set[int]] = defaultdict(set)
-    for digests in in_chunks(by_digest):
+    for digests in chunked(by_digest):
         rows = RunTag.objects.filter(project=project, digest__in=digests)
         for key, run in rows.values_list("digest", "run_id"):
             found[by_digest[key]].add(run)
@@ -156,7 +157,7 @@ class _Recount:
                 self._adopt(record, session_id)
 
     def _load_by_keys(self, keys: Iterable[int]) -> None:
-        for some in in_chunks(set(keys) - {record.run.pk for record in self.records.values()}):
+        for some in chunked(set(keys) - {record.run.pk for record in self.records.values()}):
             self._load(locked(Run.objects.filter(pk__in=some)))
 
     def _load_tagged(self, tags: Iterable[Tag]) -> None:
@@ -172,7 +173,7 @@ class _Recount:
         )
         if isfinite(since_ms):
             wanted |= Q(run__finished_at__gte=moment_of(int(since_ms)))
-        for digests in in_chunks(digest("session", name) for name in sessions):
+        for digests in chunked(digest("session", name) for name in sessions):
             tags = RunTag.objects.filter(project_id=self.project.pk, digest__in=digests)
             found = tags if since_ms == -inf else tags.filter(wanted)
             self._load_by_keys(found.values_list("run_id", flat=True))
@@ -215,7 +216,7 @@ class _Recount:
         """Release 0.2 could take a parent's calls for a fork's, so what it read is read anew."""
         unnamed = session.steps.filter(at_ms__lte=until_ms, digest=None)
         stale = [row.pk for row in unnamed if row.sources.keys() == {PLAIN}]
-        for keys in in_chunks(stale):
+        for keys in chunked(stale):
             SessionStep.objects.filter(pk__in=keys).delete()
         for key in stale:
             self.rows.pop(key, None)
@@ -232,14 +233,14 @@ class _Recount:
 
     def _note_by_digest(self, digests: Iterable[int]) -> None:
         """The project is checked here, since SQLite would search by it and not by the digest."""
-        for some in in_chunks(digests):
+        for some in chunked(digests):
             found = SessionStep.objects.filter(digest__in=some).values_list(
                 "pk", "session__project"
             )
             keys = [
                 key for key, owner in found if owner == self.project.pk and key not in self.rows
             ]
-            for more in in_chunks(keys):
+            for more in chunked(keys):
                 self._note(SessionStep.objects.filter(pk__in=more))
 
     def _claims(self, records: Iterable[RunRecord]) -> list[Claim]:
@@ -276,14 +277,14 @@ class _Recount:
             self._note_by_digest({row.digest for row in fresh if row.digest is not None})
             keys = {key for row in fresh for key in (row.session_id, row.home_id)}
             loaded = {session.pk for session in self.sessions.values()}
-            for some in in_chunks(keys - loaded):
+            for some in chunked(keys - loaded):
                 self.sessions |= {s.session_id: s for s in Session.objects.filter(pk__in=some)}
             calls = {("call", str(r.digest)) for r in fresh if r.digest and r.type == "model"}
             self._load_tagged(calls)
             claims = self._claims(self.records.values())
             names = set(self.sessions).union(*(claim.sessions for claim in claims))
             self._load_runs_of(names, since_ms=self._earliest_ms(claims))
-            for held_by in in_chunks({row.attempt_id for row in fresh} - {None}):
+            for held_by in chunked({row.attempt_id for row in fresh} - {None}):
                 attempts = Attempt.objects.filter(pk__in=held_by)
                 self._load_by_keys(attempts.values_list("run_id", flat=True))
 
